@@ -1,6 +1,8 @@
 #include "base/subprocess.h"
 
+#include <fcntl.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -31,21 +33,42 @@ std::vector<std::string> WithOwnEnvironment(const std::vector<std::string>& over
   return all;
 }
 
-}  // namespace
-
-absl::StatusOr<Subprocess> Subprocess::Start(const Options& options) {
+// Forks, and runs the program in the child if `prepare` says so there.
+template <typename Function>
+absl::StatusOr<Subprocess> Execute(const Subprocess::Options& options, Function prepare) {
   const std::string& program = options.arguments.front();
   if (access(program.c_str(), X_OK) != 0) return ErrnoError("cannot run ", Quote(program));
   // All of it is made first: after a fork among threads, even malloc is off limits.
   const std::vector<std::string> environment = WithOwnEnvironment(options.environment);
   const std::vector<char*> argv = ToPointers(options.arguments);
   const std::vector<char*> envp = ToPointers(environment);
-  return Fork([&] {
+  return Subprocess::Fork([&] {
+    if (!prepare()) return 0;
     if (options.output >= 0) dup2(options.output, STDOUT_FILENO);
     if (options.errors >= 0) dup2(options.errors, STDERR_FILENO);
     execve(argv[0], argv.data(), envp.data());
     return 127;
   });
+}
+
+}  // namespace
+
+absl::StatusOr<Subprocess> Subprocess::Start(const Options& options) {
+  return Execute(options, [] { return true; });
+}
+
+absl::Status Subprocess::StartDetached(const Options& options) {
+  // A grandchild, so that it is nobody's to wait for, and has no signal due at its parent's end.
+  RF_ASSIGN_OR_RETURN(Subprocess child, Execute(options, [] {
+                        if (setsid() < 0 || fork() != 0) return false;
+                        const int nothing = open("/dev/null", O_RDWR);
+                        dup2(nothing, STDIN_FILENO);
+                        dup2(nothing, STDOUT_FILENO);
+                        syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, 0);
+                        return true;
+                      }));
+  child.WaitUntil(After(std::chrono::minutes(1)));
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Subprocess> Subprocess::Fork(const std::function<int()>& main) {

@@ -31,6 +31,10 @@ class Subprocess {
 
   static absl::StatusOr<Subprocess> Start(const Options& options);
 
+  // Starts a program that outlives this process and its terminal's signals, and that shares only
+  // its standard error.
+  static absl::Status StartDetached(const Options& options);
+
   // Runs `main` in a copy of this process, which must have no other thread yet.
   static absl::StatusOr<Subprocess> Fork(const std::function<int()>& main);
 

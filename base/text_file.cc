@@ -48,6 +48,11 @@ absl::Status WriteAll(int fd, std::string_view bytes) {
   return absl::OkStatus();
 }
 
+absl::Status Sync(const UniqueFd& file) {
+  const bool synced = fsync(file.get()) == 0 || errno == EINVAL;  // Some file systems cannot.
+  return synced ? absl::OkStatus() : ErrnoError("fsync");
+}
+
 }  // namespace
 
 absl::StatusOr<std::string> ReadFile(const std::string& path) {
@@ -68,8 +73,12 @@ absl::Status WriteFile(const std::string& path, std::string_view bytes) {
   const UniqueFd file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
   if (!file.valid()) return ErrnoError("cannot write ", Quote(path));
   absl::Status status = WriteAll(file.get(), bytes);
+  status.Update(Sync(file));
   if (status.ok() && rename(draft.c_str(), path.c_str()) != 0) status = ErrnoError("rename");
   if (!status.ok()) unlink(draft.c_str());
+  const std::string folder = path.substr(0, path.rfind('/') + 1) + ".";
+  const UniqueFd names(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (names.valid()) status.Update(Sync(names));
   return Annotate(status, "cannot write ", Quote(path));
 }
 

@@ -16,6 +16,7 @@ namespace rowfleet {
 absl::StatusOr<std::string> ReadFile(const std::string& path);
 
 // Replaces the file in one step, so that a reader never sees half of it.
+// Once it returns, the file would survive a loss of power.
 absl::Status WriteFile(const std::string& path, std::string_view bytes);
 
 // UTF-8 with "\n" line ends and plain spaces, from UTF-8 or UTF-16 with or without a byte-order

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <ctime>
 #include <string>
 
 #include "base/text.h"
@@ -17,6 +18,13 @@ using Time = Clock::time_point;
 inline constexpr Duration kLongestWait = std::chrono::hours(24 * 365);
 
 inline Time After(Duration wait) { return Clock::now() + std::min(wait, kLongestWait); }
+
+// For leases. Unlike Clock it runs on while the host is suspended, so never compare the two.
+inline Time LeaseTime() {
+  timespec now{};
+  clock_gettime(CLOCK_BOOTTIME, &now);
+  return Time(std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec));
+}
 
 inline double ToSeconds(Clock::duration span) {
   return std::chrono::duration<double>(span).count();

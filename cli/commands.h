@@ -19,6 +19,11 @@ struct FleetFlags {
     return ReadTokenFile(token_file);
   }
 
+  absl::StatusOr<std::string> ResolvedToken() const {
+    const absl::StatusOr<std::optional<std::string>> given = Token();
+    return given.ok() ? ResolveToken(*given) : given.status();
+  }
+
   std::string ip_config;
   std::string token_file;
 };
@@ -34,12 +39,30 @@ struct ServeFlags {
   uint64_t max_memory = 0;
   std::string device = "cpu";
   std::vector<std::string> plugins;
+  int copies = 1;
+  int min_copies = 1;
+  std::string coordinator;
 };
 
-absl::Status RunServer(const ServeFlags& flags, int server_id);
+// If it is `supervised`, a signal that stops it is also how it ends, so that `up` can tell that
+// from the end of the fleet.
+absl::Status RunServer(const ServeFlags& flags, int server_id, bool supervised);
 
 // With `partitions` above 0 it first writes the ip_config.
-absl::Status RunUp(const ServeFlags& flags, int partitions);
+absl::Status RunUp(ServeFlags flags, int partitions);
+
+struct CoordinatorFlags {
+  FleetFlags fleet;  // Either its ip_config, with `copies`, or `bind` says where to listen.
+  int copies = 2;
+  std::string bind;
+  bool insecure = false;
+  std::string state;
+  std::vector<std::string> ends_with;
+};
+
+absl::Status RunCoordinator(const CoordinatorFlags& flags);
+
+absl::Status RunVerify(const FleetFlags& flags);
 
 struct StatusFlags {
   FleetFlags fleet;
@@ -56,6 +79,7 @@ struct BenchFlags {
   int64_t rows = 1'000'000;
   int width = 128;
   double seconds = 2;
+  bool backups = false;
 };
 
 absl::Status RunBench(const BenchFlags& flags);

@@ -5,6 +5,7 @@
 #include <iostream>
 
 #include "cli/commands.h"
+#include "rowfleet/fleet_config.h"
 #include "rowfleet/policy.h"
 
 namespace rowfleet {
@@ -26,15 +27,43 @@ CLI::Validator Seconds() {
 CLI::Option* AddFleetFlags(CLI::App& command, FleetFlags& flags) {
   CLI::Option* ip_config =
       command.add_option("--ip-config", flags.ip_config,
-                         "The fleet: a server to a line, as host, host port or host:port");
+                         "The fleet: a machine to a line, as host, host port or host:port");
   command.add_option(
       "--token-file", flags.token_file,
       "A file with the fleet's token (default: ROWFLEET_TOKEN, ROWFLEET_TOKEN_FILE)");
   return ip_config;
 }
 
+void AddCopiesFlag(CLI::App& command, int& copies) {
+  command
+      .add_option("--copies,--num-servers", copies,
+                  "Copies of each partition, and so servers on each machine")
+      ->envname("DGL_NUM_SERVER")
+      ->check(CLI::Range(1, kMaxCopies))
+      ->capture_default_str();
+}
+
+void AddCoordinatorFlags(CLI::App& command, CoordinatorFlags& flags) {
+  AddFleetFlags(command, flags.fleet)->description("Listen where this fleet looks by default");
+  AddCopiesFlag(command, flags.copies);
+  command.add_option("--bind", flags.bind, "Listen on this host:port");
+  command.add_flag("--insecure", flags.insecure, "With no token, admit callers from any host");
+  command.add_option("--state", flags.state, "Its file (default: in ~/.local/state/rowfleet)");
+  command
+      .add_option("--ends-with", flags.ends_with,
+                  "End once all servers given so, as host:port, have ended")
+      ->allow_extra_args(false);
+}
+
 void AddServeFlags(CLI::App& command, ServeFlags& flags) {
   AddFleetFlags(command, flags.fleet)->required();
+  AddCopiesFlag(command, flags.copies);
+  command
+      .add_option("--min-copies", flags.min_copies, "Refuse writes that fewer copies would hold")
+      ->check(CLI::Range(1, kMaxCopies))
+      ->capture_default_str();
+  command.add_option("--coordinator", flags.coordinator,
+                     "The view store: host:port, or etcd://host:port,... (default: start one)");
   command.add_option("--bind", flags.bind, "Listen on this host[:port], not the ip_config's");
   command.add_flag("--insecure", flags.insecure, "With no token, admit callers from any host");
   command
@@ -66,7 +95,11 @@ void AddBenchFlags(CLI::App& command, BenchFlags& flags) {
       ->check(CLI::Range(1, 256))
       ->excludes(ip_config)
       ->capture_default_str();
-  command.add_option("--rows", flags.rows, "Rows in the table")
+  command
+      .add_flag("--backups", flags.backups,
+                "Measure what a backup costs, and how long failover and rejoin take")
+      ->excludes(ip_config, "--partitions");
+  command.add_option("--rows", flags.rows, "Rows in the table (with --backups, twice the default)")
       ->check(CLI::Range(int64_t{1}, int64_t{1} << 40))
       ->capture_default_str();
   command.add_option("--width", flags.width, "float32 elements in a row")
@@ -87,8 +120,12 @@ int Main(int argc, char** argv) {
   int server_id = 0;
   CLI::App& server = *app.add_subcommand("server", "Run one server");
   AddServeFlags(server, serve);
-  server.add_option("--server-id", server_id, "Its line in the ip_config, from 0")->required();
-  server.callback([&] { status = RunServer(serve, server_id); });
+  server
+      .add_option("--server-id", server_id,
+                  "Its line in the ip_config, from 0, times the copies, plus its copy")
+      ->required();
+  server.add_flag("--supervised")->group("");
+  server.callback([&] { status = RunServer(serve, server_id, server.count("--supervised") > 0); });
 
   int partitions = 0;
   CLI::App& up = *app.add_subcommand("up", "Run and supervise this host's servers");
@@ -96,6 +133,18 @@ int Main(int argc, char** argv) {
   up.add_option("--partitions", partitions, "First write the ip_config, with free loopback ports")
       ->check(CLI::Range(1, kMaxPartitions));
   up.callback([&] { status = RunUp(serve, partitions); });
+
+  CoordinatorFlags store;
+  CLI::App& coordinator =
+      *app.add_subcommand("coordinator", "Keep the views of fleets with backups");
+  AddCoordinatorFlags(coordinator, store);
+  coordinator.callback([&] { status = RunCoordinator(store); });
+
+  FleetFlags compared;
+  CLI::App& verify =
+      *app.add_subcommand("verify", "Check that the copies of a live fleet are equal");
+  AddFleetFlags(verify, compared)->required();
+  verify.callback([&] { status = RunVerify(compared); });
 
   StatusFlags show;
   CLI::App& status_command = *app.add_subcommand("status", "Show the servers and the tables");
@@ -109,7 +158,10 @@ int Main(int argc, char** argv) {
   CLI::App& bench =
       *app.add_subcommand("bench", "Measure a fleet beside a bare socket and bare memory");
   AddBenchFlags(bench, measure);
-  bench.callback([&] { status = RunBench(measure); });
+  bench.callback([&] {
+    if (measure.backups && bench.count("--rows") == 0) measure.rows *= 2;
+    status = RunBench(measure);
+  });
 
   try {
     app.parse(argc, argv);

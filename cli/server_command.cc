@@ -2,12 +2,14 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cmath>
 #include <thread>
 
 #include "absl/synchronization/mutex.h"
 #include "base/log.h"
 #include "base/status.h"
+#include "base/subprocess.h"
 #include "base/thread_pool.h"
 #include "cli/commands.h"
 #include "cli/signals.h"
@@ -32,7 +34,7 @@ void TuneProcess() {
 
 }  // namespace
 
-absl::Status RunServer(const ServeFlags& flags, int server_id) {
+absl::Status RunServer(const ServeFlags& flags, int server_id, bool supervised) {
   const sigset_t signals = BlockStopSignals();
   TuneProcess();
   ServerOptions options{.server_id = server_id,
@@ -44,20 +46,32 @@ absl::Status RunServer(const ServeFlags& flags, int server_id) {
                         .threads = flags.threads,
                         .max_memory = flags.max_memory,
                         .device = flags.device,
-                        .plugins = flags.plugins};
-  RF_ASSIGN_OR_RETURN(options.fleet, FleetConfig::Load(flags.fleet.ip_config));
+                        .plugins = flags.plugins,
+                        .min_copies = flags.min_copies,
+                        .coordinator = flags.coordinator,
+                        .program = OwnExecutable().value_or("")};
+  RF_ASSIGN_OR_RETURN(const FleetConfig machines, FleetConfig::Load(flags.fleet.ip_config));
+  RF_ASSIGN_OR_RETURN(options.fleet, machines.WithCopies(flags.copies));
   RF_ASSIGN_OR_RETURN(options.token, flags.fleet.Token());
-  RF_ASSIGN_OR_RETURN(const std::unique_ptr<Server> server, Server::Start(std::move(options)));
+  RF_ASSIGN_OR_RETURN(std::unique_ptr<Server> server, Server::Start(std::move(options)));
 
+  std::atomic<bool> signalled = false;
   std::thread signal_waiter([&] {
     int signal = 0;
     sigwait(&signals, &signal);
+    signalled = true;
     server->Stop();
   });
   absl::Status status = server->Wait();
+  const bool ends_by_signal = supervised && signalled;
   kill(getpid(), SIGTERM);  // Lets the waiter go, if it was not a signal that ended the server.
   signal_waiter.join();
   if (status.ok()) LogInfo("server ", server_id, " is stopping");
+  server.reset();
+  if (ends_by_signal) {
+    raise(SIGTERM);
+    pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
+  }
   return status;
 }
 

@@ -16,40 +16,54 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-Json DescribeServer(int id, const Address& address, const absl::StatusOr<v1::ServerInfo>& info) {
-  Json server = {{"id", id},         {"address", address.ToString()},
-                 {"pid", nullptr},   {"partition", id},
-                 {"state", "down"},  {"device", nullptr},
-                 {"bytes", nullptr}, {"detail", MessageOf(info.status())}};
+Json DescribeServer(const Survey& survey, int id) {
+  const absl::StatusOr<v1::ServerInfo>& info = survey.servers[id];
+  const int partition = survey.fleet.PartitionOf(id);
+  const std::string address = survey.fleet.servers[id].ToString();
+  std::string failure = MessageOf(info.status());
+  if (!info.ok()) failure.erase(0, failure.find(": ") + 2);  // The server's name.
+  Json server = {
+      {"id", id},         {"address", address}, {"pid", nullptr},    {"partition", partition},
+      {"state", "down"},  {"lag", nullptr},     {"device", nullptr}, {"bytes", nullptr},
+      {"detail", failure}};
   if (!info.ok()) return server;
   server["pid"] = info->pid();
   server["device"] = info->device();
   server["bytes"] = info->shard_bytes();
-  if (info->state() == v1::ServerInfo::STATE_SERVING) {
+  const v1::ServerInfo* primary = survey.PrimaryOf(partition);
+  if (primary != nullptr && primary->lags().contains(id)) server["lag"] = primary->lags().at(id);
+  if (primary == &*info) {
     server["state"] = "primary";
-  } else if (info->state() == v1::ServerInfo::STATE_STARTING) {
-    server["state"] = "syncing";
-    server["detail"] = "waiting for the rest of the fleet";
-  } else {
+    server["lag"] = 0;
+  } else if (survey.IsInSync(id)) {
+    server["state"] = "backup";
+  } else if (survey.IsLost(partition)) {
     server["detail"] = "restarted empty: its rows are lost";
+  } else {
+    server["state"] = "syncing";
+    server["detail"] = info->missing_bytes() > 0
+                           ? Cat(FormatBytes(info->missing_bytes()), " yet to be copied")
+                       : primary != nullptr ? "waiting for its primary"
+                                            : "waiting for the rest of the fleet";
   }
   return server;
 }
 
-// One for each partition, and null where its server has not said.
+// One for each partition, and null where it has no primary.
 Json DevicesOf(const v1::Table& table, const Survey& survey) {
   Json devices = Json::array();
-  for (const absl::StatusOr<v1::ServerInfo>& server : survey.servers) {
-    const bool known = server.ok() && server->table_devices().count(table.id()) > 0;
+  for (int partition = 0; partition < survey.fleet.partitions(); ++partition) {
+    const v1::ServerInfo* server = survey.PrimaryOf(partition);
+    const bool known = server != nullptr && server->table_devices().contains(table.id());
     devices.push_back(known ? Json(server->table_devices().at(table.id())) : Json());
   }
   return devices;
 }
 
-absl::StatusOr<Json> DescribeFleet(const FleetConfig& fleet, const Survey& survey) {
+absl::StatusOr<Json> DescribeFleet(const Survey& survey) {
   Json report = {{"servers", Json::array()}, {"tables", Json::array()}};
-  for (int id = 0; id < fleet.partitions(); ++id) {
-    report["servers"].push_back(DescribeServer(id, fleet.servers[id], survey.servers[id]));
+  for (int id = 0; id < survey.fleet.size(); ++id) {
+    report["servers"].push_back(DescribeServer(survey, id));
   }
   if (!survey.tables.ok()) return report;
   for (const v1::Table& table : survey.tables->tables()) {
@@ -99,8 +113,7 @@ std::string ToText(const Json& objects) {
 }  // namespace
 
 absl::Status RunStatus(const StatusFlags& flags) {
-  RF_ASSIGN_OR_RETURN(const std::optional<std::string> given, flags.fleet.Token());
-  RF_ASSIGN_OR_RETURN(const std::string token, ResolveToken(given));
+  RF_ASSIGN_OR_RETURN(const std::string token, flags.fleet.ResolvedToken());
   const Duration wait(std::llround(flags.wait_seconds * 1000));
   const Time deadline = After(wait);
   absl::StatusOr<FleetConfig> fleet;
@@ -115,7 +128,7 @@ absl::Status RunStatus(const StatusFlags& flags) {
   }
   RF_RETURN_IF_ERROR(fleet.status());
 
-  RF_ASSIGN_OR_RETURN(const Json report, DescribeFleet(*fleet, survey));
+  RF_ASSIGN_OR_RETURN(const Json report, DescribeFleet(survey));
   if (flags.json) {
     std::cout << report.dump(2, ' ', false, Json::error_handler_t::replace) << '\n';
   } else {
@@ -128,7 +141,7 @@ absl::Status RunStatus(const StatusFlags& flags) {
   }
 
   if (std::ranges::none_of(survey.servers, [](const auto& server) { return server.ok(); })) {
-    return Annotate(survey.servers[0].status(), "no server answered; server 0");
+    return Annotate(survey.servers[0].status(), "no server answered");
   }
   if (wait > Duration(0) && !survey.IsWhole()) {
     return DeadlineExceeded("the fleet was not whole after ", FormatDuration(wait));

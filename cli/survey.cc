@@ -2,29 +2,68 @@
 
 #include <algorithm>
 
+#include "net/discovery.h"
 #include "net/greeting.h"
-#include "net/messages.h"
+#include "net/locator.h"
+#include "net/peers.h"
 
 namespace rowfleet {
 
-Survey Survey::Take(const FleetConfig& fleet, const std::string& token) {
+using v1::ServerInfo;
+
+Survey Survey::Take(const FleetConfig& machines, const std::string& token) {
   constexpr Duration kTimeout = std::chrono::seconds(2);
-  Poller poller;
-  std::vector<Channel> channels;
-  for (const Address& server : fleet.servers) channels.emplace_back(poller, server, token);
   Survey survey;
+  survey.fleet = DiscoverCopies(machines, token, kTimeout / 2).value_or(machines);
+  Peers peers(survey.fleet, token);
   survey.servers =
-      InvokeAll(channels, methods::kDescribe, {MakeGreeting(fleet)}, {After(kTimeout)});
-  survey.tables = survey.servers[0].ok() ? Invoke(channels[0], methods::kListTables,
-                                                  {v1::ListTablesRequest()}, {After(kTimeout)})
-                                         : survey.servers[0].status();
+      peers.Ask(peers.All(), methods::kDescribe, {MakeGreeting(survey.fleet)}, {After(kTimeout)});
+  survey.tables = Unavailable("partition 0 has no primary");
+  if (const ServerInfo* leader = survey.PrimaryOf(0)) {
+    survey.tables = peers.Ask({leader->server_id()}, methods::kListTables,
+                              {v1::ListTablesRequest()}, {After(kTimeout)})[0];
+  }
   return survey;
 }
 
+const ServerInfo* Survey::PrimaryOf(int partition) const {
+  const ServerInfo* primary = nullptr;
+  for (int copy = 0; copy < fleet.copies; ++copy) {
+    const int id = fleet.ServerOf(partition, copy);
+    const absl::StatusOr<ServerInfo>& server = servers[id];
+    if (server.ok() && server->server_id() == id && server->state() == ServerInfo::STATE_SERVING &&
+        (primary == nullptr || server->reign() > primary->reign())) {
+      primary = &*server;
+    }
+  }
+  return primary;
+}
+
+bool Survey::IsInSync(int server) const {
+  const absl::StatusOr<ServerInfo>& own = servers[server];
+  if (!own.ok()) return false;
+  const ServerInfo* primary = PrimaryOf(fleet.PartitionOf(server));
+  return primary == &*own ||
+         (own->state() == ServerInfo::STATE_BACKUP &&
+          (primary == nullptr || std::ranges::count(primary->in_sync(), server) > 0));
+}
+
+bool Survey::IsLost(int partition) const {
+  for (int copy = 0; copy < fleet.copies; ++copy) {
+    const absl::StatusOr<ServerInfo>& server = servers[fleet.ServerOf(partition, copy)];
+    if (!server.ok() || HoldsCopy(*server)) return false;
+    if (server->state() == ServerInfo::STATE_STARTING && server->generation() != 0) return false;
+  }
+  return std::ranges::any_of(servers, [](const auto& server) {
+    return server.ok() && server->state() != ServerInfo::STATE_STARTING;
+  });
+}
+
 bool Survey::IsWhole() const {
-  return tables.ok() && std::ranges::all_of(servers, [](const auto& server) {
-           return server.ok() && server->state() == v1::ServerInfo::STATE_SERVING;
-         });
+  for (int id = 0; id < fleet.size(); ++id) {
+    if (!IsInSync(id) || PrimaryOf(fleet.PartitionOf(id)) == nullptr) return false;
+  }
+  return tables.ok();
 }
 
 }  // namespace rowfleet

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,10 +12,21 @@ namespace rowfleet {
 
 // What a fleet says of itself. Asking joins nothing, and takes a few seconds at most.
 struct Survey {
-  static Survey Take(const FleetConfig& fleet, const std::string& token);
+  // `machines` may be an ip_config, without the copies.
+  static Survey Take(const FleetConfig& machines, const std::string& token);
+
+  // Null if it has none that answered.
+  const v1::ServerInfo* PrimaryOf(int partition) const;
+
+  // Whether the server has an in-sync copy, by its primary's word if there is one.
+  bool IsInSync(int server) const;
+
+  // Whether all its servers have answered, and none has a copy, in a generation that has begun.
+  bool IsLost(int partition) const;
 
   bool IsWhole() const;
 
+  FleetConfig fleet;
   std::vector<absl::StatusOr<v1::ServerInfo>> servers;
   absl::StatusOr<v1::TableList> tables;
 };

@@ -1,102 +1,42 @@
 #include <algorithm>
-#include <cstring>
 #include <vector>
 
-#include "base/log.h"
 #include "base/status.h"
-#include "base/subprocess.h"
 #include "base/text_file.h"
 #include "cli/commands.h"
 #include "cli/signals.h"
+#include "cli/supervisor.h"
 #include "net/host.h"
+#include "server/views/coordinator.h"
+#include "server/views/own_coordinator.h"
 
 namespace rowfleet {
 namespace {
 
-constexpr Duration kRestartPause = std::chrono::seconds(1);
-constexpr Duration kStopGrace = std::chrono::seconds(10);
-
-// Runs some servers as child processes. One that is killed is started again, so that it can tell
-// its clients what was lost; one that exits with an error has said why, and stops them all.
-class Supervisor {
- public:
-  Supervisor(std::vector<std::string> command, const std::vector<int>& server_ids)
-      : command_(std::move(command)) {
-    for (const int id : server_ids) children_.push_back({id});
-  }
-
-  absl::Status Run(const sigset_t& signals) {
-    absl::Status status = Tend();
-    while (status.ok() && !children_.empty()) {
-      const timespec pause{.tv_nsec = 500'000'000};
-      const int signal = sigtimedwait(&signals, nullptr, &pause);
-      if (signal > 0 && signal != SIGCHLD) break;
-      status = Tend();
-    }
-    StopAll();
-    return status;
-  }
-
- private:
-  struct Child {
-    int server_id;
-    std::optional<Subprocess> process = {};
-    Time next_start = {};
-    bool finished = false;
-  };
-
-  absl::Status Tend() {
-    for (Child& child : children_) RF_RETURN_IF_ERROR(Tend(child));
-    std::erase_if(children_, [](const Child& child) { return child.finished; });
-    return absl::OkStatus();
-  }
-
-  absl::Status Tend(Child& child) {
-    if (const auto exit = child.process ? child.process->WaitUntil(Clock::now()) : std::nullopt) {
-      child.process.reset();
-      if (exit->code != 0) return FailedPrecondition("server ", child.server_id, " failed");
-      child.finished = exit->signal == 0;
-      if (!child.finished) {
-        LogWarning("server ", child.server_id, " died (", strsignal(exit->signal),
-                   "), and will be started again");
-      }
-    }
-    if (child.process || child.finished || Clock::now() < child.next_start) return absl::OkStatus();
-    std::vector<std::string> arguments = command_;
-    arguments.push_back(Cat("--server-id=", child.server_id));
-    child.next_start = After(kRestartPause);
-    RF_ASSIGN_OR_RETURN(child.process, Subprocess::Start({arguments}));
-    return absl::OkStatus();
-  }
-
-  void StopAll() {
-    std::erase_if(children_, [](const Child& child) { return !child.process; });
-    for (const Child& child : children_) child.process->Signal(SIGTERM);
-    const Time deadline = After(kStopGrace);
-    for (Child& child : children_) child.process->WaitUntil(deadline);
-    children_.clear();  // Kills any that is left.
-  }
-
-  const std::vector<std::string> command_;
-  std::vector<Child> children_;
-};
-
-absl::StatusOr<std::vector<std::string>> ServerCommand(const ServeFlags& flags) {
-  RF_ASSIGN_OR_RETURN(const std::string program, OwnExecutable());
-  std::vector<std::string> command = {program,
-                                      "server",
-                                      Cat("--ip-config=", flags.fleet.ip_config),
-                                      Cat("--num-clients=", flags.num_clients),
-                                      Cat("--client-timeout=", flags.client_timeout_seconds),
-                                      Cat("--threads=", flags.threads),
-                                      Cat("--max-memory=", flags.max_memory),
-                                      Cat("--device=", flags.device)};
-  for (const std::string& plugin : flags.plugins) command.push_back(Cat("--plugin=", plugin));
+// With the flags that a server and a coordinator share.
+std::vector<std::string> CommandFor(const std::string& program, const char* verb,
+                                    const ServeFlags& flags) {
+  std::vector<std::string> command = {program, verb};
   if (!flags.fleet.token_file.empty())
     command.push_back(Cat("--token-file=", flags.fleet.token_file));
-  if (!flags.bind.empty()) command.push_back(Cat("--bind=", flags.bind));
   if (flags.insecure) command.emplace_back("--insecure");
   return command;
+}
+
+Supervisor::Task ServerTask(const std::string& program, const ServeFlags& flags, int id) {
+  std::vector<std::string> command = CommandFor(program, "server", flags);
+  command.insert(
+      command.end(),
+      {Cat("--ip-config=", flags.fleet.ip_config), Cat("--server-id=", id),
+       Cat("--copies=", flags.copies), Cat("--min-copies=", flags.min_copies),
+       Cat("--num-clients=", flags.num_clients),
+       Cat("--client-timeout=", flags.client_timeout_seconds), Cat("--threads=", flags.threads),
+       Cat("--max-memory=", flags.max_memory), Cat("--device=", flags.device)});
+  for (const std::string& plugin : flags.plugins) command.push_back(Cat("--plugin=", plugin));
+  if (!flags.bind.empty()) command.push_back(Cat("--bind=", flags.bind));
+  if (!flags.coordinator.empty()) command.push_back(Cat("--coordinator=", flags.coordinator));
+  if (flags.copies > 1) command.emplace_back("--supervised");
+  return {Cat("server ", id), command};
 }
 
 // --partitions writes over the file of a local fleet that has ended, and over nothing else.
@@ -122,19 +62,20 @@ absl::Status CheckMayOverwrite(const std::string& path) {
 
 }  // namespace
 
-absl::Status RunUp(const ServeFlags& flags, int partitions) {
+absl::Status RunUp(ServeFlags flags, int partitions) {
   const sigset_t signals = BlockStopSignals({SIGCHLD});
   const std::string& path = flags.fleet.ip_config;
   LoopbackFleet reserved;
   if (partitions > 0) {
     RF_RETURN_IF_ERROR(CheckMayOverwrite(path));
-    RF_ASSIGN_OR_RETURN(reserved, LoopbackFleet::Reserve(partitions));
+    RF_ASSIGN_OR_RETURN(reserved, LoopbackFleet::Reserve(partitions, flags.copies));
     RF_RETURN_IF_ERROR(WriteFile(path, reserved.config.ToString()));
   }
-  RF_ASSIGN_OR_RETURN(const FleetConfig fleet, FleetConfig::Load(path));
+  RF_ASSIGN_OR_RETURN(const FleetConfig machines, FleetConfig::Load(path));
+  RF_ASSIGN_OR_RETURN(const FleetConfig fleet, machines.WithCopies(flags.copies));
   const ThisHost here;
   std::vector<int> server_ids;
-  for (int id = 0; id < fleet.partitions(); ++id) {
+  for (int id = 0; id < fleet.size(); ++id) {
     if (here.IsNamed(fleet.servers[id].host)) server_ids.push_back(id);
   }
   if (server_ids.empty()) {
@@ -142,8 +83,24 @@ absl::Status RunUp(const ServeFlags& flags, int partitions) {
                               " has an address of this host; if one is",
                               " forwarded here, run rowfleet server --server-id N --bind 0.0.0.0");
   }
-  RF_ASSIGN_OR_RETURN(std::vector<std::string> command, ServerCommand(flags));
-  return Supervisor(std::move(command), server_ids).Run(signals);
+  RF_ASSIGN_OR_RETURN(const std::string program, OwnExecutable());
+  std::vector<Supervisor::Task> tasks;
+  std::string state;
+  if (fleet.copies > 1 && flags.coordinator.empty() && server_ids.front() == 0) {
+    RF_ASSIGN_OR_RETURN(const Address address, OwnCoordinatorAddress(fleet, flags.bind));
+    RF_ASSIGN_OR_RETURN(state, DefaultStatePath(DefaultCoordinator(fleet)));
+    std::vector<std::string> command = CommandFor(program, "coordinator", flags);
+    command.insert(command.end(), {Cat("--bind=", address.ToString()), Cat("--state=", state)});
+    tasks.push_back({"the coordinator", command, /*is_helper=*/true});
+    flags.coordinator = DefaultCoordinator(fleet).ToString();
+  }
+  for (const int id : server_ids) tasks.push_back(ServerTask(program, flags, id));
+  absl::Status status = Supervisor(std::move(tasks), fleet.copies > 1).Run(signals);
+  // After an error it may be the state of another run of the same fleet.
+  if (status.ok() && !state.empty() && std::ssize(server_ids) == fleet.size()) {
+    RemoveCoordinatorState(state);
+  }
+  return status;
 }
 
 }  // namespace rowfleet

@@ -4,6 +4,7 @@
 #include "client/core.h"
 #include "client/identity.h"
 #include "client/table_info.h"
+#include "net/discovery.h"
 #include "net/rows_codec.h"
 #include "net/token.h"
 
@@ -46,17 +47,24 @@ absl::StatusOr<Client> Client::Connect(const std::string& ip_config_path,
 
 absl::StatusOr<Client> Client::Connect(const Address& server, const ClientOptions& options) {
   RF_ASSIGN_OR_RETURN(const ClientOptions settled, Annotate(Settle(options), "connect"));
-  RF_ASSIGN_OR_RETURN(const FleetConfig fleet, Annotate(DiscoverFleet(server, settled), "connect"));
+  FleetConfig fleet;
+  RF_RETURN_IF_ERROR(Annotate(
+      AwaitFleet(server, settled.connect_timeout,
+                 [&](Time deadline) {
+                   RF_ASSIGN_OR_RETURN(fleet, DiscoverFleet(server, *settled.token, deadline));
+                   return absl::OkStatus();
+                 }),
+      "connect to the fleet at ", server.ToString()));
   return Connect(fleet, options);
 }
 
 absl::StatusOr<Client> Client::Connect(const FleetConfig& fleet, const ClientOptions& options) {
-  if (fleet.servers.empty()) return InvalidArgument("connect: the fleet has no servers");
+  RF_RETURN_IF_ERROR(Annotate(fleet.Check(), "connect"));
   RF_ASSIGN_OR_RETURN(ClientOptions settled, Annotate(Settle(options), "connect"));
   RF_ASSIGN_OR_RETURN(std::unique_ptr<Session> session,
                       Annotate(Session::Join(fleet, settled), "connect to the fleet at ",
                                fleet.servers[0].ToString()));
-  return Client(std::make_shared<ClientCore>(fleet, std::move(settled), std::move(session)));
+  return Client(std::make_shared<ClientCore>(std::move(settled), std::move(session)));
 }
 
 Client& Client::operator=(Client&& other) noexcept {

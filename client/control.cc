@@ -11,29 +11,38 @@ namespace rowfleet {
 namespace {
 
 template <typename Request, typename Reply>
-absl::StatusOr<Reply> InvokeThroughOutage(Channel& channel, Method<Request, Reply> method,
+absl::StatusOr<Reply> InvokeThroughOutage(Lane& lane, Locator& locator,
+                                          Method<Request, Reply> method,
                                           const std::vector<Request>& parts, Duration timeout,
                                           Duration patience) {
   const Time deadline = After(timeout);
   Retry retry(patience);
   bool renewed = false;
+  uint64_t reign = 0;
   for (bool first = true;; first = false) {
     const Time start = Clock::now();
-    absl::StatusOr<Reply> reply = Invoke(channel, method, parts, {deadline});
+    const Locator::Primary primary = locator.Find(0);
+    const int leader = primary.server;
+    Channel& channel = lane.channels[leader];
+    absl::StatusOr<Reply> reply =
+        Invoke(channel, method, parts, {deadline, nullptr, locator.Watch(leader)});
     const absl::Status& status = reply.status();
     if (absl::IsDeadlineExceeded(status)) {
       return DeadlineExceeded(channel.address().ToString(), " gave no answer for ",
                               FormatDuration(timeout));
     }
     if (!IsOutage(status)) return reply;
+    RF_RETURN_IF_ERROR(locator.NoteFailure(0));
+    if (std::exchange(reign, primary.reign) != primary.reign) retry.Reset();  // Another failover.
     // A long wait that was cut, as at a barrier, suggests that the earlier outage had ended. A
     // stalled server looks the same, so that counts only once.
     const bool waited = !first && Clock::now() - start > std::min(patience, kLongestWait);
     if (waited && !std::exchange(renewed, true)) retry.Reset();
     const std::optional<Time> next_try = retry.NextTry();
     if (!next_try) {
-      return Unavailable("the fleet at ", channel.address().ToString(), " was unavailable for ",
-                         FormatDuration(patience), ": ", status.message());
+      return locator.Explain(
+          0, Unavailable("the fleet at ", channel.address().ToString(), " was unavailable for ",
+                         FormatDuration(patience), ": ", status.message()));
     }
     if (*next_try >= deadline)
       return Annotate(status, "the fleet at ", channel.address().ToString());
@@ -49,7 +58,7 @@ absl::StatusOr<Reply> Control::Ask(Method<Request, Reply> method, std::vector<Re
   RF_RETURN_IF_ERROR(session_.CheckLive());
   parts[0].set_generation(Raw(session_.generation()));
   const LanePool::Borrowed lane = lanes_.Borrow();
-  return InvokeThroughOutage(lane->channels[0], method, parts,
+  return InvokeThroughOutage(*lane, session_.locator(), method, parts,
                              wait + std::min(options_.timeout, kLongestWait),
                              options_.outage_timeout);
 }
@@ -96,8 +105,7 @@ absl::StatusOr<Policy> Control::PolicyOf(const v1::Policy& outline) {
 absl::StatusOr<TableHandle> Control::MakeHandle(const v1::Table& table) {
   RF_ASSIGN_OR_RETURN(const TableSpec spec, FromProto(table.spec()));
   RF_ASSIGN_OR_RETURN(Policy policy, PolicyOf(table.policy()));
-  if (policy.rows() != spec.shape[0] ||
-      policy.partitions() != session_.welcome().incarnations_size()) {
+  if (policy.rows() != spec.shape[0] || policy.partitions() != session_.fleet().partitions()) {
     return Aborted("the table ", Quote(spec.name), " and its policy changed while it was opened");
   }
   return TableHandle{.generation = session_.generation(),
@@ -146,21 +154,6 @@ absl::Status Control::Barrier(BarrierScope scope) {
     }
     if (polls % 6 == 0) LogInfo("the barrier is waiting for ", reply->missing());
   }
-}
-
-absl::StatusOr<FleetConfig> DiscoverFleet(const Address& server, const ClientOptions& options) {
-  Poller poller;
-  Channel channel(poller, server, options.token.value_or(""));
-  v1::Greeting greeting;
-  greeting.set_protocol_version(kProtocolVersion);
-  RF_ASSIGN_OR_RETURN(const v1::ServerInfo info,
-                      InvokeThroughOutage(channel, methods::kDescribe, {greeting},
-                                          options.connect_timeout, options.connect_timeout));
-  FleetConfig fleet;
-  for (const std::string& address : info.addresses()) {
-    RF_ASSIGN_OR_RETURN(fleet.servers.emplace_back(), Address::Parse(address));
-  }
-  return fleet;
 }
 
 }  // namespace rowfleet

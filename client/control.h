@@ -54,7 +54,4 @@ class Control {
   std::map<std::string, std::pair<uint64_t, Policy>> maps_ ABSL_GUARDED_BY(maps_mutex_);
 };
 
-// Asks any one server for the fleet, waiting for that server as long as a client would.
-absl::StatusOr<FleetConfig> DiscoverFleet(const Address& server, const ClientOptions& options);
-
 }  // namespace rowfleet

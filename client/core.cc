@@ -4,12 +4,10 @@
 
 namespace rowfleet {
 
-ClientCore::ClientCore(const FleetConfig& fleet, ClientOptions options,
-                       std::unique_ptr<Session> session)
-    : fleet_(fleet),
-      options_(std::move(options)),
+ClientCore::ClientCore(ClientOptions options, std::unique_ptr<Session> session)
+    : options_(std::move(options)),
       session_(std::move(session)),
-      lanes_(fleet, options_.token.value_or("")),
+      lanes_(fleet(), options_.token.value_or("")),
       control_(options_, *session_, lanes_),
       transfers_(options_, *session_, lanes_, control_),
       queue_(transfers_) {}

@@ -13,7 +13,7 @@ namespace rowfleet {
 class ClientCore {
  public:
   // `options` has its identity and token filled in.
-  ClientCore(const FleetConfig& fleet, ClientOptions options, std::unique_ptr<Session> session);
+  ClientCore(ClientOptions options, std::unique_ptr<Session> session);
 
   // Checks them all, and then runs them.
   absl::Status Run(std::span<Operation> operations);
@@ -21,7 +21,7 @@ class ClientCore {
 
   absl::Status Close();
 
-  const FleetConfig& fleet() const { return fleet_; }
+  const FleetConfig& fleet() const { return session_->fleet(); }
   const Session& session() const { return *session_; }
   Control& control() { return control_; }
   AsyncQueue& queue() { return queue_; }
@@ -30,7 +30,6 @@ class ClientCore {
   // Checks them all, and then readies them to run together.
   absl::Status Prepare(std::span<Operation> operations) const;
 
-  const FleetConfig fleet_;
   const ClientOptions options_;
   const std::unique_ptr<Session> session_;
   LanePool lanes_;

@@ -14,7 +14,7 @@ LanePool::Borrowed LanePool::Borrow() {
   Borrowed lane(new Lane, GiveBack{this});
   for (const Address& server : fleet_.servers)
     lane->channels.emplace_back(lane->poller, server, token_);
-  lane->streams.resize(fleet_.servers.size());
+  lane->streams.resize(fleet_.partitions());
   return lane;
 }
 

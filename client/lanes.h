@@ -12,9 +12,14 @@ namespace rowfleet {
 
 // A connection to each server, for one thread at a time. Its streams stay open from call to call.
 struct Lane {
+  struct Stream {
+    int server = 0;
+    std::unique_ptr<Call> call;  // Null until one is needed.
+  };
+
   Poller poller;
-  std::vector<Channel> channels;
-  std::vector<std::unique_ptr<Call>> streams;  // Null until a call needs one.
+  std::vector<Channel> channels;  // By server.
+  std::vector<Stream> streams;    // By partition.
   std::shared_ptr<BufferPool> buffers = std::make_shared<BufferPool>();
 };
 

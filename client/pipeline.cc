@@ -6,6 +6,7 @@
 #include "client/exchange.h"
 #include "client/partial_sums.h"
 #include "kernels/gather.h"
+#include "net/messages.h"
 #include "partition/router.h"
 
 namespace rowfleet {
@@ -26,8 +27,11 @@ bool MayUse(const Segment& segment, const Operation& operation) {
 Pipeline::Pipeline(const TransferContext& context, int partition)
     : context_(context),
       partition_(partition),
-      stream_(context.lane.streams[partition]),
-      retry_(context.options.outage_timeout) {}
+      stream_(context.lane.streams[partition].call),
+      server_(context.lane.streams[partition].server),
+      retry_(context.options.outage_timeout) {
+  if (stream_ != nullptr && server_ != context_.locator.Find(partition).server) stream_.reset();
+}
 
 Pipeline::~Pipeline() {
   // If an exception left requests unanswered, their replies must not reach the lane's next user.
@@ -42,16 +46,24 @@ void Pipeline::Add(Operation& operation, std::vector<Position> positions) {
 void Pipeline::Advance() {
   if (stream_ != nullptr && !requests_.empty()) {
     if (const std::optional<InFrame> frame = stream_->TakeReply()) {
-      if (const absl::Status status = Receive(*frame); !status.ok()) return FailAll(status);
+      const absl::Status status = Receive(*frame);
+      if (absl::IsUnavailable(status)) {
+        OnStreamEnded(status);
+      } else if (!status.ok()) {
+        return FailAll(status);
+      }
+    } else if (const std::optional<absl::Status> outcome = stream_->outcome()) {
+      OnStreamEnded(*outcome);
     }
-    if (const std::optional<absl::Status> outcome = stream_->outcome()) OnStreamEnded(*outcome);
   }
   PlanShares();
   if (sent_ == requests_.size()) return;
   // A stream that ended while the lane was idle has no news for these requests.
   if (stream_ != nullptr && stream_->outcome()) stream_.reset();
   if (stream_ == nullptr && Clock::now() >= next_try_) {
-    stream_ = std::make_unique<Call>(context_.lane.channels[partition_], kExchangePath);
+    server_ = context_.locator.Find(partition_).server;
+    stream_ = std::make_unique<Call>(context_.lane.channels[server_], kExchangePath);
+    last_progress_ = Clock::now();
   }
   const bool has_room = bytes_in_flight_ < kMaxBytesInFlight && sent_ < kMaxRequestsInFlight;
   if (stream_ != nullptr && stream_->writable() && has_room) Send();
@@ -65,7 +77,7 @@ void Pipeline::PlanShares() {
   if (context_.options.same_host && operation.out != nullptr && operation.sums == nullptr &&
       table.state.empty()) {
     segment = context_.mappings.Find(
-        {table.generation, Incarnation{context_.welcome.incarnations(partition_)}, table.id},
+        {table.generation, context_.locator.Find(partition_).incarnation, table.id},
         table.policy.RowsIn(partition_) * table.row_bytes());
   }
   if (segment != nullptr && MayUse(*segment, operation)) {
@@ -157,6 +169,7 @@ void Pipeline::Send() {
 
 absl::Status Pipeline::Receive(const InFrame& frame) {
   RF_ASSIGN_OR_RETURN(const ReplyView reply, ParseReply(frame));
+  if (absl::IsUnavailable(StatusOf(reply.header))) return StatusOf(reply.header);
   Request& request = requests_.front();
   Share& share = shares_[request.share];
   Operation& operation = *share.operation;
@@ -178,12 +191,23 @@ absl::Status Pipeline::Receive(const InFrame& frame) {
 
 void Pipeline::OnStreamEnded(const absl::Status& outcome) {
   if (!outcome.ok() && !IsOutage(outcome)) return FailAll(outcome);
+  if (const absl::Status loss = context_.locator.NoteFailure(partition_); !loss.ok()) {
+    return FailAll(loss);
+  }
   const std::optional<Time> next_try = retry_.NextTry(context_.outages.NoteFailure(partition_));
   if (!next_try) {
-    return FailAll(Unavailable("unreachable for ", FormatDuration(context_.options.outage_timeout),
-                               ": ", outcome.message()));
+    const bool has_backups = context_.locator.fleet().copies > 1;
+    return FailAll(context_.locator.Explain(
+        partition_,
+        Unavailable(has_backups ? Cat("partition ", partition_, " was unavailable") : "unreachable",
+                    " for ", FormatDuration(context_.options.outage_timeout), ": ",
+                    outcome.message())));
   }
   next_try_ = *next_try;
+  StartOver();
+}
+
+void Pipeline::StartOver() {
   stream_.reset();
   for (Request& request : requests_) {
     request.ids_sent = request.bytes_sent = request.bytes_received = 0;
@@ -194,17 +218,23 @@ void Pipeline::OnStreamEnded(const absl::Status& outcome) {
 Time Pipeline::wake_time() const {
   if (requests_.empty()) return Time::max();
   if (stream_ == nullptr) return next_try_;
-  return last_progress_ + std::min(context_.options.timeout, kLongestWait);
+  const Time limit = last_progress_ + std::min(context_.options.timeout, kLongestWait);
+  return context_.locator.fleet().copies > 1 ? std::min(limit, After(kLimitCheckPeriod)) : limit;
 }
 
 void Pipeline::CheckProgress() {
-  if (stream_ == nullptr || Clock::now() < wake_time()) return;
+  if (stream_ == nullptr || requests_.empty()) return;
+  if (!context_.locator.NoteSilence(server_, last_progress_).ok()) {
+    context_.lane.channels[server_].DialAfresh();
+    return StartOver();
+  }
+  if (Clock::now() < last_progress_ + std::min(context_.options.timeout, kLongestWait)) return;
   FailAll(DeadlineExceeded("no progress for ", FormatDuration(context_.options.timeout)));
 }
 
 void Pipeline::FailAll(const absl::Status& status) {
-  const absl::Status named = Annotate(status, "server ", partition_, " at ",
-                                      context_.lane.channels[partition_].address().ToString());
+  const absl::Status named = Annotate(status, "server ", server_, " at ",
+                                      context_.lane.channels[server_].address().ToString());
   stream_.reset();
   mapped_.reset();
   requests_.clear();

@@ -10,6 +10,7 @@
 #include "client/retry.h"
 #include "client/sequencer.h"
 #include "client/share.h"
+#include "net/locator.h"
 #include "net/rows_codec.h"
 #include "rowfleet/client_options.h"
 #include "rowfleet/v1/control.pb.h"
@@ -20,6 +21,7 @@ namespace rowfleet {
 struct TransferContext {
   const ClientOptions& options;
   const v1::SessionReply& welcome;
+  Locator& locator;
   Lane& lane;
   Mappings& mappings;
   Sequencer& sequencer;
@@ -27,9 +29,9 @@ struct TransferContext {
   std::function<void(Operation&)> on_share_finished;
 };
 
-// Carries one partition's shares to its server, in order, with a bounded number of bytes on their
-// way. When the stream is cut it sends again all that has no answer; the server knows an entry
-// that it has seen. None of its methods waits for the network.
+// Carries one partition's shares to its primary, in order, with a bounded number of bytes on their
+// way. When the stream is cut, or the primary replaced, it sends again all that has no answer;
+// every copy knows an entry that it has seen. None of its methods waits for the network.
 class Pipeline {
  public:
   // `context` outlives it.
@@ -68,12 +70,14 @@ class Pipeline {
   void Send();
   absl::Status Receive(const InFrame& frame);
   void OnStreamEnded(const absl::Status& outcome);
+  void StartOver();
   void FailAll(const absl::Status& status);
   void Finish(Share& share);
 
   const TransferContext& context_;
   const int partition_;
   std::unique_ptr<Call>& stream_;
+  int& server_;  // That of the stream, or of the last one.
 
   std::vector<Share> shares_;
   size_t next_share_ = 0;                  // Those before it are served, or have requests.

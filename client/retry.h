@@ -25,7 +25,7 @@ class Retry {
       return now;
     }
     if (now >= *deadline_) return std::nullopt;
-    pause_ = std::min(2 * pause_, Duration(250));
+    pause_ = std::min(2 * pause_, Duration(100));
     return std::min(now + pause_, *deadline_);
   }
 

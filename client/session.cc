@@ -7,9 +7,10 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "client/retry.h"
+#include "net/discovery.h"
 #include "net/greeting.h"
 #include "net/host.h"
-#include "net/protocol.h"
+#include "net/messages.h"
 
 namespace rowfleet {
 namespace {
@@ -38,50 +39,75 @@ absl::StatusOr<v1::SessionRequest> MakeJoin(const FleetConfig& fleet,
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Session>> Session::Join(const FleetConfig& fleet,
-                                                       const ClientOptions& options) {
-  RF_ASSIGN_OR_RETURN(const v1::SessionRequest join, MakeJoin(fleet, options));
-  std::unique_ptr<Session> session(new Session(fleet.servers[0], options.token.value_or("")));
-  RF_RETURN_IF_ERROR(session->AwaitWelcome(join, options.connect_timeout));
-  session->heartbeat_.emplace([self = session.get()] { return self->Beat(); });
-  return session;
-}
-
-absl::Status Session::AwaitWelcome(const v1::SessionRequest& join, Duration timeout) {
+absl::Status AwaitFleet(const Address& first, Duration timeout,
+                        const std::function<absl::Status(Time deadline)>& attempt) {
   const Time deadline = After(timeout);
   Time next_log = After(std::chrono::seconds(3));
   Retry retry(timeout);
   std::string obstacle = "no answer";
   while (Clock::now() < deadline) {
-    const auto reply = Exchange(call_ ? v1::SessionRequest() : join, deadline, nullptr);
-    if (reply.ok()) {
-      welcome_ = *reply;
-      if (!welcome_.awaiting_rank()) return absl::OkStatus();
-      obstacle = "ranks are dealt once all the clients that the fleet expects have come";
-    } else if (IsOutage(reply.status())) {
-      obstacle = MessageOf(reply.status());
-      std::this_thread::sleep_until(std::min(deadline, retry.NextTry().value_or(deadline)));
-    } else if (!absl::IsDeadlineExceeded(reply.status())) {
-      return reply.status();
-    }
+    absl::Status status = attempt(deadline);
+    if (!IsOutage(status) && !absl::IsDeadlineExceeded(status)) return status;
+    if (IsOutage(status) && Clock::now() < deadline) obstacle = MessageOf(status);
+    std::this_thread::sleep_until(std::min(deadline, retry.NextTry().value_or(deadline)));
     if (Clock::now() >= next_log) {
-      LogInfo("waiting for the fleet at ", channel_.address().ToString(), ": ", obstacle);
+      LogInfo("waiting for the fleet at ", first.ToString(), ": ", obstacle);
       next_log = After(std::chrono::seconds(30));
     }
   }
   return DeadlineExceeded("not ready after ", FormatDuration(timeout), ": ", obstacle);
 }
 
+Session::Session(const FleetConfig& fleet, const std::string& token) : locator_(fleet, token) {
+  for (const Address& server : fleet.servers) channels_.emplace_back(poller_, server, token);
+}
+
+absl::StatusOr<std::unique_ptr<Session>> Session::Join(const FleetConfig& fleet,
+                                                       const ClientOptions& options) {
+  RF_ASSIGN_OR_RETURN(const v1::SessionRequest join, MakeJoin(fleet, options));
+  const std::string token = options.token.value_or("");
+  std::unique_ptr<Session> session;
+  Duration patience(500);  // For one server. It grows, in case the network is slow.
+  RF_RETURN_IF_ERROR(AwaitFleet(fleet.servers[0], options.connect_timeout, [&](Time deadline) {
+    if (session == nullptr) {
+      patience = std::min(patience * 5 / 4, Duration(5000));
+      RF_ASSIGN_OR_RETURN(const FleetConfig whole,
+                          DiscoverCopies(fleet, token, patience, deadline));
+      session.reset(new Session(whole, token));
+    }
+    return session->AskToJoin(join, deadline);
+  }));
+  session->locator_.Follow(session->generation());
+  session->LearnPrimaries(session->welcome_);
+  session->heartbeat_.emplace([self = session.get()] { return self->Beat(); });
+  return session;
+}
+
+absl::Status Session::AskToJoin(const v1::SessionRequest& join, Time deadline) {
+  RF_ASSIGN_OR_RETURN(welcome_, Exchange(call_ ? v1::SessionRequest() : join, deadline, nullptr));
+  if (!welcome_.awaiting_rank()) return absl::OkStatus();
+  return Unavailable("ranks are dealt once all the clients that the fleet expects have come");
+}
+
+void Session::LearnPrimaries(const v1::SessionReply& reply) {
+  for (const v1::SessionReply::Primary& primary : reply.primaries()) {
+    locator_.Learn({primary.server_id(), Incarnation{primary.incarnation()}, primary.reign()});
+  }
+}
+
 Duration Session::Beat() {
-  const absl::Status status = Ping(After(10 * kHeartbeatPeriod), &left_).status();
+  const absl::StatusOr<v1::SessionReply> reply = Ping(After(10 * kHeartbeatPeriod), &left_);
+  const absl::Status& status = reply.status();
   if (status.ok()) {
+    LearnPrimaries(*reply);
     failures_ = 0;
     return kHeartbeatPeriod;
   }
   if (IsOutage(status) || absl::IsDeadlineExceeded(status)) {
     return std::min(kHeartbeatPeriod / 2, Duration(50) * failures_++);
   }
-  // After DATA_LOSS on server 0 the other partitions can still be read, so only this one is fatal.
+  // After DATA_LOSS of partition 0 the other partitions can still be read, so only this one is
+  // fatal.
   if (absl::IsAborted(status)) declared_dead_.Set();
   over_ = true;
   return kLongestWait;
@@ -98,7 +124,11 @@ absl::StatusOr<v1::SessionReply> Session::Ping(Time deadline, const Event* aband
 
 absl::StatusOr<v1::SessionReply> Session::Exchange(const v1::SessionRequest& request, Time deadline,
                                                    const Event* abandon) {
-  if (!call_) call_.emplace(channel_, methods::kSession.path);
+  if (!call_) {
+    leader_ = locator_.Find(0).server;
+    call_.emplace(channels_[leader_], methods::kSession.path);
+  }
+  const WaitLimit limit{deadline, abandon, locator_.Watch(leader_)};
   absl::Status failure;
   for (bool sent = false; failure.ok();) {
     if (!sent && call_->writable()) {
@@ -111,12 +141,13 @@ absl::StatusOr<v1::SessionReply> Session::Exchange(const v1::SessionRequest& req
       if (failure.ok()) return reply;
     } else if (const std::optional<absl::Status>& outcome = call_->outcome()) {
       failure = outcome->ok() ? Unavailable("the server ended the session") : *outcome;
-    } else if (!poller_.Poll(std::min(deadline, After(Duration(100))))) {
-      if (Clock::now() >= deadline) failure = DeadlineExceeded("no answer in time");
-      if (abandon != nullptr && abandon->IsSet()) failure = absl::CancelledError("closing");
+    } else if (!poller_.Poll(std::min(deadline, After(kLimitCheckPeriod)))) {
+      failure = limit.Check();
+      if (!failure.ok()) channels_[leader_].DialAfresh();
     }
   }
   call_.reset();
+  if (IsOutage(failure)) RF_RETURN_IF_ERROR(locator_.NoteFailure(0));
   return failure;
 }
 
@@ -134,10 +165,18 @@ void Session::Leave() {
   if (over_ || client() == ClientId::kNone) return;
   v1::SessionRequest leave;
   leave.set_leave(true);
-  // If the word does not get through, the fleet finds this client dead a few seconds later.
-  const Time deadline = After(std::chrono::seconds(2));
-  if (!call_ || !Exchange(leave, deadline, nullptr).ok()) {
-    if (Ping(deadline, nullptr).ok()) Exchange(leave, deadline, nullptr).IgnoreError();
+  // If the word does not get through, the fleet finds this client dead a few seconds later. With
+  // backups it is worth waiting out a failover.
+  const bool may_fail_over = fleet().copies > 1;
+  const Time deadline = After(std::chrono::seconds(may_fail_over ? 5 : 2));
+  Retry retry(std::chrono::seconds(may_fail_over ? 5 : 0));
+  while (true) {
+    absl::Status status = call_ ? absl::OkStatus() : Ping(deadline, nullptr).status();
+    if (status.ok()) status = Exchange(leave, deadline, nullptr).status();
+    if (!IsOutage(status) || !locator_.Explain(0, absl::OkStatus()).ok()) break;
+    const std::optional<Time> next_try = retry.NextTry();
+    if (!next_try) break;
+    std::this_thread::sleep_until(*next_try);
   }
   call_.reset();
 }

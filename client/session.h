@@ -6,17 +6,23 @@
 
 #include "base/ids.h"
 #include "base/periodic.h"
+#include "net/locator.h"
 #include "net/rpc_client.h"
 #include "rowfleet/client_options.h"
 #include "rowfleet/v1/control.pb.h"
 
 namespace rowfleet {
 
+// Calls `attempt` until it gives something other than an outage, with a log line now and then.
+absl::Status AwaitFleet(const Address& first, Duration timeout,
+                        const std::function<absl::Status(Time deadline)>& attempt);
+
 // A client's membership, kept alive by heartbeats from a thread and a connection of its own, so
 // that neither a busy trainer nor bulk rows can delay them. Thread-safe.
 class Session {
  public:
-  // Waits for the fleet, and for a rank. `options` has its identity and token filled in.
+  // Waits for the fleet, and for a rank. `fleet` may be its ip_config, without the copies.
+  // `options` has its identity and token filled in.
   static absl::StatusOr<std::unique_ptr<Session>> Join(const FleetConfig& fleet,
                                                        const ClientOptions& options);
   ~Session() { Leave(); }
@@ -25,21 +31,27 @@ class Session {
   Generation generation() const { return Generation{welcome_.generation()}; }
   ClientId client() const { return ClientId{welcome_.client_id()}; }
 
+  const FleetConfig& fleet() const { return locator_.fleet(); }
+  Locator& locator() const { return locator_; }
+
   // An error once this client has left, or knows that it has been declared dead.
   absl::Status CheckLive() const;
 
   void Leave();
 
  private:
-  Session(const Address& leader, const std::string& token) : channel_(poller_, leader, token) {}
+  Session(const FleetConfig& fleet, const std::string& token);
 
-  absl::Status AwaitWelcome(const v1::SessionRequest& join, Duration timeout);
+  // OK once it is a member, and UNAVAILABLE while it waits to be.
+  absl::Status AskToJoin(const v1::SessionRequest& join, Time deadline);
+  void LearnPrimaries(const v1::SessionReply& reply);
   Duration Beat();
   // A heartbeat, or a resume if the stream was cut.
   absl::StatusOr<v1::SessionReply> Ping(Time deadline, const Event* abandon);
   absl::StatusOr<v1::SessionReply> Exchange(const v1::SessionRequest& request, Time deadline,
                                             const Event* abandon);
 
+  mutable Locator locator_;
   v1::SessionReply welcome_;  // Fixed once Join() returns.
   Event left_;
   Event declared_dead_;
@@ -47,7 +59,8 @@ class Session {
 
   // For the heartbeat thread while it runs.
   Poller poller_;
-  Channel channel_;
+  std::vector<Channel> channels_;
+  int leader_ = 0;  // The server of the call.
   std::optional<Call> call_;
   bool over_ = false;  // The fleet no longer knows this session.
   int failures_ = 0;

@@ -113,6 +113,7 @@ void Transfers::Carry(std::span<Operation* const> operations, const OnDone& on_c
   const LanePool::Borrowed lane = lanes_.Borrow();
   const TransferContext context{.options = options_,
                                 .welcome = session_.welcome(),
+                                .locator = session_.locator(),
                                 .lane = *lane,
                                 .mappings = mappings_,
                                 .sequencer = sequencer_,

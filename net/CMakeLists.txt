@@ -1,6 +1,6 @@
 rowfleet_library(net
-  SOURCES buffer_pool.cc convert.cc door.cc fleet_config.cc frame.cc greeting.cc hang_up.cc
-          host.cc messages.cc rows_codec.cc rpc_client.cc rpc_server.cc segment.cc
-          segment_exchange.cc token.cc
+  SOURCES buffer_pool.cc convert.cc discovery.cc door.cc fleet_config.cc frame.cc greeting.cc
+          hang_up.cc host.cc locator.cc messages.cc rows_codec.cc rpc_client.cc rpc_server.cc
+          segment.cc segment_exchange.cc token.cc
   PUBLIC rowfleet::partition rowfleet::protos
   PRIVATE gRPC::grpc++)

@@ -65,6 +65,11 @@ absl::StatusOr<Address> ParseLine(std::span<const std::string_view> fields) {
   return address;
 }
 
+absl::Status CheckCopies(int copies) {
+  if (copies >= 1 && copies <= kMaxCopies) return absl::OkStatus();
+  return InvalidArgument("the number of copies is ", copies, ", outside [1, ", kMaxCopies, "]");
+}
+
 }  // namespace
 
 absl::StatusOr<Address> Address::Parse(std::string_view text, int default_port) {
@@ -117,8 +122,38 @@ absl::StatusOr<FleetConfig> FleetConfig::Load(const std::string& path) {
 
 std::string FleetConfig::ToString() const {
   std::string text;
-  for (const Address& server : servers) text += Cat(server.host, " ", server.port, "\n");
+  for (int id = 0; id < size(); id += copies) {
+    text += Cat(servers[id].host, " ", servers[id].port, "\n");
+  }
   return text;
+}
+
+absl::Status FleetConfig::Check() const {
+  if (servers.empty()) return InvalidArgument("the fleet has no servers");
+  RF_RETURN_IF_ERROR(CheckCopies(copies));
+  if (size() % copies == 0) return absl::OkStatus();
+  return InvalidArgument(size(), " servers cannot be ", copies, " copies of each partition");
+}
+
+absl::StatusOr<FleetConfig> FleetConfig::WithCopies(int count) const {
+  RF_RETURN_IF_ERROR(Check());
+  RF_RETURN_IF_ERROR(CheckCopies(count));
+  FleetConfig fleet{.copies = count};
+  std::map<std::string, std::string> owners;
+  for (int machine = 0; machine < partitions(); ++machine) {
+    const Address& first = servers[ServerOf(machine, 0)];
+    const std::string need = Cat("with ", count, " copies, ", first.ToString(), " needs the ports ",
+                                 first.port, " to ", first.port + count - 1);
+    if (first.port + count - 1 > 65535) return InvalidArgument(need, ", and the last is 65535");
+    for (int copy = 0; copy < count; ++copy) {
+      const Address& server = fleet.servers.emplace_back(Address{first.host, first.port + copy});
+      if (const auto [owner, fresh] = owners.emplace(server.ToString(), first.ToString()); !fresh) {
+        return InvalidArgument(need, ", and ", owner->second, " needs ", server.port,
+                               " too; space the ports of one host ", count, " apart");
+      }
+    }
+  }
+  return fleet;
 }
 
 }  // namespace rowfleet

@@ -34,6 +34,8 @@ struct InFrame {
 struct OutFrame {
   Buffer buffer;
   std::span<const std::byte> bytes;  // Within `buffer`.
+  Pieces tail = {};                  // What follows them, in memory that `tail_owner` keeps.
+  std::shared_ptr<const void> tail_owner = nullptr;
 };
 
 // Reads pieces from front to back. They outlive it.

@@ -10,7 +10,10 @@ namespace rowfleet {
 v1::Greeting MakeGreeting(const FleetConfig& config) {
   v1::Greeting greeting;
   greeting.set_protocol_version(kProtocolVersion);
-  for (const Address& server : config.servers) greeting.add_addresses(server.ToString());
+  for (int machine = 0; machine < config.partitions(); ++machine) {
+    greeting.add_addresses(config.servers[config.ServerOf(machine, 0)].ToString());
+  }
+  if (config.copies > 1) greeting.set_copies(config.copies);
   return greeting;
 }
 
@@ -21,9 +24,10 @@ absl::Status CheckGreeting(const v1::Greeting& greeting, const FleetConfig& conf
   const std::string problem = Cat(caller, " and server ", server_id, " have different ip_configs");
   const int shared = std::min(greeting.addresses_size(), config.partitions());
   for (int i = 0; i < shared; ++i) {
-    if (greeting.addresses(i) != config.servers[i].ToString()) {
-      return FailedPrecondition(problem, ": server ", i, " is ", Quote(greeting.addresses(i)),
-                                " in the first and ", Quote(config.servers[i].ToString()),
+    const std::string own = config.servers[config.ServerOf(i, 0)].ToString();
+    if (greeting.addresses(i) != own) {
+      return FailedPrecondition(problem, ": server ", config.ServerOf(i, 0), " is ",
+                                Quote(greeting.addresses(i)), " in the first and ", Quote(own),
                                 " in the second; give every process the same file");
     }
   }
@@ -31,6 +35,10 @@ absl::Status CheckGreeting(const v1::Greeting& greeting, const FleetConfig& conf
     return FailedPrecondition(problem, ": the first lists ", greeting.addresses_size(),
                               " servers and the second ", config.partitions(),
                               "; give every process the same file");
+  }
+  if (greeting.copies() != 0 && greeting.copies() != config.copies) {
+    return FailedPrecondition(caller, " has --copies ", greeting.copies(), ", and server ",
+                              server_id, " has ", config.copies);
   }
   return absl::OkStatus();
 }

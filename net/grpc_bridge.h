@@ -55,21 +55,27 @@ inline grpc::Status ToGrpc(const absl::Status& status) {
 }
 
 inline grpc::ByteBuffer ToByteBuffer(OutFrame frame) {
-  // gRPC frees it on any thread, ordered by locks that ThreadSanitizer cannot see. The flag shows
-  // it the same order.
+  // gRPC frees each slice on any thread, ordered by locks that ThreadSanitizer cannot see. The
+  // count shows it the same order.
   struct Loan {
     Buffer buffer;
-    std::atomic<bool> filled = false;
+    std::shared_ptr<const void> tail_owner;
+    std::atomic<size_t> slices = 0;
   };
-  auto* loan = new Loan{std::move(frame.buffer)};
-  loan->filled.store(true, std::memory_order_release);
+  auto* loan = new Loan{std::move(frame.buffer), std::move(frame.tail_owner)};
+  loan->slices.store(1 + frame.tail.size(), std::memory_order_release);
   const auto give_back = [](void* returned) {
-    const std::unique_ptr<Loan> ended(static_cast<Loan*>(returned));
-    ended->filled.load(std::memory_order_acquire);
+    auto* ended = static_cast<Loan*>(returned);
+    if (ended->slices.fetch_sub(1, std::memory_order_acq_rel) == 1) delete ended;
   };
-  const grpc::Slice slice(const_cast<std::byte*>(frame.bytes.data()), frame.bytes.size(), give_back,
-                          loan);
-  return {&slice, 1};
+  std::vector<grpc::Slice> slices;
+  slices.reserve(1 + frame.tail.size());
+  const auto lend = [&](std::span<const std::byte> bytes) {
+    slices.emplace_back(const_cast<std::byte*>(bytes.data()), bytes.size(), give_back, loan);
+  };
+  lend(frame.bytes);
+  for (const std::span<const std::byte> piece : frame.tail) lend(piece);
+  return {slices.data(), slices.size()};
 }
 
 inline InFrame ToInFrame(const grpc::ByteBuffer& bytes) {

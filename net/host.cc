@@ -40,6 +40,33 @@ std::string Plain(const std::string& ip) {
   return mapped ? ip.substr(7) : ip.substr(0, ip.find('%'));
 }
 
+// Binds a port that nobody else has bound, even as BindTcp() does, and then holds it as that does.
+UniqueFd ReserveLoopback(int port) {
+  const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
+  const int on = 1;
+  UniqueFd bound(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const bool reserved =
+      port <= 65535 &&
+      bind(bound.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 &&
+      setsockopt(bound.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0;
+  return reserved ? std::move(bound) : UniqueFd();
+}
+
+// Adds `count` consecutive loopback ports to `reservations`, and gives the first.
+absl::StatusOr<int> ReserveRun(int count, std::vector<UniqueFd>& reservations) {
+  const size_t before = reservations.size();
+  for (int tries = 0; tries < 1000; ++tries) {
+    reservations.resize(before);
+    RF_ASSIGN_OR_RETURN(reservations.emplace_back(), BindTcp({"127.0.0.1", 0}));
+    const int first = PortOf(reservations.back());
+    for (int i = 1; i < count && reservations.back().valid(); ++i) {
+      reservations.push_back(ReserveLoopback(first + i));
+    }
+    if (reservations.back().valid()) return first;
+  }
+  return ResourceExhausted("cannot find ", count, " free loopback ports in a row");
+}
+
 }  // namespace
 
 std::string HostName() {
@@ -106,13 +133,20 @@ int PortOf(const UniqueFd& socket) {
   return ntohs(address.sin6_port);
 }
 
-absl::StatusOr<LoopbackFleet> LoopbackFleet::Reserve(int partitions) {
+Address DefaultCoordinator(const FleetConfig& fleet) {
+  Address address = fleet.servers[0];
+  while (std::ranges::count(fleet.servers, address) > 0) ++address.port;
+  return address;
+}
+
+absl::StatusOr<LoopbackFleet> LoopbackFleet::Reserve(int partitions, int copies) {
   LoopbackFleet fleet;
-  for (int i = 0; i < partitions; ++i) {
-    RF_ASSIGN_OR_RETURN(UniqueFd reservation, BindTcp({"127.0.0.1", 0}));
-    fleet.config.servers.push_back({"127.0.0.1", PortOf(reservation)});
-    fleet.reservations.push_back(std::move(reservation));
+  for (int machine = 0; machine < partitions; ++machine) {
+    const int ports = copies + (machine == 0 && copies > 1 ? 1 : 0);
+    RF_ASSIGN_OR_RETURN(const int first, ReserveRun(ports, fleet.reservations));
+    fleet.config.servers.push_back({"127.0.0.1", first});
   }
+  RF_ASSIGN_OR_RETURN(fleet.config, fleet.config.WithCopies(copies));
   return fleet;
 }
 

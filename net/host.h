@@ -40,9 +40,13 @@ absl::StatusOr<UniqueFd> BindTcp(const Address& address);
 
 int PortOf(const UniqueFd& socket);
 
-// A fleet on free loopback ports, which stay reserved for as long as this lives.
+// The first port past the first machine's servers that no server of its host has.
+Address DefaultCoordinator(const FleetConfig& fleet);
+
+// A fleet on free loopback ports, which stay reserved for as long as this lives. With several
+// copies that includes the coordinator's.
 struct LoopbackFleet {
-  static absl::StatusOr<LoopbackFleet> Reserve(int partitions);
+  static absl::StatusOr<LoopbackFleet> Reserve(int partitions, int copies = 1);
 
   FleetConfig config;
   std::vector<UniqueFd> reservations;

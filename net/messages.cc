@@ -4,63 +4,52 @@
 #include <deque>
 
 namespace rowfleet {
-namespace {
 
-class Invocation {
- public:
-  Invocation(Channel& channel, const char* path, std::span<const Message* const> parts,
-             Message& reply)
-      : call_(channel, path), unsent_(parts), reply_(reply) {}
-
-  // Does what can be done without waiting. True once the call has ended.
-  bool Advance() {
-    if (call_.writable() && unsent_.empty()) call_.FinishWriting();
-    if (call_.writable()) {
-      call_.Write(ToFrame(*unsent_.front()));
-      unsent_ = unsent_.subspan(1);
-    }
-    if (const std::optional<InFrame> frame = call_.TakeReply()) {
-      parsed_.Update(MergePieces(frame->pieces, reply_));
-    }
-    return call_.outcome().has_value();
+bool Invocation::Advance() {
+  if (call_.writable() && unsent_.empty()) call_.FinishWriting();
+  if (call_.writable()) {
+    call_.Write(ToFrame(*unsent_.front()));
+    unsent_ = unsent_.subspan(1);
   }
-
-  absl::Status Result(const absl::Status& if_unfinished) const {
-    const absl::Status outcome = call_.outcome().value_or(if_unfinished);
-    return outcome.ok() ? parsed_ : outcome;
+  if (const std::optional<InFrame> frame = call_.TakeReply()) {
+    parsed_.Update(MergePieces(frame->pieces, reply_));
   }
+  return HasEnded();
+}
 
- private:
-  Call call_;
-  std::span<const Message* const> unsent_;
-  Message& reply_;
-  absl::Status parsed_;
-};
+absl::Status Invocation::Result(const absl::Status& if_unfinished) const {
+  const absl::Status outcome = call_.outcome().value_or(if_unfinished);
+  return outcome.ok() ? parsed_ : outcome;
+}
 
-}  // namespace
+absl::Status WaitLimit::Check() const {
+  if (abandon != nullptr && abandon->IsSet()) return absl::CancelledError("shutting down");
+  if (Clock::now() >= deadline) return DeadlineExceeded("no answer in time");
+  return watch ? watch() : absl::OkStatus();
+}
 
-std::vector<absl::Status> InvokeUntyped(std::span<Channel> channels, const char* path,
+std::vector<absl::Status> InvokeUntyped(std::span<Channel* const> channels, const char* path,
                                         std::span<const Message* const> parts,
-                                        std::span<Message* const> replies, WaitLimit limit) {
-  constexpr Duration kAbandonCheckPeriod(100);
+                                        std::span<Message* const> replies, const WaitLimit& limit) {
   std::deque<Invocation> calls;
   for (size_t i = 0; i < channels.size(); ++i) {
-    calls.emplace_back(channels[i], path, parts, *replies[i]);
+    calls.emplace_back(*channels[i], path, parts, *replies[i]);
   }
   absl::Status cut_short;
   while (cut_short.ok()) {
     bool all_ended = true;
     for (Invocation& call : calls) all_ended &= call.Advance();
     if (all_ended) break;
-    if (channels[0].poller().Poll(std::min(limit.deadline, After(kAbandonCheckPeriod)))) continue;
-    if (Clock::now() >= limit.deadline) cut_short = DeadlineExceeded("no answer in time");
-    if (limit.abandon != nullptr && limit.abandon->IsSet()) {
-      cut_short = absl::CancelledError("shutting down");
+    if (!channels[0]->poller().Poll(std::min(limit.deadline, After(kLimitCheckPeriod)))) {
+      cut_short = limit.Check();
     }
   }
   std::vector<absl::Status> statuses;
   statuses.reserve(calls.size());
-  for (const Invocation& call : calls) statuses.push_back(call.Result(cut_short));
+  for (size_t i = 0; i < calls.size(); ++i) {
+    if (!calls[i].HasEnded()) channels[i]->DialAfresh();
+    statuses.push_back(calls[i].Result(cut_short));
+  }
   return statuses;
 }
 

@@ -3,6 +3,7 @@
 // What may be too large for one message is sent as several parts, which the receiver merges.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -18,20 +19,48 @@ namespace rowfleet {
 
 using Message = google::protobuf::MessageLite;
 
-struct WaitLimit {
-  Time deadline;
-  const Event* abandon = nullptr;  // If it is set, the wait ends soon after, with CANCELLED.
+// One call, from its requests to its merged replies.
+class Invocation {
+ public:
+  // `channel`, the parts and `reply` outlive it.
+  Invocation(Channel& channel, const char* path, std::span<const Message* const> parts,
+             Message& reply)
+      : call_(channel, path), unsent_(parts), reply_(reply) {}
+
+  // Does what can be done without waiting. True once the call has ended.
+  bool Advance();
+
+  bool HasEnded() const { return call_.outcome().has_value(); }
+  absl::Status Result(const absl::Status& if_unfinished) const;
+
+ private:
+  Call call_;
+  std::span<const Message* const> unsent_;
+  Message& reply_;
+  absl::Status parsed_;
 };
 
+struct WaitLimit {
+  // Why to stop waiting, if there is a reason. Ask about ten times a second.
+  absl::Status Check() const;
+
+  Time deadline;
+  const Event* abandon = nullptr;  // If it is set, the wait ends soon after, with CANCELLED.
+  std::function<absl::Status()> watch = nullptr;  // So does an error from this.
+};
+
+inline constexpr Duration kLimitCheckPeriod(100);
+
 // Makes the same call on all channels at once. They share a poller.
-std::vector<absl::Status> InvokeUntyped(std::span<Channel> channels, const char* path,
+std::vector<absl::Status> InvokeUntyped(std::span<Channel* const> channels, const char* path,
                                         std::span<const Message* const> parts,
-                                        std::span<Message* const> replies, WaitLimit limit);
+                                        std::span<Message* const> replies, const WaitLimit& limit);
 
 template <typename Request, typename Reply>
-std::vector<absl::StatusOr<Reply>> InvokeAll(std::span<Channel> channels,
+std::vector<absl::StatusOr<Reply>> InvokeAll(std::span<Channel* const> channels,
                                              Method<Request, Reply> method,
-                                             const std::vector<Request>& parts, WaitLimit limit) {
+                                             const std::vector<Request>& parts,
+                                             const WaitLimit& limit) {
   std::vector<absl::StatusOr<Reply>> results(channels.size(), Reply());
   std::vector<const Message*> requests(parts.size());
   std::vector<Message*> replies(results.size());
@@ -47,8 +76,9 @@ std::vector<absl::StatusOr<Reply>> InvokeAll(std::span<Channel> channels,
 
 template <typename Request, typename Reply>
 absl::StatusOr<Reply> Invoke(Channel& channel, Method<Request, Reply> method,
-                             const std::vector<Request>& parts, WaitLimit limit) {
-  return std::move(InvokeAll({&channel, 1}, method, parts, limit).front());
+                             const std::vector<Request>& parts, const WaitLimit& limit) {
+  Channel* const only = &channel;
+  return std::move(InvokeAll({&only, 1}, method, parts, limit).front());
 }
 
 // Whether so many more bytes of memory may be taken.

@@ -18,6 +18,8 @@ inline constexpr uint32_t kProtocolVersion = 1;
 // Creating a table takes as long as its memory does. Keepalive finds a dead peer much sooner.
 inline constexpr Duration kLongestChange = std::chrono::hours(1);
 
+inline constexpr Duration kDirectiveTimeout = std::chrono::seconds(3);
+
 template <typename RequestMessage, typename ReplyMessage>
 struct Method {
   const char* path;
@@ -44,6 +46,7 @@ inline constexpr Method<v1::ChangeRequest, v1::ChangeReply> kChangeCatalogue{
 
 inline constexpr Method<v1::Directive, v1::ServerInfo> kDirect{"/rowfleet.v1.Peer/Direct"};
 inline constexpr Method<v1::Change, v1::StageReply> kStage{"/rowfleet.v1.Peer/Stage"};
+inline constexpr Method<v1::VerifyRequest, v1::Checksums> kVerify{"/rowfleet.v1.Peer/Verify"};
 
 }  // namespace methods
 }  // namespace rowfleet

@@ -39,8 +39,7 @@ std::optional<uint64_t> ValueSize(uint64_t tag, PieceReader& reader) {
 }
 
 template <typename Header>
-absl::StatusOr<RowsMessage<Header>> Parse(const InFrame& frame) {
-  RowsMessage<Header> message;
+absl::StatusOr<RowsMessage<Header>> Parse(const InFrame& frame, RowsMessage<Header> message = {}) {
   PieceReader reader(frame.pieces);
   const size_t total = reader.remaining();
   while (reader.remaining() > 0) {
@@ -80,6 +79,24 @@ absl::StatusOr<RequestView> ParseRequest(const InFrame& frame) {
 
 absl::StatusOr<ReplyView> ParseReply(const InFrame& frame) {
   return Parse<v1::RowsReply::Header>(frame);
+}
+
+absl::StatusOr<Pieces> ParseHeaderAndRows(const InFrame& frame,
+                                          google::protobuf::MessageLite& header) {
+  RF_ASSIGN_OR_RETURN(auto message, Parse<google::protobuf::MessageLite&>(frame, {header}));
+  return std::move(message.rows);
+}
+
+OutFrame FrameHeaderAndRows(const google::protobuf::MessageLite& header, Pieces rows,
+                            std::shared_ptr<const void> owner) {
+  const size_t header_bytes = header.ByteSizeLong();
+  const size_t row_bytes = TotalBytes(rows);
+  Buffer buffer(PrefixSize(header_bytes) + header_bytes + PrefixSize(row_bytes));
+  std::byte* const inside = WritePrefix(kHeaderField, header_bytes, buffer.data());
+  header.SerializeWithCachedSizesToArray(reinterpret_cast<uint8_t*>(inside));
+  WritePrefix(kRowsField, row_bytes, inside + header_bytes);
+  const std::span<const std::byte> bytes(buffer.data(), buffer.capacity());
+  return {std::move(buffer), bytes, std::move(rows), std::move(owner)};
 }
 
 RowsDraft DraftRowsMessage(const google::protobuf::MessageLite& header, size_t id_bytes,

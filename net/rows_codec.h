@@ -30,6 +30,13 @@ using ReplyView = RowsMessage<v1::RowsReply::Header>;
 absl::StatusOr<RequestView> ParseRequest(const InFrame& frame);
 absl::StatusOr<ReplyView> ParseReply(const InFrame& frame);
 
+// For other messages with a header and rows in the same fields. The first merges the header into
+// `header`, and gives the rows. The second copies nothing of `rows`, which `owner` keeps.
+absl::StatusOr<Pieces> ParseHeaderAndRows(const InFrame& frame,
+                                          google::protobuf::MessageLite& header);
+OutFrame FrameHeaderAndRows(const google::protobuf::MessageLite& header, Pieces rows,
+                            std::shared_ptr<const void> owner);
+
 // A message whose ids and rows are yet to be filled in.
 struct RowsDraft {
   OutFrame frame;

@@ -197,4 +197,9 @@ bool IsOutage(const absl::Status& status) {
          absl::IsInternal(status);
 }
 
+bool IsRefusal(const absl::Status& status) {
+  return absl::IsUnavailable(status) &&
+         MessageOf(status).find("Connection refused") != std::string::npos;
+}
+
 }  // namespace rowfleet

@@ -39,6 +39,9 @@ class Channel {
   // The poller outlives it.
   Channel(Poller& poller, Address address, std::string token);
 
+  // After a silence: TCP backs off, and would be slow to see that a cut link has healed.
+  void DialAfresh() { channel_.reset(); }
+
   Poller& poller() const { return poller_; }
   const Address& address() const { return address_; }
 
@@ -81,5 +84,8 @@ class Call {
 
 // Whether the error came from the connection, so that the same call may yet succeed.
 bool IsOutage(const absl::Status& status);
+
+// Whether the host answered that nothing listens at the port.
+bool IsRefusal(const absl::Status& status);
 
 }  // namespace rowfleet

@@ -13,7 +13,7 @@ namespace rowfleet {
 
 // Two releases may share a segment only if they agree on this, and on RowVersions.
 struct Segment::Header {
-  static constexpr uint64_t kLayoutVersion = 1;
+  static constexpr uint64_t kLayoutVersion = 2;
 
   uint64_t layout_version = kLayoutVersion;
   SegmentId id;
@@ -26,7 +26,7 @@ struct Segment::Header {
 namespace {
 
 constexpr size_t kPage = 4096;
-constexpr size_t kHugePage = 2 << 20;
+constexpr size_t kHugePage = Segment::kHugePage;
 constexpr size_t kHeaderBytes = 5 * kPage;
 
 // Linux 5.14 and 6.1. Debian 12's C library does not name the second.
@@ -122,7 +122,7 @@ absl::StatusOr<int> Segment::Share() {
   return fd_.get();
 }
 
-void Segment::Renew() { header().expiry = After(kLease).time_since_epoch().count(); }
+void Segment::Renew(Time expiry) { header().expiry = expiry.time_since_epoch().count(); }
 
 void Segment::Retire() { header().retired = true; }
 
@@ -132,7 +132,7 @@ bool Segment::HasPullHandler() const { return header().has_pull_handler; }
 
 bool Segment::IsCurrent() const {
   const Time expiry{Clock::duration(header().expiry)};
-  const Time now = Clock::now();
+  const Time now = LeaseTime();
   // A lease that is too long was written by a clock in another time namespace.
   return !header().retired && now < expiry && expiry <= now + kLease;
 }

@@ -26,6 +26,8 @@ class Segment {
   // A server renews its segments well within this. Once it stops, they are no longer read.
   static constexpr Duration kLease = std::chrono::seconds(1);
 
+  static constexpr size_t kHugePage = 2 << 20;
+
   // Zeros, which take no memory until Populate().
   static absl::StatusOr<std::shared_ptr<Segment>> Create(const SegmentId& id, size_t bytes);
 
@@ -40,13 +42,14 @@ class Segment {
   std::byte* data() const { return data_; }
   RowVersions& versions() const;
 
-  // Takes the memory of a range that is still all zeros and starts at a multiple of 2 MiB.
+  // Takes the memory of a range that holds nothing yet, and starts at a multiple of kHugePage.
   absl::Status Populate(size_t offset, size_t bytes);
 
   // A descriptor that can only be read. The segment keeps owning it.
   absl::StatusOr<int> Share();
 
-  void Renew();
+  // `expiry` is a LeaseTime(), at most kLease away.
+  void Renew(Time expiry);
   void Retire();  // For good.
 
   // While the table has a pull handler, these rows are not what a pull gives.

@@ -3,15 +3,16 @@
 set(messages)
 set(stubs)
 file(GLOB protos CONFIGURE_DEPENDS rowfleet/v1/*.proto)
-foreach(proto IN LISTS protos)
+foreach(proto IN LISTS protos ITEMS ${CMAKE_CURRENT_SOURCE_DIR}/rowfleet/etcd/kv.proto)
   get_filename_component(name ${proto} NAME_WE)
-  set(stem ${CMAKE_CURRENT_BINARY_DIR}/rowfleet/v1/${name})
+  file(RELATIVE_PATH stem ${CMAKE_CURRENT_SOURCE_DIR} ${proto})
+  string(REGEX REPLACE "[.]proto$" "" stem ${CMAKE_CURRENT_BINARY_DIR}/${stem})
   add_custom_command(
     OUTPUT ${stem}.pb.cc ${stem}.pb.h ${stem}.grpc.pb.cc ${stem}.grpc.pb.h
     COMMAND protobuf::protoc -I ${CMAKE_CURRENT_SOURCE_DIR} ${proto}
             --cpp_out ${CMAKE_CURRENT_BINARY_DIR} --grpc_out ${CMAKE_CURRENT_BINARY_DIR}
             --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>
-    DEPENDS ${protos}
+    DEPENDS ${proto} ${protos}
     VERBATIM)
   list(APPEND messages ${stem}.pb.cc)
   if(name MATCHES "^(fleet|rows|control)$")
@@ -22,7 +23,7 @@ endforeach()
 rowfleet_library(protos SOURCES ${messages} PUBLIC protobuf::libprotobuf)
 target_include_directories(rowfleet_protos SYSTEM PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}>)
-target_compile_options(rowfleet_protos PRIVATE -w)
+target_compile_options(rowfleet_protos PRIVATE -w -O1)
 install(FILES ${protos} DESTINATION ${CMAKE_INSTALL_DATADIR}/rowfleet/protos/rowfleet/v1)
 
 add_library(rowfleet_stock_stubs STATIC EXCLUDE_FROM_ALL ${stubs})

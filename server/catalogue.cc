@@ -8,7 +8,7 @@ namespace {
 
 using Create = v1::ChangeRequest::CreateTable;
 
-constexpr size_t kRememberedReplies = 4096;
+constexpr int kRememberedReplies = 1024;
 
 std::string Summary(const TableSpec& spec) {
   return Cat(NameOf(spec.dtype), " ", FormatShape(spec.shape), " by ", Quote(spec.policy),
@@ -51,20 +51,16 @@ absl::StatusOr<v1::ChangeReply> Catalogue::Change(const v1::ChangeRequest& reque
   MutexLock lock(mutex_);
   // From here on every server, this one too, has applied all that was committed.
   RF_RETURN_IF_ERROR(director_.Broadcast(peers_));
-  for (const auto& [id, reply] : replies_) {
-    if (id == request.request_id()) return reply;
+  const v1::DecisionsImage decisions = director_.decisions();
+  for (const v1::DecisionsImage::Reply& given : decisions.replies()) {
+    if (given.request_id() == request.request_id()) return given.reply();
   }
-  const uint64_t next_change = director_.NextChange();
-  RF_ASSIGN_OR_RETURN(v1::ChangeReply reply, Dispatch(request));
-  if (director_.NextChange() == next_change) return reply;  // There was nothing to change.
-  if (request.request_id() != 0) replies_.emplace_back(request.request_id(), reply);
-  if (replies_.size() > kRememberedReplies) replies_.pop_front();
-  RF_RETURN_IF_ERROR(
-      Annotate(director_.Broadcast(peers_), "the change is decided, but not yet known everywhere"));
-  return reply;
+  RF_ASSIGN_OR_RETURN(Plan plan, PlanFor(request));
+  RF_RETURN_IF_ERROR(CarryOut(plan, request.request_id()));
+  return std::move(plan.reply);
 }
 
-Catalogue::Outcome Catalogue::Dispatch(const v1::ChangeRequest& request) {
+absl::StatusOr<Catalogue::Plan> Catalogue::PlanFor(const v1::ChangeRequest& request) const {
   switch (request.kind_case()) {
     case v1::ChangeRequest::kCreateTable:
       return CreateTable(request.create_table());
@@ -76,8 +72,7 @@ Catalogue::Outcome Catalogue::Dispatch(const v1::ChangeRequest& request) {
       return SetHandler(request.set_pull_handler(), &TableSpec::pull_handler);
     case v1::ChangeRequest::kRegisterPolicy: {
       RF_ASSIGN_OR_RETURN(const Policy policy, FromProto(request.register_policy()));
-      RF_RETURN_IF_ERROR(RegisterPolicy(policy));
-      return v1::ChangeReply();
+      return RegisterPolicy(policy);
     }
     case v1::ChangeRequest::KIND_NOT_SET:
       break;
@@ -85,7 +80,7 @@ Catalogue::Outcome Catalogue::Dispatch(const v1::ChangeRequest& request) {
   return InvalidArgument("the change is of no kind known here");
 }
 
-Catalogue::Outcome Catalogue::CreateTable(const Create& create) {
+absl::StatusOr<Catalogue::Plan> Catalogue::CreateTable(const Create& create) const {
   RF_ASSIGN_OR_RETURN(const TableSpec spec, FromProto(create.spec()));
   if (!Create::IfExists_IsValid(create.if_exists())) {
     return InvalidArgument("there is no if_exists number ", create.if_exists());
@@ -97,101 +92,104 @@ Catalogue::Outcome Catalogue::CreateTable(const Create& create) {
   }
   if (old != nullptr && create.if_exists() == Create::IF_EXISTS_ATTACH) {
     RF_RETURN_IF_ERROR(CheckCanAttach(*old, spec, policy));
-    return ReplyWith(*old);
+    return Plan{.reply = ReplyWith(*old)};
   }
   RF_RETURN_IF_ERROR(policy.status());
   RF_ASSIGN_OR_RETURN(const UpdateRule rule, UpdateRule::From(spec.push_handler, spec.dtype));
-  RF_RETURN_IF_ERROR(Decide({NewTable(create.spec())}));
-  v1::ChangeReply reply = ReplyWith({TableId{last_table_id_}, spec, *policy, rule});
-  reply.set_created(true);
-  return reply;
+  Plan plan{{NewTable(create.spec())}};
+  plan.reply = ReplyWith({TableId{plan.parts[0].create_table().table_id()}, spec, *policy, rule});
+  plan.reply.set_created(true);
+  return plan;
 }
 
-v1::Change Catalogue::NewTable(const v1::TableSpec& spec) {
+v1::Change Catalogue::NewTable(const v1::TableSpec& spec) const {
   v1::Change change;
-  change.mutable_create_table()->set_table_id(++last_table_id_);
+  change.mutable_create_table()->set_table_id(director_.decisions().last_table_id() + 1);
   *change.mutable_create_table()->mutable_spec() = spec;
   return change;
 }
 
-Catalogue::Outcome Catalogue::DeleteTable(const std::string& name) {
+absl::StatusOr<Catalogue::Plan> Catalogue::DeleteTable(const std::string& name) const {
   RF_ASSIGN_OR_RETURN(const Shard::TablePtr table, shard_.FindTable(name));
-  v1::Change change;
-  change.set_delete_table(Raw(table->id));
-  RF_RETURN_IF_ERROR(Decide({change}));
-  return v1::ChangeReply();
+  Plan plan;
+  plan.parts.emplace_back().set_delete_table(Raw(table->id));
+  return plan;
 }
 
-Catalogue::Outcome Catalogue::SetHandler(const v1::ChangeRequest::SetHandler& set,
-                                         Handler TableSpec::*which) {
+absl::StatusOr<Catalogue::Plan> Catalogue::SetHandler(const v1::ChangeRequest::SetHandler& set,
+                                                      Handler TableSpec::*which) const {
   RF_ASSIGN_OR_RETURN(const Shard::TablePtr old, shard_.FindTable(TableId{set.table_id()}));
   ShardTable table = *old;
   RF_ASSIGN_OR_RETURN(table.spec.*which, FromProto(set.handler(), TableSpec().*which));
   RF_RETURN_IF_ERROR(CheckTableSpec(table.spec));
   RF_ASSIGN_OR_RETURN(table.rule, UpdateRule::From(table.spec.push_handler, table.spec.dtype));
-  if (table.spec != old->spec) {
-    v1::Change change;
-    change.mutable_set_handlers()->set_table_id(set.table_id());
-    *change.mutable_set_handlers()->mutable_spec() = ToProto(table.spec);
-    RF_RETURN_IF_ERROR(Decide({change}));
-  }
-  return ReplyWith(table);
+  Plan plan{.reply = ReplyWith(table)};
+  if (table.spec == old->spec) return plan;
+  v1::Change::SetHandlers& change = *plan.parts.emplace_back().mutable_set_handlers();
+  change.set_table_id(set.table_id());
+  *change.mutable_spec() = ToProto(table.spec);
+  return plan;
 }
 
-absl::Status Catalogue::RegisterPolicy(const Policy& policy) {
+absl::StatusOr<Catalogue::Plan> Catalogue::RegisterPolicy(const Policy& policy) const {
   RF_RETURN_IF_ERROR(CheckBookPolicyName(policy.name()));
   if (policy.partitions() != partitions_) {
     return InvalidArgument("the policy ", Quote(policy.name()), " has ", policy.partitions(),
                            " partitions, and the fleet has ", partitions_);
   }
   const absl::StatusOr<Policy> old = shard_.FindPolicy(policy.name());
-  if (old.ok() && old->fingerprint() == policy.fingerprint()) return absl::OkStatus();
+  if (old.ok() && old->fingerprint() == policy.fingerprint()) return Plan();
   for (const Shard::TablePtr& table : shard_.Tables()) {
     if (table->spec.policy == policy.name()) {
       return AlreadyExists("the fleet has a different policy ", Quote(policy.name()),
                            ", and the table ", Quote(table->spec.name), " uses it");
     }
   }
-  std::vector<v1::Change> parts;
+  Plan plan;
   for (v1::Policy& part : ToParts(policy)) {
-    *parts.emplace_back().mutable_register_policy() = std::move(part);
+    *plan.parts.emplace_back().mutable_register_policy() = std::move(part);
   }
-  return Decide(std::move(parts));
+  return plan;
 }
 
-absl::Status Catalogue::Decide(std::vector<v1::Change> parts) {
-  const uint64_t number = director_.NextChange();
-  director_.Sign(parts[0]);
-  parts[0].set_number(number);
-  absl::Status status;
-  for (const auto& result : peers_.Ask(methods::kStage, parts, kLongestChange)) {
-    status.Update(result.status());
-  }
-  if (status.ok()) {
-    director_.Commit(number);
-  } else {
-    director_.Drop(number);
-    director_.Broadcast(peers_).IgnoreError();  // So that they free the memory now.
-  }
-  return status;
+absl::Status Catalogue::CarryOut(const Plan& plan, uint64_t request_id) {
+  if (plan.parts.empty()) return absl::OkStatus();
+  const uint64_t number = director_.decisions().directive().settled_change() + 1;
+  absl::Status staged = director_.Stage(peers_, number, plan.parts);
+  RF_RETURN_IF_ERROR(director_.Decide([&](v1::DecisionsImage& decisions) {
+    decisions.mutable_directive()->set_settled_change(number);
+    if (!staged.ok()) return;
+    decisions.mutable_directive()->set_committed_change(number);
+    decisions.set_last_table_id(
+        std::max(decisions.last_table_id(), plan.parts[0].create_table().table_id()));
+    if (request_id == 0) return;
+    if (decisions.replies_size() == kRememberedReplies)
+      decisions.mutable_replies()->DeleteSubrange(0, 1);
+    v1::DecisionsImage::Reply& given = *decisions.add_replies();
+    given.set_request_id(request_id);
+    *given.mutable_reply() = plan.reply;
+  }));
+  // Of a change that is dropped too, so that they free its memory now.
+  staged.Update(
+      Annotate(director_.Broadcast(peers_), "the change is decided, but not yet known everywhere"));
+  return staged;
 }
 
 absl::Status Catalogue::Preload(const ServerOptions& options) {
   MutexLock lock(mutex_);
   RF_RETURN_IF_ERROR(director_.Broadcast(peers_));
   for (const Policy& policy : options.book ? options.book->policies() : std::vector<Policy>()) {
-    RF_RETURN_IF_ERROR(RegisterPolicy(policy));
-    RF_RETURN_IF_ERROR(director_.Broadcast(peers_));
+    RF_ASSIGN_OR_RETURN(const Plan plan, RegisterPolicy(policy));
+    RF_RETURN_IF_ERROR(CarryOut(plan));
   }
   for (const PreloadedTable& table : options.tables) {
-    v1::Change change = NewTable(ToProto(table.spec));
-    change.mutable_create_table()->set_preload(true);
-    RF_RETURN_IF_ERROR(Annotate(Decide({change}), "preloading ", Quote(table.spec.name)));
-    RF_RETURN_IF_ERROR(director_.Broadcast(peers_));
+    Plan plan{{NewTable(ToProto(table.spec))}};
+    plan.parts[0].mutable_create_table()->set_preload(true);
+    RF_RETURN_IF_ERROR(Annotate(CarryOut(plan), "preloading ", Quote(table.spec.name)));
   }
-  v1::Change finish;
-  finish.set_finish_preload(true);
-  return Decide({finish});
+  Plan finish;
+  finish.parts.emplace_back().set_finish_preload(true);
+  return CarryOut(finish);
 }
 
 }  // namespace rowfleet

@@ -58,22 +58,20 @@ absl::Status CombineValues(const PushedRows& pushed, const RepeatIndex& repeats,
 
 }  // namespace
 
-absl::Status PushThroughCode(const ShardTable& table, const Handler& handler,
-                             const PushedRows& pushed) {
-  if (pushed.rows.empty()) return absl::OkStatus();
+absl::StatusOr<CodeOutcome> PushThroughCode(const ShardTable& table, const Handler& handler,
+                                            const PushedRows& pushed) {
+  if (pushed.rows.empty()) return CodeOutcome();
   RepeatIndex repeats;
   repeats.Build(pushed.rows);
   std::vector<Position> due = MostRepeatedFirst(repeats, pushed.rows.size());
 
   const RowArray& array = table.rows->array;
   const size_t row_bytes = array.row_bytes();
-  const Buffer copies(due.size() * row_bytes);
+  std::vector<std::byte> copies(due.size() * row_bytes);
   const Buffer values(due.size() * row_bytes);
   std::vector<int64_t> ids;
   std::vector<LocalRow> rows;
-  std::vector<const std::byte*> results;
   for (const Position at : due) {
-    results.push_back(copies.data() + ids.size() * row_bytes);
     ids.push_back(pushed.ids[at]);
     rows.push_back(pushed.rows[at]);
   }
@@ -94,7 +92,7 @@ absl::Status PushThroughCode(const ShardTable& table, const Handler& handler,
     RF_RETURN_IF_ERROR(CallHandler(*table.push_code, table, handler,
                                    std::span(ids).first(due.size()), copies.data(), values.data()));
   }
-  return table.device->Apply({UpdateRule(), array, {}, table.versions(), rows, results});
+  return CodeOutcome{absl::OkStatus(), std::move(rows), std::move(copies)};
 }
 
 absl::Status PullThroughCode(const ShardTable& table, std::span<const int64_t> ids,

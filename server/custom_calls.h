@@ -9,10 +9,9 @@
 
 namespace rowfleet {
 
-// Works on copies of the rows, and assigns them once all calls have succeeded. Other writers are
-// kept out meanwhile.
-absl::Status PushThroughCode(const ShardTable& table, const Handler& handler,
-                             const PushedRows& pushed);
+// Works on copies of the rows. Other writers are kept out until the outcome has been assigned.
+absl::StatusOr<CodeOutcome> PushThroughCode(const ShardTable& table, const Handler& handler,
+                                            const PushedRows& pushed);
 
 // `rows` are copies, one for each id.
 absl::Status PullThroughCode(const ShardTable& table, std::span<const int64_t> ids,

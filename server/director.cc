@@ -1,80 +1,153 @@
 #include "server/director.h"
 
+#include "server/sessions.h"
+
 namespace rowfleet {
 
-void Director::Begin(const std::vector<v1::ServerInfo>& servers) {
-  MutexLock lock(mutex_);
-  directive_.Clear();
-  directive_.set_generation(RandomId());
-  directive_.set_key(RandomId());
-  for (const v1::ServerInfo& server : servers) directive_.add_incarnations(server.incarnation());
+Director::Director(const Office& office, v1::DecisionsImage decisions, Sessions* sessions)
+    : office_(office),
+      sessions_(sessions),
+      locator_(office.fleet, office.server.token),
+      decisions_(std::move(decisions)) {
+  const v1::Directive& directive = decisions_.directive();
+  locator_.Follow(Generation{directive.generation()});
+  for (int partition = 0; partition < office.fleet.partitions(); ++partition) {
+    const replication::View first = FirstView(office.fleet, directive, partition);
+    locator_.Learn({first.primary.server, first.primary.incarnation, first.reign});
+  }
 }
 
-void Director::Open() {
-  MutexLock lock(mutex_);
-  directive_.set_open(true);
+absl::Status Director::TakeOver() {
+  constexpr uint64_t kVersionsPerLeader = uint64_t{1} << 40;
+  return Decide([](v1::DecisionsImage& decisions) {
+    v1::Directive& directive = *decisions.mutable_directive();
+    directive.set_version(directive.version() + kVersionsPerLeader);
+    directive.set_settled_change(directive.settled_change() + 1);
+  });
 }
 
-void Director::End(const absl::Status& reason) {
+v1::DecisionsImage Director::decisions() const {
   MutexLock lock(mutex_);
-  directive_.set_end(true);
-  directive_.set_end_error(MessageOf(reason));
+  return decisions_;
 }
 
-uint64_t Director::NextChange() {
+absl::Status Director::Decide(const std::function<void(v1::DecisionsImage&)>& change) {
+  v1::DecisionsImage next = decisions();
+  change(next);
+  v1::LogEntry entry;
+  entry.set_decisions(next.SerializeAsString());
+  const Tenure& tenure = office_.tenure;
+  RF_RETURN_IF_ERROR(tenure.copy->Save(tenure.term, entry, office_.Limit(kLongestWait)));
   MutexLock lock(mutex_);
-  return directive_.settled_change() + 1;
+  decisions_ = std::move(next);
+  return absl::OkStatus();
 }
 
-void Director::Commit(uint64_t change) {
-  MutexLock lock(mutex_);
-  directive_.set_settled_change(change);
-  directive_.set_committed_change(change);
-}
-
-void Director::Drop(uint64_t change) {
-  MutexLock lock(mutex_);
-  directive_.set_settled_change(change);
-}
-
-void Director::Sign(v1::Change& change) {
-  MutexLock lock(mutex_);
-  change.set_generation(directive_.generation());
-  change.set_key(directive_.key());
-}
-
-v1::SessionReply Director::Welcome() {
-  MutexLock lock(mutex_);
-  v1::SessionReply reply;
-  reply.set_generation(directive_.generation());
-  *reply.mutable_incarnations() = directive_.incarnations();
-  return reply;
-}
-
-v1::Directive Director::NextDirective() {
-  // The roster is read under the lock, so that a higher version never has an older one.
-  MutexLock lock(mutex_);
-  directive_.set_version(directive_.version() + 1);
-  v1::Directive directive = directive_;
-  const Roster roster = sessions_.roster();
-  directive.set_next_client_id(Raw(roster.next));
-  for (const ClientId client : roster.live) directive.add_live_clients(Raw(client));
+absl::StatusOr<v1::Directive> Director::NextDirective() {
+  v1::Directive directive;
+  {
+    // The roster is read under the lock, so that a higher version never has an older one.
+    MutexLock lock(mutex_);
+    directive = decisions_.directive();
+    directive.set_version(directive.version() + ++directives_);
+    if (sessions_ == nullptr) return directive;
+    const Roster roster = sessions_->roster();
+    directive.set_next_client_id(Raw(roster.next));
+    for (const ClientId client : roster.live) directive.add_live_clients(Raw(client));
+  }
+  RF_RETURN_IF_ERROR(sessions_->Settle());
   return directive;
 }
 
-absl::Status Director::Broadcast(Peers& peers) {
-  const std::vector<v1::Directive> directive = {NextDirective()};
-  const std::vector<absl::StatusOr<v1::ServerInfo>> replies =
-      peers.Ask(methods::kDirect, directive);
-  absl::Status loss;
-  for (int i = 0; i < std::ssize(replies); ++i) {
-    if (!replies[i].ok()) return Unavailable(replies[i].status().message());
-    if (replies[i]->incarnation() != directive[0].incarnations(i)) {
-      loss.Update(DataLoss("server ", i, " has restarted, and the rows of partition ", i,
-                           " are lost; restart all servers to begin afresh"));
-    }
+v1::SessionReply Director::Welcome() const {
+  v1::SessionReply reply;
+  for (int partition = 0; partition < office_.fleet.partitions(); ++partition) {
+    const Locator::Primary primary = locator_.Find(partition);
+    v1::SessionReply::Primary& told = *reply.add_primaries();
+    told.set_server_id(primary.server);
+    told.set_incarnation(Raw(primary.incarnation));
+    told.set_reign(primary.reign);
   }
-  return loss;
+  MutexLock lock(mutex_);
+  reply.set_generation(decisions_.directive().generation());
+  *reply.mutable_incarnations() = decisions_.directive().incarnations();
+  return reply;
+}
+
+std::vector<int> Director::Primaries() const {
+  std::vector<int> servers(office_.fleet.partitions());
+  for (int p = 0; p < std::ssize(servers); ++p) servers[p] = locator_.Find(p).server;
+  return servers;
+}
+
+WaitLimit Director::WhilePrimaries(const std::vector<int>& servers, Duration wait) {
+  return office_.Limit(wait, [this, servers, since = Clock::now()] {
+    absl::Status status;
+    for (const int server : servers) status.Update(locator_.NoteSilence(server, since));
+    return status;
+  });
+}
+
+absl::Status Director::Broadcast(Peers& peers) {
+  RF_ASSIGN_OR_RETURN(const v1::Directive directive, NextDirective());
+  const std::vector<int> servers = Primaries();
+  absl::Status silence;
+  absl::Status loss;
+  int partition = 0;
+  for (const auto& reply : peers.Ask(servers, methods::kDirect, {directive},
+                                     WhilePrimaries(servers, kDirectiveTimeout))) {
+    const absl::Status status = CheckHeard(partition++, reply, directive);
+    (absl::IsDataLoss(status) ? loss : silence).Update(status);
+  }
+  return silence.ok() ? loss : silence;
+}
+
+absl::Status Director::CheckHeard(int partition, const absl::StatusOr<v1::ServerInfo>& reply,
+                                  const v1::Directive& directive) {
+  using v1::ServerInfo;
+  if (reply.ok()) locator_.Learn(*reply);
+  // A backup may have applied it before its primary has.
+  if (reply.ok() && reply->generation() == directive.generation() &&
+      reply->directive_version() >= directive.version() &&
+      (reply->state() == ServerInfo::STATE_SERVING || !directive.open())) {
+    MutexLock lock(mutex_);
+    silent_since_.erase(partition);
+    return absl::OkStatus();
+  }
+  RF_RETURN_IF_ERROR(locator_.NoteFailure(partition));
+  if (MutexLock lock(mutex_);
+      Clock::now() - silent_since_.emplace(partition, Clock::now()).first->second > kLossAfter) {
+    RF_RETURN_IF_ERROR(locator_.Explain(partition, absl::OkStatus()));
+  }
+  if (!reply.ok()) return Unavailable(reply.status().message());
+  if (office_.fleet.copies > 1) return Unavailable("partition ", partition, " is failing over");
+  return DataLoss("server ", partition, " has restarted, and the rows of partition ", partition,
+                  " are lost; restart all servers to begin afresh");
+}
+
+absl::Status Director::Stage(Peers& peers, uint64_t number, std::vector<v1::Change> parts) {
+  const v1::Directive directive = decisions().directive();
+  parts[0].set_generation(directive.generation());
+  parts[0].set_key(directive.key());
+  parts[0].set_number(number);
+  const std::vector<int> servers = Primaries();
+  absl::Status status;
+  for (const auto& result :
+       peers.Ask(servers, methods::kStage, parts, WhilePrimaries(servers, kLongestChange))) {
+    status.Update(result.status());
+  }
+  return status;
+}
+
+void Director::EndFleet(Peers& peers, const absl::Status& reason) {
+  v1::Directive directive = decisions().directive();
+  directive.set_end(true);
+  directive.set_end_error(MessageOf(reason));
+  std::vector<int> others = peers.All();
+  std::erase(others, office_.server.options.server_id);
+  // Not bound to the office, which is over as soon as the backups stop.
+  peers.Ask(others, methods::kDirect, {directive}, {After(kDirectiveTimeout)});
+  office_.server.lifetime.End(reason);
 }
 
 }  // namespace rowfleet

@@ -1,46 +1,63 @@
 #pragma once
 
+#include <functional>
+#include <map>
 #include <vector>
 
-#include "base/mutex.h"
-#include "rowfleet/v1/peer.pb.h"
-#include "server/peers.h"
-#include "server/sessions.h"
+#include "net/locator.h"
+#include "net/peers.h"
+#include "rowfleet/v1/state.pb.h"
+#include "server/office.h"
 
 namespace rowfleet {
 
-// What server 0 has decided about the fleet, kept as the directive that tells the others.
-// Thread-safe.
+class Sessions;
+
+// What has been decided about the fleet, and the directives that tell the partitions. Nobody is
+// told anything that the next leader would not know. Thread-safe.
 class Director {
  public:
-  // `sessions` outlives it.
-  explicit Director(Sessions& sessions) : sessions_(sessions) {}
+  // `office` and `sessions` outlive it. While the fleet forms there are no sessions.
+  Director(const Office& office, v1::DecisionsImage decisions, Sessions* sessions);
 
-  // Starts a generation with these servers.
-  void Begin(const std::vector<v1::ServerInfo>& servers);
-  void Open();
-  void End(const absl::Status& reason);
+  // Puts its directives above those of any earlier leader, and drops what that may have staged.
+  absl::Status TakeOver();
 
-  // The number for a change that is about to be staged, and what became of it.
-  uint64_t NextChange();
-  void Commit(uint64_t change);
-  void Drop(uint64_t change);
+  v1::DecisionsImage decisions() const;
 
-  // Marks a change as coming from this generation's server 0.
-  void Sign(v1::Change& change);
+  // One thread decides at a time. After an error the office is over.
+  absl::Status Decide(const std::function<void(v1::DecisionsImage&)>& change);
 
-  // The generation and the incarnations, as a session tells them.
-  v1::SessionReply Welcome();
-
-  // Tells every server. UNAVAILABLE if one did not answer; else DATA_LOSS if one has restarted.
+  // Tells every partition. UNAVAILABLE if one did not hear; else DATA_LOSS if one is lost.
   absl::Status Broadcast(Peers& peers);
 
- private:
-  v1::Directive NextDirective();
+  // Has every partition stage the change with this number.
+  absl::Status Stage(Peers& peers, uint64_t number, std::vector<v1::Change> parts);
 
-  Sessions& sessions_;
-  Mutex mutex_;
-  v1::Directive directive_ ABSL_GUARDED_BY(mutex_);  // Without the roster.
+  // Tells every server to stop.
+  void EndFleet(Peers& peers, const absl::Status& reason);
+
+  absl::StatusOr<v1::Directive> NextDirective();
+
+  // The generation and the servers, as a session tells them.
+  v1::SessionReply Welcome() const;
+
+  Locator& locator() { return locator_; }
+
+ private:
+  std::vector<int> Primaries() const;
+  WaitLimit WhilePrimaries(const std::vector<int>& servers, Duration wait);
+  absl::Status CheckHeard(int partition, const absl::StatusOr<v1::ServerInfo>& reply,
+                          const v1::Directive& directive);
+
+  const Office& office_;
+  Sessions* const sessions_;
+  Locator locator_;
+
+  mutable Mutex mutex_;
+  v1::DecisionsImage decisions_ ABSL_GUARDED_BY(mutex_);
+  std::map<int, Time> silent_since_ ABSL_GUARDED_BY(mutex_);  // By partition.
+  uint64_t directives_ ABSL_GUARDED_BY(mutex_) = 0;           // Those that this leader has made.
 };
 
 }  // namespace rowfleet

@@ -21,6 +21,13 @@ struct PushedRows {
   std::span<const std::byte* const> values;
 };
 
+// What a table's registered code has made of a push, to be assigned in its place.
+struct CodeOutcome {
+  absl::Status status = {};
+  std::vector<LocalRow> rows = {};
+  std::vector<std::byte> values = {};
+};
+
 // A chunk of a push or an assign.
 struct WriteRows {
   enum class Route { kThroughHandler, kAssign };
@@ -36,9 +43,12 @@ struct WriteRows {
 
 // A copy of a chunk, for as long as its step waits.
 struct HeldRows {
+  // With what applying it will take.
+  static size_t MemoryFor(size_t ids, size_t value_bytes) { return value_bytes + 64 * ids + 1024; }
+
   std::vector<int64_t> ids;
   std::vector<LocalRow> rows;
-  Buffer values;
+  Buffer values;  // Of just their size.
   std::optional<MemoryBudget::Reservation> reservation;
 };
 
@@ -70,7 +80,7 @@ struct PutPolicy {
   Policy policy;
 };
 
-// Empties the shard, for a new generation.
+// Empties the shard.
 struct Clear {};
 
 using Entry =

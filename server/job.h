@@ -64,6 +64,8 @@ class Job {
   std::string Missing(const Seat& seat, BarrierScope scope) const;
 
  private:
+  friend struct Images;
+
   struct Member {
     ClientId client;
     std::string label;

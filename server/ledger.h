@@ -49,6 +49,8 @@ class Ledger {
   size_t size() const;
 
  private:
+  friend struct Images;
+
   struct Account {
     uint64_t acknowledged = 0;
     std::set<std::pair<uint64_t, uint32_t>> applied;  // (sequence, chunk), from `acknowledged` on.

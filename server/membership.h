@@ -44,8 +44,8 @@ class Membership {
   };
 
   // `num_clients` may be 0.
-  Membership(int num_clients, Duration client_timeout)
-      : num_clients_(num_clients), client_timeout_(client_timeout) {}
+  Membership(int num_clients, Duration client_timeout, ClientId first_client = ClientId{1})
+      : num_clients_(num_clients), client_timeout_(client_timeout), next_client_(first_client) {}
 
   // UNAVAILABLE means that the answer depends on whether a silent client returns: ask again.
   absl::StatusOr<Connection> Join(const JoinRequest& request, Time now);
@@ -66,6 +66,8 @@ class Membership {
   bool IsOver() const;
 
  private:
+  friend struct Images;
+
   struct Client {
     JoinRequest request;
     uint64_t connection = 0;
@@ -85,8 +87,7 @@ class Membership {
   const Duration client_timeout_;
   std::map<ClientId, Client> clients_;                // The live ones.
   std::map<std::string, std::shared_ptr<Job>> jobs_;  // Those that can be joined by name.
-  // From a random start, so that an id which a raw client makes up is never dealt to a real one.
-  ClientId next_client_{RandomId() / 4 + (uint64_t{1} << 62)};
+  ClientId next_client_;
   int come_ = 0;  // Towards num_clients_.
   std::optional<Time> last_tick_;
 };

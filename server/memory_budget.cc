@@ -7,6 +7,11 @@
 
 namespace rowfleet {
 
+MemoryBudget::Reservation MemoryBudget::Take(uint64_t bytes) {
+  reserved_ += bytes;
+  return {*this, bytes};
+}
+
 absl::StatusOr<MemoryBudget::Reservation> MemoryBudget::Reserve(uint64_t bytes) {
   RF_RETURN_IF_ERROR(CheckSystem(bytes));
   const uint64_t before = reserved_.fetch_add(bytes);

@@ -39,6 +39,9 @@ class MemoryBudget {
   // asked only as often as they add up to another.
   absl::StatusOr<Reservation> Hold(uint64_t bytes);
 
+  // For what a primary has already accepted, and its backup cannot refuse.
+  Reservation Take(uint64_t bytes);
+
   // Whether the system could give `bytes` now and keep a margin. Other processes take memory too,
   // so whoever fills a large reservation asks again at each step.
   static absl::Status CheckSystem(uint64_t bytes);

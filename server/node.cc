@@ -2,206 +2,259 @@
 
 #include <unistd.h>
 
-#include <algorithm>
-
 #include "base/log.h"
-#include "base/status.h"
 #include "net/greeting.h"
-#include "net/protocol.h"
-#include "server/staging.h"
+#include "net/locator.h"
+#include "server/startup.h"
 
 namespace rowfleet {
-namespace {
 
 using v1::ServerInfo;
 
-std::vector<int> PartitionsOnHost(const ServerOptions& options) {
-  const std::vector<Address>& servers = options.fleet.servers;
-  std::vector<int> partitions;
-  for (int p = 0; p < options.fleet.partitions(); ++p) {
-    if (servers[p].host == servers[options.server_id].host) partitions.push_back(p);
-  }
-  return partitions;
-}
-
-Roster RosterOf(const v1::Directive& directive) {
-  Roster roster{ClientId{directive.next_client_id()}};
-  for (const uint64_t client : directive.live_clients()) roster.live.insert(ClientId{client});
-  return roster;
-}
-
-}  // namespace
-
-Node::Node(const ServerOptions& options, Lifetime& lifetime)
-    : options_(options),
-      lifetime_(lifetime),
-      budget_(options.max_memory),
-      pool_(options.threads > 0 ? options.threads : UsableCores()),
-      devices_(options.device, pool_),
-      shard_(options.fleet.partitions()),
+Node::Node(Equipment& server)
+    : server_(server),
+      options_(server.options),
+      peers_(options_.fleet, server.token),
       lease_renewer_([this] {
-        for (const Shard::TablePtr& table : shard_.Tables()) {
-          if (Segment* segment = table->segment()) segment->Renew();
-        }
-        return Segment::kLease / 4;
-      }) {}
+        if (server_.lifetime.ended().IsSet()) Stop();  // So that a backup takes over.
+        if (const std::shared_ptr<Copy> copy = place().copy) copy->RenewLeases();
+        return options_.fleet.copies > 1 ? Duration(100) : Segment::kLease / 4;
+      }),
+      inviter_([this] { return Invite(); }) {}
 
-// Clients on this host stop reading at once, rather than when the lease runs out.
-Node::~Node() { shard_.Apply(Clear{}).IgnoreError(); }
+void Node::Stop() {
+  if (const std::shared_ptr<Copy> copy = place().copy) copy->Stop();
+}
 
 absl::Status Node::Equip() {
-  RF_RETURN_IF_ERROR(handlers_.Add(options_.handlers));
+  RF_RETURN_IF_ERROR(server_.handlers.Add(options_.handlers));
   for (const std::string& path : options_.plugins) {
-    RF_RETURN_IF_ERROR(Annotate(handlers_.Load(path), "the plugin ", Quote(path)));
+    RF_RETURN_IF_ERROR(Annotate(server_.handlers.Load(path), "the plugin ", Quote(path)));
   }
-  RF_ASSIGN_OR_RETURN(const Device* device, devices_.Open(""));
+  RF_ASSIGN_OR_RETURN(const Device* device, server_.devices.Open(""));
   device_name_ = device->name();
   return absl::OkStatus();
 }
 
+Node::Place Node::place() const {
+  MutexLock lock(mutex_);
+  return place_;
+}
+
 absl::StatusOr<v1::ServerInfo> Node::Describe(const v1::Greeting& greeting) {
-  const absl::Status agreement = CheckGreeting(greeting, options_.fleet, options_.server_id);
+  absl::Status agreement = CheckGreeting(greeting, options_.fleet, options_.server_id);
+  agreement.Update(CheckServerGreeting(greeting, options_));
   if (agreement.ok()) return Info();
   // Neither of two starting servers can know whose file is right, so both stop.
-  if (greeting.has_server_id() && generation() == Generation::kNone) lifetime_.End(agreement);
+  if (greeting.has_server_id() && place().seal.generation == Generation::kNone) {
+    server_.lifetime.End(agreement);
+  }
   return agreement;
 }
 
 v1::ServerInfo Node::Direct(const v1::Directive& directive) {
-  MutexLock lock(direct_mutex_);
-  const Generation theirs{directive.generation()};
-  const bool named = std::ranges::count(directive.incarnations(), Raw(incarnation_)) > 0;
-  if (state() != ServerInfo::STATE_SERVING && theirs != generation() &&
-      (named || directive.open())) {
-    shard_.Apply(Clear{}).IgnoreError();
-    staged_.reset();
-    key_ = directive.key();
-    roster_ = Roster();
-    version_ = settled_change_ = 0;
-    SetState(named ? ServerInfo::STATE_STARTING : ServerInfo::STATE_LOST, theirs);
-  }
-  if (theirs != generation() || directive.key() != key_ || key_ == 0) return Info();
-  if (named && directive.version() > version_) Follow(directive);
-  if (directive.end()) {
-    lifetime_.End(directive.end_error().empty() ? absl::OkStatus()
-                                                : FailedPrecondition(directive.end_error()));
+  const std::shared_ptr<Copy> copy = Heed(directive);
+  if (copy == nullptr || directive.end() || directive.version() == 0) return Info();
+  // The reply's version tells whether it has taken effect.
+  const WaitLimit limit = Limit(kDirectiveTimeout);
+  if (const absl::StatusOr<Term> term = copy->AwaitLease(limit); term.ok()) {
+    copy->Direct(*term, directive, limit).IgnoreError();
   }
   return Info();
 }
 
-void Node::Follow(const v1::Directive& directive) {
-  version_ = directive.version();
-  settled_change_ = directive.settled_change();
-  // An entry waits its turn behind the rows, which a directive with no news need not.
-  if (Roster roster = RosterOf(directive); roster != roster_) {
-    roster_ = std::move(roster);
-    shard_.Apply(roster_).IgnoreError();
-  }
-  if (staged_ && staged_->number <= settled_change_) {
-    if (staged_->number == directive.committed_change() && staged_->entry) {
-      shard_.Apply(*staged_->entry).IgnoreError();  // Staging has ruled out every failure.
+std::shared_ptr<Copy> Node::Heed(const v1::Directive& directive) {
+  if (directive.incarnations_size() != options_.fleet.size()) return nullptr;
+  const Seal theirs{Generation{directive.generation()}, directive.key()};
+  const bool named = directive.incarnations(options_.server_id) == Raw(server_.incarnation);
+  MutexLock heeding(heed_mutex_);
+  const Place before = place();
+  Place now = before;
+  if (theirs.generation != now.seal.generation && (named || directive.open()) &&
+      !HoldsCopy(Info())) {
+    if (now.copy != nullptr) now.copy->Stop();
+    if (const ReplicatedLog* log = now.copy == nullptr ? nullptr : now.copy->log()) {
+      highest_attempt_ = std::max(highest_attempt_, log->standing().highest_attempt);
     }
-    staged_.reset();
+    now = {theirs};
   }
-  if (directive.open() && state() == ServerInfo::STATE_STARTING) {
-    SetState(ServerInfo::STATE_SERVING, generation());
+  if (theirs != now.seal) return nullptr;
+  now.open |= directive.open();
+  if (now.copy == nullptr && theirs.key != 0) now.copy = StartCopy(directive);
+  {
+    MutexLock lock(mutex_);
+    place_ = now;
   }
+  if (now.open && (!before.open || before.seal != now.seal)) {
+    const bool serves = Info().state() == ServerInfo::STATE_SERVING;
+    if (now.copy == nullptr) {
+      LogWarning("server ", options_.server_id, " has restarted in a living fleet, so partition ",
+                 server_.partition(), " is lost; restart all servers to begin afresh");
+    } else {
+      LogInfo("server ", options_.server_id, serves ? " is serving" : " is backing up",
+              " partition ", server_.partition(), ", in generation ",
+              absl::Hex(directive.generation()));
+    }
+  }
+  if (directive.end() && theirs.key != 0) {
+    server_.lifetime.End(directive.end_error().empty() ? absl::OkStatus()
+                                                       : FailedPrecondition(directive.end_error()));
+  }
+  return now.copy;
 }
 
-absl::Status Node::CheckCurrent(const v1::Change& change) const {
-  if (Generation{change.generation()} != generation() || state() == ServerInfo::STATE_LOST) {
-    return DataLoss("it has restarted, and lost its rows");
+std::shared_ptr<Copy> Node::StartCopy(const v1::Directive& directive) {
+  const replication::Member founder =
+      FirstView(options_.fleet, directive, server_.partition()).primary;
+  if (founder.incarnation == server_.incarnation && !directive.preloaded() &&
+      founded_.insert(Generation{directive.generation()}).second) {
+    return std::make_shared<Copy>(server_, directive, 0);
   }
-  if (change.key() != key_ || key_ == 0) return FailedPrecondition("only server 0 stages changes");
-  if (change.number() <= settled_change_) return Aborted("the change has been given up");
-  return absl::OkStatus();
+  if (options_.fleet.copies == 1 || !directive.preloaded()) return nullptr;
+  return std::make_shared<Copy>(server_, directive, ++highest_attempt_);
+}
+
+// A server that has restarted learns the generation from its partition's primary, and asks to join.
+Duration Node::Invite() {
+  constexpr Duration kPeriod(100);
+  const FleetConfig& fleet = options_.fleet;
+  if (fleet.copies == 1) return kLongestWait;
+  const Place here = place();
+  if (here.copy == nullptr) return kPeriod;
+  if (!here.open) {
+    // It may have missed the founder's word, and have it only from the log.
+    if (const v1::Directive last = here.copy->state().directive(); last.open()) Heed(last);
+    return kPeriod;
+  }
+  const ReplicatedLog::Standing standing = here.copy->log()->standing();
+  if (standing.state != ServerInfo::STATE_SERVING) return kPeriod;
+  std::vector<int> missing;
+  for (int copy = 0; copy < fleet.copies; ++copy) {
+    const int server = fleet.ServerOf(server_.partition(), copy);
+    if (server != options_.server_id && !standing.lags.contains(server)) missing.push_back(server);
+  }
+  if (missing.empty()) return kPeriod;
+  v1::Directive directive = here.copy->state().directive();
+  directive.set_open(true);
+  peers_.Ask(missing, methods::kDirect, {directive}, Limit(std::chrono::seconds(1)));
+  return kPeriod;
+}
+
+absl::Status Node::ServeLink(ServerStream& stream) {
+  std::shared_ptr<Copy> copy;
+  const auto expected = [&] {
+    const Place here = place();
+    copy = here.copy;
+    return copy != nullptr && copy->log() != nullptr ? here.seal : Seal();
+  };
+  std::weak_ptr<Copy> heard_by;
+  replication::Member sender;
+  absl::StatusOr<std::optional<replication::Message>> message;
+  while ((message = ReadMessage(stream, expected)).ok() && *message) {
+    sender = (*message)->from;
+    heard_by = copy;
+    std::exchange(copy, nullptr)->log()->Receive(*std::exchange(*message, std::nullopt));
+  }
+  if (const std::shared_ptr<Copy> last = heard_by.lock()) last->log()->OnDisconnected(sender);
+  return message.status();
 }
 
 absl::Status Node::Stage(const v1::Change& change) {
-  {
-    MutexLock lock(direct_mutex_);
-    RF_RETURN_IF_ERROR(CheckCurrent(change));
+  const Place here = place();
+  if (Generation{change.generation()} != here.seal.generation || here.copy == nullptr) {
+    if (options_.fleet.copies > 1) return Unavailable("it has restarted");
+    return DataLoss("it has restarted, and lost its rows");
   }
-  const TableBuilder builder{.generation = Generation{change.generation()},
-                             .incarnation = incarnation_,
-                             .partition = partition(),
-                             .partitions_on_host = PartitionsOnHost(options_),
-                             .budget = budget_,
-                             .pool = pool_,
-                             .devices = devices_,
-                             .handlers = handlers_,
-                             .stopping = lifetime_.ended()};
-  RF_ASSIGN_OR_RETURN(std::optional<Entry> entry, PrepareChange(change, shard_, builder, options_));
-  MutexLock lock(direct_mutex_);
-  RF_RETURN_IF_ERROR(CheckCurrent(change));
-  staged_ = Staged{change.number(), std::move(entry)};
-  return absl::OkStatus();
+  if (change.key() != here.seal.key) return FailedPrecondition("only the leader stages changes");
+  const WaitLimit limit = Limit(kLongestChange);
+  RF_ASSIGN_OR_RETURN(const Term term, here.copy->AwaitLease(limit));
+  return here.copy->Stage(term, change, limit);
+}
+
+absl::StatusOr<std::vector<v1::Checksums>> Node::Verify(const v1::VerifyRequest& request) {
+  constexpr int kRangesInPart = 4096;
+  RF_RETURN_IF_ERROR(CheckServes(Generation{request.generation()}));
+  const std::shared_ptr<Copy> copy = place().copy;
+  if (copy == nullptr) return Unavailable("it has no copy");
+  if (!request.collect()) {
+    const WaitLimit limit = Limit(kLongestChange);
+    RF_ASSIGN_OR_RETURN(const Term term, copy->AwaitLease(limit));
+    RF_RETURN_IF_ERROR(copy->Sum(term, request.run(), limit));
+  }
+  // A backup that is further behind than this has been removed.
+  RF_ASSIGN_OR_RETURN(const v1::Checksums sums,
+                      copy->state().sums().Await(request.run(), Limit(replication::Options().lag)));
+  std::vector<v1::Checksums> parts(sums.ranges_size() / kRangesInPart + 1);
+  for (int i = 0; i < sums.ranges_size(); ++i)
+    *parts[i / kRangesInPart].add_ranges() = sums.ranges(i);
+  return parts;
 }
 
 absl::Status Node::CheckServes(Generation generation) const {
-  MutexLock lock(state_mutex_);
   if (generation == Generation::kNone) {
     return InvalidArgument("the request has no generation; take it from Fleet.Describe");
   }
-  if (generation == generation_ && state_ == ServerInfo::STATE_SERVING) return absl::OkStatus();
-  if (generation == generation_ && state_ == ServerInfo::STATE_STARTING) {
+  MutexLock lock(mutex_);
+  const bool is_same = generation == place_.seal.generation;
+  if (is_same && !place_.open)
     return Unavailable("server ", options_.server_id, " is still starting");
-  }
-  if (state_ == ServerInfo::STATE_SERVING) {
+  if (place_.open && place_.copy != nullptr) {
+    if (is_same) return absl::OkStatus();
     return DataLoss("the fleet has been restarted since this client connected, and its tables",
                     " are gone; connect again");
   }
+  if (options_.fleet.copies > 1) {
+    return Unavailable("server ", options_.server_id, " has restarted, and has no copy yet");
+  }
   return DataLoss("server ", options_.server_id, " has restarted, and the rows of partition ",
-                  partition(), " are lost; restart all servers to begin afresh");
+                  server_.partition(), " are lost; restart all servers to begin afresh");
+}
+
+absl::StatusOr<Tenure> Node::AwaitTenure(const WaitLimit& limit) const {
+  std::shared_ptr<Copy> copy = place().copy;
+  if (copy == nullptr) return Unavailable("server ", options_.server_id, " has no copy");
+  RF_ASSIGN_OR_RETURN(const Term term, copy->AwaitLease(limit));
+  return Tenure{std::move(copy), term};
 }
 
 std::shared_ptr<Segment> Node::FindSegment(const SegmentId& id) const {
-  if (!CheckServes(id.generation).ok()) return nullptr;
-  const absl::StatusOr<Shard::TablePtr> table = shard_.FindTable(id.table);
+  // A copy that is not the primary has no lease, so its segments are never current.
+  const std::shared_ptr<Copy> copy = place().copy;
+  if (copy == nullptr || !CheckServes(id.generation).ok()) return nullptr;
+  const absl::StatusOr<Shard::TablePtr> table = copy->state().shard().FindTable(id.table);
   return table.ok() ? (*table)->rows->segment : nullptr;
 }
 
 v1::ServerInfo Node::Info() const {
+  const Place here = place();
   v1::ServerInfo info;
   info.set_protocol_version(kProtocolVersion);
   info.set_release(ROWFLEET_VERSION);
-  *info.mutable_addresses() = MakeGreeting(options_.fleet).addresses();
+  for (const Address& server : options_.fleet.servers) info.add_addresses(server.ToString());
+  info.set_copies(options_.fleet.copies);
   info.set_server_id(options_.server_id);
-  info.set_partition(partition());
+  info.set_partition(server_.partition());
   info.set_pid(getpid());
   info.set_device(device_name_);
-  info.set_incarnation(Raw(incarnation_));
-  for (const Shard::TablePtr& table : shard_.Tables()) {
+  info.set_incarnation(Raw(server_.incarnation));
+  info.set_generation(Raw(here.seal.generation));
+  info.set_state(here.open ? ServerInfo::STATE_LOST : ServerInfo::STATE_STARTING);
+  if (here.copy == nullptr) return info;
+
+  CopyState& state = here.copy->state();
+  for (const Shard::TablePtr& table : state.shard().Tables()) {
     info.set_shard_bytes(info.shard_bytes() + table->bytes());
     (*info.mutable_table_devices())[Raw(table->id)] = table->device->name();
   }
-  MutexLock lock(state_mutex_);
-  info.set_state(state_);
-  info.set_generation(Raw(generation_));
+  info.set_missing_bytes(state.missing_bytes());
+  info.set_directive_version(state.directive().version());
+  ReplicatedLog::Standing standing{ServerInfo::STATE_SERVING, {.members = {{options_.server_id}}}};
+  if (const ReplicatedLog* log = here.copy->log()) standing = log->standing();
+  if (here.open) info.set_state(standing.state);
+  info.set_reign(standing.view.reign);
+  for (const replication::Member& member : standing.view.members) info.add_in_sync(member.server);
+  info.mutable_lags()->insert(standing.lags.begin(), standing.lags.end());
   return info;
-}
-
-void Node::SetState(v1::ServerInfo::State state, Generation generation) {
-  if (state == ServerInfo::STATE_SERVING) {
-    LogInfo("server ", options_.server_id, " is serving, in generation ",
-            absl::Hex(Raw(generation)));
-  } else if (state == ServerInfo::STATE_LOST) {
-    LogWarning("server ", options_.server_id, " has restarted in a living fleet, so partition ",
-               partition(), " is lost; restart all servers to begin afresh");
-  }
-  MutexLock lock(state_mutex_);
-  state_ = state;
-  generation_ = generation;
-}
-
-v1::ServerInfo::State Node::state() const {
-  MutexLock lock(state_mutex_);
-  return state_;
-}
-
-Generation Node::generation() const {
-  MutexLock lock(state_mutex_);
-  return generation_;
 }
 
 }  // namespace rowfleet

@@ -2,34 +2,23 @@
 
 #include <memory>
 #include <optional>
-#include <vector>
+#include <set>
 
-#include "base/mutex.h"
 #include "base/periodic.h"
-#include "base/thread_pool.h"
-#include "net/buffer_pool.h"
-#include "rowfleet/server.h"
-#include "rowfleet/v1/fleet.pb.h"
-#include "rowfleet/v1/peer.pb.h"
-#include "server/devices.h"
-#include "server/handler_registry.h"
-#include "server/lifetime.h"
-#include "server/memory_budget.h"
-#include "server/shard.h"
+#include "net/peers.h"
+#include "server/copy.h"
 
 namespace rowfleet {
 
-// One server's place in the fleet: its shard, its generation, and the change that it has staged.
-// It follows server 0's directives, on server 0 as anywhere. Thread-safe.
-//
-//   starting -> serving   a directive that names this incarnation opens the fleet
-//   starting -> lost      the fleet is open, and began without this incarnation
-//   lost -> starting      every server has been restarted, and a new generation names it
+// One server's place in the fleet: its generation, and its copy in that. It follows the directives,
+// and leaves a generation only while it holds no copy that clients may have used. Thread-safe.
 class Node {
  public:
-  // `options` and `lifetime` outlive it.
-  Node(const ServerOptions& options, Lifetime& lifetime);
-  ~Node();
+  // `server` outlives it.
+  explicit Node(Equipment& server);
+
+  // It takes no more part in its partition.
+  void Stop();
 
   // Takes up the handlers and the device of the options. Call it before any other method.
   absl::Status Equip();
@@ -37,56 +26,53 @@ class Node {
   absl::StatusOr<v1::ServerInfo> Describe(const v1::Greeting& greeting);
   v1::ServerInfo Direct(const v1::Directive& directive);
   absl::Status Stage(const v1::Change& change);
+  absl::StatusOr<std::vector<v1::Checksums>> Verify(const v1::VerifyRequest& request);
 
-  // Whether a client of `generation` may have this server's rows.
+  // Serves one Replication.Link stream to its end.
+  absl::Status ServeLink(ServerStream& stream);
+
+  // Whether a client of `generation` is of this server's, and the fleet is open.
   absl::Status CheckServes(Generation generation) const;
+
+  // For the primary, even before the fleet is open.
+  absl::StatusOr<Tenure> AwaitTenure(const WaitLimit& limit) const;
 
   std::shared_ptr<Segment> FindSegment(const SegmentId& id) const;
 
-  v1::ServerInfo::State state() const;
-  Incarnation incarnation() const { return incarnation_; }
-  int partition() const { return options_.server_id; }
-  Shard& shard() { return shard_; }
-  MemoryBudget& budget() { return budget_; }
-  BufferPool& buffers() { return *buffers_; }
+  v1::ServerInfo Info() const;
+  Equipment& server() const { return server_; }
 
  private:
-  struct Staged {
-    uint64_t number;
-    std::optional<Entry> entry;
+  struct Place {
+    Seal seal;
+    bool open = false;
+    std::shared_ptr<Copy> copy;  // Null until it can have one.
   };
 
-  v1::ServerInfo Info() const;
-  void Follow(const v1::Directive& directive) ABSL_EXCLUSIVE_LOCKS_REQUIRED(direct_mutex_);
-  absl::Status CheckCurrent(const v1::Change& change) const
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(direct_mutex_);
-  void SetState(v1::ServerInfo::State state, Generation generation);
-  Generation generation() const;
+  Place place() const;
+  // Gives the copy that the directive is for, if there is one.
+  std::shared_ptr<Copy> Heed(const v1::Directive& directive);
+  std::shared_ptr<Copy> StartCopy(const v1::Directive& directive)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(heed_mutex_);
+  Duration Invite();
+  WaitLimit Limit(Duration wait) const { return {After(wait), &server_.lifetime.ended()}; }
 
+  Equipment& server_;
   const ServerOptions& options_;
-  Lifetime& lifetime_;
-  const Incarnation incarnation_{RandomId()};
-  MemoryBudget budget_;
-  const std::shared_ptr<BufferPool> buffers_ = std::make_shared<BufferPool>();
-  ThreadPool pool_;
-  Devices devices_;
   std::string device_name_;
-  HandlerRegistry handlers_;
-  Shard shard_;
 
-  // Orders directives and staged changes. Taken before the shard's locks and state_mutex_.
-  Mutex direct_mutex_;
-  uint64_t key_ ABSL_GUARDED_BY(direct_mutex_) = 0;
-  Roster roster_ ABSL_GUARDED_BY(direct_mutex_);
-  uint64_t version_ ABSL_GUARDED_BY(direct_mutex_) = 0;
-  uint64_t settled_change_ ABSL_GUARDED_BY(direct_mutex_) = 0;
-  std::optional<Staged> staged_ ABSL_GUARDED_BY(direct_mutex_);
+  // Held while the place changes. Taken before mutex_.
+  Mutex heed_mutex_;
+  // So that no two copies are ever the same member.
+  std::set<Generation> founded_ ABSL_GUARDED_BY(heed_mutex_);
+  uint32_t highest_attempt_ ABSL_GUARDED_BY(heed_mutex_) = 0;
 
-  mutable Mutex state_mutex_;
-  v1::ServerInfo::State state_ ABSL_GUARDED_BY(state_mutex_) = v1::ServerInfo::STATE_STARTING;
-  Generation generation_ ABSL_GUARDED_BY(state_mutex_) = Generation::kNone;
+  mutable Mutex mutex_;
+  Place place_ ABSL_GUARDED_BY(mutex_);
 
+  Peers peers_;  // For the inviter alone.
   Periodic lease_renewer_;
+  Periodic inviter_;
 };
 
 }  // namespace rowfleet

@@ -1,9 +1,9 @@
 #include "server/routes.h"
 
 #include "net/convert.h"
-#include "net/greeting.h"
 #include "net/messages.h"
 #include "net/rows_codec.h"
+#include "server/leader.h"
 #include "server/rows_service.h"
 
 namespace rowfleet {
@@ -11,14 +11,16 @@ namespace {
 
 constexpr MemoryCheck kCheckMemory = MemoryBudget::CheckSystem;
 
-absl::Status ServeSession(Node& node, Leader& leader, ServerStream& stream) {
+absl::Status ServeSession(Node& node, const Leadership& leadership, ServerStream& stream) {
   const std::optional<InFrame> frame = stream.Read();
   if (!frame) return absl::OkStatus();
   v1::SessionRequest first;
   RF_RETURN_IF_ERROR(MergePieces(frame->pieces, first));
   RF_RETURN_IF_ERROR(node.Describe(first.join().greeting()).status());
-  RF_RETURN_IF_ERROR(leader.CheckOpen(Generation{first.resume().generation()}));
-  return leader.sessions().Serve(first, leader.director().Welcome(), stream);
+  RF_ASSIGN_OR_RETURN(const std::shared_ptr<Leader> leader,
+                      leadership.Find(Generation{first.resume().generation()}));
+  return leader->sessions().Serve(
+      first, [&] { return leader->director().Welcome(); }, stream);
 }
 
 absl::StatusOr<std::vector<v1::TableList>> ListTables(const Shard& shard, const std::string& name) {
@@ -33,53 +35,58 @@ absl::StatusOr<std::vector<v1::TableList>> ListTables(const Shard& shard, const 
   return parts;
 }
 
-// Serves `method` only while the fleet is open, to clients of its generation.
-template <typename Request, typename Reply, typename Function>
-void AddControlRoute(Routes& routes, Leader& leader, Method<Request, Reply> method,
-                     Function handler) {
-  const auto guarded = [&leader, handler](const Request& request) -> decltype(handler(request)) {
-    RF_RETURN_IF_ERROR(leader.CheckOpen(Generation{request.generation()}));
-    return handler(request);
-  };
-  AddRoute(routes, method, kCheckMemory, guarded);
+absl::StatusOr<std::vector<v1::Policy>> GetPolicy(const Shard& shard, const std::string& name) {
+  RF_ASSIGN_OR_RETURN(const Policy policy, shard.FindPolicy(CanonicalPolicyName(name)));
+  return ToParts(policy);
 }
 
-void AddControlRoutes(Routes& routes, Node& node, Leader& leader) {
+absl::StatusOr<v1::ChangeReply> ChangeCatalogue(Leader& leader, const v1::ChangeRequest& request) {
+  const ClientId client{request.client_id()};
+  if (client != ClientId::kNone) RF_RETURN_IF_ERROR(leader.sessions().CheckLive(client));
+  return leader.catalogue().Change(request);
+}
+
+// Serves `method` only on the leader, to clients of its generation.
+template <typename Request, typename Reply, typename Function>
+void AddControlRoute(Routes& routes, const Leadership& leadership, Method<Request, Reply> method,
+                     Function handler) {
+  using Result = std::invoke_result_t<Function, Leader&, const Request&>;
+  AddRoute(routes, method, kCheckMemory, [&leadership, handler](const Request& request) -> Result {
+    RF_ASSIGN_OR_RETURN(const std::shared_ptr<Leader> leader,
+                        leadership.Find(Generation{request.generation()}));
+    Result result = handler(*leader, request);
+    RF_RETURN_IF_ERROR(leader->sessions().Settle());
+    return result;
+  });
+}
+
+void AddControlRoutes(Routes& routes, Node& node, const Leadership& leadership) {
   routes[methods::kSession.path] = [&](ServerStream& stream) {
-    return ServeSession(node, leader, stream);
+    return ServeSession(node, leadership, stream);
   };
-  AddControlRoute(routes, leader, methods::kBarrier, [&](const v1::BarrierRequest& request) {
+  AddControlRoute(routes, leadership, methods::kBarrier, [](Leader& leader, const auto& request) {
     return leader.sessions().Barrier(request);
   });
-  AddControlRoute(routes, leader, methods::kCheckRole, [&](const v1::CheckRoleRequest& request) {
+  AddControlRoute(routes, leadership, methods::kCheckRole, [](Leader& leader, const auto& request) {
     return leader.sessions().CheckRole(ClientId{request.client_id()});
   });
-  AddControlRoute(routes, leader, methods::kDescribeJob,
-                  [&](const v1::DescribeJobRequest& request) {
+  AddControlRoute(routes, leadership, methods::kDescribeJob,
+                  [](Leader& leader, const auto& request) {
                     return leader.sessions().DescribeJob(ClientId{request.client_id()});
                   });
-  AddControlRoute(routes, leader, methods::kListTables, [&](const v1::ListTablesRequest& request) {
-    return ListTables(node.shard(), request.name());
-  });
-  AddControlRoute(
-      routes, leader, methods::kGetPolicy,
-      [&](const v1::GetPolicyRequest& request) -> absl::StatusOr<std::vector<v1::Policy>> {
-        RF_ASSIGN_OR_RETURN(const Policy policy,
-                            node.shard().FindPolicy(CanonicalPolicyName(request.name())));
-        return ToParts(policy);
-      });
-  AddControlRoute(routes, leader, methods::kChangeCatalogue,
-                  [&](const v1::ChangeRequest& request) -> absl::StatusOr<v1::ChangeReply> {
-                    const ClientId client{request.client_id()};
-                    if (client != ClientId::kNone)
-                      RF_RETURN_IF_ERROR(leader.sessions().CheckLive(client));
-                    return leader.catalogue().Change(request);
+  AddControlRoute(routes, leadership, methods::kListTables,
+                  [](Leader& leader, const auto& request) {
+                    return ListTables(leader.shard(), request.name());
                   });
+  AddControlRoute(routes, leadership, methods::kGetPolicy, [](Leader& leader, const auto& request) {
+    return GetPolicy(leader.shard(), request.name());
+  });
+  AddControlRoute(routes, leadership, methods::kChangeCatalogue, ChangeCatalogue);
 }
 
 }  // namespace
 
-Routes MakeRoutes(Node& node, Leader* leader) {
+Routes MakeRoutes(Node& node, const Leadership& leadership) {
   Routes routes;
   routes[kExchangePath] = [&](ServerStream& stream) { return ServeRows(node, stream); };
   AddRoute(routes, methods::kDescribe, kCheckMemory,
@@ -92,7 +99,10 @@ Routes MakeRoutes(Node& node, Leader* leader) {
              RF_RETURN_IF_ERROR(node.Stage(change));
              return v1::StageReply();
            });
-  if (leader != nullptr) AddControlRoutes(routes, node, *leader);
+  AddRoute(routes, methods::kVerify, kCheckMemory,
+           [&](const v1::VerifyRequest& request) { return node.Verify(request); });
+  routes[kLinkPath] = [&](ServerStream& stream) { return node.ServeLink(stream); };
+  if (node.server().partition() == 0) AddControlRoutes(routes, node, leadership);
   return routes;
 }
 

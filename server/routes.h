@@ -2,12 +2,12 @@
 #pragma once
 
 #include "net/rpc_server.h"
-#include "server/leader.h"
+#include "server/leadership.h"
 #include "server/node.h"
 
 namespace rowfleet {
 
-// `leader` is null except on server 0. Both outlive the routes.
-Routes MakeRoutes(Node& node, Leader* leader);
+// Both outlive the routes.
+Routes MakeRoutes(Node& node, const Leadership& leadership);
 
 }  // namespace rowfleet

@@ -15,8 +15,10 @@ using v1::RowsRequest;
 // The rows of a request's replies, made a few at a time.
 class Output {
  public:
-  Output(Shard& shard, const Target& target)
-      : shard_(shard),
+  Output(const Tenure& tenure, const WaitLimit& limit, const Target& target)
+      : tenure_(tenure),
+        limit_(limit),
+        shard_(tenure.shard()),
         target_(target),
         whole_(target.table->GatherOf(target.array, target.rows, nullptr)) {}
 
@@ -52,6 +54,13 @@ class Output {
 
   // `out` is aligned.
   absl::Status Make(size_t first, size_t count, std::byte* out) const {
+    RF_RETURN_IF_ERROR(Fetch(first, count, out));
+    // Afterwards, because this process may have been paused, and replaced, at any moment before.
+    return tenure_.Confirm(limit_);
+  }
+
+ private:
+  absl::Status Fetch(size_t first, size_t count, std::byte* out) const {
     Lookup part = whole_;
     part.out = out;
     std::vector<Position> ends;
@@ -73,7 +82,8 @@ class Output {
     });
   }
 
- private:
+  const Tenure& tenure_;
+  const WaitLimit& limit_;
   Shard& shard_;
   const Target& target_;
   Lookup whole_;
@@ -99,9 +109,9 @@ absl::Status SendRows(const Output& output, Replier::Header header, size_t reply
 
 // A row that takes several replies is first copied whole, so that it cannot tear between them.
 absl::Status SendLongRows(const Output& output, Replier::Header header, size_t reply_bytes,
-                          BufferPool& buffers, Replier& replier) {
+                          Replier& replier) {
   const size_t row_bytes = output.row_bytes();
-  const Buffer row = buffers.Take(row_bytes);
+  const Buffer row = replier.buffers().Take(row_bytes);
   for (size_t i = 0; replier.open() && i < output.rows(); ++i) {
     RF_RETURN_IF_ERROR(output.Make(i, 1, row.data()));
     for (size_t sent = 0; replier.open() && sent < row_bytes; sent += reply_bytes) {
@@ -117,9 +127,10 @@ absl::Status SendLongRows(const Output& output, Replier::Header header, size_t r
 
 }  // namespace
 
-absl::Status ServeRead(Node& node, const Request& request, const Target& target, Replier& replier) {
+absl::Status ServeRead(const Tenure& tenure, const WaitLimit& limit, const Request& request,
+                       const Target& target, Replier& replier) {
   const RowsRequest::Operation operation = request.header.operation();
-  Output output(node.shard(), target);
+  Output output(tenure, limit, target);
   if (operation == RowsRequest::OPERATION_PULL_POOLED) RF_RETURN_IF_ERROR(output.Pool(request));
   if (operation != RowsRequest::OPERATION_READ) output.UsePullHandler();
 
@@ -139,7 +150,7 @@ absl::Status ServeRead(Node& node, const Request& request, const Target& target,
     const bool plain = operation != RowsRequest::OPERATION_PULL_POOLED && header.dtype() == 0;
     RF_RETURN_IF_ERROR(MemoryBudget::CheckSystem(output.row_bytes() * (plain ? 1 : 5)));
   }
-  return SendLongRows(output, header, reply_bytes, node.buffers(), replier);
+  return SendLongRows(output, header, reply_bytes, replier);
 }
 
 }  // namespace rowfleet

@@ -1,6 +1,7 @@
 // One request of a Rows.Exchange stream: reading it, finding what it names, and answering it.
 #pragma once
 
+#include <atomic>
 #include <optional>
 #include <vector>
 
@@ -35,6 +36,7 @@ absl::StatusOr<Target> Resolve(const Request& request, const Shard::TablePtr& ta
 // An error unless the request has `bytes` of `rows` for each of its ids.
 absl::Status CheckBytesPerId(const Request& request, const Target& target, size_t bytes);
 
+// One thread sends at a time.
 class Replier {
  public:
   using Header = v1::RowsReply::Header;
@@ -42,8 +44,10 @@ class Replier {
   // Both outlive it.
   Replier(ServerStream& stream, BufferPool& buffers) : stream_(stream), buffers_(buffers) {}
 
-  // False once the caller is gone.
+  // False once the caller is gone, or has had its last reply.
   bool open() const { return open_; }
+
+  BufferPool& buffers() const { return buffers_; }
 
   RowsDraft Draft(const Header& header, size_t row_bytes) const {
     return DraftRowsMessage(header, 0, row_bytes, buffers_);
@@ -54,10 +58,16 @@ class Replier {
   // A reply with no rows.
   void Send(const absl::Status& status, Header header = {});
 
+  // One that tells the caller to send all again, on another stream.
+  void SendLast(const absl::Status& status) {
+    Send(status);
+    open_ = false;
+  }
+
  private:
   ServerStream& stream_;
   BufferPool& buffers_;
-  bool open_ = true;
+  std::atomic<bool> open_ = true;
 };
 
 }  // namespace rowfleet

@@ -13,48 +13,66 @@ using v1::RowsRequest;
 class Exchange {
  public:
   Exchange(Node& node, ServerStream& stream)
-      : node_(node), stream_(stream), replier_(stream, node.buffers()), writes_(node, replier_) {}
+      : node_(node),
+        stream_(stream),
+        limit_{After(kLongestWait), &node.server().lifetime.ended(),
+               [&stream] {
+                 return stream.cancelled() ? absl::CancelledError("the caller is gone")
+                                           : absl::OkStatus();
+               }},
+        replier_(stream, *node.server().buffers),
+        writes_(node.server().budget, limit_, replier_) {}
 
   absl::Status Run() {
     while (replier_.open()) {
-      RF_ASSIGN_OR_RETURN(const std::optional<Request> request,
-                          ReadRequest(stream_, node_.budget()));
-      if (!request) break;
-      if (const absl::Status status = Serve(*request); !status.ok()) replier_.Send(status);
+      RF_ASSIGN_OR_RETURN(std::optional<Request> request,
+                          ReadRequest(stream_, node_.server().budget));
+      if (!request || !replier_.open()) break;
+      const absl::Status status = Serve(*std::move(request));
+      if (status.ok()) continue;
+      RF_RETURN_IF_ERROR(writes_.late_replies().Drain());
+      if (EndsStream(status)) return status;
+      replier_.Send(status);
     }
-    return absl::OkStatus();
+    return writes_.late_replies().Drain();
   }
 
  private:
-  absl::Status Serve(const Request& request) {
+  absl::Status Serve(Request request) {
     RF_RETURN_IF_ERROR(request.refusal);
     RF_RETURN_IF_ERROR(node_.CheckServes(Generation{request.header.generation()}));
-    RF_ASSIGN_OR_RETURN(const Shard::TablePtr table,
-                        node_.shard().FindTable(TableId{request.header.table_id()}));
-    const absl::Status status = ServeTable(request, table);
-    return status.ok() ? status : Annotate(status, "table ", Quote(table->spec.name));
+    RF_ASSIGN_OR_RETURN(const Tenure tenure, node_.AwaitTenure(limit_));
+    const auto table = tenure.shard().FindTable(TableId{request.header.table_id()});
+    const absl::Status status =
+        table.ok() ? tenure.copy->Excuse(ServeTable(tenure, std::move(request), *table))
+                   : table.status();
+    if (status.ok() || EndsStream(status)) return status;
+    RF_RETURN_IF_ERROR(tenure.Confirm(limit_));  // Or it may have come of a shard that was wiped.
+    return table.ok() ? Annotate(status, "table ", Quote((*table)->spec.name)) : status;
   }
 
-  absl::Status ServeTable(const Request& request, const Shard::TablePtr& table) {
+  absl::Status ServeTable(const Tenure& tenure, Request request, const Shard::TablePtr& table) {
     const RowsRequest::Operation operation = request.header.operation();
     if (!request.header.state().empty() &&
         (operation == RowsRequest::OPERATION_PULL || operation == RowsRequest::OPERATION_PUSH ||
          operation == RowsRequest::OPERATION_PULL_POOLED)) {
       return InvalidArgument("a handler's state is reached by read and assign, not pull and push");
     }
-    RF_ASSIGN_OR_RETURN(const Target target, Resolve(request, table, node_.partition()));
+    RF_ASSIGN_OR_RETURN(Target target, Resolve(request, table, node_.server().partition()));
     switch (operation) {
       case RowsRequest::OPERATION_PULL:
       case RowsRequest::OPERATION_READ:
       case RowsRequest::OPERATION_PULL_POOLED:
-        return ServeRead(node_, request, target, replier_);
+        RF_RETURN_IF_ERROR(writes_.late_replies().Drain());
+        return ServeRead(tenure, limit_, request, target, replier_);
       case RowsRequest::OPERATION_PUSH:
       case RowsRequest::OPERATION_ASSIGN:
-        return writes_.Serve(request, target);
       case RowsRequest::OPERATION_AWAIT_STEP:
-        return writes_.AwaitStep(request);
+        return writes_.Serve(tenure, std::move(request), std::move(target));
       case RowsRequest::OPERATION_COUNT_NONZERO: {
-        RF_ASSIGN_OR_RETURN(const int64_t count, node_.shard().CountNonzero(*table, target.array));
+        RF_RETURN_IF_ERROR(writes_.late_replies().Drain());
+        RF_ASSIGN_OR_RETURN(const int64_t count, tenure.shard().CountNonzero(*table, target.array));
+        RF_RETURN_IF_ERROR(tenure.Confirm(limit_));
         Replier::Header header;
         header.set_count(count);
         replier_.Send(absl::OkStatus(), header);
@@ -67,6 +85,7 @@ class Exchange {
 
   Node& node_;
   ServerStream& stream_;
+  const WaitLimit limit_;
   Replier replier_;
   Writes writes_;
 };

@@ -1,13 +1,10 @@
 #include "rowfleet/server.h"
 
 #include "base/log.h"
-#include "base/status.h"
-#include "net/greeting.h"
 #include "net/segment_exchange.h"
-#include "server/leader.h"
-#include "server/node.h"
 #include "server/routes.h"
 #include "server/startup.h"
+#include "server/views/own_coordinator.h"
 
 namespace rowfleet {
 namespace {
@@ -16,78 +13,89 @@ namespace {
 // otherwise one with another file, or another token, would wait for ever.
 class Greeter {
  public:
-  Greeter(const ServerOptions& options, const std::string& token, Lifetime& lifetime)
-      : options_(options),
-        lifetime_(lifetime),
-        leader_({options.fleet.servers[0]}, token, lifetime.ended()),
+  explicit Greeter(Node& node)
+      : node_(node),
+        peers_(node.server().options.fleet, node.server().token),
         thread_([this] { return Greet(); }) {}
 
  private:
   Duration Greet() {
-    v1::Greeting greeting = MakeGreeting(options_.fleet);
-    greeting.set_server_id(options_.server_id);
-    const absl::Status status = leader_.Ask(methods::kDescribe, {greeting})[0].status();
+    Equipment& server = node_.server();
+    const absl::Status status =
+        peers_
+            .Ask({0}, methods::kDescribe, {MakeServerGreeting(server.options)},
+                 {After(kDirectiveTimeout), &server.lifetime.ended()})[0]
+            .status();
     if (absl::IsUnavailable(status)) {
-      if (++tries_ == 5) LogWarning("waiting for the fleet: ", status.message());
+      if (++tries_ == 5 && node_.Info().generation() == 0) {
+        LogWarning("waiting for the fleet: ", status.message());
+      }
       return Duration(500);
     }
-    if (!status.ok()) lifetime_.End(status);
+    if (!status.ok()) server.lifetime.End(status);
     return kLongestWait;
   }
 
-  const ServerOptions& options_;
-  Lifetime& lifetime_;
-  Peers leader_;
+  Node& node_;
+  Peers peers_;
   int tries_ = 0;
   Periodic thread_;
 };
 
+FleetConfig AsDialled(const ServerOptions& options, const StartupPlan& plan) {
+  FleetConfig fleet = options.fleet;
+  fleet.servers[options.server_id] = plan.listen.front();
+  return fleet;
+}
+
 class RunningServer final : public Server {
  public:
-  explicit RunningServer(ServerOptions options)
-      : options_(std::move(options)), node_(options_, lifetime_) {}
+  RunningServer(ServerOptions options, const StartupPlan& plan)
+      : server_{std::move(options), plan.door.token},
+        leadership_(node_, AsDialled(server_.options, plan)) {}
 
   // Ends every wait, so that the members can stop in turn.
-  ~RunningServer() override { lifetime_.End(absl::OkStatus()); }
+  ~RunningServer() override {
+    Stop();
+    node_.Stop();
+  }
 
   absl::Status Listen(const StartupPlan& plan) {
     RF_RETURN_IF_ERROR(node_.Equip());
-    const std::string& token = plan.door.token;
-    if (options_.server_id == 0) {
-      std::vector<Address> servers = options_.fleet.servers;
-      servers[0] = plan.listen.front();
-      leader_ = std::make_unique<Leader>(options_, servers, token, node_, lifetime_);
-    }
+    const ServerOptions& options = server_.options;
+    const std::string& token = server_.token;
     auto segments = SegmentServer::Start(
-        node_.incarnation(), token, [this](const SegmentId& id) { return node_.FindSegment(id); });
+        server_.incarnation, token, [this](const SegmentId& id) { return node_.FindSegment(id); });
     if (!segments.ok()) {
       LogWarning("clients on this host will pull over the network: ", segments.status().message());
     }
     segment_server_ = std::move(segments).value_or(nullptr);
     RF_ASSIGN_OR_RETURN(rpc_server_,
-                        RpcServer::Start({plan.listen, plan.door, options_.client_timeout},
-                                         MakeRoutes(node_, leader_.get())));
-    LogInfo("server ", options_.server_id, " of ", options_.fleet.partitions(), " listens on ",
-            plan.listen.front().ToString(), ", for ",
-            !token.empty() ? "callers with the token"
-                           : (options_.insecure ? "anyone (--insecure)" : "callers on this host"));
-    if (leader_ != nullptr) {
-      leader_->Start();
-    } else {
-      greeter_.emplace(options_, token, lifetime_);
+                        RpcServer::Start({plan.listen, plan.door, options.client_timeout},
+                                         MakeRoutes(node_, leadership_)));
+    const bool has_backups = options.fleet.copies > 1;
+    if (has_backups && options.server_id == 0 && options.coordinator.empty()) {
+      RF_ASSIGN_OR_RETURN(keeper_, Annotate(CoordinatorKeeper::Start(options, token),
+                                            "cannot start the coordinator"));
     }
+    LogInfo("server ", options.server_id, " of ", options.fleet.size(), " listens on ",
+            plan.listen.front().ToString(), ", for ", plan.door.Describe());
+    if (has_backups && options.server_id % options.fleet.copies == 0)
+      LogInfo(DescribeCopies(options));
+    leadership_.Start();
+    if (options.server_id != 0) greeter_.emplace(node_);
     return absl::OkStatus();
   }
 
-  absl::Status Wait() override { return lifetime_.Wait(); }
-  void Stop() override { lifetime_.End(absl::OkStatus()); }
+  absl::Status Wait() override { return server_.lifetime.Wait(); }
+  void Stop() override { server_.lifetime.End(absl::OkStatus()); }
 
  private:
-  const ServerOptions options_;
-  Lifetime lifetime_;
-  Node node_;
-  std::unique_ptr<Leader> leader_;
+  Equipment server_;
+  Node node_{server_};
+  Leadership leadership_;
   std::optional<Greeter> greeter_;
+  std::unique_ptr<CoordinatorKeeper> keeper_;
   std::unique_ptr<SegmentServer> segment_server_;
   std::unique_ptr<RpcServer> rpc_server_;
 };
@@ -96,7 +104,7 @@ class RunningServer final : public Server {
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(ServerOptions options) {
   RF_ASSIGN_OR_RETURN(const StartupPlan plan, PlanStartup(options));
-  auto server = std::make_unique<RunningServer>(std::move(options));
+  auto server = std::make_unique<RunningServer>(std::move(options), plan);
   RF_RETURN_IF_ERROR(server->Listen(plan));
   return server;
 }

@@ -4,48 +4,61 @@
 
 #include "base/log.h"
 #include "base/status.h"
-#include "net/protocol.h"
+#include "server/images.h"
 
 namespace rowfleet {
-namespace {
 
-JoinRequest ToJoinRequest(const v1::Join& join) {
-  JoinRequest request{.nonce = join.nonce(),
-                      .label = join.label().empty() ? "no label" : join.label(),
-                      .host = join.host(),
-                      .observer = join.observer(),
-                      .job = join.job(),
-                      .role = CanonicalRole(join.role()),
-                      .world_size = join.world_size()};
-  if (join.has_rank()) request.rank = join.rank();
-  for (const auto& [role, size] : join.roles()) request.roles[CanonicalRole(role)] = size;
-  return request;
+Sessions::Sessions(const Office& office, Membership membership)
+    : office_(office), membership_(std::move(membership)), ticker_([this] { return Tick(); }) {}
+
+absl::Status Sessions::Settle() {
+  if (office_.fleet.copies == 1) return absl::OkStatus();
+  const WaitLimit limit = office_.Limit(std::chrono::seconds(15));
+  uint64_t changes = 0;
+  {
+    MutexLock lock(mutex_);
+    changes = changes_;
+  }
+  absl::Status status;
+  if (MutexLock saving(save_mutex_); saved_changes_ < changes) {
+    v1::LogEntry entry;
+    {
+      MutexLock lock(mutex_);
+      changes = changes_;
+      entry.set_members(Images::Of(membership_).SerializeAsString());
+    }
+    status = limit.Check();
+    if (status.ok()) status = office_.tenure.copy->Save(office_.tenure.term, entry, limit);
+    if (status.ok()) saved_changes_ = changes;
+  }
+  if (status.ok()) status = office_.tenure.Confirm(limit);
+  if (!absl::IsDeadlineExceeded(status)) return status;
+  return Unavailable("partition 0 is waiting for a backup, or for the view store");
 }
-
-}  // namespace
-
-Sessions::Sessions(int num_clients, Duration client_timeout, const Event& stopping)
-    : stopping_(stopping),
-      membership_(num_clients, client_timeout),
-      ticker_([this] { return Tick(); }) {}
 
 Duration Sessions::Tick() {
   std::vector<std::string> deaths;
   {
     MutexLock lock(mutex_);
     deaths = membership_.Tick(Clock::now());
-    if (!deaths.empty() || stopping_.IsSet()) changed_.NotifyAll();
+    changes_ += deaths.size();
+    if (!deaths.empty() || office_.IsOver()) changed_.NotifyAll();
   }
+  if (office_.IsOver()) return Duration(250);
   for (const std::string& death : deaths) LogWarning(death);
   return Duration(250);
 }
 
-absl::Status Sessions::Serve(const v1::SessionRequest& first, const v1::SessionReply& fleet,
+absl::Status Sessions::Serve(const v1::SessionRequest& first, const Welcome& welcome,
                              ServerStream& stream) {
-  RF_ASSIGN_OR_RETURN(const Membership::Connection connection, Open(first));
-  absl::Status status = Converse(connection, fleet, stream);
-  MutexLock lock(mutex_);
-  membership_.Disconnected(connection, Clock::now());
+  const absl::StatusOr<Membership::Connection> connection = Open(first);
+  absl::Status status = connection.status();
+  if (connection.ok()) {
+    status = Converse(*connection, welcome, stream);
+    MutexLock lock(mutex_);
+    membership_.Disconnected(*connection, Clock::now());
+  }
+  if (!status.ok() && !absl::IsUnavailable(status)) RF_RETURN_IF_ERROR(Settle());
   return status;
 }
 
@@ -55,15 +68,17 @@ absl::StatusOr<Membership::Connection> Sessions::Open(const v1::SessionRequest& 
     return membership_.Resume(ClientId{first.resume().client_id()}, Clock::now());
   }
   if (!first.has_join()) return InvalidArgument("a session starts with a join or a resume");
+  ++changes_;
   changed_.NotifyAll();
-  return membership_.Join(ToJoinRequest(first.join()), Clock::now());
+  return membership_.Join(FromProto(first.join()), Clock::now());
 }
 
-absl::Status Sessions::Converse(const Membership::Connection& connection,
-                                const v1::SessionReply& fleet, ServerStream& stream) {
+absl::Status Sessions::Converse(const Membership::Connection& connection, const Welcome& welcome,
+                                ServerStream& stream) {
   v1::SessionRequest request;
   while (!request.leave()) {
-    RF_ASSIGN_OR_RETURN(const v1::SessionReply reply, Answer(connection, fleet));
+    RF_ASSIGN_OR_RETURN(const v1::SessionReply reply, Answer(connection, welcome()));
+    RF_RETURN_IF_ERROR(Settle());
     const std::optional<InFrame> frame =
         stream.Write(ToFrame(reply)) ? stream.Read() : std::nullopt;
     if (!frame) return absl::OkStatus();
@@ -73,9 +88,11 @@ absl::Status Sessions::Converse(const Membership::Connection& connection,
   {
     MutexLock lock(mutex_);
     membership_.Leave(connection.client);
+    ++changes_;
     changed_.NotifyAll();
   }
-  stream.Write(ToFrame(fleet));
+  RF_RETURN_IF_ERROR(Settle());
+  stream.Write(ToFrame(welcome()));
   return absl::OkStatus();
 }
 
@@ -113,11 +130,13 @@ absl::StatusOr<v1::BarrierReply> Sessions::Barrier(const v1::BarrierRequest& req
   v1::BarrierReply reply;
   MutexLock lock(mutex_);
   for (bool first = true;; first = false) {
-    if (stopping_.IsSet()) return Unavailable("the server is stopping");
+    if (office_.IsOver()) return Unavailable("the server is stopping, or has been replaced");
     RF_ASSIGN_OR_RETURN(const Membership::Placement member,
                         FindMember(ClientId{request.client_id()}));
-    RF_ASSIGN_OR_RETURN(const BarrierState state,
-                        member.job->Arrive(member.seat, request.number(), scope));
+    const absl::StatusOr<BarrierState> arrived =
+        member.job->Arrive(member.seat, request.number(), scope);
+    if (first || !arrived.ok()) ++changes_;
+    RF_ASSIGN_OR_RETURN(const BarrierState state, arrived);
     if (state == BarrierState::kReleased) {
       if (first) changed_.NotifyAll();  // Only an arrival can have released the others.
       reply.set_released(true);
@@ -126,7 +145,9 @@ absl::StatusOr<v1::BarrierReply> Sessions::Barrier(const v1::BarrierRequest& req
     if (state == BarrierState::kWithdrawn || Clock::now() >= deadline) {
       reply.set_missing(member.job->Missing(member.seat, scope));
       reply.set_withdrawn(state == BarrierState::kWithdrawn || request.withdraw());
-      if (request.withdraw()) member.job->Withdraw(member.seat, request.number());
+      if (!request.withdraw()) return reply;
+      member.job->Withdraw(member.seat, request.number());
+      ++changes_;
       return reply;
     }
     changed_.WaitUntil(mutex_, deadline);
@@ -136,8 +157,10 @@ absl::StatusOr<v1::BarrierReply> Sessions::Barrier(const v1::BarrierRequest& req
 absl::StatusOr<v1::CheckRoleReply> Sessions::CheckRole(ClientId client) {
   MutexLock lock(mutex_);
   RF_ASSIGN_OR_RETURN(const Membership::Placement member, FindMember(client));
-  RF_RETURN_IF_ERROR(member.job->FindLoss(member.seat, BarrierScope::kRole));
-  return v1::CheckRoleReply();
+  const absl::Status loss = member.job->FindLoss(member.seat, BarrierScope::kRole);
+  if (loss.ok()) return v1::CheckRoleReply();
+  ++changes_;
+  return loss;
 }
 
 absl::StatusOr<v1::JobInfo> Sessions::DescribeJob(ClientId client) {

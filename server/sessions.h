@@ -5,18 +5,24 @@
 #include "net/rpc_server.h"
 #include "rowfleet/v1/control.pb.h"
 #include "server/membership.h"
+#include "server/office.h"
 
 namespace rowfleet {
 
 // The membership, with the lock, the clock and the waiting that its calls need. Thread-safe.
 class Sessions {
  public:
-  // `stopping` outlives it, and ends every wait.
-  Sessions(int num_clients, Duration client_timeout, const Event& stopping);
+  using Welcome = std::function<v1::SessionReply()>;
 
-  // Serves a session stream to its end, given its first request. Each reply starts as `fleet`.
-  absl::Status Serve(const v1::SessionRequest& first, const v1::SessionReply& fleet,
-                     ServerStream& stream);
+  // `office` outlives it, and ends every wait.
+  Sessions(const Office& office, Membership membership);
+
+  // Waits until the next leader would know all that this one knows now. Call it before telling
+  // anyone the result of a method other than Serve().
+  absl::Status Settle();
+
+  // Serves a session stream to its end, given its first request. Each reply starts as a welcome.
+  absl::Status Serve(const v1::SessionRequest& first, const Welcome& welcome, ServerStream& stream);
 
   absl::StatusOr<v1::BarrierReply> Barrier(const v1::BarrierRequest& request);
   absl::StatusOr<v1::CheckRoleReply> CheckRole(ClientId client);
@@ -28,7 +34,7 @@ class Sessions {
 
  private:
   absl::StatusOr<Membership::Connection> Open(const v1::SessionRequest& first);
-  absl::Status Converse(const Membership::Connection& connection, const v1::SessionReply& fleet,
+  absl::Status Converse(const Membership::Connection& connection, const Welcome& welcome,
                         ServerStream& stream);
   absl::StatusOr<v1::SessionReply> Answer(const Membership::Connection& connection,
                                           v1::SessionReply reply);
@@ -36,10 +42,15 @@ class Sessions {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   Duration Tick();
 
-  const Event& stopping_;
+  const Office& office_;
+
+  Mutex save_mutex_;  // Those who queue for it share the next save. Taken before mutex_.
+  uint64_t saved_changes_ ABSL_GUARDED_BY(save_mutex_) = 0;
+
   Mutex mutex_;
   CondVar changed_;  // A barrier was released, or a client came or went.
   Membership membership_ ABSL_GUARDED_BY(mutex_);
+  uint64_t changes_ ABSL_GUARDED_BY(mutex_) = 0;
   Periodic ticker_;
 };
 

@@ -13,48 +13,91 @@ absl::Status ClientGone() {
   return Aborted("this client has left, has been declared dead, or never joined; connect again");
 }
 
+// Of an entry that brings rows.
+std::optional<EntryId> IdOf(const Entry& entry) {
+  if (const auto* write = std::get_if<WriteRows>(&entry)) return write->id;
+  const auto* offer = std::get_if<OfferRows>(&entry);
+  if (offer == nullptr) return std::nullopt;
+  return EntryId{offer->ticket.client, offer->ticket.sequence, offer->chunk,
+                 offer->ticket.group.table};
+}
+
+using Pusher = std::function<absl::Status(const PushedRows&, std::optional<double> learning_rate)>;
+
+// Calls `push` if the offer completes its step.
+void OfferTo(Steps& steps, const OfferRows& offer, const ShardTable& table, const Pusher& push) {
+  steps.Offer(offer.ticket, offer.chunk, offer.chunks, offer.rows,
+              [&](std::span<const HeldRows* const> chunks, std::optional<double> learning_rate) {
+                const absl::StatusOr<JoinedChunks> all = JoinedChunks::Of(table, chunks);
+                return all.ok() ? push(all->pushed(), learning_rate) : all.status();
+              });
+}
+
 }  // namespace
 
-absl::Status Shard::Apply(const Entry& entry) {
+Shard::Applied Shard::Apply(const Entry& entry, const CodeOutcome* code) {
+  const std::optional<EntryId> id = IdOf(entry);
   // Freeing a large table is slow, so one that the entry drops is held until the lock is gone.
-  std::vector<TablePtr> before;
-  if (!std::holds_alternative<WriteRows>(entry) && !std::holds_alternative<OfferRows>(entry))
-    before = Tables();
+  const std::vector<TablePtr> before = id ? std::vector<TablePtr>() : Tables();
   MutexLock lock(apply_mutex_);
   const uint64_t endings = steps_.endings();
-  absl::Status status = std::visit(
-      [this](const auto& change) ABSL_NO_THREAD_SAFETY_ANALYSIS { return ApplyLocked(change); },
+  Applied applied = std::visit(
+      [&](const auto& change) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+        if constexpr (requires { change.acknowledged; }) {
+          return ApplyRows(entry, *id, code);
+        } else {
+          return Applied{ApplyLocked(change)};
+        }
+      },
       entry);
   if (steps_.endings() != endings) step_ended_.NotifyAll();
-  return status;
+  return applied;
 }
 
-absl::Status Shard::ApplyLocked(const WriteRows& write) {
-  const Ledger::Verdict verdict = ledger_.Check(write.id);
-  if (verdict == Ledger::Verdict::kClientGone) return ClientGone();
-  if (verdict == Ledger::Verdict::kDuplicate) return absl::OkStatus();
-  // Looked up again, because it is the handler at this place in the order that counts.
-  RF_ASSIGN_OR_RETURN(const TablePtr table, FindTable(write.id.table));
-  RF_ASSIGN_OR_RETURN(const RowArray array, table->FindArray(write.state, write.row_bytes));
-  steps_.Fence(write.id.table, write.id.client, write.acknowledged);
-  RF_RETURN_IF_ERROR(write.route == WriteRows::Route::kAssign
-                         ? AssignRows(*table, array, write.pushed)
-                         : PushRows(*table, write.pushed, write.learning_rate));
-  ledger_.Record(write.id, write.acknowledged);
-  return absl::OkStatus();
-}
-
-absl::Status Shard::ApplyLocked(const OfferRows& offer) {
-  const EntryId id{offer.ticket.client, offer.ticket.sequence, offer.chunk,
-                   offer.ticket.group.table};
+Shard::Applied Shard::ApplyRows(const Entry& entry, const EntryId& id, const CodeOutcome* code) {
   const Ledger::Verdict verdict = ledger_.Check(id);
-  if (verdict == Ledger::Verdict::kClientGone) return ClientGone();
-  if (verdict == Ledger::Verdict::kDuplicate) return absl::OkStatus();
-  RF_ASSIGN_OR_RETURN(const TablePtr table, FindTable(offer.ticket.group.table));
-  steps_.Offer(offer.ticket, offer.chunk, offer.chunks, offer.rows,
-               std::bind_front(PushStep, std::cref(*table)));
-  ledger_.Record(id, offer.acknowledged);
-  return absl::OkStatus();
+  if (verdict == Ledger::Verdict::kClientGone) return {ClientGone()};
+  if (verdict == Ledger::Verdict::kDuplicate) return {};
+  // Looked up again, because it is the handler at this place in the order that counts.
+  const absl::StatusOr<TablePtr> found = FindTable(id.table);
+  if (!found.ok()) return {found.status()};
+  const ShardTable& table = **found;
+  TableWriter writer(table, HeldRowsOf(table), code);
+  if (const auto* offer = std::get_if<OfferRows>(&entry)) {
+    OfferTo(steps_, *offer, table, std::bind_front(&TableWriter::Push, &writer));
+    ledger_.Record(id, offer->acknowledged);
+    return {absl::OkStatus(), writer.fault()};
+  }
+  const auto& write = std::get<WriteRows>(entry);
+  const absl::StatusOr<RowArray> array = table.FindArray(write.state, write.row_bytes);
+  if (!array.ok()) return {array.status()};
+  steps_.Fence(id.table, id.client, write.acknowledged);
+  const absl::Status status = write.route == WriteRows::Route::kAssign
+                                  ? writer.Assign(*array, write.pushed)
+                                  : writer.Push(write.pushed, write.learning_rate);
+  if (status.ok()) ledger_.Record(id, write.acknowledged);
+  return {status, writer.fault()};
+}
+
+CodeOutcome Shard::Rehearse(const Entry& entry) {
+  CodeOutcome outcome;
+  const std::optional<EntryId> id = IdOf(entry);
+  MutexLock lock(apply_mutex_);
+  if (!id || ledger_.Check(*id) != Ledger::Verdict::kNew) return outcome;
+  const TablePtr table = FindTable(id->table).value_or(nullptr);
+  if (table == nullptr || table->push_code == nullptr) return outcome;
+  const Pusher run = [&](const PushedRows& pushed, std::optional<double> learning_rate) {
+    outcome = RunPushCode(*table, pushed, learning_rate);
+    return absl::OkStatus();
+  };
+  if (const auto* offer = std::get_if<OfferRows>(&entry)) {
+    Steps scratch = steps_;
+    OfferTo(scratch, *offer, *table, run);
+  } else if (const auto& write = std::get<WriteRows>(entry);
+             write.route == WriteRows::Route::kThroughHandler) {
+    run(write.pushed, write.learning_rate).IgnoreError();
+  }
+  return outcome;
 }
 
 absl::Status Shard::ApplyLocked(const AbortStep& abort) {
@@ -66,12 +109,12 @@ absl::Status Shard::ApplyLocked(const AbortStep& abort) {
 
 absl::Status Shard::ApplyLocked(const PutTable& put) {
   const TablePtr old = FindTable(put.table->spec.name).value_or(nullptr);
-  if (Segment* segment = put.table->segment()) {
-    segment->SetHasPullHandler(!put.table->pull_rule.is_read());
-    segment->Renew();
-  }
   if (old != nullptr && old->id != put.table->id) Retire(*old);
   MutexLock lock(catalogue_mutex_);
+  if (Segment* segment = put.table->segment()) {
+    segment->SetHasPullHandler(!put.table->pull_rule.is_read());
+    segment->Renew(lease_);
+  }
   if (old != nullptr) tables_.erase(old->id);
   tables_[put.table->id] = put.table;
   return absl::OkStatus();
@@ -103,6 +146,8 @@ absl::Status Shard::ApplyLocked(const Clear& /*clear*/) {
   for (const auto& [id, table] : tables_) Retire(*table);
   tables_.clear();
   policies_.clear();
+  held_rows_.clear();
+  lease_ = {};
   return absl::OkStatus();
 }
 
@@ -110,6 +155,37 @@ void Shard::Retire(const ShardTable& table) {
   if (Segment* segment = table.segment()) segment->Retire();
   steps_.DropTable(table.id);
   ledger_.DropTable(table.id);
+}
+
+void Shard::RenewLeases(Time expiry) {
+  MutexLock lock(catalogue_mutex_);
+  lease_ = expiry;
+  for (const auto& [id, table] : tables_) {
+    if (Segment* segment = table->segment()) segment->Renew(expiry);
+  }
+}
+
+Shard::Books Shard::CopyBooks() {
+  MutexLock lock(apply_mutex_);
+  return {ledger_, steps_};
+}
+
+void Shard::RestoreBooks(Books books) {
+  MutexLock lock(apply_mutex_);
+  ledger_ = std::move(books.ledger);
+  steps_ = std::move(books.steps);
+}
+
+void Shard::SetHeldRows(const ShardTable& table, int64_t rows) {
+  MutexLock lock(catalogue_mutex_);
+  held_rows_[table.id] = rows;
+  if (rows == table.rows->array.rows) held_rows_.erase(table.id);
+}
+
+int64_t Shard::HeldRowsOf(const ShardTable& table) const {
+  MutexLock lock(catalogue_mutex_);
+  const auto found = held_rows_.find(table.id);
+  return found == held_rows_.end() ? table.rows->array.rows : found->second;
 }
 
 absl::Status Shard::Fetch(const ShardTable& table, const Lookup& lookup) {
@@ -167,6 +243,14 @@ absl::StatusOr<Policy> Shard::FindPolicy(const std::string& name) const {
   MutexLock lock(catalogue_mutex_);
   if (const auto found = policies_.find(name); found != policies_.end()) return found->second;
   return NotFound("the fleet has no policy ", Quote(name), "; register its partition book first");
+}
+
+std::vector<Policy> Shard::Policies() const {
+  MutexLock lock(catalogue_mutex_);
+  std::vector<Policy> policies;
+  policies.reserve(policies_.size());
+  for (const auto& [name, policy] : policies_) policies.push_back(policy);
+  return policies;
 }
 
 absl::StatusOr<Policy> Shard::PolicyFor(const TableSpec& spec) const {

@@ -17,10 +17,35 @@ class Shard {
  public:
   using TablePtr = std::shared_ptr<const ShardTable>;
 
+  // What a shard knows beside its tables and policies.
+  struct Books {
+    Ledger ledger;
+    Steps steps;
+  };
+
+  struct Applied {
+    absl::Status status;  // An error means that no row has changed.
+    absl::Status fault =
+        {};  // Set if a device has refused a write, which may be the end of a step.
+  };
+
   explicit Shard(int partitions) : partitions_(partitions) {}
 
-  // The one way to change a shard. An error means that nothing has changed.
-  absl::Status Apply(const Entry& entry) ABSL_LOCKS_EXCLUDED(apply_mutex_);
+  // The one way to change a shard. With `code`, no registered code is run.
+  Applied Apply(const Entry& entry, const CodeOutcome* code = nullptr)
+      ABSL_LOCKS_EXCLUDED(apply_mutex_);
+
+  // What the registered code of the entry's table would make of it, if it were applied next.
+  CodeOutcome Rehearse(const Entry& entry) ABSL_LOCKS_EXCLUDED(apply_mutex_);
+
+  // Clients on this host may read the rows until this LeaseTime().
+  void RenewLeases(Time expiry);
+
+  // For snapshots. While a table is being copied here, only its first rows are held.
+  Books CopyBooks() ABSL_LOCKS_EXCLUDED(apply_mutex_);
+  void RestoreBooks(Books books) ABSL_LOCKS_EXCLUDED(apply_mutex_);
+  void SetHeldRows(const ShardTable& table, int64_t rows);
+  int64_t HeldRowsOf(const ShardTable& table) const;
 
   // These two are given one of the table's arrays.
   absl::Status Fetch(const ShardTable& table, const Lookup& lookup)
@@ -36,13 +61,14 @@ class Shard {
   std::vector<TablePtr> Tables() const;  // In the order of their making.
 
   absl::StatusOr<Policy> FindPolicy(const std::string& name) const;
+  std::vector<Policy> Policies() const;
 
   // The policy that a table of this spec would have.
   absl::StatusOr<Policy> PolicyFor(const TableSpec& spec) const;
 
  private:
-  absl::Status ApplyLocked(const WriteRows& write) ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
-  absl::Status ApplyLocked(const OfferRows& offer) ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
+  Applied ApplyRows(const Entry& entry, const EntryId& id, const CodeOutcome* code)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
   absl::Status ApplyLocked(const AbortStep& abort) ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
   absl::Status ApplyLocked(const PutTable& put) ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
   absl::Status ApplyLocked(const DropTable& drop) ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
@@ -64,6 +90,8 @@ class Shard {
   mutable Mutex catalogue_mutex_;
   std::map<TableId, TablePtr> tables_ ABSL_GUARDED_BY(catalogue_mutex_);
   std::map<std::string, Policy> policies_ ABSL_GUARDED_BY(catalogue_mutex_);
+  std::map<TableId, int64_t> held_rows_ ABSL_GUARDED_BY(catalogue_mutex_);  // Where it is not all.
+  Time lease_ ABSL_GUARDED_BY(catalogue_mutex_);
 };
 
 }  // namespace rowfleet

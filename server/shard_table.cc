@@ -20,9 +20,15 @@ absl::StatusOr<RowArray> ShardTable::FindArray(std::string_view state_name,
   return array;
 }
 
-uint64_t ShardTable::bytes() const {
-  uint64_t total = rows->array.rows * rows->array.row_bytes();
-  for (const auto& storage : state) total += storage->array.rows * storage->array.row_bytes();
+std::vector<const Storage*> ShardTable::Arrays() const {
+  std::vector<const Storage*> arrays = {rows.get()};
+  for (const auto& storage : state) arrays.push_back(storage.get());
+  return arrays;
+}
+
+uint64_t ShardTable::row_bytes() const {
+  uint64_t total = 0;
+  for (const Storage* storage : Arrays()) total += storage->array.row_bytes();
   return total;
 }
 

@@ -50,7 +50,12 @@ struct ShardTable {
             .out = out};
   }
 
-  uint64_t bytes() const;
+  // The table's own rows, and then its handler's state.
+  std::vector<const Storage*> Arrays() const;
+
+  // Over all of them.
+  uint64_t row_bytes() const;
+  uint64_t bytes() const { return rows->array.rows * row_bytes(); }
 
   TableId id;
   TableSpec spec;

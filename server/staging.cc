@@ -2,6 +2,7 @@
 
 #include "base/status.h"
 #include "net/convert.h"
+#include "server/table_builder.h"
 
 namespace rowfleet {
 namespace {
@@ -54,11 +55,9 @@ absl::Status CheckAllPreloaded(const Shard& shard, const ServerOptions& options)
   return absl::OkStatus();
 }
 
-}  // namespace
-
 absl::StatusOr<std::optional<Entry>> PrepareChange(const v1::Change& change, const Shard& shard,
-                                                   const TableBuilder& builder,
-                                                   const ServerOptions& options) {
+                                                   const TableBuilder& builder) {
+  const ServerOptions& options = builder.server.options;
   switch (change.kind_case()) {
     case v1::Change::kCreateTable:
       return PrepareCreate(change.create_table(), shard, builder, options);
@@ -78,6 +77,34 @@ absl::StatusOr<std::optional<Entry>> PrepareChange(const v1::Change& change, con
       break;
   }
   return InvalidArgument("the change is of no kind known here");
+}
+
+}  // namespace
+
+StagedChange::StagedChange(v1::Change change, const Shard& shard, Equipment& server)
+    : change_(std::move(change)), thread_([this, &shard, &server] {
+        try {
+          result_ =
+              PrepareChange(change_, shard, {server, Generation{change_.generation()}, cancelled_});
+        } catch (const std::bad_alloc&) {
+          result_ = ResourceExhausted("the server is out of memory");
+        }
+        done_.Set();
+      }) {}
+
+StagedChange::~StagedChange() {
+  cancelled_.Set();
+  thread_.join();
+}
+
+absl::StatusOr<std::optional<Entry>> StagedChange::Await(const WaitLimit& limit) const {
+  while (!done_.WaitUntil(After(kLimitCheckPeriod))) RF_RETURN_IF_ERROR(limit.Check());
+  return result_;
+}
+
+void StagedChange::Cancel() {
+  cancelled_.Set();
+  done_.WaitUntil(After(kLongestWait));
 }
 
 }  // namespace rowfleet

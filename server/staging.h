@@ -1,18 +1,37 @@
 #pragma once
 
 #include <optional>
+#include <thread>
 
-#include "absl/status/statusor.h"
-#include "rowfleet/server.h"
+#include "net/messages.h"
 #include "rowfleet/v1/peer.pb.h"
+#include "server/equipment.h"
 #include "server/shard.h"
-#include "server/table_builder.h"
 
 namespace rowfleet {
 
-// Turns a change of the catalogue into an entry that `shard` cannot fail to apply, if it needs one.
-absl::StatusOr<std::optional<Entry>> PrepareChange(const v1::Change& change, const Shard& shard,
-                                                   const TableBuilder& builder,
-                                                   const ServerOptions& options);
+// A change of the catalogue on its way to an entry that the shard cannot fail to apply. That takes
+// as long as its memory does, so it has a thread of its own, and the log goes on. Thread-safe.
+class StagedChange {
+ public:
+  // `shard` and `server` outlive it. The shard's catalogue stays as it is until this is cancelled.
+  StagedChange(v1::Change change, const Shard& shard, Equipment& server);
+  ~StagedChange();
+
+  const v1::Change& change() const { return change_; }
+
+  // Nothing if the change needs no entry.
+  absl::StatusOr<std::optional<Entry>> Await(const WaitLimit& limit) const;
+
+  // Returns once the shard is no longer read.
+  void Cancel();
+
+ private:
+  const v1::Change change_;
+  absl::StatusOr<std::optional<Entry>> result_;  // Set before `done_`.
+  Event cancelled_;
+  Event done_;
+  std::thread thread_;
+};
 
 }  // namespace rowfleet

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/status.h"
+#include "net/greeting.h"
 #include "net/membership_terms.h"
 #include "net/token.h"
 
@@ -11,7 +12,8 @@ namespace rowfleet {
 namespace {
 
 absl::Status CheckOptions(const ServerOptions& options) {
-  const int servers = options.fleet.partitions();
+  RF_RETURN_IF_ERROR(options.fleet.Check());
+  const int servers = options.fleet.size();
   if (options.server_id < 0 || options.server_id >= servers) {
     return InvalidArgument("server id ", options.server_id, " is outside [0, ", servers,
                            "), the servers of the ip_config");
@@ -23,9 +25,14 @@ absl::Status CheckOptions(const ServerOptions& options) {
     return InvalidArgument("the client timeout must be from ", FormatDuration(2 * kHeartbeatPeriod),
                            ", which is two heartbeats, to a year");
   }
-  if (options.book && options.book->partitions() != servers) {
+  if (options.min_copies < 1 || options.min_copies > options.fleet.copies) {
+    return InvalidArgument("--min-copies is ", options.min_copies, ", outside [1, ",
+                           options.fleet.copies, "], the copies that the fleet has");
+  }
+  RF_RETURN_IF_ERROR(ViewStoreOf(options).status());
+  if (options.book && options.book->partitions() != options.fleet.partitions()) {
     return InvalidArgument("the partition book has ", options.book->partitions(),
-                           " partitions, and the fleet has ", servers);
+                           " partitions, and the fleet has ", options.fleet.partitions());
   }
   std::set<std::string> names;
   for (const PreloadedTable& table : options.tables) {
@@ -56,6 +63,12 @@ absl::StatusOr<std::vector<Address>> ListenAddresses(const Address& wanted, cons
   }
   if (addresses.empty()) return FailedPrecondition(wanted.host, " is not an address of this host");
   return addresses;
+}
+
+// Debian gives a host's own name a loopback address, which the other hosts could not reach.
+bool IsHiddenByName(const Address& own, const std::vector<Address>& listen) {
+  const auto is_loopback = [](const Address& address) { return IsLoopback(address.host); };
+  return !IsIpAddress(own.host) && std::ranges::all_of(listen, is_loopback);
 }
 
 }  // namespace
@@ -89,13 +102,74 @@ absl::StatusOr<StartupPlan> PlanStartup(const ServerOptions& options) {
                               " is not this one) and has no token; set ROWFLEET_TOKEN to the same",
                               " secret everywhere, or pass --insecure to admit anyone");
   }
-  // Debian gives a host's own name a loopback address, which the other hosts could not reach.
-  const auto is_loopback = [](const Address& address) { return IsLoopback(address.host); };
-  if (other && options.bind.empty() && !IsIpAddress(own.host) &&
-      std::ranges::all_of(plan.listen, is_loopback)) {
+  if (other && options.bind.empty() && IsHiddenByName(own, plan.listen)) {
     plan.listen = {{"0.0.0.0", own.port}};
   }
   return plan;
+}
+
+absl::StatusOr<StartupPlan> PlanCoordinator(const Address& address,
+                                            const std::optional<std::string>& token,
+                                            bool insecure) {
+  StartupPlan plan;
+  plan.door.insecure = insecure;
+  RF_ASSIGN_OR_RETURN(plan.door.token, ResolveToken(token));
+  RF_ASSIGN_OR_RETURN(plan.listen, ListenAddresses(address, plan.door.this_host));
+  const bool admits_others = insecure || !plan.door.token.empty();
+  if (admits_others && address.host != "localhost" && IsHiddenByName(address, plan.listen)) {
+    plan.listen = {{"0.0.0.0", address.port}};
+  }
+  return plan;
+}
+
+absl::StatusOr<ViewStoreAddress> ViewStoreOf(const ServerOptions& options) {
+  if (options.coordinator.empty()) return ViewStoreAddress{{DefaultCoordinator(options.fleet)}};
+  return Annotate(ViewStoreAddress::Parse(options.coordinator), "--coordinator");
+}
+
+std::string DescribeCopies(const ServerOptions& options) {
+  const FleetConfig& fleet = options.fleet;
+  const ViewStoreAddress store = *ViewStoreOf(options);
+  std::string text = Cat("with ", fleet.copies, " copies, tables take ", fleet.copies,
+                         " times their size in memory; the view store is ", store.ToString());
+  for (int partition = 0; partition < fleet.partitions(); ++partition) {
+    std::set<std::string> hosts;
+    for (int copy = 0; copy < fleet.copies; ++copy) {
+      hosts.insert(fleet.servers[fleet.ServerOf(partition, copy)].host);
+    }
+    if (hosts.size() > 1) continue;
+    return Cat(text, "; all copies of partition ", partition, " are on ", *hosts.begin(),
+               ", so the fleet survives the loss of a server, but not of that machine");
+  }
+  const std::string& host = store.endpoints[0].host;
+  if (store.endpoints.size() > 1 || std::ranges::count(fleet.servers, host, &Address::host) == 0) {
+    return text;
+  }
+  return Cat(text, "; to survive the loss of all of ", host,
+             " takes an etcd cluster, or a coordinator on another host");
+}
+
+v1::Greeting MakeServerGreeting(const ServerOptions& options) {
+  v1::Greeting greeting = MakeGreeting(options.fleet);
+  greeting.set_server_id(options.server_id);
+  greeting.set_copies(options.fleet.copies);
+  greeting.set_min_copies(options.min_copies);
+  if (options.fleet.copies > 1) greeting.set_view_store(ViewStoreOf(options)->ToString());
+  return greeting;
+}
+
+absl::Status CheckServerGreeting(const v1::Greeting& greeting, const ServerOptions& options) {
+  if (greeting.view_store().empty()) return absl::OkStatus();
+  const v1::Greeting own = MakeServerGreeting(options);
+  const auto differ = [&](const char* flag, const auto& theirs, const auto& ours) {
+    return FailedPrecondition("server ", greeting.server_id(), " has ", flag, " ", theirs,
+                              ", and server ", options.server_id, " has ", ours);
+  };
+  if (greeting.view_store() != own.view_store()) {
+    return differ("--coordinator", Quote(greeting.view_store()), Quote(own.view_store()));
+  }
+  if (greeting.min_copies() == own.min_copies()) return absl::OkStatus();
+  return differ("--min-copies", greeting.min_copies(), own.min_copies());
 }
 
 }  // namespace rowfleet

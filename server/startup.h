@@ -6,6 +6,8 @@
 #include "absl/status/statusor.h"
 #include "net/door.h"
 #include "rowfleet/server.h"
+#include "rowfleet/v1/fleet.pb.h"
+#include "server/views/view_store.h"
 
 namespace rowfleet {
 
@@ -16,5 +18,18 @@ struct StartupPlan {
 
 // Checks the options, and that this host may serve as they say.
 absl::StatusOr<StartupPlan> PlanStartup(const ServerOptions& options);
+
+// The same for a coordinator.
+absl::StatusOr<StartupPlan> PlanCoordinator(const Address& address,
+                                            const std::optional<std::string>& token, bool insecure);
+
+absl::StatusOr<ViewStoreAddress> ViewStoreOf(const ServerOptions& options);
+
+// What the copies cost, and what they survive, for the log.
+std::string DescribeCopies(const ServerOptions& options);
+
+// A server's greeting has what servers must agree on, beside the ip_config.
+v1::Greeting MakeServerGreeting(const ServerOptions& options);
+absl::Status CheckServerGreeting(const v1::Greeting& greeting, const ServerOptions& options);
 
 }  // namespace rowfleet

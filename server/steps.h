@@ -83,6 +83,8 @@ class Steps {
   size_t groups() const { return groups_.size(); }
 
  private:
+  friend struct Images;
+
   struct Part {
     bool IsWhole() const { return rows.size() == chunks; }
 

@@ -20,8 +20,11 @@ absl::Status CheckRunning(const TableBuilder& builder) {
 absl::Status CheckHostCouldHold(const TableBuilder& builder, const Policy& policy,
                                 size_t row_bytes) {
   uint64_t bytes = 0;
-  for (const int partition : builder.partitions_on_host) {
-    bytes += policy.RowsIn(partition) * row_bytes;
+  const ServerOptions& options = builder.server.options;
+  const FleetConfig& fleet = options.fleet;
+  for (int id = 0; id < fleet.size(); ++id) {
+    if (fleet.servers[id].host != fleet.servers[options.server_id].host) continue;
+    bytes += policy.RowsIn(fleet.PartitionOf(id)) * row_bytes;
   }
   const uint64_t total = ReadSystemMemory().host_total;
   if (bytes <= total) return absl::OkStatus();
@@ -31,12 +34,12 @@ absl::Status CheckHostCouldHold(const TableBuilder& builder, const Policy& polic
 
 // All memory is taken now, so that no later push can be the one that the kernel kills for.
 absl::Status Populate(const TableBuilder& builder, Segment& segment, size_t bytes) {
-  const size_t stride = kStepBytes * builder.pool.threads();
+  const size_t stride = kStepBytes * builder.server.pool.threads();
   for (size_t done = 0; done < bytes; done += stride) {
     RF_RETURN_IF_ERROR(CheckRunning(builder));
     RF_RETURN_IF_ERROR(MemoryBudget::CheckSystem(bytes - done));
     std::vector<absl::Status> results((std::min(stride, bytes - done) - 1) / kStepBytes + 1);
-    builder.pool.Run(static_cast<int>(results.size()), [&](int task) {
+    builder.server.pool.Run(static_cast<int>(results.size()), [&](int task) {
       const size_t offset = done + task * kStepBytes;
       results[task] = segment.Populate(offset, std::min(kStepBytes, bytes - offset));
     });
@@ -49,7 +52,7 @@ absl::StatusOr<std::shared_ptr<const Storage>> Allocate(const TableBuilder& buil
                                                         const ShardTable& table,
                                                         const StateSpec& what) {
   RF_RETURN_IF_ERROR(ByteSize(what.dtype, what.shape).status());
-  RowArray array{nullptr, what.dtype, table.policy.RowsIn(builder.partition),
+  RowArray array{nullptr, what.dtype, table.policy.RowsIn(builder.server.partition()),
                  RowElements(what.shape)};
   const size_t bytes = array.rows * array.row_bytes();
   if (!table.device->is_host()) {
@@ -59,10 +62,11 @@ absl::StatusOr<std::shared_ptr<const Storage>> Allocate(const TableBuilder& buil
         Storage{.name = what.name, .array = array, .gpu_memory = memory});
   }
   RF_RETURN_IF_ERROR(CheckHostCouldHold(builder, table.policy, array.row_bytes()));
-  RF_ASSIGN_OR_RETURN(MemoryBudget::Reservation reservation, builder.budget.Reserve(bytes));
-  RF_ASSIGN_OR_RETURN(std::shared_ptr<Segment> segment,
-                      Segment::Create({builder.generation, builder.incarnation, table.id}, bytes));
-  RF_RETURN_IF_ERROR(Populate(builder, *segment, bytes));
+  RF_ASSIGN_OR_RETURN(MemoryBudget::Reservation reservation, builder.server.budget.Reserve(bytes));
+  RF_ASSIGN_OR_RETURN(
+      std::shared_ptr<Segment> segment,
+      Segment::Create({builder.generation, builder.server.incarnation, table.id}, bytes));
+  if (builder.takes_memory) RF_RETURN_IF_ERROR(Populate(builder, *segment, bytes));
   array.data = segment->data();
   return std::make_shared<const Storage>(
       Storage{what.name, array, std::move(segment), std::move(reservation)});
@@ -89,10 +93,10 @@ absl::Status ResolveHandlers(const TableBuilder& builder, ShardTable& table) {
   RF_ASSIGN_OR_RETURN(table.pull_rule, PullRule::From(spec.pull_handler, spec.dtype));
   table.push_code = table.pull_code = nullptr;
   if (table.rule.kind == UpdateRule::Kind::kCustom) {
-    RF_ASSIGN_OR_RETURN(table.push_code, builder.handlers.FindPush(spec.push_handler.name));
+    RF_ASSIGN_OR_RETURN(table.push_code, builder.server.handlers.FindPush(spec.push_handler.name));
   }
   if (table.pull_rule.custom) {
-    RF_ASSIGN_OR_RETURN(table.pull_code, builder.handlers.FindPull(spec.pull_handler.name));
+    RF_ASSIGN_OR_RETURN(table.pull_code, builder.server.handlers.FindPull(spec.pull_handler.name));
   }
   return absl::OkStatus();
 }
@@ -124,12 +128,23 @@ absl::Status Fill(const TableBuilder& builder, const ShardTable& table,
     std::vector<std::byte> staged(table.device->is_host() ? 0 : target.rows * target.row_bytes());
     RowArray run = target;
     if (!staged.empty()) run.data = staged.data();
-    const std::vector<int64_t> ids = table.policy.IdsIn(builder.partition, first, run.rows);
-    if (initializes) Initialize(table.spec.initializer, ids, run, builder.pool);
+    const std::vector<int64_t> ids =
+        table.policy.IdsIn(builder.server.partition(), first, run.rows);
+    if (initializes) Initialize(table.spec.initializer, ids, run, builder.server.pool);
     if (preloads) RF_RETURN_IF_ERROR(CallFill(*preloaded, ids, run));
     if (!staged.empty()) RF_RETURN_IF_ERROR(table.device->Fill(target, staged.data()));
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<std::shared_ptr<const ShardTable>> Build(const TableBuilder& builder,
+                                                        ShardTable table) {
+  const TableSpec& spec = table.spec;
+  RF_RETURN_IF_ERROR(ResolveHandlers(builder, table));
+  RF_ASSIGN_OR_RETURN(table.device, builder.server.devices.Open(spec.device));
+  RF_ASSIGN_OR_RETURN(table.rows, Allocate(builder, table, {"", spec.dtype, spec.shape}));
+  RF_RETURN_IF_ERROR(AllocateState(builder, table));
+  return std::make_shared<const ShardTable>(std::move(table));
 }
 
 }  // namespace
@@ -137,13 +152,14 @@ absl::Status Fill(const TableBuilder& builder, const ShardTable& table,
 absl::StatusOr<std::shared_ptr<const ShardTable>> TableBuilder::Create(
     TableId id, const TableSpec& spec, const Policy& policy,
     const PreloadedTable* preloaded) const {
-  ShardTable table{id, spec, policy};
-  RF_RETURN_IF_ERROR(ResolveHandlers(*this, table));
-  RF_ASSIGN_OR_RETURN(table.device, devices.Open(spec.device));
-  RF_ASSIGN_OR_RETURN(table.rows, Allocate(*this, table, {"", spec.dtype, spec.shape}));
-  RF_RETURN_IF_ERROR(AllocateState(*this, table));
-  RF_RETURN_IF_ERROR(Fill(*this, table, preloaded));
-  return std::make_shared<const ShardTable>(std::move(table));
+  RF_ASSIGN_OR_RETURN(std::shared_ptr<const ShardTable> table, Build(*this, {id, spec, policy}));
+  RF_RETURN_IF_ERROR(Fill(*this, *table, preloaded));
+  return table;
+}
+
+absl::StatusOr<std::shared_ptr<const ShardTable>> TableBuilder::CreateBlank(
+    TableId id, const TableSpec& spec, const Policy& policy) const {
+  return Build({server, generation, stopping, /*takes_memory=*/false}, {id, spec, policy});
 }
 
 absl::StatusOr<std::shared_ptr<const ShardTable>> TableBuilder::WithHandlers(

@@ -4,10 +4,7 @@
 #include <vector>
 
 #include "base/mutex.h"
-#include "base/thread_pool.h"
-#include "rowfleet/server.h"
-#include "server/devices.h"
-#include "server/handler_registry.h"
+#include "server/equipment.h"
 #include "server/shard_table.h"
 
 namespace rowfleet {
@@ -19,20 +16,19 @@ struct TableBuilder {
                                                            const Policy& policy,
                                                            const PreloadedTable* preloaded) const;
 
+  // For rows that are to be copied in. Their memory on the host is counted, but not yet taken.
+  absl::StatusOr<std::shared_ptr<const ShardTable>> CreateBlank(TableId id, const TableSpec& spec,
+                                                                const Policy& policy) const;
+
   // The state stays if the push handler has the same name, or is the same expression.
   absl::StatusOr<std::shared_ptr<const ShardTable>> WithHandlers(const ShardTable& table,
                                                                  const Handler& push,
                                                                  const Handler& pull) const;
 
+  Equipment& server;
   Generation generation;
-  Incarnation incarnation;
-  int partition;
-  std::vector<int> partitions_on_host;  // This one too.
-  MemoryBudget& budget;
-  ThreadPool& pool;
-  Devices& devices;
-  const HandlerRegistry& handlers;
   const Event& stopping;
+  bool takes_memory = true;
 };
 
 }  // namespace rowfleet

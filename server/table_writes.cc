@@ -7,53 +7,85 @@
 namespace rowfleet {
 namespace {
 
-absl::Status PushThrough(const ShardTable& table, const Handler& handler, const UpdateRule& rule,
-                         const PushedRows& pushed) {
-  if (rule.kind == UpdateRule::Kind::kCustom) return PushThroughCode(table, handler, pushed);
-  std::vector<RowArray> state;
-  state.reserve(table.state.size());
-  for (const auto& storage : table.state) state.push_back(storage->array);
-  return table.device->Apply(
-      {rule, table.rows->array, state, table.versions(), pushed.rows, pushed.values});
+Handler WithRate(Handler handler, std::optional<double> learning_rate) {
+  if (learning_rate) handler.parameters["lr"] = *learning_rate;
+  return handler;
 }
 
 }  // namespace
 
-absl::Status AssignRows(const ShardTable& table, const RowArray& array, const PushedRows& pushed) {
-  return table.device->Apply(
-      {UpdateRule(), array, {}, table.versions(), pushed.rows, pushed.values});
-}
-
-absl::Status PushRows(const ShardTable& table, const PushedRows& pushed,
-                      std::optional<double> learning_rate) {
-  if (!learning_rate) return PushThrough(table, table.spec.push_handler, table.rule, pushed);
-  Handler handler = table.spec.push_handler;
-  handler.parameters["lr"] = *learning_rate;
-  RF_ASSIGN_OR_RETURN(const UpdateRule rule, UpdateRule::From(handler, table.spec.dtype));
-  return PushThrough(table, handler, rule, pushed);
-}
-
-absl::Status PushStep(const ShardTable& table, std::span<const HeldRows* const> chunks,
-                      std::optional<double> learning_rate) {
+absl::StatusOr<JoinedChunks> JoinedChunks::Of(const ShardTable& table,
+                                              std::span<const HeldRows* const> chunks) {
   size_t count = 0;
   for (const HeldRows* chunk : chunks) count += chunk->ids.size();
   if (count >= RepeatIndex::kEnd) {
     return InvalidArgument("a step takes fewer than 2^32 ids in a partition, and this has ", count);
   }
-  std::vector<int64_t> ids;
-  std::vector<LocalRow> rows;
-  std::vector<const std::byte*> values;
-  ids.reserve(count);
-  rows.reserve(count);
-  values.reserve(count);
+  JoinedChunks all;
+  all.ids.reserve(count);
+  all.rows.reserve(count);
+  all.values.reserve(count);
   const size_t row_bytes = table.rows->array.row_bytes();
   for (const HeldRows* chunk : chunks) {
-    ids.insert(ids.end(), chunk->ids.begin(), chunk->ids.end());
-    rows.insert(rows.end(), chunk->rows.begin(), chunk->rows.end());
+    all.ids.insert(all.ids.end(), chunk->ids.begin(), chunk->ids.end());
+    all.rows.insert(all.rows.end(), chunk->rows.begin(), chunk->rows.end());
     for (size_t i = 0; i < chunk->ids.size(); ++i)
-      values.push_back(chunk->values.data() + i * row_bytes);
+      all.values.push_back(chunk->values.data() + i * row_bytes);
   }
-  return PushRows(table, {ids, rows, values}, learning_rate);
+  return all;
+}
+
+CodeOutcome RunPushCode(const ShardTable& table, const PushedRows& pushed,
+                        std::optional<double> learning_rate) {
+  const Handler handler = WithRate(table.spec.push_handler, learning_rate);
+  const absl::Status valid = UpdateRule::From(handler, table.spec.dtype).status();
+  absl::StatusOr<CodeOutcome> outcome =
+      valid.ok() ? PushThroughCode(table, handler, pushed) : valid;
+  return outcome.ok() ? *std::move(outcome) : CodeOutcome{outcome.status()};
+}
+
+absl::Status TableWriter::Assign(const RowArray& array, const PushedRows& pushed) {
+  return Write(UpdateRule(), array, {}, pushed);
+}
+
+absl::Status TableWriter::Push(const PushedRows& pushed, std::optional<double> learning_rate) {
+  if (table_.rule.kind == UpdateRule::Kind::kCustom) {
+    if (code_ != nullptr) return AssignOutcome(*code_);
+    return AssignOutcome(RunPushCode(table_, pushed, learning_rate));
+  }
+  std::vector<RowArray> state;
+  state.reserve(table_.state.size());
+  for (const auto& storage : table_.state) state.push_back(storage->array);
+  if (!learning_rate) return Write(table_.rule, table_.rows->array, state, pushed);
+  RF_ASSIGN_OR_RETURN(
+      const UpdateRule rule,
+      UpdateRule::From(WithRate(table_.spec.push_handler, learning_rate), table_.spec.dtype));
+  return Write(rule, table_.rows->array, state, pushed);
+}
+
+absl::Status TableWriter::AssignOutcome(const CodeOutcome& outcome) {
+  RF_RETURN_IF_ERROR(outcome.status);
+  const RowArray& array = table_.rows->array;
+  std::vector<const std::byte*> values(outcome.rows.size());
+  for (size_t i = 0; i < values.size(); ++i) values[i] = &outcome.values[i * array.row_bytes()];
+  return Assign(array, {{}, outcome.rows, values});
+}
+
+absl::Status TableWriter::Write(const UpdateRule& rule, const RowArray& array,
+                                std::span<const RowArray> state, const PushedRows& pushed) {
+  Update update{rule, array, state, table_.versions(), pushed.rows, pushed.values};
+  JoinedChunks held;
+  if (held_rows_ < array.rows) {
+    for (size_t i = 0; i < pushed.rows.size(); ++i) {
+      if (Raw(pushed.rows[i]) >= held_rows_) continue;
+      held.rows.push_back(pushed.rows[i]);
+      held.values.push_back(pushed.values[i]);
+    }
+    update.rows = held.rows;
+    update.values = held.values;
+  }
+  fault_ = table_.device->Apply(update);
+  return fault_;
 }
 
 }  // namespace rowfleet

@@ -19,6 +19,8 @@ add_executable(rowfleet_tests
   client/large_test.cc client/model_test.cc client/pooling_test.cc client/steps_test.cc
   client/tables_test.cc
   cli/server_command_test.cc cli/up_and_status_test.cc
+  failover/commands_test.cc failover/failover_test.cc failover/rejoin_test.cc failover/soak_test.cc
+  failover/view_store_test.cc
   examples/examples_test.cc)
 # In these, no two threads share anything.
 if(NOT ROWFLEET_SANITIZE STREQUAL thread)

@@ -1,9 +1,9 @@
-#include <array>
 #include <cmath>
 #include <iostream>
 
 #include "base/ids.h"
 #include "base/status.h"
+#include "cli/bench/backups.h"
 #include "cli/bench/floors.h"
 #include "cli/bench/report.h"
 #include "cli/commands.h"
@@ -12,8 +12,6 @@
 
 namespace rowfleet {
 namespace {
-
-constexpr std::array<size_t, 4> kSizes = {1, 1024, 16384, 131072};
 
 // One table, by way of the network and of mapped memory, and the floors beside it.
 struct Contenders {
@@ -25,7 +23,7 @@ struct Contenders {
 
 absl::StatusOr<std::vector<BenchReport::Line>> RunRaces(const Contenders& all, double seconds) {
   const size_t width = all.network.row_elements();
-  std::vector<float> buffer(kSizes.back() * width, 1.0F);
+  std::vector<float> buffer(kBenchSizes.back() * width, 1.0F);
   const auto rows_for = [&](Ids ids) { return std::span(buffer).first(ids.size() * width); };
   struct Heat {
     BenchReport::Line line;
@@ -49,7 +47,7 @@ absl::StatusOr<std::vector<BenchReport::Line>> RunRaces(const Contenders& all, d
   Race race(all.network.policy().RowsIn(0), seconds);
   std::vector<BenchReport::Line> lines;
   for (const Heat& heat : heats) {
-    for (const size_t rows : kSizes) {
+    for (const size_t rows : kBenchSizes) {
       BenchReport::Line& line = lines.emplace_back(heat.line);
       line.rows = rows;
       RF_ASSIGN_OR_RETURN(line.times, race.Run(rows, heat.product, heat.floor));
@@ -90,11 +88,7 @@ absl::StatusOr<BenchReport> Measure(const BenchFlags& flags, const FleetConfig& 
   return report.ok() && !deleted.ok() ? deleted : report;
 }
 
-}  // namespace
-
-absl::Status RunBench(const BenchFlags& flags) {
-  RF_ASSIGN_OR_RETURN(const std::optional<std::string> given, flags.fleet.Token());
-  RF_ASSIGN_OR_RETURN(const std::string token, ResolveToken(given));
+absl::StatusOr<BenchReport> MeasureBesideFloors(const BenchFlags& flags, const std::string& token) {
   FleetConfig fleet;
   if (!flags.fleet.ip_config.empty()) {
     RF_ASSIGN_OR_RETURN(fleet, FleetConfig::Load(flags.fleet.ip_config));
@@ -102,16 +96,24 @@ absl::Status RunBench(const BenchFlags& flags) {
   const int partitions = fleet.servers.empty() ? flags.partitions : fleet.partitions();
   RF_ASSIGN_OR_RETURN(const Policy policy, Policy::Range(flags.rows, partitions));
   const uint64_t rows_held =
-      2 * policy.RowsIn(0) + kSizes.back() + (fleet.servers.empty() ? flags.rows : 0);
+      2 * policy.RowsIn(0) + kBenchSizes.back() + (fleet.servers.empty() ? flags.rows : 0);
   RF_RETURN_IF_ERROR(Annotate(MemoryBudget::CheckSystem(rows_held * flags.width * sizeof(float)),
                               "the benchmark"));
   RF_ASSIGN_OR_RETURN(SocketFloor socket, SocketFloor::Start(policy.RowsIn(0), flags.width));
   std::optional<OwnFleet> own;
   if (fleet.servers.empty()) {
-    RF_ASSIGN_OR_RETURN(own, OwnFleet::Start(partitions, token));
+    RF_ASSIGN_OR_RETURN(own, OwnFleet::Start(partitions, 1, token));
     fleet = own->config();
   }
-  RF_ASSIGN_OR_RETURN(const BenchReport report, Measure(flags, fleet, token, socket, own));
+  return Measure(flags, fleet, token, socket, own);
+}
+
+}  // namespace
+
+absl::Status RunBench(const BenchFlags& flags) {
+  RF_ASSIGN_OR_RETURN(const std::string token, flags.fleet.ResolvedToken());
+  RF_ASSIGN_OR_RETURN(const BenchReport report,
+                      (flags.backups ? MeasureBackups : MeasureBesideFloors)(flags, token));
   std::cout << (flags.json ? report.ToJson() : report.ToText());
   return absl::OkStatus();
 }

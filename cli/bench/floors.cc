@@ -9,6 +9,7 @@
 #include <array>
 #include <cstdlib>
 #include <cstring>
+#include <thread>
 #include <vector>
 
 #include "base/status.h"
@@ -73,15 +74,64 @@ int Serve(const UniqueFd& socket, int64_t rows, size_t width) {
   return 0;
 }
 
+std::unique_ptr<float, void (*)(void*)> FreshMemory(size_t bytes) {
+  constexpr size_t kHugePage = 2 << 20;
+  bytes = (bytes / kHugePage + 1) * kHugePage;
+  auto* data = static_cast<float*>(std::aligned_alloc(kHugePage, bytes));
+  if (data == nullptr) throw std::bad_alloc();
+  madvise(data, bytes, MADV_HUGEPAGE);
+  return {data, std::free};
+}
+
+struct Connection {
+  UniqueFd near;
+  UniqueFd far;
+};
+
+absl::StatusOr<Connection> ConnectOverLoopback() {
+  RF_ASSIGN_OR_RETURN(const UniqueFd listener, BindTcp({"127.0.0.1", 0}));
+  sockaddr_in address{};
+  socklen_t size = sizeof address;
+  auto* name = reinterpret_cast<sockaddr*>(&address);
+  UniqueFd near(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (listen(listener.get(), 1) != 0 || getsockname(listener.get(), name, &size) != 0 ||
+      connect(near.get(), name, size) != 0) {
+    return ErrnoError("cannot connect over loopback");
+  }
+  UniqueFd far(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
+  if (!far.valid()) return ErrnoError("cannot accept over loopback");
+  Configure(near);
+  Configure(far);
+  return Connection{std::move(near), std::move(far)};
+}
+
 }  // namespace
 
-MemoryFloor::MemoryFloor(int64_t rows, size_t width) : width_(width), data_(nullptr, std::free) {
-  constexpr size_t kHugePage = 2 << 20;
-  const size_t bytes = (rows * width * sizeof(float) / kHugePage + 1) * kHugePage;
-  data_.reset(static_cast<float*>(std::aligned_alloc(kHugePage, bytes)));
-  if (data_ == nullptr) throw std::bad_alloc();
-  madvise(data_.get(), bytes, MADV_HUGEPAGE);
+MemoryFloor::MemoryFloor(int64_t rows, size_t width)
+    : width_(width), data_(FreshMemory(rows * width * sizeof(float))) {
   std::fill_n(data_.get(), rows * width, 1.0F);
+}
+
+absl::StatusOr<double> TimeBareCopy(size_t bytes) {
+  RF_ASSIGN_OR_RETURN(const Connection ends, ConnectOverLoopback());
+  const auto source = FreshMemory(bytes);
+  const auto target = FreshMemory(bytes);
+  std::memset(source.get(), 1, bytes);
+  // One call moves at most 2 GiB.
+  const auto move = [&](const UniqueFd& socket, float* memory, auto transfer) {
+    constexpr size_t kStep = 64 << 20;
+    bool ok = true;
+    for (size_t done = 0; ok && done < bytes; done += kStep) {
+      ok = transfer(socket, reinterpret_cast<char*>(memory) + done, std::min(kStep, bytes - done));
+    }
+    shutdown(socket.get(), SHUT_WR);
+    return ok;
+  };
+  const Time start = Clock::now();
+  const std::jthread sender(
+      [&] { move(ends.near, source.get(), [](const auto&... all) { return SendAll(all...); }); });
+  if (!move(ends.far, target.get(), ReceiveAll)) return Unavailable("the bare copy was cut short");
+  return ToSeconds(Clock::now() - start);
 }
 
 void MemoryFloor::Gather(std::span<const int64_t> ids, float* out) const {
@@ -108,21 +158,10 @@ void MemoryFloor::Add(std::span<const int64_t> ids, const float* values) {
 }
 
 absl::StatusOr<SocketFloor> SocketFloor::Start(int64_t rows, size_t width) {
-  RF_ASSIGN_OR_RETURN(const UniqueFd listener, BindTcp({"127.0.0.1", 0}));
-  sockaddr_in address{};
-  socklen_t size = sizeof address;
-  auto* name = reinterpret_cast<sockaddr*>(&address);
-  UniqueFd near(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  if (listen(listener.get(), 1) != 0 || getsockname(listener.get(), name, &size) != 0 ||
-      connect(near.get(), name, size) != 0) {
-    return ErrnoError("cannot connect over loopback");
-  }
-  const UniqueFd far(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
-  if (!far.valid()) return ErrnoError("cannot accept over loopback");
-  Configure(near);
-  Configure(far);
-  RF_ASSIGN_OR_RETURN(Subprocess server, Subprocess::Fork([&] { return Serve(far, rows, width); }));
-  return SocketFloor(std::move(server), std::move(near), width);
+  RF_ASSIGN_OR_RETURN(Connection ends, ConnectOverLoopback());
+  RF_ASSIGN_OR_RETURN(Subprocess server,
+                      Subprocess::Fork([&] { return Serve(ends.far, rows, width); }));
+  return SocketFloor(std::move(server), std::move(ends.near), width);
 }
 
 absl::Status SocketFloor::Pull(std::span<const int64_t> ids, float* out) {

@@ -26,6 +26,10 @@ class MemoryFloor {
   std::unique_ptr<float, void (*)(void*)> data_;
 };
 
+// The seconds that it takes one thread to send so many bytes over loopback TCP, and another to
+// receive them into memory that has never been touched.
+absl::StatusOr<double> TimeBareCopy(size_t bytes);
+
 // A MemoryFloor in a second process, behind a loopback TCP socket. Rows travel in chunks,
 // straight from and into the caller's buffer.
 class SocketFloor {

@@ -9,6 +9,7 @@
 #include "base/status.h"
 #include "base/text_file.h"
 #include "cli/survey.h"
+#include "net/messages.h"
 
 namespace rowfleet {
 namespace {
@@ -32,26 +33,45 @@ absl::StatusOr<uint64_t> PeakResidentBytes(pid_t pid) {
 
 }  // namespace
 
-absl::StatusOr<OwnFleet> OwnFleet::Start(int partitions, const std::string& token) {
+absl::StatusOr<OwnFleet> OwnFleet::Start(int partitions, int copies, const std::string& token) {
   OwnFleet fleet;
   fleet.token_ = token;
-  RF_ASSIGN_OR_RETURN(fleet.ports_, LoopbackFleet::Reserve(partitions));
+  RF_ASSIGN_OR_RETURN(fleet.ports_, LoopbackFleet::Reserve(partitions, copies));
   // A file with no name, which the servers inherit, so that an interrupted run leaves nothing.
   fleet.config_file_ = UniqueFd(memfd_create("ip_config", 0));
   const std::string text = fleet.config().ToString();
   if (write(fleet.config_file_.get(), text.data(), text.size()) != std::ssize(text)) {
     return ErrnoError("cannot write an ip_config");
   }
-  RF_ASSIGN_OR_RETURN(const std::string program, OwnExecutable());
-  for (int id = 0; id < partitions; ++id) {
-    RF_ASSIGN_OR_RETURN(
-        Subprocess server,
-        Subprocess::Start({{program, "server", Cat("--server-id=", id),
-                            Cat("--ip-config=/proc/self/fd/", fleet.config_file_.get())},
-                           {"ROWFLEET_LOG=warning", Cat("ROWFLEET_TOKEN=", token)}}));
-    fleet.servers_.push_back(std::move(server));
-  }
+  fleet.servers_.resize(fleet.config().size());
+  for (int id = 0; id < fleet.config().size(); ++id) RF_RETURN_IF_ERROR(fleet.Launch(id));
   return fleet;
+}
+
+absl::Status OwnFleet::Launch(int id) {
+  RF_ASSIGN_OR_RETURN(const std::string program, OwnExecutable());
+  // The benchmark makes the faults that the servers would warn of.
+  const char* const log = config().copies > 1 ? "ROWFLEET_LOG=error" : "ROWFLEET_LOG=warning";
+  RF_ASSIGN_OR_RETURN(servers_[id],
+                      Subprocess::Start({{program, "server", Cat("--server-id=", id),
+                                          Cat("--copies=", config().copies),
+                                          Cat("--ip-config=/proc/self/fd/", config_file_.get())},
+                                         {log, Cat("ROWFLEET_TOKEN=", token_)}}));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<v1::ServerInfo> OwnFleet::AwaitCopies(int id, int copies) const {
+  Poller poller;
+  Channel channel(poller, config().servers[id], token_);
+  for (const Time deadline = After(std::chrono::minutes(5)); Clock::now() < deadline;) {
+    v1::ServerInfo info = Invoke(channel, methods::kDescribe, {v1::Greeting()}, {deadline})
+                              .value_or(v1::ServerInfo());
+    const bool in_sync = info.state() == v1::ServerInfo::STATE_BACKUP ||
+                         info.state() == v1::ServerInfo::STATE_SERVING;
+    if (in_sync && info.in_sync_size() == copies) return info;
+    std::this_thread::sleep_for(Duration(10));
+  }
+  return DeadlineExceeded("server ", id, " did not come to be one of ", copies, " copies");
 }
 
 absl::StatusOr<std::vector<ServerCost>> OwnFleet::MeasureCosts(Duration span) const {
@@ -59,14 +79,14 @@ absl::StatusOr<std::vector<ServerCost>> OwnFleet::MeasureCosts(Duration span) co
   std::vector<double> before(servers_.size());
   const Time start = Clock::now();
   for (size_t i = 0; i < servers_.size(); ++i) {
-    RF_ASSIGN_OR_RETURN(before[i], CpuSeconds(servers_[i].pid()));
+    RF_ASSIGN_OR_RETURN(before[i], CpuSeconds(servers_[i]->pid()));
   }
   std::this_thread::sleep_for(span);
   std::vector<ServerCost> costs(servers_.size());
   for (size_t i = 0; i < servers_.size(); ++i) {
-    RF_ASSIGN_OR_RETURN(const double after, CpuSeconds(servers_[i].pid()));
+    RF_ASSIGN_OR_RETURN(const double after, CpuSeconds(servers_[i]->pid()));
     costs[i].idle_cores = (after - before[i]) / ToSeconds(Clock::now() - start);
-    RF_ASSIGN_OR_RETURN(costs[i].peak_bytes, PeakResidentBytes(servers_[i].pid()));
+    RF_ASSIGN_OR_RETURN(costs[i].peak_bytes, PeakResidentBytes(servers_[i]->pid()));
     RF_RETURN_IF_ERROR(survey.servers[i].status());
     costs[i].shard_bytes = survey.servers[i]->shard_bytes();
   }

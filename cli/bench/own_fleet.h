@@ -7,6 +7,7 @@
 #include "absl/status/statusor.h"
 #include "base/subprocess.h"
 #include "net/host.h"
+#include "rowfleet/v1/fleet.pb.h"
 
 namespace rowfleet {
 
@@ -19,9 +20,17 @@ struct ServerCost {
 // Server processes on free loopback ports, for as long as this lives.
 class OwnFleet {
  public:
-  static absl::StatusOr<OwnFleet> Start(int partitions, const std::string& token);
+  static absl::StatusOr<OwnFleet> Start(int partitions, int copies, const std::string& token);
 
   const FleetConfig& config() const { return ports_.config; }
+
+  void Signal(int id, int signal) const { servers_[id]->Signal(signal); }
+
+  void Kill(int id) { servers_[id].reset(); }
+  absl::Status Launch(int id);
+
+  // Waits until the server is a backup, or else the primary, in a view with so many copies.
+  absl::StatusOr<v1::ServerInfo> AwaitCopies(int id, int copies) const;
 
   // Watches the servers for `span`, during which nobody may call them.
   absl::StatusOr<std::vector<ServerCost>> MeasureCosts(Duration span) const;
@@ -30,7 +39,7 @@ class OwnFleet {
   LoopbackFleet ports_;
   std::string token_;
   UniqueFd config_file_;
-  std::vector<Subprocess> servers_;
+  std::vector<std::optional<Subprocess>> servers_;
 };
 
 }  // namespace rowfleet

@@ -10,13 +10,13 @@ namespace {
 
 constexpr int kTurns = 10;
 
+}  // namespace
+
 double Median(std::vector<double> values) {
   const auto middle = values.begin() + std::ssize(values) / 2;
   std::nth_element(values.begin(), middle, values.end());
   return *middle;
 }
-
-}  // namespace
 
 absl::StatusOr<Race::Result> Race::Run(size_t rows, const Contender& product,
                                        const Contender& floor) {

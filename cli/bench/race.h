@@ -4,10 +4,13 @@
 #include <functional>
 #include <random>
 #include <span>
+#include <vector>
 
 #include "absl/status/statusor.h"
 
 namespace rowfleet {
+
+double Median(std::vector<double> values);
 
 // Times the product against a floor. They take turns in short bursts, so that whatever else the
 // machine is doing slows both alike, and every call has fresh uniform ids, drawn off the clock.

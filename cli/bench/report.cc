@@ -32,16 +32,22 @@ std::string BenchReport::ToText() const {
                       absl::StrFormat("%.4g", line.times.floor_seconds * 1e3),
                       absl::StrFormat("%.2f", Ratio(line))});
   }
-  const std::string text = Cat(table_rows, " x ", width, " float32 on ", partitions,
-                               " servers, uniform ids in partition 0, ", UsableCores(),
-                               " cores here; medians\n\n", FormatTable(speeds));
+  const std::string text =
+      Cat(table_rows, " x ", width, " float32 in ", partitions,
+          partitions == 1 ? " partition" : " partitions", ", uniform ids in partition 0, ",
+          UsableCores(), " cores here; medians\n\n", FormatTable(speeds));
   TextRows costs = {{"server", "shard", "peak beyond it", "idle CPU"}};
   for (const ServerCost& server : servers) {
     costs.push_back({Cat(costs.size() - 1), FormatBytes(server.shard_bytes),
                      FormatBytes(Overhead(server)),
                      absl::StrFormat("%.2f%% of a core", server.idle_cores * 100)});
   }
-  return Cat(text, servers.empty() ? "" : Cat("\n", FormatTable(costs)));
+  TextRows faults = {{"fault", "of the", "longest pause"}};
+  for (const Pause& pause : pauses) {
+    faults.push_back({pause.fault, pause.victim, absl::StrFormat("%.2f s", pause.seconds)});
+  }
+  return Cat(text, servers.empty() ? "" : Cat("\n", FormatTable(costs)),
+             pauses.empty() ? "" : Cat("\n", FormatTable(faults)));
 }
 
 std::string BenchReport::ToJson() const {
@@ -62,6 +68,10 @@ std::string BenchReport::ToJson() const {
     json["servers"].push_back({{"shard_bytes", server.shard_bytes},
                                {"peak_overhead_bytes", Overhead(server)},
                                {"idle_cpu_percent", server.idle_cores * 100}});
+  }
+  for (const Pause& pause : pauses) {
+    json["pauses"].push_back(
+        {{"fault", pause.fault}, {"victim", pause.victim}, {"seconds", pause.seconds}});
   }
   return json.dump(2) + "\n";
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <vector>
 
@@ -7,6 +8,8 @@
 #include "cli/bench/race.h"
 
 namespace rowfleet {
+
+inline constexpr std::array<size_t, 4> kBenchSizes = {1, 1024, 16384, 131072};  // Rows in a call.
 
 struct BenchReport {
   struct Line {
@@ -17,6 +20,13 @@ struct BenchReport {
     Race::Result times;
   };
 
+  // The longest that a client went without finishing a push and a pull.
+  struct Pause {
+    std::string fault;
+    std::string victim;
+    double seconds;
+  };
+
   std::string ToText() const;
   std::string ToJson() const;
 
@@ -25,6 +35,7 @@ struct BenchReport {
   size_t width = 0;
   std::vector<Line> lines;
   std::vector<ServerCost> servers;  // Empty for a fleet that the benchmark did not start.
+  std::vector<Pause> pauses;
 };
 
 }  // namespace rowfleet

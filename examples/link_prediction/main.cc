@@ -115,7 +115,7 @@ absl::Status Run(const std::string& ip_config, const char* edge_list) {
   if (client.rank() == 0) {
     std::printf("%ld nodes, %zu edges to learn from, %zu held out; %d trainers, %d servers\n",
                 graph.nodes, graph.training.size(), graph.held_out.size(), client.world_size(),
-                client.fleet().partitions());
+                client.fleet().size());
   }
   RF_RETURN_IF_ERROR(Train(client, table, graph));
   if (client.rank() == 0) {

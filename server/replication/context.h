@@ -41,6 +41,7 @@ struct Context {
   Time now;
   Time awake_since = now;
   uint32_t attempts = self.attempt;  // The highest that this process has used.
+  bool faulty = false;               // As a follower, it has failed to apply an entry.
   std::optional<View> proposed = {};
   Time next_store_call = now;
   Log log{};

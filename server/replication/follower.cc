@@ -3,8 +3,10 @@
 namespace rowfleet::replication {
 
 bool Follower::SuspectsPrimary() const {
-  return context_.now >= promised_until_ &&
-         (disconnected_ || context_.HasWatchedFor(context_.options.silence, heard_));
+  if (context_.now < promised_until_) return false;
+  // Any other backup should take over first.
+  if (context_.faulty) return context_.HasWatchedFor(2 * context_.options.silence, heard_);
+  return disconnected_ || context_.HasWatchedFor(context_.options.silence, heard_);
 }
 
 void Follower::Tick() {
@@ -104,7 +106,7 @@ void Follower::OnApplied() {
 void Follower::SendAck() {
   unreported_bytes_ = 0;
   const Log& log = context_.log;
-  context_.Send(context_.view.primary, Ack{echo_, log.last(), log.applied});
+  context_.Send(context_.view.primary, Ack{echo_, log.last(), log.applied, context_.faulty});
 }
 
 }  // namespace rowfleet::replication

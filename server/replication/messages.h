@@ -33,6 +33,7 @@ struct Lead {
   Index first = 0;  // Of `records`.
   std::vector<Record> records = {};
   std::vector<Piece> pieces = {};
+  bool repeats = false;  // It has nothing new, so a line that is still busy may as well drop it.
 };
 
 // From a follower, to a member that is primary in one reign alone. It also promises not to take
@@ -41,6 +42,7 @@ struct Ack {
   Time echo;
   Index held;
   Index applied;
+  bool resigns = false;  // It cannot go on, and asks to be removed.
 };
 
 // From the member that a copy will be, once it is invited with a Start.

@@ -20,4 +20,8 @@ struct Options {
   int min_copies = 1;
 };
 
+// Whether an entry is held to `window_bytes` and `min_copies`. Small ones, of which few are ever on
+// their way, need not be.
+enum class Limits { kApply, kWaived };
+
 }  // namespace rowfleet::replication

@@ -2,6 +2,12 @@
 
 namespace rowfleet::replication {
 
+namespace {
+
+constexpr size_t kLargePieceBytes = 32 << 20;
+
+}  // namespace
+
 Peer::Peer(const Context& context, const Member& who, Stage first_stage, Start first)
     : member(who),
       stage(first_stage),
@@ -13,7 +19,7 @@ Peer::Peer(const Context& context, const Member& who, Stage first_stage, Start f
       progressed(context.now),
       applying(context.now) {}
 
-void Peer::Send(Context& context) {
+Lead Peer::NextLead(const Context& context) {
   const Log& log = context.log;
   Lead lead{context.view, context.now, log.committed, start, sent + 1};
   if (held == sent && pieces_sent == 0) progressed = context.now;  // It owed nothing until now.
@@ -22,8 +28,8 @@ void Peer::Send(Context& context) {
     for (; sent < log.last(); ++sent) lead.records.push_back(log[sent + 1].record);
     for (; pieces_sent < pieces.size(); ++pieces_sent) lead.pieces.push_back(pieces[pieces_sent]);
   }
-  context.Send(member, std::move(lead));
   last_sent = context.now;
+  return lead;
 }
 
 void Peer::Tick(Context& context) {
@@ -33,7 +39,9 @@ void Peer::Tick(Context& context) {
   if (owes && context.HasWatchedFor(context.options.resend, progressed)) {
     sent = held;
     pieces_sent = 0;
-    Send(context);
+    Lead lead = NextLead(context);
+    lead.repeats = true;
+    context.Send(member, std::move(lead));
   } else if (context.now - last_sent >= context.options.heartbeat / 2) {
     Send(context);
   }
@@ -42,6 +50,7 @@ void Peer::Tick(Context& context) {
 void Peer::OnAck(const Context& context, const Ack& ack) {
   start.reset();
   disconnected = false;
+  resigned |= ack.resigns;
   heard = context.now;
   echo = std::max(echo, ack.echo);
   if (ack.held > held) progressed = context.now;
@@ -59,10 +68,14 @@ void Peer::OnAck(const Context& context, const Ack& ack) {
 bool Peer::HasFailed(const Context& context) const {
   const Options& options = context.options;
   const Log& log = context.log;
+  if (resigned || dismissed) return true;
   if (context.HasWatchedFor(disconnected ? options.lease : options.silence, heard)) return true;
   // A joiner is given little time if writes are waiting for the room that it takes.
   const bool in_the_way = !IsNeeded() && log.bytes() >= options.window_bytes;
-  if (in_the_way && context.HasWatchedFor(2 * options.lease, applying)) return true;
+  size_t piece_bytes = 0;  // The first piece may be large.
+  for (const Piece& piece : pieces) piece_bytes += piece.payload->bytes();
+  const Duration grace = 2 * options.lease * (1 + piece_bytes / kLargePieceBytes);
+  if (in_the_way && context.HasWatchedFor(grace, applying)) return true;
   // Against this copy's own pace, so that what holds up all of them counts against none.
   return (held < log.last() && context.HasWatchedFor(options.lag, log[held + 1].appended)) ||
          (applied < log.applied && context.HasWatchedFor(options.lag, log[applied + 1].applied));

@@ -21,20 +21,23 @@ struct Peer {
 
   bool IsNeeded() const { return stage != Stage::kCopying; }
 
-  // Sends what it has not been sent, if anything, or else a heartbeat.
-  void Send(Context& context);
+  // All that it has not been sent, which from now on counts as sent. With none it is a heartbeat.
+  Lead NextLead(const Context& context);
+  void Send(Context& context) { context.Send(member, NextLead(context)); }
 
   // Sends again what has long had no answer, or a heartbeat if one is due.
   void Tick(Context& context);
 
   void OnAck(const Context& context, const Ack& ack);
 
-  // Whether it has been silent too long, or is too far behind.
+  // Whether it has been silent too long, is too far behind, or is no true copy.
   bool HasFailed(const Context& context) const;
 
   Member member;
   Stage stage;
   bool disconnected = false;
+  bool resigned = false;
+  bool dismissed = false;
   std::optional<Start> start;  // Until it has answered.
 
   Index sent;

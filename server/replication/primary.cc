@@ -30,13 +30,13 @@ Peer* Primary::Find(const Member& member) {
   return found == peers_.end() ? nullptr : &*found;
 }
 
-absl::StatusOr<Index> Primary::Propose(PayloadPtr payload) {
+absl::StatusOr<Index> Primary::Propose(PayloadPtr payload, Limits limits) {
   const size_t copies = context_.view.members.size();
-  if (std::cmp_less(copies, context_.options.min_copies)) {
+  if (limits == Limits::kApply && std::cmp_less(copies, context_.options.min_copies)) {
     return FailedPrecondition("the partition has ", copies, " of the ", context_.options.min_copies,
                               " copies that a write needs");
   }
-  if (context_.log.bytes() >= context_.options.window_bytes) {
+  if (limits == Limits::kApply && context_.log.bytes() >= context_.options.window_bytes) {
     return ResourceExhausted("a copy has yet to apply ", FormatBytes(context_.log.bytes()));
   }
   return context_.log.Append({context_.view.reign, std::move(payload)}, context_.now);
@@ -77,6 +77,18 @@ void Primary::OnDisconnected(const Member& member) {
   if (Peer* const peer = Find(member)) peer->disconnected = true;
 }
 
+void Primary::OnFault() {
+  for (Peer& peer : peers_) peer.dismissed = true;
+}
+
+std::map<int, uint64_t> Primary::Lags() const {
+  std::map<int, uint64_t> lags;
+  for (const Peer& peer : peers_) {
+    lags[peer.member.server] = context_.log.applied - std::min(context_.log.applied, peer.applied);
+  }
+  return lags;
+}
+
 void Primary::OnCaptured(Index index, PayloadPtr piece, bool last) {
   for (Peer& peer : peers_) {
     if (std::ranges::count(peer.open_markers, index) == 0) continue;
@@ -102,7 +114,7 @@ void Primary::Advance() {
     const bool may_be_in_view =
         peer.stage == Stage::kInView || (context_.proposed && context_.proposed->Has(peer.member));
     if (may_be_in_view || !peer.HasFailed(context_)) return false;
-    if (context_.log.bytes() >= context_.options.window_bytes) {
+    if (peer.resigned || context_.log.bytes() >= context_.options.window_bytes) {
       invited_[{peer.member.server, peer.member.incarnation}].not_before =
           context_.now + context_.options.lag;
     }

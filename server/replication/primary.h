@@ -17,11 +17,13 @@ class Primary {
   explicit Primary(Context& context);
 
   // See Replica for these.
-  absl::StatusOr<Index> Propose(PayloadPtr payload);
+  absl::StatusOr<Index> Propose(PayloadPtr payload, Limits limits);
   Time ReadLease() const;
   void Tick();
   void OnCaptured(Index index, PayloadPtr piece, bool last);
   void OnDisconnected(const Member& member);
+  void OnFault();
+  std::map<int, uint64_t> Lags() const;
 
   void OnAck(const Member& from, const Ack& ack);
   void OnJoin(const Member& from);
@@ -34,7 +36,7 @@ class Primary {
  private:
   struct Invited {
     uint32_t attempt = 0;  // The latest. None is invited twice.
-    Time not_before = {};  // For one that has held up writes.
+    Time not_before = {};  // For one that has held up writes, or has resigned.
   };
 
   Peer* Find(const Member& member);

@@ -24,10 +24,10 @@ void Replica::SetTime(Time now) {
   context_.now = now;
 }
 
-absl::StatusOr<Index> Replica::Propose(PayloadPtr payload, Time now) {
+absl::StatusOr<Index> Replica::Propose(PayloadPtr payload, Time now, Limits limits) {
   SetTime(now);
   if (!primary_) return Unavailable("server ", context_.self.server, " is not the primary");
-  absl::StatusOr<Index> index = primary_->Propose(std::move(payload));
+  absl::StatusOr<Index> index = primary_->Propose(std::move(payload), limits);
   primary_->Advance();
   return index;
 }
@@ -93,6 +93,7 @@ void Replica::Adopt(const View& view) {
 
 void Replica::StartOver(uint32_t attempt) {
   context_.self.attempt = attempt;
+  context_.faulty = false;
   context_.log = Log();
   context_.actions.emplace_back(Wipe{});
   primary_.reset();
@@ -107,6 +108,18 @@ void Replica::OnDisconnected(const Member& member, Time now) {
   } else if (member == context_.view.primary) {
     follower_->OnPrimaryDisconnected();
   }
+}
+
+void Replica::OnFault(Time now) {
+  SetTime(now);
+  context_.faulty = !primary_;
+  if (!primary_) return;
+  primary_->OnFault();
+  primary_->Advance();
+}
+
+std::map<int, uint64_t> Replica::Lags() const {
+  return primary_ ? primary_->Lags() : std::map<int, uint64_t>();
 }
 
 void Replica::OnCaptured(Index index, PayloadPtr piece, bool last, Time now) {

@@ -28,7 +28,7 @@ class Replica {
   //   UNAVAILABLE           this is not the primary
   //   RESOURCE_EXHAUSTED    the window is full; try again after the next call
   //   FAILED_PRECONDITION   there are fewer than `min_copies`
-  absl::StatusOr<Index> Propose(PayloadPtr payload, Time now);
+  absl::StatusOr<Index> Propose(PayloadPtr payload, Time now, Limits limits = Limits::kApply);
 
   // The state has all that has been acknowledged anywhere, for any read that ends before this time.
   Time ReadLease(Time now);
@@ -48,10 +48,20 @@ class Replica {
   void OnCaptured(Index index, PayloadPtr piece, bool last, Time now);
   void OnApplied(Index index, Time now);
 
+  // The next entry has failed here for a cause that other copies may not share, such as a lack of
+  // memory. A follower asks to be removed, and a primary removes its followers. The host calls this
+  // from time to time, and applies nothing, until a Wipe comes or this copy is the only one.
+  void OnFault(Time now);
+  bool IsOnlyCopy() const { return primary_ && primary_->Lags().empty(); }
+
+  // On a primary: how many entries each follower has applied fewer, by its server.
+  std::map<int, uint64_t> Lags() const;
+
   std::vector<Action> TakeActions() { return std::exchange(context_.actions, {}); }
 
   Role role() const;
   const Member& self() const { return context_.self; }
+  uint32_t highest_attempt() const { return context_.attempts; }
   const View& view() const { return context_.view; }
   const Log& log() const { return context_.log; }
 

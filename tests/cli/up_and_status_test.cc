@@ -102,5 +102,18 @@ TEST(Bench, ReportsEachPathBesideItsFloor) {
   EXPECT_EQ(report["servers"][1]["shard_bytes"], 4000);
 }
 
+TEST(Bench, ReportsABackupBesideOneCopyAndItsPauses) {
+#if defined(ABSL_HAVE_THREAD_SANITIZER) || defined(ABSL_HAVE_ADDRESS_SANITIZER)
+  GTEST_SKIP() << "it waits out four faults, which the failover tests do under the sanitizers";
+#endif
+  Program bench({Built("rowfleet"), "bench", "--backups", "--json", "--rows=1000", "--width=2",
+                 "--seconds=0"});
+  ASSERT_EQ(bench.Wait(), 0) << bench.errors();
+  const json report = json::parse(bench.output());
+  ASSERT_EQ(report["results"].size(), 13);
+  EXPECT_EQ(report["results"][12]["operation"], "rejoin");
+  EXPECT_EQ(report["pauses"].size(), 4);
+}
+
 }  // namespace
 }  // namespace rowfleet

@@ -26,6 +26,17 @@ TEST(Examples, TheDemoLearnsTheCommunities) {
   EXPECT_GT(std::stod(output.substr(output.rfind(' '))), 0.9);
 }
 
+TEST(Examples, TheDemoLearnsAsMuchWhenAServerIsKilled) {
+#if defined(ABSL_HAVE_THREAD_SANITIZER) || defined(ABSL_HAVE_ADDRESS_SANITIZER)
+  GTEST_SKIP() << "under a sanitizer the soak tests show the same in far less time";
+#endif
+  Program demo = StartDemo({"--kill-a-server"});
+  ASSERT_EQ(demo.Wait(), 0) << demo.errors();
+  const std::string output = demo.output();
+  ASSERT_THAT(output, ::testing::ContainsRegex(
+                          "kill -9 .*\n0 [^\n]* backup .*are equal\nlink AUC 0\\.9..\n$"));
+}
+
 TEST(Examples, TheDemoReportsABadEdgeListOnce) {
   const TempDir folder;
   Program demo = StartDemo({"--edges", folder.Write("my edges.txt", "1 2\n3 x\n")});

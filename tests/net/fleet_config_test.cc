@@ -1,5 +1,6 @@
 #include "rowfleet/fleet_config.h"
 
+#include "net/host.h"
 #include "tests/support/matchers.h"
 
 namespace rowfleet {
@@ -29,6 +30,25 @@ TEST(IpConfig, TakesIpv6InEveryForm) {
               ElementsAre(Address{"::1", 30050}, Address{"::1", 1}, Address{"::1", 2},
                           Address{"::1", 3}, Address{"fe80::1%eth0", 4}));
   EXPECT_EQ(config.servers[2].ToString(), "[::1]:2");
+}
+
+TEST(IpConfig, CopiesTakeConsecutivePortsAndLandOnOtherMachines) {
+  const FleetConfig machines = Must(FleetConfig::Parse("a 10\na 12\nb 10"));
+  const FleetConfig fleet = Must(machines.WithCopies(2));
+  EXPECT_EQ(fleet.servers[3], (Address{"a", 13}));
+  EXPECT_EQ(fleet.ToString(), machines.ToString());
+  EXPECT_EQ(DefaultCoordinator(fleet), (Address{"a", 14}));
+  EXPECT_ERROR(machines.WithCopies(3), kInvalidArgument, "a:12 needs the ports 12 to 14");
+  EXPECT_ERROR(machines.WithCopies(0), kInvalidArgument, "outside [1, 16]");
+  EXPECT_ERROR(Must(FleetConfig::Parse("a 65535")).WithCopies(2), kInvalidArgument, "65536");
+
+  for (int copies = 1; copies <= 5; ++copies) {
+    const FleetConfig wide = Must(Must(FleetConfig::Parse("a\nb\nc")).WithCopies(copies));
+    for (int id = 0; id < wide.size(); ++id) {
+      EXPECT_EQ(wide.PartitionOf(id), (id / copies - id % copies + 6) % 3);
+      EXPECT_EQ(wide.ServerOf(wide.PartitionOf(id), id % copies), id);
+    }
+  }
 }
 
 TEST(IpConfig, ABadLineIsReportedWithItsNumber) {

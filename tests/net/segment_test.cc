@@ -38,10 +38,11 @@ TEST_F(SegmentTest, IsNotTakenForAnotherTable) {
 
 TEST_F(SegmentTest, IsCurrentOnlyWhileItIsRenewedAndNotRetired) {
   const auto view = Must(FetchSegment(id_, kBytes, "secret"));
-  EXPECT_TRUE(Eventually([&] { return segment_->Renew(), view->IsCurrent(); }));
+  EXPECT_TRUE(Eventually(
+      [&] { return segment_->Renew(LeaseTime() + Segment::kLease), view->IsCurrent(); }));
   EXPECT_TRUE(Eventually([&] { return !view->IsCurrent(); }));
   segment_->Retire();
-  segment_->Renew();
+  segment_->Renew(LeaseTime() + Segment::kLease);
   EXPECT_FALSE(view->IsCurrent());
 }
 

@@ -21,7 +21,8 @@ absl::Status PutIdsFirst(std::span<const int64_t> ids, const MutableTensorView& 
   return absl::OkStatus();
 }
 
-// Server 0 keeps its tables on the CPU unless they say otherwise, and server 1 on its GPU.
+// The first machine keeps its tables on the CPU unless they say otherwise, and the second on its
+// GPU.
 class GpuTables : public ::testing::TestWithParam<Backend> {
  protected:
   void SetUp() override {
@@ -31,11 +32,13 @@ class GpuTables : public ::testing::TestWithParam<Backend> {
       Devices::SetGpuOpenerForTest(
           [this](int index) { return MakeGpuDevice(MakeEmulatedGpu(index, controls_)); });
     }
-    fleet_.emplace([](ServerOptions& options) {
-      options.device = options.server_id == 0 ? "cpu" : "cuda:0";
-      options.handlers = {.push = {{"halve", Halve}}, .pull = {{"halve", Halve}}};
-      options.tables = {{{.name = "preloaded", .shape = {4, 2}}, PutIdsFirst}};
-    });
+    fleet_.emplace(
+        [](ServerOptions& options) {
+          options.device = options.server_id < options.fleet.copies ? "cpu" : "cuda:0";
+          options.handlers = {.push = {{"halve", Halve}}, .pull = {{"halve", Halve}}};
+          options.tables = {{{.name = "preloaded", .shape = {4, 2}}, PutIdsFirst}};
+        },
+        copies_);
     client_ = fleet_->Connect();
   }
 
@@ -46,6 +49,7 @@ class GpuTables : public ::testing::TestWithParam<Backend> {
   }
 
   std::shared_ptr<EmulatedGpuControls> controls_ = std::make_shared<EmulatedGpuControls>();
+  int copies_ = 1;
   std::optional<EmbeddedFleet> fleet_;
   std::optional<Client> client_;
 };
@@ -57,7 +61,7 @@ std::vector<Floats> Exercise(const Client& client, const std::string& device) {
   const Table table = Must(client.CreateTable({.name = device,
                                                .shape = {kRows, kWidth},
                                                .initializer = Normal{.seed = 3},
-                                               .device = device}));
+                                               .device = device == "usual" ? "" : device}));
   std::mt19937_64 random(1);
   std::vector<Floats> seen;
   int64_t step = 0;
@@ -127,6 +131,47 @@ TEST_P(GpuTables, AreReportedLostWithTheirGpu) {
 }
 
 INSTANTIATE_TEST_SUITE_P(On, GpuTables, ::testing::Values(Backend::kEmulated, Backend::kCuda),
+                         ::testing::PrintToStringParamName());
+
+// Each partition has one copy on the CPU, and one on the GPU.
+class GpuBackups : public GpuTables {
+ protected:
+  GpuBackups() { copies_ = 2; }
+};
+
+TEST_P(GpuBackups, StayEqualToCpuCopiesThroughFailoversAndRejoins) {
+  Exercise(*client_, "usual");
+  const Table table = Must(client_->OpenTable("usual"));
+  ASSERT_OK(table.SetPushHandler({"adam"}));
+  ASSERT_OK(table.SetPullHandler({"read"}));
+  const IdList ids = Iota(table.rows());
+  for (const int primary : {0, 2}) {
+    ASSERT_OK(table.Push(ids, Floats(ids.size() * table.row_elements(), 0.3F)));
+    EXPECT_OK(Verify(fleet_->config()));
+    const Floats before = Must(table.Pull<float>(ids));
+    fleet_->Stop(primary);
+    fleet_->Start(primary);
+    ASSERT_TRUE(AwaitWhole(fleet_->config()));
+    EXPECT_TRUE(Must(table.Pull<float>(ids)) == before);
+  }
+  EXPECT_OK(Verify(fleet_->config()));
+}
+
+TEST_P(GpuBackups, TakeOverFromAPrimaryWhoseGpuFails) {
+  if (GetParam() == Backend::kCuda) GTEST_SKIP() << "a real GPU is not made to fail";
+  const Table table = Must(client_->OpenTable("preloaded"));
+  controls_->failed = true;
+  const IdList ids = {0, 3};
+  const Floats rows = {1, 2, 3, 4};
+  const Future push = table.PushAsync(ids, rows);
+  EXPECT_ERROR(fleet_->server(2).Wait(), kDataLoss, "cuda:0 failed");
+  fleet_->Stop(2);
+  EXPECT_OK(push.Wait());
+  EXPECT_EQ(Must(table.Pull<float>(ids)), rows);
+  EXPECT_TRUE(Eventually([&] { return Must(Describe(fleet_->config(), 0)).in_sync_size() == 1; }));
+}
+
+INSTANTIATE_TEST_SUITE_P(On, GpuBackups, ::testing::Values(Backend::kEmulated, Backend::kCuda),
                          ::testing::PrintToStringParamName());
 
 TEST(AnAbsentGpu, IsAClearError) {

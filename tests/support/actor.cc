@@ -1,6 +1,8 @@
 // A client in a process of its own, for tests to run side by side, pause and kill.
 //
 //   test_actor ACT IP_CONFIG
+#include <unistd.h>
+
 #include <cstdio>
 #include <map>
 #include <numeric>
@@ -59,6 +61,45 @@ absl::Status Drain(const Client& client) {
   }
 }
 
+// Adds 1 to the first element of every row of "counters", and to one of its own, until the file
+// that STOP_FILE names exists. It checks all that it pulls, and at the end the sum.
+absl::Status Count(const Client& client) {
+  const int64_t width = client.world_size() + 1;
+  RF_ASSIGN_OR_RETURN(const Table table, client.CreateTable({.name = "counters",
+                                                             .dtype = DType::kInt64,
+                                                             .shape = {5000, width},
+                                                             .push_handler = {"add"}}));
+  RF_ASSIGN_OR_RETURN(const Table stop, client.CreateTable({.name = "stop", .shape = {1}}));
+  const std::vector<int64_t> ids = AllIds(table);
+  std::vector<int64_t> ones(ids.size() * width);
+  for (const int64_t id : ids) ones[id * width] = ones[id * width + client.rank() + 1] = 1;
+  const auto check = [&](int column, int64_t expected) -> absl::Status {
+    RF_ASSIGN_OR_RETURN(const std::vector<int64_t> rows, table.Pull<int64_t>(ids));
+    for (const int64_t id : ids) {
+      const int64_t found = rows[id * width + column];
+      if (found != expected) return DataLoss("row ", id, " has ", found, ", not ", expected);
+    }
+    return absl::OkStatus();
+  };
+  for (int64_t pushes = 0, stopped = 0; stopped == 0;) {
+    for (int round = 0; round < 4; ++round, pushes += 3) {
+      table.PushAsync(ids, ones);
+      table.PushAsync(ids, ones);
+      RF_RETURN_IF_ERROR(table.Push(ids, ones));
+      RF_RETURN_IF_ERROR(check(client.rank() + 1, pushes + 3));
+    }
+    if (client.rank() == 0 && access(GetEnv("STOP_FILE").value_or("").c_str(), F_OK) == 0) {
+      RF_RETURN_IF_ERROR(stop.Assign(AllIds(stop), std::vector<float>{1}));
+    }
+    RF_RETURN_IF_ERROR(client.Barrier());
+    RF_RETURN_IF_ERROR(check(0, pushes * client.world_size()));
+    RF_ASSIGN_OR_RETURN(stopped, stop.CountNonzero());
+    RF_RETURN_IF_ERROR(client.Barrier());
+    Say(".");
+  }
+  return absl::OkStatus();
+}
+
 // Stays a member, and never comes to a barrier.
 absl::Status Idle(const Client& /*client*/) {
   std::this_thread::sleep_for(std::chrono::minutes(5));
@@ -67,8 +108,13 @@ absl::Status Idle(const Client& /*client*/) {
 
 absl::Status Act(const std::string& act, const std::string& ip_config) {
   const std::map<std::string, absl::Status (*)(const Client&)> acts = {
-      {"add", Add}, {"churn", Churn}, {"drain", Drain}, {"idle", Idle}};
-  RF_ASSIGN_OR_RETURN(const Client client, Client::Connect(ip_config, {.same_host = false}));
+      {"add", Add}, {"churn", Churn}, {"count", Count}, {"drain", Drain}, {"idle", Idle}};
+  ClientOptions options{.same_host = false};
+  if (act == "count") {
+    options.same_host = GetEnv("RANK") < "2";
+    options.chunk_bytes = 32 << 10;  // So that a fault comes between the chunks of a push.
+  }
+  RF_ASSIGN_OR_RETURN(const Client client, Client::Connect(ip_config, options));
   Say("connected");
   return acts.at(act)(client);
 }

@@ -9,16 +9,24 @@
 
 namespace rowfleet {
 
-// Two servers in this process, on free loopback ports.
+// The servers of two partitions in this process, on free loopback ports.
 class EmbeddedFleet {
  public:
-  explicit EmbeddedFleet(const std::function<void(ServerOptions&)>& configure) {
-    for (int id = 0; id < 2; ++id) {
-      ServerOptions options{.fleet = ports_.config, .server_id = id};
-      configure(options);
-      servers_.push_back(Must(Server::Start(std::move(options))));
-    }
+  explicit EmbeddedFleet(std::function<void(ServerOptions&)> configure, int copies = 1)
+      : configure_(std::move(configure)),
+        ports_(Must(LoopbackFleet::Reserve(2, copies))),
+        servers_(config().size()) {
+    for (int id = 0; id < config().size(); ++id) Start(id);
   }
+
+  void Start(int id) {
+    ServerOptions options{.fleet = config(), .server_id = id};
+    configure_(options);
+    servers_[id] = Must(Server::Start(std::move(options)));
+  }
+
+  Server& server(int id) { return *servers_[id]; }
+  void Stop(int id) { servers_[id].reset(); }
 
   const FleetConfig& config() const { return ports_.config; }
   Client Connect(const ClientOptions& options = {}) const {
@@ -26,7 +34,8 @@ class EmbeddedFleet {
   }
 
  private:
-  LoopbackFleet ports_ = Must(LoopbackFleet::Reserve(2));
+  const std::function<void(ServerOptions&)> configure_;
+  const LoopbackFleet ports_;
   std::vector<std::unique_ptr<Server>> servers_;
 };
 

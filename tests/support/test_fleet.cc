@@ -1,17 +1,36 @@
 #include "tests/support/test_fleet.h"
 
 #include <csignal>
+#include <map>
+#include <set>
 
 #include "base/text_file.h"
+#include "net/messages.h"
 
 namespace rowfleet {
 
 TestFleet::TestFleet(Options options)
     : options_(std::move(options)),
-      ports_(Must(LoopbackFleet::Reserve(options_.partitions))),
+      ports_(Must(LoopbackFleet::Reserve(options_.partitions, options_.copies))),
       ip_config_(folder_.Write("ip_config.txt", ports_.config.ToString())),
-      servers_(options_.partitions) {
-  for (int id = 0; options_.start && id < options_.partitions; ++id) Start(id);
+      servers_(ports_.config.size()) {
+  if (options_.copies > 1) {
+    if (options_.coordinator.empty()) {
+      options_.coordinator = DefaultCoordinator(config()).ToString();
+      StartCoordinator();
+    }
+    options_.flags.push_back(Cat("--copies=", options_.copies));
+    options_.flags.push_back(Cat("--coordinator=", options_.coordinator));
+  }
+  for (int id = 0; options_.start && id < config().size(); ++id) Start(id);
+}
+
+void TestFleet::StartCoordinator() {
+  coordinator_.reset();
+  coordinator_ = std::make_unique<Program>(
+      std::vector<std::string>{Built("rowfleet"), "coordinator", "--bind", options_.coordinator,
+                               "--state", folder_.Path("views")});
+  EXPECT_TRUE(coordinator_->AwaitOutput("listens on")) << coordinator_->errors();
 }
 
 TestFleet::~TestFleet() {
@@ -35,7 +54,10 @@ void TestFleet::Start(int id, const std::vector<std::string>& more_flags) {
   EXPECT_TRUE(servers_[id]->AwaitOutput("listens on")) << servers_[id]->errors();
 }
 
-void TestFleet::Kill(int id) { servers_[id].reset(); }
+void TestFleet::Kill(int id) {
+  EXPECT_TRUE(servers_[id]->IsRunning()) << servers_[id]->errors();
+  servers_[id].reset();
+}
 
 Client TestFleet::Connect(const ClientOptions& options) const {
   return Must(Client::Connect(ip_config_, options));
@@ -46,6 +68,46 @@ std::unique_ptr<Program> TestFleet::StartActor(const std::string& act, int rank,
   return std::make_unique<Program>(std::vector{Built("test_actor"), act, ip_config_},
                                    std::vector<std::string>{"ROWFLEET_JOB=test", Cat("RANK=", rank),
                                                             Cat("WORLD_SIZE=", world_size)});
+}
+
+absl::StatusOr<v1::ServerInfo> Describe(const FleetConfig& fleet, int server) {
+  Poller poller;
+  Channel channel(poller, fleet.servers[server], "");
+  return Invoke(channel, methods::kDescribe, {v1::Greeting()}, {After(kPatience)});
+}
+
+bool AwaitWhole(const FleetConfig& fleet) {
+  return Eventually([&] {
+    // A member that has been restarted, or replaced, has another view than the rest.
+    std::map<int, std::set<uint64_t>> reigns;
+    int primaries = 0;
+    for (int id = 0; id < fleet.size(); ++id) {
+      const v1::ServerInfo info = Describe(fleet, id).value_or(v1::ServerInfo());
+      const bool leads = info.state() == v1::ServerInfo::STATE_SERVING;
+      if (!leads && info.state() != v1::ServerInfo::STATE_BACKUP) return false;
+      reigns[info.partition()].insert(info.reign());
+      if (info.in_sync_size() < fleet.copies || reigns[info.partition()].size() > 1) return false;
+      primaries += leads ? 1 : 0;
+    }
+    return primaries == fleet.partitions();
+  });
+}
+
+int PrimaryOf(const FleetConfig& fleet, int partition) {
+  for (int copy = 0; copy < fleet.copies; ++copy) {
+    const int id = fleet.ServerOf(partition, copy);
+    if (Must(Describe(fleet, id)).state() == v1::ServerInfo::STATE_SERVING) return id;
+  }
+  throw std::runtime_error("the partition has no primary");
+}
+
+absl::Status Verify(const FleetConfig& fleet) {
+  const TempDir folder;
+  Program verify(
+      {Built("rowfleet"), "verify", "--ip-config", folder.Write("fleet", fleet.ToString())});
+  if (verify.Wait() != 0) return DataLoss(verify.output(), verify.errors());
+  EXPECT_THAT(verify.output(), HasSubstr(Cat(fleet.copies, " copies of ")));
+  return absl::OkStatus();
 }
 
 int MappedShards(pid_t pid) {

@@ -6,6 +6,7 @@
 
 #include "net/host.h"
 #include "rowfleet/client.h"
+#include "rowfleet/v1/fleet.pb.h"
 #include "tests/support/matchers.h"
 #include "tests/support/process.h"
 
@@ -19,6 +20,8 @@ class TestFleet {
     int partitions = 2;
     std::vector<std::string> flags = {};
     bool start = true;
+    int copies = 1;
+    std::string coordinator = {};  // With copies, the default is one that the test controls.
   };
 
   TestFleet() : TestFleet(Options()) {}
@@ -32,6 +35,9 @@ class TestFleet {
   void Start(int id, const std::vector<std::string>& more_flags = {});
   void Kill(int id);
 
+  Program& coordinator() { return *coordinator_; }
+  void StartCoordinator();  // In place of the one before, which is killed.
+
   Client Connect(const ClientOptions& options = {}) const;
 
   // Runs tests/support/actor.cc against this fleet, as one rank of the job "test".
@@ -42,8 +48,20 @@ class TestFleet {
   TempDir folder_;
   LoopbackFleet ports_;
   std::string ip_config_;
+  std::unique_ptr<Program> coordinator_;
   std::vector<std::unique_ptr<Program>> servers_;
 };
+
+absl::StatusOr<v1::ServerInfo> Describe(const FleetConfig& fleet, int server);
+
+// Waits until every partition has a primary, and all its copies.
+[[nodiscard]] bool AwaitWhole(const FleetConfig& fleet);
+
+// Of a fleet that is whole.
+int PrimaryOf(const FleetConfig& fleet, int partition);
+
+// What `rowfleet verify` prints, as the error's message if it fails.
+absl::Status Verify(const FleetConfig& fleet);
 
 // A member of the job "test".
 inline ClientOptions Member(int rank, int world_size, std::string role = "trainer") {

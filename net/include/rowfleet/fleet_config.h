@@ -10,6 +10,7 @@
 namespace rowfleet {
 
 inline constexpr int kDefaultPort = 30050;
+inline constexpr int kMaxCopies = 16;
 
 struct Address {
   std::string host;  // A name in lower case, or an IP address in its shortest form.
@@ -25,15 +26,33 @@ struct Address {
 };
 
 struct FleetConfig {
-  std::vector<Address> servers;  // Server m holds partition m.
+  // Server m * copies + k is the k-th on machine m. With one copy, server m holds partition m.
+  std::vector<Address> servers;
+  int copies = 1;
 
-  // From DGL's ip_config: a server to a line, as "host", "host port" or "host:port".
+  // From DGL's ip_config: a machine to a line, as "host", "host port" or "host:port".
   static absl::StatusOr<FleetConfig> Parse(std::string_view text);
   static absl::StatusOr<FleetConfig> Load(const std::string& path);
 
-  int partitions() const { return static_cast<int>(servers.size()); }
+  // With `count` servers on each machine, on consecutive ports. A client need not call it: it
+  // learns the number from the fleet.
+  absl::StatusOr<FleetConfig> WithCopies(int count) const;
 
-  // Text that Parse() reads back.
+  // An error unless there are `copies` servers for each of one or more machines.
+  absl::Status Check() const;
+
+  int size() const { return static_cast<int>(servers.size()); }
+  int partitions() const { return size() / copies; }
+
+  // Copy 0 of partition m is on machine m, and starts as its primary. Copy k is k machines on.
+  int ServerOf(int partition, int copy) const {
+    return (partition + copy) % partitions() * copies + copy;
+  }
+  int PartitionOf(int server) const {
+    return (server / copies + (partitions() - 1) * (server % copies)) % partitions();
+  }
+
+  // The machines' lines, which Parse() reads back.
   std::string ToString() const;
 
   friend bool operator==(const FleetConfig&, const FleetConfig&) = default;

@@ -26,13 +26,14 @@ struct PreloadedTable {
   TableSpec spec;
 
   // Called on a thread of the server's, for one run of its shard after another, once all servers
-  // are up. It writes the rows of the global ids `ids`, which rise, into `rows`, where the
-  // initializer's values already are. An error, or an exception, stops the fleet.
+  // are up. Backups get the rows from their primary, and never call it. It writes the rows of the
+  // global ids `ids`, which rise, into `rows`, where the initializer's values already are. An
+  // error, or an exception, stops the fleet.
   std::function<absl::Status(std::span<const int64_t> ids, const MutableTensorView& rows)> fill;
 };
 
 struct ServerOptions {
-  FleetConfig fleet;
+  FleetConfig fleet;  // For backups, see FleetConfig::WithCopies().
   int server_id = 0;
 
   // Where to listen, as "host" or "host:port", if not at the server's address in `fleet`.
@@ -62,6 +63,16 @@ struct ServerOptions {
 
   std::optional<PartitionBook> book = {};
   std::vector<PreloadedTable> tables = {};
+
+  // A write that fewer copies would hold is refused. Every server is given the same.
+  int min_copies = 1;
+
+  // With several copies, where the views are kept: "HOST:PORT" of a `rowfleet coordinator`, or
+  // "etcd://HOST[:PORT],...[/PREFIX]". Every server is given the same. If it is empty, server 0
+  // starts a coordinator by running `program`, or else the `rowfleet` that is beside the running
+  // program or on PATH.
+  std::string coordinator = {};
+  std::string program = {};
 };
 
 // Thread-safe. Destroying it stops it, and its rows are gone.

@@ -26,7 +26,7 @@ void MakeTrouble(Simulator& fleet, int servers) {
   const int other = static_cast<int>(random() % (servers + 1)) - 1;
   Simulator::Weather& weather = fleet.weather;
   // clang-format off
-  switch (random() % 14) {
+  switch (random() % 15) {
     case 0: case 1: Kill(fleet, server); break;
     case 2: case 3: if (!fleet.IsRunning(anyone)) fleet.Restart(anyone); break;
     case 4: fleet.Pause(server, 2 * span()); break;
@@ -36,6 +36,7 @@ void MakeTrouble(Simulator& fleet, int servers) {
     case 8: weather.work_times[server] = span() / 10; break;
     case 9: weather.swap_delay = span(); break;
     case 10: if (fleet.IsRunning(server)) fleet.Disconnect(server); fleet.Pause(server, span()); break;
+    case 11: fleet.Fail(anyone); break;
     default:
       weather = {pick({0, 0.02, 0.3}), pick({0, 0.2}), pick({0, 0.02, 0.2}), Duration(static_cast<int>(pick({2, 30, 200})))};
   }

@@ -175,6 +175,20 @@ TEST_F(ThreeCopies, ABackupThatAnswersAndAppliesNothingIsRemovedAndTheLogStaysBo
   EXPECT_TRUE(fleet_.Heal());
 }
 
+TEST_F(ThreeCopies, ABackupThatCannotApplyAnEntryIsRemovedAtOnceAndJoinsAfresh) {
+  const Member faulty = fleet_.replica(2).self();
+  fleet_.Fail(2);
+  EXPECT_TRUE(fleet_.RunUntil([&] { return !fleet_.view().Has(faulty); }, Duration(300)));
+  EXPECT_TRUE(fleet_.Heal());
+}
+
+TEST_F(ThreeCopies, APrimaryThatCannotApplyAnEntryKeepsNoBackupThatMayHave) {
+  fleet_.Fail(0);
+  EXPECT_TRUE(fleet_.RunUntil([&] { return fleet_.replica(0).IsOnlyCopy(); }, Duration(300)));
+  EXPECT_EQ(Copies(), 1);
+  EXPECT_TRUE(fleet_.Heal());
+}
+
 TEST_F(ThreeCopies, APrimaryThatHearsNothingIsReplacedAndRemovesNobody) {
   weather_.cuts = {{1, 0}, {2, 0}, {Simulator::kStore, 0}};
   EXPECT_TRUE(AwaitFailover());

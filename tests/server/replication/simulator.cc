@@ -109,6 +109,10 @@ void Simulator::Disconnect(int server) {
   }
 }
 
+void Simulator::Fail(int server) {
+  OnServer(server, Duration(0), [](Node& node, Time now) { node.replica->OnFault(now); });
+}
+
 void Simulator::Restart(int server) {
   Boot(server, {server, Incarnation{++incarnations_}}, Model());
 }

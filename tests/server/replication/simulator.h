@@ -46,6 +46,7 @@ class Simulator {
   // The others are told soon after, as by a closed connection, unless it is `silent`.
   void Kill(int server, bool silent = false);
   void Disconnect(int server);  // They are told so, though it may live.
+  void Fail(int server);        // It cannot apply an entry, as for lack of memory.
   void Restart(int server);
   void Pause(int server, Duration span);
   void Deliver(const Message& message);

@@ -1,0 +1,87 @@
+#include "base/log.h"
+#include "cli/commands.h"
+#include "cli/signals.h"
+#include "net/peers.h"
+#include "server/startup.h"
+#include "server/views/coordinator.h"
+#include "server/views/own_coordinator.h"
+
+namespace rowfleet {
+namespace {
+
+// Tells when the servers that a coordinator was started for have all ended.
+class FleetWatch {
+ public:
+  FleetWatch(const FleetConfig& fleet, const std::string& token) : peers_(fleet, token) {}
+
+  enum Verdict { kLives, kHasEnded, kIsSilent };
+
+  Verdict Look() {
+    bool all_gone = true;
+    for (const int server : peers_.All()) {
+      const WaitLimit limit{After(std::chrono::seconds(1))};
+      const absl::Status status =
+          peers_.Ask({server}, methods::kDescribe, {v1::Greeting()}, limit)[0].status();
+      // One that is silent may be paused, or cut off. One with another token is of a later fleet.
+      all_gone &= IsRefusal(status) || absl::IsUnauthenticated(status);
+      if (!status.ok()) continue;
+      last_answer_ = Clock::now();
+      break;
+    }
+    // Twice, as servers that are restarted in turn could each be down just when they are asked.
+    if (std::exchange(all_were_gone_, all_gone) && all_gone) return kHasEnded;
+    return Clock::now() - last_answer_ > std::chrono::hours(1) ? kIsSilent : kLives;
+  }
+
+ private:
+  Peers peers_;
+  Time last_answer_ = Clock::now();
+  bool all_were_gone_ = false;
+};
+
+absl::StatusOr<Address> AddressOf(const CoordinatorFlags& flags) {
+  int port = 0;
+  if (!flags.fleet.ip_config.empty()) {
+    RF_ASSIGN_OR_RETURN(const FleetConfig machines, FleetConfig::Load(flags.fleet.ip_config));
+    RF_ASSIGN_OR_RETURN(const FleetConfig fleet, machines.WithCopies(flags.copies));
+    RF_ASSIGN_OR_RETURN(Address usual, OwnCoordinatorAddress(fleet, ""));
+    if (flags.bind.empty()) return usual;
+    port = usual.port;
+  }
+  const absl::StatusOr<Address> address = Address::Parse(flags.bind, port);
+  if (!flags.bind.empty() && (!address.ok() || address->port != 0))
+    return Annotate(address, "--bind");
+  return InvalidArgument("say where to listen, with --bind HOST:PORT or with --ip-config");
+}
+
+}  // namespace
+
+absl::Status RunCoordinator(const CoordinatorFlags& flags) {
+  const sigset_t signals = BlockStopSignals();
+  RF_ASSIGN_OR_RETURN(const Address address, AddressOf(flags));
+  RF_ASSIGN_OR_RETURN(const std::optional<std::string> token, flags.fleet.Token());
+  RF_ASSIGN_OR_RETURN(const StartupPlan plan, PlanCoordinator(address, token, flags.insecure));
+  RF_ASSIGN_OR_RETURN(const std::string state,
+                      flags.state.empty() ? DefaultStatePath(address) : flags.state);
+  FleetConfig watched;
+  for (const std::string& server : flags.ends_with) {
+    RF_ASSIGN_OR_RETURN(watched.servers.emplace_back(),
+                        Annotate(Address::Parse(server), "--ends-with"));
+  }
+  RF_ASSIGN_OR_RETURN(std::unique_ptr<RpcServer> coordinator,
+                      StartCoordinator({plan.listen, plan.door, Duration(0)}, state));
+  LogInfo("the coordinator listens on ", plan.listen.front().ToString(), ", for ",
+          plan.door.Describe(), ", with its state in ", Quote(state));
+  FleetWatch watch(watched, plan.door.token);
+  const timespec pause{.tv_nsec = 500'000'000};
+  while (sigtimedwait(&signals, nullptr, &pause) < 0) {
+    const FleetWatch::Verdict verdict = watched.servers.empty() ? FleetWatch::kLives : watch.Look();
+    if (verdict == FleetWatch::kLives) continue;
+    LogInfo("its fleet has gone, so the coordinator ends");
+    if (verdict == FleetWatch::kHasEnded) RemoveCoordinatorState(state);
+    break;
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace rowfleet

@@ -1,0 +1,70 @@
+#include "cli/supervisor.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/log.h"
+#include "base/status.h"
+
+namespace rowfleet {
+namespace {
+
+constexpr Duration kRestartPause = std::chrono::seconds(1);
+constexpr Duration kStartUp = std::chrono::seconds(10);
+constexpr Duration kStopGrace = std::chrono::seconds(10);
+
+}  // namespace
+
+Supervisor::Supervisor(std::vector<Task> tasks, bool has_backups) : has_backups_(has_backups) {
+  for (Task& task : tasks) children_.push_back({std::move(task)});
+}
+
+absl::Status Supervisor::Run(const sigset_t& signals) {
+  const auto is_over = [](const Child& child) { return child.finished || child.task.is_helper; };
+  absl::Status status;
+  while (true) {
+    for (Child& child : children_) status.Update(Tend(child));
+    if (!status.ok() || std::ranges::all_of(children_, is_over)) break;
+    if (has_backups_ && std::ranges::any_of(children_, &Child::finished)) break;
+    const timespec pause{.tv_nsec = 500'000'000};
+    const int signal = sigtimedwait(&signals, nullptr, &pause);
+    if (signal > 0 && signal != SIGCHLD) break;
+  }
+  StopAll();
+  return status;
+}
+
+absl::Status Supervisor::Tend(Child& child) const {
+  if (const auto exit = child.process ? child.process->WaitUntil(Clock::now()) : std::nullopt) {
+    child.process.reset();
+    const bool has_got_going = child.starts > 1 || Clock::now() - child.started > kStartUp;
+    if (exit->code != 0 && !(has_backups_ && has_got_going)) {
+      return FailedPrecondition(child.task.name, " failed");
+    }
+    child.finished = exit->code == 0 && exit->signal == 0 && !child.task.is_helper;
+    if (!child.finished) {
+      LogWarning(child.task.name,
+                 exit->signal == 0 ? " has ended" : Cat(" died (", strsignal(exit->signal), ")"),
+                 ", and will be started again");
+    }
+  }
+  if (child.process || child.finished || Clock::now() < child.started + kRestartPause) {
+    return absl::OkStatus();
+  }
+  child.started = Clock::now();
+  absl::StatusOr<Subprocess> process = Subprocess::Start({child.task.command});
+  if (process.ok()) child.process = *std::move(process);
+  if (++child.starts == 1 || !has_backups_ || process.ok()) return process.status();
+  LogWarning("cannot start ", child.task.name, ": ", process.status().message());
+  return absl::OkStatus();
+}
+
+void Supervisor::StopAll() {
+  std::erase_if(children_, [](const Child& child) { return !child.process; });
+  for (const Child& child : children_) child.process->Signal(SIGTERM);
+  const Time deadline = After(kStopGrace);
+  for (Child& child : children_) child.process->WaitUntil(deadline);
+  children_.clear();  // Kills any that is left.
+}
+
+}  // namespace rowfleet

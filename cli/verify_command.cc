@@ -1,0 +1,88 @@
+#include <future>
+#include <iostream>
+
+#include "base/ids.h"
+#include "cli/commands.h"
+#include "cli/survey.h"
+#include "net/peers.h"
+
+namespace rowfleet {
+namespace {
+
+std::string NameOfRange(const v1::Checksums::Range& range) {
+  if (range.table().empty()) return "the catalogue, the ledger, the steps or the members";
+  return Cat("table ", Quote(range.table()), ", in this partition's rows [", range.first_row(),
+             ", ", range.first_row() + range.rows(), ")");
+}
+
+absl::Status Compare(const v1::Checksums& primary, const v1::Checksums& backup) {
+  for (int i = 0; i < std::min(primary.ranges_size(), backup.ranges_size()); ++i) {
+    if (primary.ranges(i).sum() != backup.ranges(i).sum()) {
+      return DataLoss("differs from the primary in ", NameOfRange(primary.ranges(i)));
+    }
+  }
+  if (primary.ranges_size() == backup.ranges_size()) return absl::OkStatus();
+  return DataLoss("has other tables than the primary");
+}
+
+// What was found to be equal.
+absl::StatusOr<std::string> VerifyPartition(const Survey& survey, int partition,
+                                            const std::string& token) {
+  const v1::ServerInfo* primary = survey.PrimaryOf(partition);
+  if (primary == nullptr) return Unavailable("it has no primary");
+  Peers peers(survey.fleet, token);
+  v1::VerifyRequest request;
+  request.set_generation(primary->generation());
+  request.set_run(RandomId());
+  const auto ask = [&](int server) {
+    return peers.Ask({server}, methods::kVerify, {request}, {After(kLongestChange)})[0];
+  };
+  RF_ASSIGN_OR_RETURN(const v1::Checksums sums, ask(primary->server_id()));
+  request.set_collect(true);
+  absl::Status absence;
+  for (int copy = 0; copy < survey.fleet.copies; ++copy) {
+    const int server = survey.fleet.ServerOf(partition, copy);
+    if (!survey.IsInSync(server)) {
+      absence.Update(Unavailable("server ", server, " has no in-sync copy to compare"));
+    } else if (server != primary->server_id()) {
+      RF_ASSIGN_OR_RETURN(const v1::Checksums theirs, ask(server));
+      const absl::Status status = Compare(sums, theirs);
+      if (!status.ok()) return DataLoss("server ", server, " ", status.message());
+    }
+  }
+  RF_RETURN_IF_ERROR(absence);
+  uint64_t bytes = 0;
+  for (const v1::Checksums::Range& range : sums.ranges()) bytes += range.bytes();
+  return Cat(survey.fleet.copies, " copies of ", FormatBytes(bytes), " are equal");
+}
+
+}  // namespace
+
+absl::Status RunVerify(const FleetFlags& flags) {
+  RF_ASSIGN_OR_RETURN(const std::string token, flags.ResolvedToken());
+  RF_ASSIGN_OR_RETURN(const FleetConfig machines, FleetConfig::Load(flags.ip_config));
+  const Survey survey = Survey::Take(machines, token);
+  if (std::ranges::none_of(survey.servers, [](const auto& server) { return server.ok(); })) {
+    return Annotate(survey.servers[0].status(), "no server answered");
+  }
+  if (survey.fleet.copies == 1) {
+    std::cout << "the fleet has one copy, so there is nothing to compare\n";
+    return absl::OkStatus();
+  }
+  std::vector<std::future<absl::StatusOr<std::string>>> runs(survey.fleet.partitions());
+  for (int partition = 0; partition < std::ssize(runs); ++partition) {
+    runs[partition] = std::async(std::launch::async, VerifyPartition, std::cref(survey), partition,
+                                 std::cref(token));
+  }
+  int failures = 0;
+  for (int partition = 0; partition < std::ssize(runs); ++partition) {
+    const absl::StatusOr<std::string> result = runs[partition].get();
+    failures += result.ok() ? 0 : 1;
+    std::cout << "partition " << partition << ": " << result.value_or(MessageOf(result.status()))
+              << '\n';
+  }
+  if (failures == 0) return absl::OkStatus();
+  return FailedPrecondition(failures, " of ", runs.size(), " partitions did not pass");
+}
+
+}  // namespace rowfleet

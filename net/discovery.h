@@ -1,0 +1,21 @@
+// Learning a whole fleet from any one of its servers.
+#pragma once
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "base/time.h"
+#include "rowfleet/fleet_config.h"
+
+namespace rowfleet {
+
+// One try. UNAVAILABLE if it gives no answer in time.
+absl::StatusOr<FleetConfig> DiscoverFleet(const Address& server, const std::string& token,
+                                          Time deadline);
+
+// The fleet of an ip_config, with all its copies. It tries the first few machines once each, in
+// turn, and is UNAVAILABLE if none answers within `patience`.
+absl::StatusOr<FleetConfig> DiscoverCopies(const FleetConfig& machines, const std::string& token,
+                                           Duration patience, Time deadline = Time::max());
+
+}  // namespace rowfleet

@@ -1,0 +1,188 @@
+#include "net/locator.h"
+
+#include <map>
+
+#include "net/messages.h"
+
+namespace rowfleet {
+namespace {
+
+constexpr Duration kPeriodAfterFailure(20);
+constexpr Duration kPeriodInSilence(500);
+constexpr Duration kProbeTimeout = std::chrono::seconds(2);
+
+}  // namespace
+
+bool HoldsCopy(const v1::ServerInfo& server) {
+  return server.state() == v1::ServerInfo::STATE_SERVING ||
+         server.state() == v1::ServerInfo::STATE_BACKUP ||
+         server.state() == v1::ServerInfo::STATE_SYNCED;
+}
+
+absl::Status EveryCopyIsGone(int partition) {
+  return DataLoss("every copy of partition ", partition,
+                  " is gone, and its rows are lost; stop all servers to begin afresh");
+}
+
+struct Locator::Probe {
+  Probe(int id, Channel& channel, const Message& greeting)
+      : server(id),
+        request(&greeting),
+        call(channel, methods::kDescribe.path, {&request, 1}, info) {}
+
+  const int server;
+  const Time asked = Clock::now();
+  const Message* const request;
+  v1::ServerInfo info;
+  Invocation call;
+};
+
+Locator::Locator(FleetConfig fleet, std::string token)
+    : fleet_(std::move(fleet)), token_(std::move(token)), sightings_(fleet_.size()) {
+  for (int partition = 0; partition < fleet_.partitions(); ++partition) {
+    primaries_.push_back({fleet_.ServerOf(partition, 0)});
+  }
+}
+
+Locator::~Locator() {
+  {
+    MutexLock lock(mutex_);
+    stopping_ = true;
+    wanted_.NotifyOne();
+  }
+  if (thread_.joinable()) thread_.join();
+}
+
+void Locator::Follow(Generation generation) {
+  MutexLock lock(mutex_);
+  generation_ = generation;
+  for (Primary& primary : primaries_) primary.reign = 0;
+  sightings_.assign(fleet_.size(), {});
+}
+
+Locator::Primary Locator::Find(int partition) const {
+  MutexLock lock(mutex_);
+  return primaries_[partition];
+}
+
+void Locator::Learn(const Primary& primary) {
+  if (primary.server < 0 || primary.server >= fleet_.size()) return;
+  MutexLock lock(mutex_);
+  Primary& known = primaries_[fleet_.PartitionOf(primary.server)];
+  // Reigns of different generations do not compare.
+  if (primary.reign > known.reign || generation_ == Generation::kNone) known = primary;
+}
+
+void Locator::Learn(const v1::ServerInfo& server) {
+  {
+    MutexLock lock(mutex_);
+    if (generation_ != Generation::kNone && Generation{server.generation()} != generation_) return;
+  }
+  if (server.state() != v1::ServerInfo::STATE_SERVING) return;
+  Learn({server.server_id(), Incarnation{server.incarnation()}, server.reign()});
+}
+
+absl::Status Locator::NoteFailure(int partition) {
+  MutexLock lock(mutex_);
+  Ask(partition, kPeriodAfterFailure);
+  for (int copy = 0; copy < fleet_.copies; ++copy) {
+    if (sightings_[fleet_.ServerOf(partition, copy)].incarnation == Incarnation{}) return {};
+  }
+  return AllWereEmpty(partition) ? EveryCopyIsGone(partition) : absl::OkStatus();
+}
+
+absl::Status Locator::Explain(int partition, const absl::Status& failure) const {
+  MutexLock lock(mutex_);
+  return AllWereEmpty(partition) ? EveryCopyIsGone(partition) : failure;
+}
+
+// At one moment: the copy may move from one server to another between their answers.
+bool Locator::AllWereEmpty(int partition) const {
+  Time from;
+  Time until = Time::max();
+  for (int copy = 0; copy < fleet_.copies; ++copy) {
+    const Sighting& sighting = sightings_[fleet_.ServerOf(partition, copy)];
+    from = std::max(from, sighting.empty_from);
+    until = std::min(until, sighting.empty_until);
+  }
+  return generation_ != Generation::kNone && from < until;
+}
+
+absl::Status Locator::NoteSilence(int server, Time since) {
+  const int partition = fleet_.PartitionOf(server);
+  MutexLock lock(mutex_);
+  if (Clock::now() - since >= kPeriodInSilence) Ask(partition, kPeriodInSilence);
+  if (primaries_[partition].server == server) return absl::OkStatus();
+  return Unavailable("server ", primaries_[partition].server, " has taken over from it");
+}
+
+std::function<absl::Status()> Locator::Watch(int server) {
+  return [this, server, since = Clock::now()] { return NoteSilence(server, since); };
+}
+
+void Locator::Ask(int partition, Duration period) {
+  if (fleet_.copies == 1) return;
+  for (int copy = 0; copy < fleet_.copies; ++copy) {
+    Sighting& sighting = sightings_[fleet_.ServerOf(partition, copy)];
+    if (Clock::now() - sighting.asked < period) continue;
+    sighting.wanted = true;
+    sighting.asked = Clock::now();
+    wanted_.NotifyOne();
+  }
+  if (!thread_.joinable()) thread_ = std::thread([this] { Run(); });
+}
+
+void Locator::Run() {
+  v1::Greeting greeting;
+  greeting.set_protocol_version(kProtocolVersion);
+  Poller poller;
+  std::map<int, Channel> channels;
+  std::map<int, Probe> probes;
+  while (true) {
+    std::vector<int> due;
+    {
+      MutexLock lock(mutex_);
+      while (!stopping_ && probes.empty() && std::ranges::none_of(sightings_, &Sighting::wanted)) {
+        wanted_.Wait(mutex_);
+      }
+      if (stopping_) return;
+      for (int server = 0; server < fleet_.size(); ++server) {
+        if (std::exchange(sightings_[server].wanted, false)) due.push_back(server);
+      }
+    }
+    for (const int server : due) {
+      const auto channel = channels.try_emplace(server, poller, fleet_.servers[server], token_);
+      probes.try_emplace(server, server, channel.first->second, greeting);
+    }
+    poller.Poll(After(kPeriodAfterFailure));
+    for (auto at = probes.begin(); at != probes.end();) {
+      Probe& probe = at->second;
+      const bool over = probe.call.Advance() || Clock::now() - probe.asked > kProbeTimeout;
+      if (over) Record(probe);
+      if (over && !probe.call.HasEnded()) channels.at(probe.server).DialAfresh();
+      at = over ? probes.erase(at) : std::next(at);
+    }
+  }
+}
+
+void Locator::Record(const Probe& probe) {
+  const absl::Status status = probe.call.Result(DeadlineExceeded("no answer"));
+  if (status.ok() && probe.info.server_id() == probe.server) Learn(probe.info);
+  MutexLock lock(mutex_);
+  Sighting& sighting = sightings_[probe.server];
+  const Incarnation incarnation{probe.info.incarnation()};
+  // One that is starting has the generation only if the others are about to open it.
+  const bool holds =
+      Generation{probe.info.generation()} == generation_ &&
+      (HoldsCopy(probe.info) || probe.info.state() == v1::ServerInfo::STATE_STARTING);
+  if (status.ok() ? holds : !IsRefusal(status)) {
+    sighting.empty_from = Time::max();
+  } else if (sighting.empty_from == Time::max() || incarnation != sighting.incarnation ||
+             probe.asked - sighting.empty_until > 2 * kPeriodInSilence) {
+    sighting.empty_from = Clock::now();
+  }
+  sighting.empty_until = probe.asked;
+  sighting.incarnation = incarnation;
+}
+
+}  // namespace rowfleet

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "server/checked_write.h"
+#include "server/copy_state.h"
+#include "server/log/replicated_log.h"
+
+namespace rowfleet {
+
+// This server's copy of its partition, in one generation. With backups every change goes through
+// their log, and with none it is applied at once. Thread-safe.
+//
+// The methods that take a Term are for the primary. UNAVAILABLE from them means that it is not, or
+// no longer, or that it lacks the copies for a write.
+class Copy {
+ public:
+  // With attempt 0 it is the partition's first primary, and with a higher one it joins.
+  // `server` outlives it.
+  Copy(Equipment& server, const v1::Directive& directive, uint32_t attempt);
+  ~Copy() { Stop(); }
+
+  void Stop();
+
+  // See ReplicatedLog::AwaitLease(). What was read before a call that gives the same term, or
+  // before Confirm(), is true.
+  absl::StatusOr<Term> AwaitLease(const WaitLimit& limit);
+  absl::Status Confirm(Term term, const WaitLimit& limit);
+  bool IsOver(Term term) const { return log_ ? log_->IsOver(term) : stopped_.IsSet(); }
+
+  // For the status of a read. If the device has failed and a backup can take over, this copy stops,
+  // and the status becomes UNAVAILABLE.
+  absl::Status Excuse(const absl::Status& status);
+
+  // With no backups, the receipt is done.
+  absl::StatusOr<ReceiptPtr> Write(Term term, const std::shared_ptr<CheckedWrite>& write,
+                                   const WaitLimit& limit);
+
+  // Each returns once it has taken effect.
+  absl::Status Direct(Term term, const v1::Directive& directive, const WaitLimit& limit);
+  absl::Status Stage(Term term, const v1::Change& change, const WaitLimit& limit);
+  absl::Status Sum(Term term, uint64_t run, const WaitLimit& limit);
+
+  // Returns once every in-sync copy holds the entry, which is of the control state.
+  absl::Status Save(Term term, const v1::LogEntry& entry, const WaitLimit& limit);
+
+  // Lets clients on this host read for a while longer, if they may.
+  void RenewLeases();
+
+  CopyState& state() { return state_; }
+  ReplicatedLog* log() { return log_ ? &*log_ : nullptr; }
+
+ private:
+  absl::StatusOr<ReceiptPtr> Submit(Term term, const v1::LogEntry& entry, ReplicatedLog::Kind kind,
+                                    const WaitLimit& limit);
+
+  CopyState state_;
+  Event stopped_;
+  Mutex apply_mutex_;  // With no log, it orders the entries other than writes.
+
+  // Orders writes with changes of the catalogue, so that a write knows its handler.
+  Mutex order_mutex_;
+  ReceiptPtr pending_change_ ABSL_GUARDED_BY(order_mutex_);
+
+  std::optional<ReplicatedLog> log_;
+};
+
+// A primary's right to answer for its partition.
+struct Tenure {
+  Shard& shard() const { return copy->state().shard(); }
+  absl::Status Confirm(const WaitLimit& limit) const { return copy->Confirm(term, limit); }
+
+  std::shared_ptr<Copy> copy;
+  Term term;
+};
+
+// The first view of a partition in the directive's generation.
+replication::View FirstView(const FleetConfig& fleet, const v1::Directive& directive,
+                            int partition);
+
+}  // namespace rowfleet

@@ -1,0 +1,90 @@
+#include "server/log/link.h"
+
+#include <limits>
+
+namespace rowfleet {
+
+void Link::Send(replication::Message message) {
+  constexpr size_t kMostQuick = 16;  // Each says all that those before it did.
+  const auto* lead = std::get_if<replication::Lead>(&message.body);
+  if (lead == nullptr || (lead->records.empty() && lead->pieces.empty())) {
+    quick_.Enqueue(std::move(message), kMostQuick);
+  } else if (!lead->repeats || !bulk_.IsBusy()) {
+    // The primary's window bounds these.
+    bulk_.Enqueue(std::move(message), std::numeric_limits<size_t>::max());
+  }
+}
+
+Link::Lane::~Lane() {
+  {
+    MutexLock lock(mutex_);
+    stopping_.Set();
+    work_.NotifyOne();
+  }
+  thread_.join();
+}
+
+void Link::Lane::Enqueue(replication::Message message, size_t most) {
+  {
+    MutexLock lock(mutex_);
+    // What was meant for an earlier member is of no use to a later one.
+    if (!queue_.empty() && queue_.back().to != message.to) queue_.clear();
+    if (queue_.size() == most) queue_.pop_front();
+    queue_.push_back(std::move(message));
+  }
+  work_.NotifyOne();
+}
+
+bool Link::Lane::IsBusy() const {
+  MutexLock lock(mutex_);
+  return writing_ || !queue_.empty();
+}
+
+void Link::Lane::Run() {
+  constexpr Duration kPauseAfterFailure(20);
+  while (true) {
+    std::optional<replication::Message> message;
+    {
+      MutexLock lock(mutex_);
+      writing_ = false;
+      while (queue_.empty() && !stopping_.IsSet()) work_.Wait(mutex_);
+      if (stopping_.IsSet()) return;
+      message = std::move(queue_.front());
+      queue_.pop_front();
+      writing_ = true;
+    }
+    // An old stream may be to a process that has since been restarted.
+    const bool was_open = call_.has_value();
+    if (Write(*message) || (was_open && Write(*message))) continue;
+    {
+      MutexLock lock(mutex_);
+      queue_.clear();
+    }
+    stopping_.WaitUntil(After(kPauseAfterFailure));
+  }
+}
+
+bool Link::Lane::Write(const replication::Message& message) {
+  if (!call_) call_.emplace(channel_, kLinkPath);
+  while (poller_.Poll(Time())) {
+  }
+  bool open = AwaitWritable();
+  for (OutFrame& frame : EncodeMessage(seal_, message)) {
+    if (!open) break;
+    call_->Write(std::move(frame));
+    open = AwaitWritable();
+  }
+  if (!open) call_.reset();
+  return open;
+}
+
+// Keepalive ends the wait for a server that has vanished.
+bool Link::Lane::AwaitWritable() {
+  while (!call_->writable()) {
+    if (call_->TakeReply() || call_->outcome() || stopping_.IsSet()) return false;
+    poller_.Poll(After(Duration(100)));
+  }
+  return true;
+}
+
+}  // namespace rowfleet
