@@ -53,9 +53,12 @@ void Link::Lane::Run() {
       queue_.pop_front();
       writing_ = true;
     }
-    // An old stream may be to a process that has since been restarted.
-    const bool was_open = call_.has_value();
-    if (Write(*message) || (was_open && Write(*message))) continue;
+    // Or the message would be lost in a connection that died, or stalled, with the last member.
+    if (std::exchange(addressee_, message->to) != message->to) {
+      call_.reset();
+      channel_.DialAfresh();
+    }
+    if (Write(*message)) continue;
     {
       MutexLock lock(mutex_);
       queue_.clear();
@@ -66,8 +69,6 @@ void Link::Lane::Run() {
 
 bool Link::Lane::Write(const replication::Message& message) {
   if (!call_) call_.emplace(channel_, kLinkPath);
-  while (poller_.Poll(Time())) {
-  }
   bool open = AwaitWritable();
   for (OutFrame& frame : EncodeMessage(seal_, message)) {
     if (!open) break;

@@ -48,6 +48,7 @@ class Link {
     Poller poller_;
     Channel channel_;
     std::optional<Call> call_;
+    replication::Member addressee_;
     std::thread thread_;
   };
 
