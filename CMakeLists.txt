@@ -32,13 +32,13 @@ if(ROWFLEET_BUILD_TESTS)
   add_subdirectory(tests)
 endif()
 
-if(ROWFLEET_SANITIZE)
-  # Instrumented templates are slow to compile, so neighbouring sources share one copy. Their
-  # private names must therefore differ.
-  set_target_properties(rowfleet_net rowfleet_server rowfleet_client PROPERTIES UNITY_BUILD ON)
-  if(ROWFLEET_BUILD_TESTS)
-    set_target_properties(rowfleet_tests PROPERTIES UNITY_BUILD ON)
+# Most of the time of the compiler and of the linter goes into the libraries' headers, so
+# neighbouring sources share one pass. Their private names must therefore differ.
+foreach(target rowfleet_base rowfleet_partition rowfleet_net rowfleet_server rowfleet_client rowfleet
+               rowfleet_tests)
+  if(TARGET ${target})
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 10)
   endif()
-endif()
+endforeach()
 
 include(cmake/Install.cmake)
