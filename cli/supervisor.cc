@@ -53,9 +53,12 @@ absl::Status Supervisor::Tend(Child& child) const {
   }
   child.started = Clock::now();
   absl::StatusOr<Subprocess> process = Subprocess::Start({child.task.command});
-  if (process.ok()) child.process = *std::move(process);
-  if (++child.starts == 1 || !has_backups_ || process.ok()) return process.status();
-  LogWarning("cannot start ", child.task.name, ": ", process.status().message());
+  if (++child.starts == 1 || !has_backups_) RF_RETURN_IF_ERROR(process.status());
+  if (process.ok()) {
+    child.process = *std::move(process);
+  } else {
+    LogWarning("cannot start ", child.task.name, ": ", process.status().message());
+  }
   return absl::OkStatus();
 }
 

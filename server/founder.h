@@ -38,7 +38,7 @@ class Founder {
   // Gives what keeps a backup from being in sync, if anything does. ABORTED if a server has left.
   absl::Status TellAll(const v1::Directive& directive);
 
-  WaitLimit Limit() const { return {After(kDirectiveTimeout), &server_.lifetime.ended()}; }
+  WaitLimit Limit() const { return node_.Limit(kDirectiveTimeout); }
 
   Node& node_;
   Equipment& server_;

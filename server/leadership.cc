@@ -32,8 +32,7 @@ Duration Leadership::Step() {
     if (!HoldsCopy(node_.Info())) return std::clamp(age / 10, Duration(10), Duration(500));
   }
   if (HoldsCopy(node_.Info())) SetObstacle(absl::OkStatus());
-  const absl::StatusOr<Tenure> tenure =
-      node_.AwaitTenure({After(kPeriod), &server.lifetime.ended()});
+  const absl::StatusOr<Tenure> tenure = node_.AwaitTenure(node_.Limit(kPeriod));
   if (!tenure.ok()) return kPeriod;
   leader = Leader::TakeOver({server, fleet_, *tenure}, node_.Info()).value_or(nullptr);
   if (leader != nullptr) {

@@ -12,15 +12,11 @@ namespace rowfleet {
 using v1::ServerInfo;
 
 Node::Node(Equipment& server)
-    : server_(server),
-      options_(server.options),
-      peers_(options_.fleet, server.token),
-      lease_renewer_([this] {
+    : server_(server), options_(server.options), lease_renewer_([this] {
         if (server_.lifetime.ended().IsSet()) Stop();  // So that a backup takes over.
         if (const std::shared_ptr<Copy> copy = place().copy) copy->RenewLeases();
         return options_.fleet.copies > 1 ? Duration(100) : Segment::kLease / 4;
-      }),
-      inviter_([this] { return Invite(); }) {}
+      }) {}
 
 void Node::Stop() {
   if (const std::shared_ptr<Copy> copy = place().copy) copy->Stop();
@@ -112,82 +108,6 @@ std::shared_ptr<Copy> Node::StartCopy(const v1::Directive& directive) {
   }
   if (options_.fleet.copies == 1 || !directive.preloaded()) return nullptr;
   return std::make_shared<Copy>(server_, directive, ++highest_attempt_);
-}
-
-// A server that has restarted learns the generation from its partition's primary, and asks to join.
-Duration Node::Invite() {
-  constexpr Duration kPeriod(100);
-  const FleetConfig& fleet = options_.fleet;
-  if (fleet.copies == 1) return kLongestWait;
-  const Place here = place();
-  if (here.copy == nullptr) return kPeriod;
-  if (!here.open) {
-    // It may have missed the founder's word, and have it only from the log.
-    if (const v1::Directive last = here.copy->state().directive(); last.open()) Heed(last);
-    return kPeriod;
-  }
-  const ReplicatedLog::Standing standing = here.copy->log()->standing();
-  if (standing.state != ServerInfo::STATE_SERVING) return kPeriod;
-  std::vector<int> missing;
-  for (int copy = 0; copy < fleet.copies; ++copy) {
-    const int server = fleet.ServerOf(server_.partition(), copy);
-    if (server != options_.server_id && !standing.lags.contains(server)) missing.push_back(server);
-  }
-  if (missing.empty()) return kPeriod;
-  v1::Directive directive = here.copy->state().directive();
-  directive.set_open(true);
-  peers_.Ask(missing, methods::kDirect, {directive}, Limit(std::chrono::seconds(1)));
-  return kPeriod;
-}
-
-absl::Status Node::ServeLink(ServerStream& stream) {
-  std::shared_ptr<Copy> copy;
-  const auto expected = [&] {
-    const Place here = place();
-    copy = here.copy;
-    return copy != nullptr && copy->log() != nullptr ? here.seal : Seal();
-  };
-  std::weak_ptr<Copy> heard_by;
-  replication::Member sender;
-  absl::StatusOr<std::optional<replication::Message>> message;
-  while ((message = ReadMessage(stream, expected)).ok() && *message) {
-    sender = (*message)->from;
-    heard_by = copy;
-    std::exchange(copy, nullptr)->log()->Receive(*std::exchange(*message, std::nullopt));
-  }
-  if (const std::shared_ptr<Copy> last = heard_by.lock()) last->log()->OnDisconnected(sender);
-  return message.status();
-}
-
-absl::Status Node::Stage(const v1::Change& change) {
-  const Place here = place();
-  if (Generation{change.generation()} != here.seal.generation || here.copy == nullptr) {
-    if (options_.fleet.copies > 1) return Unavailable("it has restarted");
-    return DataLoss("it has restarted, and lost its rows");
-  }
-  if (change.key() != here.seal.key) return FailedPrecondition("only the leader stages changes");
-  const WaitLimit limit = Limit(kLongestChange);
-  RF_ASSIGN_OR_RETURN(const Term term, here.copy->AwaitLease(limit));
-  return here.copy->Stage(term, change, limit);
-}
-
-absl::StatusOr<std::vector<v1::Checksums>> Node::Verify(const v1::VerifyRequest& request) {
-  constexpr int kRangesInPart = 4096;
-  RF_RETURN_IF_ERROR(CheckServes(Generation{request.generation()}));
-  const std::shared_ptr<Copy> copy = place().copy;
-  if (copy == nullptr) return Unavailable("it has no copy");
-  if (!request.collect()) {
-    const WaitLimit limit = Limit(kLongestChange);
-    RF_ASSIGN_OR_RETURN(const Term term, copy->AwaitLease(limit));
-    RF_RETURN_IF_ERROR(copy->Sum(term, request.run(), limit));
-  }
-  // A backup that is further behind than this has been removed.
-  RF_ASSIGN_OR_RETURN(const v1::Checksums sums,
-                      copy->state().sums().Await(request.run(), Limit(replication::Options().lag)));
-  std::vector<v1::Checksums> parts(sums.ranges_size() / kRangesInPart + 1);
-  for (int i = 0; i < sums.ranges_size(); ++i)
-    *parts[i / kRangesInPart].add_ranges() = sums.ranges(i);
-  return parts;
 }
 
 absl::Status Node::CheckServes(Generation generation) const {

@@ -1,11 +1,9 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <set>
 
 #include "base/periodic.h"
-#include "net/peers.h"
 #include "server/copy.h"
 
 namespace rowfleet {
@@ -14,6 +12,12 @@ namespace rowfleet {
 // and leaves a generation only while it holds no copy that clients may have used. Thread-safe.
 class Node {
  public:
+  struct Place {
+    Seal seal;
+    bool open = false;
+    std::shared_ptr<Copy> copy;  // Null until it can have one.
+  };
+
   // `server` outlives it.
   explicit Node(Equipment& server);
 
@@ -25,11 +29,6 @@ class Node {
 
   absl::StatusOr<v1::ServerInfo> Describe(const v1::Greeting& greeting);
   v1::ServerInfo Direct(const v1::Directive& directive);
-  absl::Status Stage(const v1::Change& change);
-  absl::StatusOr<std::vector<v1::Checksums>> Verify(const v1::VerifyRequest& request);
-
-  // Serves one Replication.Link stream to its end.
-  absl::Status ServeLink(ServerStream& stream);
 
   // Whether a client of `generation` is of this server's, and the fleet is open.
   absl::Status CheckServes(Generation generation) const;
@@ -40,22 +39,17 @@ class Node {
   std::shared_ptr<Segment> FindSegment(const SegmentId& id) const;
 
   v1::ServerInfo Info() const;
+  Place place() const;
   Equipment& server() const { return server_; }
 
- private:
-  struct Place {
-    Seal seal;
-    bool open = false;
-    std::shared_ptr<Copy> copy;  // Null until it can have one.
-  };
+  // A wait that also ends when the server stops.
+  WaitLimit Limit(Duration wait) const { return {After(wait), &server_.lifetime.ended()}; }
 
-  Place place() const;
+ private:
   // Gives the copy that the directive is for, if there is one.
   std::shared_ptr<Copy> Heed(const v1::Directive& directive);
   std::shared_ptr<Copy> StartCopy(const v1::Directive& directive)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(heed_mutex_);
-  Duration Invite();
-  WaitLimit Limit(Duration wait) const { return {After(wait), &server_.lifetime.ended()}; }
 
   Equipment& server_;
   const ServerOptions& options_;
@@ -70,9 +64,7 @@ class Node {
   mutable Mutex mutex_;
   Place place_ ABSL_GUARDED_BY(mutex_);
 
-  Peers peers_;  // For the inviter alone.
   Periodic lease_renewer_;
-  Periodic inviter_;
 };
 
 }  // namespace rowfleet

@@ -4,6 +4,7 @@
 #include "net/messages.h"
 #include "net/rows_codec.h"
 #include "server/leader.h"
+#include "server/peer_service.h"
 #include "server/rows_service.h"
 
 namespace rowfleet {
@@ -96,12 +97,12 @@ Routes MakeRoutes(Node& node, const Leadership& leadership) {
   });
   AddRoute(routes, methods::kStage, kCheckMemory,
            [&](const v1::Change& change) -> absl::StatusOr<v1::StageReply> {
-             RF_RETURN_IF_ERROR(node.Stage(change));
+             RF_RETURN_IF_ERROR(ServeStage(node, change));
              return v1::StageReply();
            });
   AddRoute(routes, methods::kVerify, kCheckMemory,
-           [&](const v1::VerifyRequest& request) { return node.Verify(request); });
-  routes[kLinkPath] = [&](ServerStream& stream) { return node.ServeLink(stream); };
+           [&](const v1::VerifyRequest& request) { return ServeVerify(node, request); });
+  routes[kLinkPath] = [&](ServerStream& stream) { return ServeLink(node, stream); };
   if (node.server().partition() == 0) AddControlRoutes(routes, node, leadership);
   return routes;
 }

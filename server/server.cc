@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "net/segment_exchange.h"
+#include "server/inviter.h"
 #include "server/routes.h"
 #include "server/startup.h"
 #include "server/views/own_coordinator.h"
@@ -24,7 +25,7 @@ class Greeter {
     const absl::Status status =
         peers_
             .Ask({0}, methods::kDescribe, {MakeServerGreeting(server.options)},
-                 {After(kDirectiveTimeout), &server.lifetime.ended()})[0]
+                 node_.Limit(kDirectiveTimeout))[0]
             .status();
     if (absl::IsUnavailable(status)) {
       if (++tries_ == 5 && node_.Info().generation() == 0) {
@@ -82,6 +83,7 @@ class RunningServer final : public Server {
             plan.listen.front().ToString(), ", for ", plan.door.Describe());
     if (has_backups && options.server_id % options.fleet.copies == 0)
       LogInfo(DescribeCopies(options));
+    if (has_backups) inviter_.emplace(node_);
     leadership_.Start();
     if (options.server_id != 0) greeter_.emplace(node_);
     return absl::OkStatus();
@@ -95,6 +97,7 @@ class RunningServer final : public Server {
   Node node_{server_};
   Leadership leadership_;
   std::optional<Greeter> greeter_;
+  std::optional<Inviter> inviter_;
   std::unique_ptr<CoordinatorKeeper> keeper_;
   std::unique_ptr<SegmentServer> segment_server_;
   std::unique_ptr<RpcServer> rpc_server_;

@@ -106,7 +106,7 @@ absl::StatusOr<ParcelPtr> CaptureHead(Shard& shard, v1::SnapshotPiece::Head head
   v1::SnapshotPiece piece;
   *piece.mutable_head() = std::move(head);
   parcel->AddCopy<char>(StableBytes(piece));
-  std::ranges::rotate(parcel->parts, parcel->parts.end() - 1);
+  std::rotate(parcel->parts.begin(), parcel->parts.end() - 1, parcel->parts.end());
   return parcel;
 }
 

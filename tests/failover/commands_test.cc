@@ -57,7 +57,13 @@ class ByHand : public ::testing::Test {
   Program Start(int id, const std::string& flag = "--threads=1") const {
     return Program(
         {Built("rowfleet"), "server", "--ip-config", ip_config_, Cat("--server-id=", id), flag},
-        {"DGL_NUM_SERVER=2"});
+        {"DGL_NUM_SERVER=2", "ROWFLEET_TOKEN=s3cret"});
+  }
+
+  Client Connect(int rank) const {
+    ClientOptions options = Member(rank, 2);
+    options.token = "s3cret";
+    return Must(Client::Connect(ip_config_, options));
   }
 
   TempDir folder_;
@@ -68,12 +74,12 @@ class ByHand : public ::testing::Test {
 TEST_F(ByHand, ServerZerosCoordinatorOutlivesItAndEndsWithTheFleet) {
   Program first = Start(0, "--num-clients=2");
   Program second = Start(1);
-  Client early = Must(Client::Connect(ip_config_, Member(0, 2)));
+  Client early = Connect(0);
   ASSERT_OK(early.CreateTable({.name = "t", .shape = {1}, .initializer = Constant{3}}));
   first.Signal(SIGKILL);
   first.Wait();
   // The file names only the server that is down.
-  Client late = Must(Client::Connect(ip_config_, Member(1, 2)));
+  Client late = Connect(1);
   EXPECT_EQ(late.fleet(), ports_.config);
   EXPECT_THAT(Must(Must(late.OpenTable("t")).Pull<float>(Iota(1))), ElementsAre(3));
   EXPECT_OK(early.Close());

@@ -11,6 +11,7 @@
 #include "rowfleet/v1/control.grpc.pb.h"
 #include "rowfleet/v1/fleet.grpc.pb.h"
 #include "rowfleet/v1/rows.grpc.pb.h"
+#include "server/log/wire.h"
 #include "tests/support/test_fleet.h"
 
 namespace rowfleet {
@@ -53,9 +54,9 @@ absl::Status SendBytes(grpc::Channel& channel, const std::string& path,
   return ToStatus(stream->Finish());
 }
 
-// Of every method in protos/.
+// Of every method that a server has.
 std::vector<std::string> AllPaths() {
-  std::vector<std::string> paths;
+  std::vector<std::string> paths = {kLinkPath};
   for (const auto* message : {v1::Greeting::descriptor(), RowsRequest::descriptor(),
                               v1::Join::descriptor(), v1::Directive::descriptor()}) {
     const google::protobuf::ServiceDescriptor& service = *message->file()->service(0);

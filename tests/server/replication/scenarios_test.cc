@@ -161,6 +161,19 @@ TEST_F(ThreeCopies, WithTheStoreDownServiceGoesOnAndAFailoverWaits) {
   EXPECT_TRUE(fleet_.Heal());
 }
 
+TEST_F(ThreeCopies, AFailoverThatWaitedLongForTheStoreRemovesNoBackupForIt) {
+  weather_.cuts = {{0, 2}, {1, 2}, {2, Simulator::kStore}};  // So server 1 has a tail, and wins.
+  fleet_.RunFor(Duration(300));
+  weather_.store_is_up = false;
+  fleet_.Kill(0);
+  fleet_.RunFor(seconds(15));
+  weather_.store_is_up = true;
+  ASSERT_TRUE(AwaitFailover());
+  fleet_.RunFor(seconds(1));
+  EXPECT_EQ(Copies(), 2);
+  EXPECT_TRUE(fleet_.Heal());
+}
+
 TEST_F(ThreeCopies, ABackupThatAnswersAndAppliesNothingIsRemovedAndTheLogStaysBounded) {
   weather_.work_times[1] = seconds(30);
   ASSERT_TRUE(AwaitCopies(2));
