@@ -7,6 +7,7 @@
 #include <future>
 
 #include "base/unique_fd.h"
+#include "client/session.h"
 #include "net/messages.h"
 #include "net/rows_codec.h"
 #include "net/segment_exchange.h"
@@ -272,6 +273,28 @@ TEST(Failover, ABarrierAcrossOneReleasesOnceAndMembersKeepTheirSeats) {
   EXPECT_OK(second.Barrier());
   EXPECT_OK(waiting.get());
   EXPECT_ERROR(second.Barrier(), kDeadlineExceeded, "for trainer 0");
+}
+
+TEST(Failover, AMemberThatDidNotHearOfAReleaseHearsItFromTheNextLeader) {
+  TestFleet fleet({.partitions = 1, .copies = 2});
+  const Client client = fleet.Connect(Member(0, 2));
+  const std::unique_ptr<Session> deaf = Must(Session::Join(fleet.config(), Member(1, 2)));
+  const auto is_released = [&](int leader) {
+    v1::BarrierRequest request;
+    request.set_client_id(Raw(deaf->client()));
+    request.set_number(1);
+    Poller poller;
+    Channel channel(poller, fleet.config().servers[leader], "");
+    absl::StatusOr<v1::BarrierReply> reply;
+    EXPECT_TRUE(Eventually([&] {
+      return (reply = Invoke(channel, methods::kBarrier, {request}, {After(kPatience)})).ok();
+    }));
+    return Must(reply).released();
+  };
+  ASSERT_FALSE(is_released(0));
+  ASSERT_OK(client.Barrier());
+  fleet.Kill(0);
+  EXPECT_TRUE(is_released(1));
 }
 
 TEST(Failover, VerifyNamesTheRangeInWhichACopyDiffers) {
