@@ -41,4 +41,11 @@ foreach(target rowfleet_base rowfleet_partition rowfleet_net rowfleet_server row
   endif()
 endforeach()
 
+# Optimising instrumented code takes far longer than the tests spend in these.
+foreach(target rowfleet_protos rowfleet rowfleet_tests)
+  if(ROWFLEET_SANITIZE AND TARGET ${target})
+    target_compile_options(${target} PRIVATE -O0)
+  endif()
+endforeach()
+
 include(cmake/Install.cmake)
