@@ -103,9 +103,7 @@ TEST(Bench, ReportsEachPathBesideItsFloor) {
 }
 
 TEST(Bench, ReportsABackupBesideOneCopyAndItsPauses) {
-#if defined(ABSL_HAVE_THREAD_SANITIZER) || defined(ABSL_HAVE_ADDRESS_SANITIZER)
-  GTEST_SKIP() << "it waits out four faults, which the failover tests do under the sanitizers";
-#endif
+  if (kSanitized) GTEST_SKIP() << "it waits out four faults, as the failover tests do";
   Program bench({Built("rowfleet"), "bench", "--backups", "--json", "--rows=1000", "--width=2",
                  "--seconds=0"});
   ASSERT_EQ(bench.Wait(), 0) << bench.errors();

@@ -27,9 +27,7 @@ TEST(Examples, TheDemoLearnsTheCommunities) {
 }
 
 TEST(Examples, TheDemoLearnsAsMuchWhenAServerIsKilled) {
-#if defined(ABSL_HAVE_THREAD_SANITIZER) || defined(ABSL_HAVE_ADDRESS_SANITIZER)
-  GTEST_SKIP() << "under a sanitizer the soak tests show the same in far less time";
-#endif
+  if (kSanitized) GTEST_SKIP() << "the soak tests show the same in far less time";
   Program demo = StartDemo({"--kill-a-server"});
   ASSERT_EQ(demo.Wait(), 0) << demo.errors();
   const std::string output = demo.output();

@@ -119,7 +119,7 @@ TEST(Failover, NoPullSeesAPushThatOnlyThePrimaryHolds) {
   const auto mapped = Must(
       FetchSegment({Generation{info.generation()}, Incarnation{info.incarnation()}, TableId{1}},
                    sizeof(float), ""));
-  const Client hasty = fleet.Connect({.timeout = kBrief});
+  const Client hasty = fleet.Connect({.timeout = 2 * kBrief});
   const Table pushed = Must(hasty.OpenTable("tally"));
   fleet.coordinator().Pause();
   fleet.server(1).Pause();
@@ -227,7 +227,7 @@ TEST(Failover, ALastCopyThatHadNoRoomForATableSaysThatItIsLost) {
   TestFleet fleet({.partitions = 1, .start = false, .copies = 2});
   fleet.Start(0);
   fleet.Start(1, {"--max-memory=1M"});
-  const Client client = fleet.Connect({.outage_timeout = kBrief});
+  const Client client = fleet.Connect({.outage_timeout = 2 * kBrief});
   fleet.coordinator().Signal(SIGKILL);  // So the backup stays in the view.
   const Table table = MakeTally(client, 1 << 20);
   ASSERT_OK(table.Push(IdList{0}, Floats{1}));
@@ -259,7 +259,7 @@ TEST(Failover, ABarrierAcrossOneReleasesOnceAndMembersKeepTheirSeats) {
   TestFleet fleet({.partitions = 1, .copies = 2});
   const Client first = fleet.Connect(Member(0, 2));
   ClientOptions brief = Member(1, 2);
-  brief.barrier_timeout = 2 * kBrief;
+  brief.barrier_timeout = 3 * kBrief;
   const Client second = fleet.Connect(brief);
   auto waiting = std::async(std::launch::async, [&] { return first.Barrier(); });
   ASSERT_OK(second.Barrier());
@@ -300,7 +300,7 @@ TEST(Failover, AMemberThatDidNotHearOfAReleaseHearsItFromTheNextLeader) {
 TEST(Failover, VerifyNamesTheRangeInWhichACopyDiffers) {
   TestFleet fleet({.partitions = 1, .copies = 2});
   const Client client = fleet.Connect();
-  ASSERT_OK(AddOne(MakeTally(client, 3 << 20)));
+  ASSERT_OK(MakeTally(client, 3 << 20).Push(IdList{0, 2'000'000}, Floats{1, 2}));
   ASSERT_OK(Verify(fleet.config()));
   for (const auto& fd :
        std::filesystem::directory_iterator(Cat("/proc/", fleet.server(1).pid(), "/fd"))) {

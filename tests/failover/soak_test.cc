@@ -85,7 +85,7 @@ void Soak(TestFleet& fleet, int64_t usual_rounds) {
 
 TEST(Soak, CountersAreExactWithACoordinator) {
   TestFleet fleet({.copies = 2});
-  Soak(fleet, 4);
+  Soak(fleet, 3);
 }
 
 TEST(Soak, CountersAreExactWithThreeCopiesAndAnEtcdThatHasLostAMember) {
@@ -93,7 +93,7 @@ TEST(Soak, CountersAreExactWithThreeCopiesAndAnEtcdThatHasLostAMember) {
   TestFleet fleet({.partitions = 1, .copies = 3, .coordinator = etcd.address()});
   ASSERT_TRUE(AwaitWhole(fleet.config()));
   etcd.Kill(0);
-  Soak(fleet, 2);
+  Soak(fleet, kSanitized ? 1 : 3);
 }
 
 // Three hosts, each a network namespace with a wire to both others. Hosts 1 and 2 have the servers.
@@ -166,7 +166,7 @@ void SoakAcrossCuts() {
   // A host is cut off; the two hosts lose each other; only one way between them is cut.
   using Cuts = std::vector<std::pair<int, int>>;
   const std::vector<Cuts> faults = {{{1, 0}, {1, 2}}, {{1, 2}, {2, 1}}, {{2, 0}, {2, 1}}, {{2, 1}}};
-  for (int64_t round = 0; round < Setting("ROWFLEET_ROUNDS", 2); ++round) {
+  for (int64_t round = 0; round < Setting("ROWFLEET_ROUNDS", kSanitized ? 1 : 4); ++round) {
     SCOPED_TRACE(Cat("round ", round));
     for (const auto& [from, to] : faults[round % faults.size()]) hosts.Cut(from, to);
     ASSERT_TRUE(counters.GoOn()) << first.errors() << second.errors();

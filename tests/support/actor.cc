@@ -67,7 +67,7 @@ absl::Status Count(const Client& client) {
   const int64_t width = client.world_size() + 1;
   RF_ASSIGN_OR_RETURN(const Table table, client.CreateTable({.name = "counters",
                                                              .dtype = DType::kInt64,
-                                                             .shape = {5000, width},
+                                                             .shape = {1000, width},
                                                              .push_handler = {"add"}}));
   RF_ASSIGN_OR_RETURN(const Table stop, client.CreateTable({.name = "stop", .shape = {1}}));
   const std::vector<int64_t> ids = AllIds(table);
@@ -112,7 +112,7 @@ absl::Status Act(const std::string& act, const std::string& ip_config) {
   ClientOptions options{.same_host = false};
   if (act == "count") {
     options.same_host = GetEnv("RANK") < "2";
-    options.chunk_bytes = 32 << 10;  // So that a fault comes between the chunks of a push.
+    options.chunk_bytes = 8 << 10;  // So that a fault comes between the chunks of a push.
   }
   RF_ASSIGN_OR_RETURN(const Client client, Client::Connect(ip_config, options));
   Say("connected");

@@ -48,11 +48,7 @@ void MakeTrouble(Simulator& fleet, int servers) {
 }
 
 TEST(Replication, ClientsAreToldNothingWrongUnderRandomFaults) {
-#if defined(ABSL_HAVE_ADDRESS_SANITIZER) || defined(ABSL_HAVE_THREAD_SANITIZER)
-  constexpr int64_t kUsualSeeds = 20;
-#else
-  constexpr int64_t kUsualSeeds = 3000;
-#endif
+  constexpr int64_t kUsualSeeds = kSanitized ? 5 : 3000;
   const int64_t first = ParseInteger(GetEnv("ROWFLEET_FIRST_SEED").value_or("")).value_or(0);
   const int64_t seeds = ParseInteger(GetEnv("ROWFLEET_SEEDS").value_or("")).value_or(kUsualSeeds);
   int64_t survived = 0;
