@@ -91,10 +91,10 @@ absl::StatusOr<ReceiptPtr> Copy::Submit(Term term, const v1::LogEntry& entry, Ki
 }
 
 absl::Status Copy::Direct(Term term, const v1::Directive& directive, const WaitLimit& limit) {
-  v1::LogEntry entry;
-  *entry.mutable_directive() = directive;
   const v1::Directive last = state_.directive();
   if (directive.version() <= last.version()) return absl::OkStatus();
+  v1::LogEntry entry;
+  *entry.mutable_directive() = directive;
   ReceiptPtr receipt;
   if (directive.committed_change() == last.committed_change()) {
     RF_ASSIGN_OR_RETURN(receipt, Submit(term, entry, Kind::kBookkeeping, limit));
@@ -123,17 +123,18 @@ absl::Status Copy::Save(Term term, const v1::LogEntry& entry, const WaitLimit& l
 
 absl::Status Copy::Sum(Term term, uint64_t run, const WaitLimit& limit) {
   constexpr size_t kRangeBytes = 4 << 20;
+  constexpr uint64_t kMostEntriesAhead = 256;
   if (!log_) return FailedPrecondition("the fleet has one copy, and so nothing to compare");
   v1::LogEntry entry;
   v1::LogEntry::Sum& sum = *entry.mutable_sum();
   sum.set_run(run);
   RangeCursor cursor(state_.shard());
   while (true) {
-    // The window does not count the work that these make, so the backups are waited for.
     RF_ASSIGN_OR_RETURN(const ReceiptPtr receipt, Submit(term, entry, Kind::kBookkeeping, limit));
     RF_RETURN_IF_ERROR(receipt->Await(limit));
     if (sum.last()) return absl::OkStatus();
-    RF_RETURN_IF_ERROR(log_->AwaitBackups(term, 256, limit));
+    // The window does not count the work that these make, so the backups are waited for.
+    RF_RETURN_IF_ERROR(log_->AwaitBackups(term, kMostEntriesAhead, limit));
     const std::optional<RowRange> range = cursor.Next(state_.shard(), kRangeBytes);
     if (range) *sum.mutable_range() = *range;
     sum.set_last(!range);

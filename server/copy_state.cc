@@ -68,16 +68,17 @@ StateMachine::Result CopyState::ApplyEntry(v1::LogEntry& entry, const Parcel& pa
 }
 
 StateMachine::Result CopyState::Follow(const v1::Directive& directive) {
+  Roster roster = RosterOf(directive);
   std::shared_ptr<StagedChange> staged;
   bool has_new_roster = false;
   {
     MutexLock lock(mutex_);
     if (directive.version() <= directive_.version()) return {};
-    has_new_roster = RosterOf(directive) != RosterOf(directive_);
+    has_new_roster = roster != RosterOf(directive_);
     staged = staged_;
   }
   // An entry waits its turn behind the rows, which a directive with no news need not.
-  if (has_new_roster) shard_.Apply(RosterOf(directive));
+  if (has_new_roster) shard_.Apply(std::move(roster));
   Result result;
   if (staged != nullptr && staged->change().number() <= directive.settled_change()) {
     if (staged->change().number() == directive.committed_change()) {
