@@ -34,8 +34,8 @@ endif()
 
 # Most of the time of the compiler and of the linter goes into the libraries' headers, so
 # neighbouring sources share one pass. Their private names must therefore differ.
-foreach(target rowfleet_base rowfleet_partition rowfleet_net rowfleet_server rowfleet_client rowfleet
-               rowfleet_tests)
+foreach(target rowfleet_base rowfleet_tensor rowfleet_partition rowfleet_planning rowfleet_net
+               rowfleet_server rowfleet_client rowfleet rowfleet_tests)
   if(TARGET ${target})
     set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 10)
   endif()

@@ -1,4 +1,6 @@
 rowfleet_library(base
-  SOURCES log.cc subprocess.cc text.cc text_file.cc thread_pool.cc
+  SOURCES document.cc file.cc log.cc subprocess.cc system_memory.cc text.cc text_file.cc
+          thread_pool.cc
   PUBLIC absl::status absl::statusor absl::strings Threads::Threads
-  PRIVATE absl::str_format spdlog::spdlog)
+         $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
+  PRIVATE absl::str_format spdlog::spdlog ${ROWFLEET_YAML})

@@ -1,9 +1,16 @@
 #include "base/text.h"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
+#include <cmath>
 #include <cstdlib>
+#include <numeric>
+#include <utility>
+#include <vector>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "base/status.h"
 
@@ -28,6 +35,20 @@ size_t PrintableLength(std::string_view text) {
   constexpr std::array<uint32_t, 5> kLowestOfLength = {0, 0, 0xa0, 0x800, 0x10000};
   const bool surrogate = code >= 0xd800 && code <= 0xdfff;
   return code < kLowestOfLength[length] || code > 0x10ffff || surrogate ? 0 : length;
+}
+
+// Levenshtein's distance, with a change counted as two edits, so that "lr" is not near "id".
+size_t CountEdits(std::string_view from, std::string_view to) {
+  std::vector<size_t> edits(to.size() + 1);
+  std::iota(edits.begin(), edits.end(), 0);
+  for (const char letter : from) {
+    size_t diagonal = edits[0]++;
+    for (size_t i = 1; i <= to.size(); ++i) {
+      const size_t kept = diagonal + (absl::ascii_tolower(letter) == to[i - 1] ? 0 : 2);
+      diagonal = std::exchange(edits[i], std::min({kept, edits[i] + 1, edits[i - 1] + 1}));
+    }
+  }
+  return edits.back();
 }
 
 }  // namespace
@@ -68,6 +89,18 @@ std::optional<int64_t> ParseInteger(std::string_view text) {
   const auto [stop, error] = std::from_chars(text.data(), end, value);
   if (error != std::errc() || stop != end) return std::nullopt;
   return value;
+}
+
+std::optional<double> ParseNumber(std::string_view text) {
+  double value = 0;
+  if (!absl::SimpleAtod({text.data(), text.size()}, &value) || !std::isfinite(value)) {
+    return std::nullopt;
+  }
+  return value;
+}
+
+std::string_view NearestWord(std::string_view text, std::span<const std::string_view> words) {
+  return *std::ranges::min_element(words, {}, [&](auto word) { return CountEdits(text, word); });
 }
 
 absl::Status CheckName(std::string_view what, std::string_view name) {

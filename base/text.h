@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -47,6 +48,12 @@ std::optional<int64_t> ParseInteger(std::string_view text);
 // Names of tables, jobs, roles and types are 1 to 255 bytes of UTF-8 with no control characters.
 // `what` is as in "table name".
 absl::Status CheckName(std::string_view what, std::string_view name);
+
+// The whole of `text` as a finite number, in any locale.
+std::optional<double> ParseNumber(std::string_view text);
+
+// The one of `words`, which is not empty, that the fewest edits make of `text`.
+std::string_view NearestWord(std::string_view text, std::span<const std::string_view> words);
 
 // The variable's value, unless it is unset or empty.
 std::optional<std::string> GetEnv(const char* name);

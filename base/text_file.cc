@@ -1,85 +1,101 @@
 #include "base/text_file.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
-#include <array>
+#include <algorithm>
 #include <cstdio>
+#include <optional>
 #include <vector>
 
 #include "absl/strings/str_replace.h"
 #include "base/ids.h"
 #include "base/status.h"
-#include "base/unique_fd.h"
+#include "base/system_memory.h"
 
 namespace rowfleet {
 namespace {
 
-// `low` is the place of the low byte in each pair.
-std::string NarrowUtf16(std::string_view bytes, size_t low) {
+constexpr size_t kTextBlockBytes = 1 << 20;
+
+// If the text is UTF-16, the place of the low byte in each pair.
+std::optional<size_t> FindLowByte(std::string_view bytes) {
+  if (bytes.size() < 2) return std::nullopt;
+  if (bytes.starts_with("\xff\xfe") || (bytes[0] != 0 && bytes[1] == 0)) return 0;
+  if (bytes.starts_with("\xfe\xff") || (bytes[0] == 0 && bytes[1] != 0)) return 1;
+  return std::nullopt;
+}
+
+std::string ToUtf8(std::string_view bytes) {
+  const std::optional<size_t> low = FindLowByte(bytes);
+  if (!low) return std::string(bytes);
+  const auto unit = [&](size_t i) -> uint32_t {
+    return static_cast<uint8_t>(bytes[i + *low]) | static_cast<uint8_t>(bytes[i + 1 - *low]) << 8U;
+  };
   std::string text;
   for (size_t i = 0; i + 1 < bytes.size(); i += 2) {
-    const unsigned unit = static_cast<unsigned char>(bytes[i + low]) |
-                          static_cast<unsigned char>(bytes[i + 1 - low]) << 8U;
-    if (unit == 0xfeff) continue;
-    text += unit < 0x80 ? static_cast<char>(unit) : (unit == 0xa0 ? ' ' : '?');
+    uint32_t code = unit(i);
+    if (code >> 10 == 0x36 && i + 3 < bytes.size()) {  // The first of two surrogates.
+      code = 0x10000 + ((code & 0x3ff) << 10 | (unit(i += 2) & 0x3ff));
+    }
+    int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+    text += static_cast<char>((more == 0 ? 0 : 0xff80 >> more) | code >> 6 * more);
+    while (more-- > 0) text += static_cast<char>(0x80 | (code >> 6 * more & 0x3f));
   }
   return text;
 }
 
-std::string ToUtf8(std::string_view bytes) {
-  if (bytes.size() >= 2) {
-    if (bytes.starts_with("\xff\xfe") || (bytes[0] != 0 && bytes[1] == 0)) {
-      return NarrowUtf16(bytes, 0);
+absl::Status ReadToEnd(InputFile& file, std::string& bytes) {
+  for (size_t block = 16384;; block = bytes.size()) {
+    if (block > kTextBlockBytes) {
+      RF_RETURN_IF_ERROR(Annotate(CheckSpareMemory(4 * block), "cannot read ", Quote(file.path())));
     }
-    if (bytes.starts_with("\xfe\xff") || (bytes[0] == 0 && bytes[1] != 0)) {
-      return NarrowUtf16(bytes, 1);
-    }
+    RF_ASSIGN_OR_RETURN(const size_t got, file.ReadOn(block, bytes));
+    if (got < block) return absl::OkStatus();
   }
-  return std::string(bytes);
 }
 
-absl::Status WriteAll(int fd, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = write(fd, bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR) return ErrnoError("write");
-    if (written > 0) bytes.remove_prefix(written);
+// `number` is that of the line before the text, and then of the text's last.
+absl::Status VisitLines(std::string_view text, const LineVisitor& visit, int64_t& number) {
+  const auto is_gap = [](char c) { return c == ' ' || c == '\t' || c == '\v' || c == '\f'; };
+  std::vector<std::string_view> fields;
+  while (!text.empty()) {
+    ++number;
+    std::string_view line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(text.size(), line.size() + 1));
+    line = line.substr(0, line.find('#'));
+    fields.clear();
+    for (auto end = line.begin(); end != line.end();) {
+      const auto start = std::find_if_not(end, line.end(), is_gap);
+      end = std::find_if(start, line.end(), is_gap);
+      if (start != end) fields.emplace_back(start, end);
+    }
+    if (!fields.empty()) RF_RETURN_IF_ERROR(Annotate(visit(number, fields), "line ", number));
   }
   return absl::OkStatus();
-}
-
-absl::Status Sync(const UniqueFd& file) {
-  const bool synced = fsync(file.get()) == 0 || errno == EINVAL;  // Some file systems cannot.
-  return synced ? absl::OkStatus() : ErrnoError("fsync");
 }
 
 }  // namespace
 
 absl::StatusOr<std::string> ReadFile(const std::string& path) {
-  const UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file.valid()) return ErrnoError("cannot read ", Quote(path));
+  RF_ASSIGN_OR_RETURN(InputFile file, InputFile::Open(path));
   std::string bytes;
-  std::array<char, 16384> block;
-  while (true) {
-    const ssize_t got = read(file.get(), block.data(), block.size());
-    if (got == 0) return bytes;
-    if (got < 0 && errno != EINTR) return ErrnoError("cannot read ", Quote(path));
-    if (got > 0) bytes.append(block.data(), got);
-  }
+  RF_RETURN_IF_ERROR(ReadToEnd(file, bytes));
+  return bytes;
 }
 
 absl::Status WriteFile(const std::string& path, std::string_view bytes) {
   const std::string draft = Cat(path, ".", absl::Hex(RandomId()));
-  const UniqueFd file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-  if (!file.valid()) return ErrnoError("cannot write ", Quote(path));
-  absl::Status status = WriteAll(file.get(), bytes);
-  status.Update(Sync(file));
-  if (status.ok() && rename(draft.c_str(), path.c_str()) != 0) status = ErrnoError("rename");
-  if (!status.ok()) unlink(draft.c_str());
-  const std::string folder = path.substr(0, path.rfind('/') + 1) + ".";
-  const UniqueFd names(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (names.valid()) status.Update(Sync(names));
-  return Annotate(status, "cannot write ", Quote(path));
+  const auto write = [&] {
+    RF_ASSIGN_OR_RETURN(OutputFile file, OutputFile::Create(draft));
+    RF_RETURN_IF_ERROR(file.Append(bytes));
+    RF_RETURN_IF_ERROR(file.Sync());
+    if (rename(draft.c_str(), path.c_str()) != 0) return ErrnoError("cannot write ", Quote(path));
+    return SyncFolder(PathBeside(path, "."));
+  };
+  const absl::Status status = write();
+  if (status.ok()) return status;
+  unlink(draft.c_str());
+  return {status.code(), absl::StrReplaceAll(status.message(), {{Quote(draft), Quote(path)}})};
 }
 
 std::string NormalizeText(std::string_view bytes) {
@@ -88,24 +104,26 @@ std::string NormalizeText(std::string_view bytes) {
 }
 
 absl::Status ForEachLine(std::string_view bytes, const LineVisitor& visit) {
-  const std::string text = NormalizeText(bytes);
-  constexpr std::string_view kGaps = " \t\v\f";
-  std::vector<std::string_view> fields;
   int64_t number = 0;
-  for (std::string_view rest = text; !rest.empty();) {
-    ++number;
-    std::string_view line = rest.substr(0, rest.find('\n'));
-    rest.remove_prefix(std::min(rest.size(), line.size() + 1));
-    line = line.substr(0, line.find('#'));
-    fields.clear();
-    for (size_t start = line.find_first_not_of(kGaps); start != std::string_view::npos;) {
-      const size_t end = line.find_first_of(kGaps, start);
-      fields.push_back(line.substr(start, end - start));
-      start = line.find_first_not_of(kGaps, end);
-    }
-    if (!fields.empty()) RF_RETURN_IF_ERROR(Annotate(visit(number, fields), "line ", number));
+  return VisitLines(NormalizeText(bytes), visit, number);
+}
+
+absl::Status ForEachLine(InputFile& file, const LineVisitor& visit, const OnProgress& on_progress) {
+  std::string block;
+  int64_t number = 0;
+  for (int64_t done = 0;;) {
+    RF_ASSIGN_OR_RETURN(const size_t got, file.ReadOn(kTextBlockBytes, block));
+    const bool is_utf16 = done == 0 && FindLowByte(block);
+    if (is_utf16) RF_RETURN_IF_ERROR(ReadToEnd(file, block));
+    if (is_utf16 || got < kTextBlockBytes) return VisitLines(NormalizeText(block), visit, number);
+    // A "\r" at the very end may be half of a line's end.
+    const size_t whole = block.find_last_of("\r\n", block.size() - 1 - block.ends_with('\r')) + 1;
+    if (whole == 0) return InvalidArgument("line ", number + 1, " is over ", FormatBytes(got));
+    RF_RETURN_IF_ERROR(VisitLines(NormalizeText({block.data(), whole}), visit, number));
+    block.erase(0, whole);
+    done += static_cast<int64_t>(got);
+    if (on_progress && file.size() > 0) on_progress(1.0 * done / file.size());
   }
-  return absl::OkStatus();
 }
 
 }  // namespace rowfleet

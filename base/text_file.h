@@ -9,6 +9,8 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "base/file.h"
+#include "base/progress.h"
 
 namespace rowfleet {
 
@@ -20,7 +22,7 @@ absl::StatusOr<std::string> ReadFile(const std::string& path);
 absl::Status WriteFile(const std::string& path, std::string_view bytes);
 
 // UTF-8 with "\n" line ends and plain spaces, from UTF-8 or UTF-16 with or without a byte-order
-// mark, any line ends, and no-break spaces. UTF-16 characters outside ASCII become '?'.
+// mark, any line ends, and no-break spaces.
 std::string NormalizeText(std::string_view bytes);
 
 using LineVisitor = std::function<absl::Status(int64_t line, std::span<const std::string_view>)>;
@@ -28,5 +30,8 @@ using LineVisitor = std::function<absl::Status(int64_t line, std::span<const std
 // Calls `visit` with the fields of each line that has any. Fields are parted by white space, and
 // '#' starts a comment. An error stops it, and gains the line's number.
 absl::Status ForEachLine(std::string_view bytes, const LineVisitor& visit);
+
+// The same, a block at a time.
+absl::Status ForEachLine(InputFile& file, const LineVisitor& visit, const OnProgress& on_progress);
 
 }  // namespace rowfleet

@@ -2,10 +2,13 @@ add_library(rowfleet_race STATIC bench/race.cc)
 target_link_libraries(rowfleet_race PUBLIC rowfleet::base)
 
 add_executable(rowfleet
-  coordinator_command.cc main.cc server_command.cc status_command.cc supervisor.cc survey.cc
-  up_command.cc verify_command.cc
+  main.cc flags/fleet_file.cc flags/fleet_flags.cc flags/planning_flags.cc table_entry.cc
+  planning/balance_command.cc planning/partition_command.cc planning/placement_command.cc
+  planning/placement_plan.cc server_command.cc
+  coordinator_command.cc probe_command.cc status_command.cc supervisor.cc survey.cc up_command.cc
+  verify_command.cc
   bench/backups.cc bench/bench_command.cc bench/floors.cc bench/own_fleet.cc bench/report.cc)
 target_link_libraries(rowfleet PRIVATE
-  rowfleet::client rowfleet::server absl::str_format absl::synchronization CLI11::CLI11
-  rowfleet_race nlohmann_json::nlohmann_json)
+  rowfleet::client rowfleet::planning rowfleet::server absl::str_format absl::synchronization
+  CLI11::CLI11 rowfleet_race)
 install(TARGETS rowfleet)

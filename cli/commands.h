@@ -1,4 +1,4 @@
-// The commands of the `rowfleet` program, given their parsed flags.
+// The commands of the `rowfleet` program that run or ask a fleet, given their parsed flags.
 #pragma once
 
 #include <cstdint>
@@ -6,13 +6,29 @@
 #include <string>
 #include <vector>
 
-#include "absl/status/status.h"
-#include "absl/status/statusor.h"
+#include "base/status.h"
+#include "cli/table_entry.h"
 #include "net/token.h"
+#include "rowfleet/fleet_config.h"
 
 namespace rowfleet {
 
 struct FleetFlags {
+  bool names_a_fleet() const { return !ip_config.empty() || !servers.empty(); }
+
+  // Enough to find a running fleet, whose copies it may lack.
+  absl::StatusOr<FleetConfig> Machines() const {
+    if (!ip_config.empty()) return FleetConfig::Load(ip_config);
+    const FleetConfig listed{servers, copies};
+    RF_RETURN_IF_ERROR(Annotate(listed.Check(), "config ", Quote(config), ", servers"));
+    return listed;
+  }
+
+  absl::StatusOr<FleetConfig> Fleet() const {
+    RF_ASSIGN_OR_RETURN(const FleetConfig machines, Machines());
+    return ip_config.empty() ? machines : machines.WithCopies(copies);
+  }
+
   // Unset leaves the token to the environment.
   absl::StatusOr<std::optional<std::string>> Token() const {
     if (token_file.empty()) return std::optional<std::string>();
@@ -24,13 +40,17 @@ struct FleetFlags {
     return given.ok() ? ResolveToken(*given) : given.status();
   }
 
+  std::string config;  // A fleet.yaml, from which the rest has been filled in.
   std::string ip_config;
+  std::vector<Address> servers;  // Unless there is an ip_config.
+  int copies = 1;
   std::string token_file;
 };
 
 // What `server` takes, and `up` passes on.
 struct ServeFlags {
   FleetFlags fleet;
+  std::optional<int> server_id;
   std::string bind;
   bool insecure = false;
   int num_clients = 0;
@@ -39,21 +59,21 @@ struct ServeFlags {
   uint64_t max_memory = 0;
   std::string device = "cpu";
   std::vector<std::string> plugins;
-  int copies = 1;
   int min_copies = 1;
   std::string coordinator;
+  std::string part_config;
+  std::vector<TableEntry> tables;
 };
 
 // If it is `supervised`, a signal that stops it is also how it ends, so that `up` can tell that
 // from the end of the fleet.
-absl::Status RunServer(const ServeFlags& flags, int server_id, bool supervised);
+absl::Status RunServer(const ServeFlags& flags, bool supervised);
 
 // With `partitions` above 0 it first writes the ip_config.
 absl::Status RunUp(ServeFlags flags, int partitions);
 
 struct CoordinatorFlags {
-  FleetFlags fleet;  // Either its ip_config, with `copies`, or `bind` says where to listen.
-  int copies = 2;
+  FleetFlags fleet = {.copies = 2};  // Either it or `bind` says where to listen.
   std::string bind;
   bool insecure = false;
   std::string state;
@@ -62,7 +82,11 @@ struct CoordinatorFlags {
 
 absl::Status RunCoordinator(const CoordinatorFlags& flags);
 
-absl::Status RunVerify(const FleetFlags& flags);
+struct VerifyFlags {
+  FleetFlags fleet;
+};
+
+absl::Status RunVerify(const VerifyFlags& flags);
 
 struct StatusFlags {
   FleetFlags fleet;
@@ -71,6 +95,15 @@ struct StatusFlags {
 };
 
 absl::Status RunStatus(const StatusFlags& flags);
+
+struct ProbeFlags {
+  FleetFlags fleet;
+  std::string out;
+  double seconds = 0.5;
+  int pairs_at_once = 0;  // 0 means as many as share no machine.
+};
+
+absl::Status RunProbe(const ProbeFlags& flags);
 
 struct BenchFlags {
   FleetFlags fleet;  // With no ip_config, it starts a fleet of its own.

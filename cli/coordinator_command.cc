@@ -41,9 +41,8 @@ class FleetWatch {
 
 absl::StatusOr<Address> AddressOf(const CoordinatorFlags& flags) {
   int port = 0;
-  if (!flags.fleet.ip_config.empty()) {
-    RF_ASSIGN_OR_RETURN(const FleetConfig machines, FleetConfig::Load(flags.fleet.ip_config));
-    RF_ASSIGN_OR_RETURN(const FleetConfig fleet, machines.WithCopies(flags.copies));
+  if (flags.fleet.names_a_fleet()) {
+    RF_ASSIGN_OR_RETURN(const FleetConfig fleet, flags.fleet.Fleet());
     RF_ASSIGN_OR_RETURN(Address usual, OwnCoordinatorAddress(fleet, ""));
     if (flags.bind.empty()) return usual;
     port = usual.port;

@@ -34,10 +34,10 @@ void TuneProcess() {
 
 }  // namespace
 
-absl::Status RunServer(const ServeFlags& flags, int server_id, bool supervised) {
+absl::Status RunServer(const ServeFlags& flags, bool supervised) {
   const sigset_t signals = BlockStopSignals();
   TuneProcess();
-  ServerOptions options{.server_id = server_id,
+  ServerOptions options{.server_id = *flags.server_id,
                         .bind = flags.bind,
                         .insecure = flags.insecure,
                         .num_clients = flags.num_clients,
@@ -50,8 +50,9 @@ absl::Status RunServer(const ServeFlags& flags, int server_id, bool supervised) 
                         .min_copies = flags.min_copies,
                         .coordinator = flags.coordinator,
                         .program = OwnExecutable().value_or("")};
-  RF_ASSIGN_OR_RETURN(const FleetConfig machines, FleetConfig::Load(flags.fleet.ip_config));
-  RF_ASSIGN_OR_RETURN(options.fleet, machines.WithCopies(flags.copies));
+  RF_ASSIGN_OR_RETURN(options.fleet, flags.fleet.Fleet());
+  if (!flags.part_config.empty()) RF_RETURN_IF_ERROR(AddPartConfig(flags.part_config, options));
+  for (const TableEntry& table : flags.tables) RF_RETURN_IF_ERROR(table.AddTo(options));
   RF_ASSIGN_OR_RETURN(options.token, flags.fleet.Token());
   RF_ASSIGN_OR_RETURN(std::unique_ptr<Server> server, Server::Start(std::move(options)));
 
@@ -66,7 +67,7 @@ absl::Status RunServer(const ServeFlags& flags, int server_id, bool supervised) 
   const bool ends_by_signal = supervised && signalled;
   kill(getpid(), SIGTERM);  // Lets the waiter go, if it was not a signal that ended the server.
   signal_waiter.join();
-  if (status.ok()) LogInfo("server ", server_id, " is stopping");
+  if (status.ok()) LogInfo("server ", *flags.server_id, " is stopping");
   server.reset();
   if (ends_by_signal) {
     raise(SIGTERM);

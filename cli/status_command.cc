@@ -1,20 +1,18 @@
 #include <cmath>
 #include <iostream>
-#include <nlohmann/json.hpp>
 #include <thread>
 
 #include "absl/strings/ascii.h"
 #include "base/status.h"
 #include "base/time.h"
 #include "cli/commands.h"
+#include "cli/json_output.h"
 #include "cli/survey.h"
 #include "cli/text_table.h"
 #include "net/convert.h"
 
 namespace rowfleet {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 Json DescribeServer(const Survey& survey, int id) {
   const absl::StatusOr<v1::ServerInfo>& info = survey.servers[id];
@@ -120,7 +118,7 @@ absl::Status RunStatus(const StatusFlags& flags) {
   Survey survey;
   while (true) {
     // Read each time, because `up --partitions` may be just about to write it.
-    fleet = FleetConfig::Load(flags.fleet.ip_config);
+    fleet = flags.fleet.Machines();
     if (fleet.ok()) survey = Survey::Take(*fleet, token);
     const bool may_change = fleet.ok() ? !survey.IsWhole() : absl::IsNotFound(fleet.status());
     if (!may_change || Clock::now() >= deadline) break;
@@ -130,7 +128,7 @@ absl::Status RunStatus(const StatusFlags& flags) {
 
   RF_ASSIGN_OR_RETURN(const Json report, DescribeFleet(survey));
   if (flags.json) {
-    std::cout << report.dump(2, ' ', false, Json::error_handler_t::replace) << '\n';
+    PrintJson(report);
   } else {
     std::cout << ToText(report["servers"]) << '\n';
     if (!report["tables"].empty()) {
@@ -140,9 +138,7 @@ absl::Status RunStatus(const StatusFlags& flags) {
     }
   }
 
-  if (std::ranges::none_of(survey.servers, [](const auto& server) { return server.ok(); })) {
-    return Annotate(survey.servers[0].status(), "no server answered");
-  }
+  RF_RETURN_IF_ERROR(survey.CheckAnswered());
   if (wait > Duration(0) && !survey.IsWhole()) {
     return DeadlineExceeded("the fleet was not whole after ", FormatDuration(wait));
   }

@@ -59,6 +59,11 @@ bool Survey::IsLost(int partition) const {
   });
 }
 
+absl::Status Survey::CheckAnswered() const {
+  const bool any = std::ranges::any_of(servers, [](const auto& server) { return server.ok(); });
+  return any ? absl::OkStatus() : Annotate(servers[0].status(), "no server answered");
+}
+
 bool Survey::IsWhole() const {
   for (int id = 0; id < fleet.size(); ++id) {
     if (!IsInSync(id) || PrimaryOf(fleet.PartitionOf(id)) == nullptr) return false;

@@ -26,6 +26,9 @@ struct Survey {
 
   bool IsWhole() const;
 
+  // An error if no server did.
+  absl::Status CheckAnswered() const;
+
   FleetConfig fleet;
   std::vector<absl::StatusOr<v1::ServerInfo>> servers;
   absl::StatusOr<v1::TableList> tables;

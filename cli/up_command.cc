@@ -19,7 +19,7 @@ std::vector<std::string> CommandFor(const std::string& program, const char* verb
   std::vector<std::string> command = {program, verb};
   if (!flags.fleet.token_file.empty())
     command.push_back(Cat("--token-file=", flags.fleet.token_file));
-  if (flags.insecure) command.emplace_back("--insecure");
+  command.emplace_back(flags.insecure ? "--insecure" : "--insecure=false");
   return command;
 }
 
@@ -27,15 +27,19 @@ Supervisor::Task ServerTask(const std::string& program, const ServeFlags& flags,
   std::vector<std::string> command = CommandFor(program, "server", flags);
   command.insert(
       command.end(),
-      {Cat("--ip-config=", flags.fleet.ip_config), Cat("--server-id=", id),
-       Cat("--copies=", flags.copies), Cat("--min-copies=", flags.min_copies),
-       Cat("--num-clients=", flags.num_clients),
+      {Cat("--server-id=", id), Cat("--copies=", flags.fleet.copies),
+       Cat("--min-copies=", flags.min_copies), Cat("--num-clients=", flags.num_clients),
        Cat("--client-timeout=", flags.client_timeout_seconds), Cat("--threads=", flags.threads),
        Cat("--max-memory=", flags.max_memory), Cat("--device=", flags.device)});
   for (const std::string& plugin : flags.plugins) command.push_back(Cat("--plugin=", plugin));
-  if (!flags.bind.empty()) command.push_back(Cat("--bind=", flags.bind));
-  if (!flags.coordinator.empty()) command.push_back(Cat("--coordinator=", flags.coordinator));
-  if (flags.copies > 1) command.emplace_back("--supervised");
+  for (const auto& [flag, value] :
+       {std::pair("--config=", flags.fleet.config),
+        std::pair("--ip-config=", flags.fleet.ip_config),
+        std::pair("--part-config=", flags.part_config), std::pair("--bind=", flags.bind),
+        std::pair("--coordinator=", flags.coordinator)}) {
+    if (!value.empty()) command.push_back(flag + value);
+  }
+  if (flags.fleet.copies > 1) command.emplace_back("--supervised");
   return {Cat("server ", id), command};
 }
 
@@ -64,15 +68,17 @@ absl::Status CheckMayOverwrite(const std::string& path) {
 
 absl::Status RunUp(ServeFlags flags, int partitions) {
   const sigset_t signals = BlockStopSignals({SIGCHLD});
-  const std::string& path = flags.fleet.ip_config;
+  const std::string& path =
+      flags.fleet.ip_config.empty() ? flags.fleet.config : flags.fleet.ip_config;
   LoopbackFleet reserved;
   if (partitions > 0) {
+    if (flags.fleet.ip_config.empty())
+      return InvalidArgument("--partitions needs an --ip-config to write");
     RF_RETURN_IF_ERROR(CheckMayOverwrite(path));
-    RF_ASSIGN_OR_RETURN(reserved, LoopbackFleet::Reserve(partitions, flags.copies));
+    RF_ASSIGN_OR_RETURN(reserved, LoopbackFleet::Reserve(partitions, flags.fleet.copies));
     RF_RETURN_IF_ERROR(WriteFile(path, reserved.config.ToString()));
   }
-  RF_ASSIGN_OR_RETURN(const FleetConfig machines, FleetConfig::Load(path));
-  RF_ASSIGN_OR_RETURN(const FleetConfig fleet, machines.WithCopies(flags.copies));
+  RF_ASSIGN_OR_RETURN(const FleetConfig fleet, flags.fleet.Fleet());
   const ThisHost here;
   std::vector<int> server_ids;
   for (int id = 0; id < fleet.size(); ++id) {

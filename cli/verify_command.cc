@@ -58,13 +58,11 @@ absl::StatusOr<std::string> VerifyPartition(const Survey& survey, int partition,
 
 }  // namespace
 
-absl::Status RunVerify(const FleetFlags& flags) {
-  RF_ASSIGN_OR_RETURN(const std::string token, flags.ResolvedToken());
-  RF_ASSIGN_OR_RETURN(const FleetConfig machines, FleetConfig::Load(flags.ip_config));
+absl::Status RunVerify(const VerifyFlags& flags) {
+  RF_ASSIGN_OR_RETURN(const std::string token, flags.fleet.ResolvedToken());
+  RF_ASSIGN_OR_RETURN(const FleetConfig machines, flags.fleet.Machines());
   const Survey survey = Survey::Take(machines, token);
-  if (std::ranges::none_of(survey.servers, [](const auto& server) { return server.ok(); })) {
-    return Annotate(survey.servers[0].status(), "no server answered");
-  }
+  RF_RETURN_IF_ERROR(survey.CheckAnswered());
   if (survey.fleet.copies == 1) {
     std::cout << "the fleet has one copy, so there is nothing to compare\n";
     return absl::OkStatus();

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <deque>
 
+#include "base/system_memory.h"
+
 namespace rowfleet {
 
 bool Invocation::Advance() {
@@ -53,7 +55,7 @@ std::vector<absl::Status> InvokeUntyped(std::span<Channel* const> channels, cons
   return statuses;
 }
 
-absl::Status ReadWhole(ServerStream& stream, MemoryCheck check_memory, Message& request) {
+absl::Status ReadWhole(ServerStream& stream, Message& request) {
   constexpr size_t kUncheckedBytes = 1 << 20;
   // Below this, no repeated field can overflow protobuf's int.
   constexpr size_t kMaxBytes = (size_t{1} << 31) - kMaxFrameBytes;
@@ -66,7 +68,8 @@ absl::Status ReadWhole(ServerStream& stream, MemoryCheck check_memory, Message& 
     total += bytes;
     if (total > kMaxBytes) return ResourceExhausted("the request is over ", FormatBytes(kMaxBytes));
     if (total > kUncheckedBytes) {
-      RF_RETURN_IF_ERROR(Annotate(check_memory(kGrowth * bytes + kCopies * total), "the request"));
+      RF_RETURN_IF_ERROR(
+          Annotate(CheckSpareMemory(kGrowth * bytes + kCopies * total), "the request"));
     }
     RF_RETURN_IF_ERROR(MergePieces(frame->pieces, request));
   }

@@ -81,11 +81,8 @@ absl::StatusOr<Reply> Invoke(Channel& channel, Method<Request, Reply> method,
   return std::move(InvokeAll({&only, 1}, method, parts, limit).front());
 }
 
-// Whether so many more bytes of memory may be taken.
-using MemoryCheck = absl::Status (*)(uint64_t bytes);
-
 // Merges all that the caller sends into `request`.
-absl::Status ReadWhole(ServerStream& stream, MemoryCheck check_memory, Message& request);
+absl::Status ReadWhole(ServerStream& stream, Message& request);
 
 inline void WriteParts(ServerStream& stream, const Message& reply) { stream.Write(ToFrame(reply)); }
 
@@ -97,11 +94,10 @@ void WriteParts(ServerStream& stream, const std::vector<Reply>& parts) {
 // Serves `method` with `handler`, which takes the request and gives a StatusOr of the reply, or
 // of a vector of its parts.
 template <typename Request, typename Reply, typename Function>
-void AddRoute(Routes& routes, Method<Request, Reply> method, MemoryCheck check_memory,
-              Function handler) {
-  routes[method.path] = [handler, check_memory](ServerStream& stream) {
+void AddRoute(Routes& routes, Method<Request, Reply> method, Function handler) {
+  routes[method.path] = [handler](ServerStream& stream) {
     Request request;
-    RF_RETURN_IF_ERROR(ReadWhole(stream, check_memory, request));
+    RF_RETURN_IF_ERROR(ReadWhole(stream, request));
     RF_ASSIGN_OR_RETURN(const auto reply, handler(request));
     WriteParts(stream, reply);
     return absl::OkStatus();

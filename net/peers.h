@@ -36,10 +36,9 @@ class Peers {
     return results;
   }
 
-  // The ids from `first` on.
-  std::vector<int> All(int first = 0) const {
-    std::vector<int> servers(channels_.size() - first);
-    std::iota(servers.begin(), servers.end(), first);
+  std::vector<int> All() const {
+    std::vector<int> servers(channels_.size());
+    std::iota(servers.begin(), servers.end(), 0);
     return servers;
   }
 

@@ -2,6 +2,7 @@
 
 #include "base/status.h"
 #include "net/convert.h"
+#include "server/startup.h"
 
 namespace rowfleet {
 namespace {
@@ -185,7 +186,7 @@ absl::Status Catalogue::Preload(const ServerOptions& options) {
   for (const PreloadedTable& table : options.tables) {
     Plan plan{{NewTable(ToProto(table.spec))}};
     plan.parts[0].mutable_create_table()->set_preload(true);
-    RF_RETURN_IF_ERROR(Annotate(CarryOut(plan), "preloading ", Quote(table.spec.name)));
+    RF_RETURN_IF_ERROR(Annotate(CarryOut(plan), DescribePreloading(table)));
   }
   Plan finish;
   finish.parts.emplace_back().set_finish_preload(true);

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/status.h"
-#include "server/system_memory.h"
+#include "base/system_memory.h"
 
 namespace rowfleet {
 
@@ -13,7 +13,7 @@ MemoryBudget::Reservation MemoryBudget::Take(uint64_t bytes) {
 }
 
 absl::StatusOr<MemoryBudget::Reservation> MemoryBudget::Reserve(uint64_t bytes) {
-  RF_RETURN_IF_ERROR(CheckSystem(bytes));
+  RF_RETURN_IF_ERROR(CheckSpareMemory(bytes));
   const uint64_t before = reserved_.fetch_add(bytes);
   Reservation reservation(*this, bytes);
   RF_RETURN_IF_ERROR(CheckLimit(before, bytes, 0));
@@ -24,7 +24,8 @@ absl::StatusOr<MemoryBudget::Reservation> MemoryBudget::Hold(uint64_t bytes) {
   const uint64_t before = reserved_.fetch_add(bytes);
   Reservation reservation(*this, bytes);
   RF_RETURN_IF_ERROR(CheckLimit(before, bytes, kAllowance));
-  if (before / kAllowance != (before + bytes) / kAllowance) RF_RETURN_IF_ERROR(CheckSystem(bytes));
+  if (before / kAllowance != (before + bytes) / kAllowance)
+    RF_RETURN_IF_ERROR(CheckSpareMemory(bytes));
   return reservation;
 }
 
@@ -34,17 +35,6 @@ absl::Status MemoryBudget::CheckLimit(uint64_t before, uint64_t bytes, uint64_t 
   return ResourceExhausted("it needs ", FormatBytes(bytes), " of memory, and ",
                            FormatBytes(limit_ - std::min(limit_, before)),
                            " are left of --max-memory ", FormatBytes(limit_));
-}
-
-absl::Status MemoryBudget::CheckSystem(uint64_t bytes) {
-  const SystemMemory memory = ReadSystemMemory();
-  const uint64_t margin = std::clamp<uint64_t>(memory.limit / 16, 48 << 20, 1 << 30);
-  const uint64_t spare = memory.available - std::min(memory.available, margin);
-  if (bytes <= spare) return absl::OkStatus();
-  return ResourceExhausted("it needs ", FormatBytes(bytes), " of memory, and ", FormatBytes(spare),
-                           " can be spared of the ",
-                           memory.limit < memory.host_total ? "cgroup's limit of " : "host's ",
-                           FormatBytes(memory.limit));
 }
 
 }  // namespace rowfleet

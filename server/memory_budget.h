@@ -42,10 +42,6 @@ class MemoryBudget {
   // For what a primary has already accepted, and its backup cannot refuse.
   Reservation Take(uint64_t bytes);
 
-  // Whether the system could give `bytes` now and keep a margin. Other processes take memory too,
-  // so whoever fills a large reservation asks again at each step.
-  static absl::Status CheckSystem(uint64_t bytes);
-
  private:
   absl::Status CheckLimit(uint64_t before, uint64_t bytes, uint64_t allowance) const;
 

@@ -5,12 +5,11 @@
 #include "net/rows_codec.h"
 #include "server/leader.h"
 #include "server/peer_service.h"
+#include "server/probe_service.h"
 #include "server/rows_service.h"
 
 namespace rowfleet {
 namespace {
-
-constexpr MemoryCheck kCheckMemory = MemoryBudget::CheckSystem;
 
 absl::Status ServeSession(Node& node, const Leadership& leadership, ServerStream& stream) {
   const std::optional<InFrame> frame = stream.Read();
@@ -52,7 +51,7 @@ template <typename Request, typename Reply, typename Function>
 void AddControlRoute(Routes& routes, const Leadership& leadership, Method<Request, Reply> method,
                      Function handler) {
   using Result = std::invoke_result_t<Function, Leader&, const Request&>;
-  AddRoute(routes, method, kCheckMemory, [&leadership, handler](const Request& request) -> Result {
+  AddRoute(routes, method, [&leadership, handler](const Request& request) -> Result {
     RF_ASSIGN_OR_RETURN(const std::shared_ptr<Leader> leader,
                         leadership.Find(Generation{request.generation()}));
     Result result = handler(*leader, request);
@@ -90,19 +89,20 @@ void AddControlRoutes(Routes& routes, Node& node, const Leadership& leadership) 
 Routes MakeRoutes(Node& node, const Leadership& leadership) {
   Routes routes;
   routes[kExchangePath] = [&](ServerStream& stream) { return ServeRows(node, stream); };
-  AddRoute(routes, methods::kDescribe, kCheckMemory,
+  AddRoute(routes, methods::kDescribe,
            [&](const v1::Greeting& greeting) { return node.Describe(greeting); });
-  AddRoute(routes, methods::kDirect, kCheckMemory, [&](const v1::Directive& directive) {
+  AddRoute(routes, methods::kDirect, [&](const v1::Directive& directive) {
     return absl::StatusOr<v1::ServerInfo>(node.Direct(directive));
   });
-  AddRoute(routes, methods::kStage, kCheckMemory,
+  AddRoute(routes, methods::kStage,
            [&](const v1::Change& change) -> absl::StatusOr<v1::StageReply> {
              RF_RETURN_IF_ERROR(ServeStage(node, change));
              return v1::StageReply();
            });
-  AddRoute(routes, methods::kVerify, kCheckMemory,
+  AddRoute(routes, methods::kVerify,
            [&](const v1::VerifyRequest& request) { return ServeVerify(node, request); });
   routes[kLinkPath] = [&](ServerStream& stream) { return ServeLink(node, stream); };
+  AddProbeRoutes(routes, node);
   if (node.server().partition() == 0) AddControlRoutes(routes, node, leadership);
   return routes;
 }

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/status.h"
+#include "base/system_memory.h"
 #include "net/bag_term.h"
 #include "server/custom_calls.h"
 
@@ -148,7 +149,7 @@ absl::Status ServeRead(const Tenure& tenure, const WaitLimit& limit, const Reque
   if (output.row_bytes() > kMaxFrameBytes) {
     // Pooling holds a stored row and its sums too.
     const bool plain = operation != RowsRequest::OPERATION_PULL_POOLED && header.dtype() == 0;
-    RF_RETURN_IF_ERROR(MemoryBudget::CheckSystem(output.row_bytes() * (plain ? 1 : 5)));
+    RF_RETURN_IF_ERROR(CheckSpareMemory(output.row_bytes() * (plain ? 1 : 5)));
   }
   return SendLongRows(output, header, reply_bytes, replier);
 }

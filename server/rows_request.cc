@@ -1,6 +1,7 @@
 #include "server/rows_request.h"
 
 #include "base/status.h"
+#include "base/system_memory.h"
 #include "kernels/repeat_index.h"
 #include "partition/router.h"
 
@@ -19,7 +20,7 @@ void ReserveFor(const InFrame& frame, const RequestView& part, Request& request,
          (request.reservations.size() + 1) * MemoryBudget::kAllowance) {
     auto reservation = budget.Reserve(MemoryBudget::kAllowance);
     absl::Status status = reservation.status();
-    status.Update(MemoryBudget::CheckSystem(request.working_bytes));
+    status.Update(CheckSpareMemory(request.working_bytes));
     if (!status.ok()) {
       request = Request();
       request.refusal = Annotate(status, "cannot hold the whole entry");

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/status.h"
+#include "base/system_memory.h"
 #include "net/convert.h"
 #include "server/images.h"
 
@@ -41,7 +42,7 @@ absl::Status TakeMemory(const Storage& storage, const RowArray& rows) {
   const size_t begin = rows.data - storage.array.data;
   const size_t end = begin + rows.rows * rows.row_bytes();
   for (size_t at = (begin + kPage - 1) / kPage * kPage; at < end; at += kPage) {
-    if (at % kCheckEvery == 0) RF_RETURN_IF_ERROR(MemoryBudget::CheckSystem(total - at));
+    if (at % kCheckEvery == 0) RF_RETURN_IF_ERROR(CheckSpareMemory(total - at));
     RF_RETURN_IF_ERROR(storage.segment->Populate(at, std::min(kPage, total - at)));
   }
   return absl::OkStatus();

@@ -7,12 +7,21 @@
 namespace rowfleet {
 namespace {
 
+std::string OriginOf(const PreloadedTable& table) {
+  return table.origin.empty() ? "" : Cat("; its own is from ", table.origin);
+}
+
 absl::StatusOr<const PreloadedTable*> FindPreloaded(const TableSpec& spec,
                                                     const ServerOptions& options) {
   for (const PreloadedTable& table : options.tables) {
-    if (FromProto(ToProto(table.spec)).value_or(TableSpec()) == spec) return &table;
+    const TableSpec& own = table.spec;
+    if (own.name != spec.name) continue;
+    if (FromProto(ToProto(own)).value_or(TableSpec()) == spec) return &table;
+    return FailedPrecondition("it was given this table with another spec than server 0: ",
+                              NameOf(own.dtype), " ", FormatShape(own.shape), " against ",
+                              NameOf(spec.dtype), " ", FormatShape(spec.shape), OriginOf(table));
   }
-  return FailedPrecondition("it was not given this table with the same spec as server 0");
+  return FailedPrecondition("it was not given this table, and server 0 was");
 }
 
 absl::StatusOr<Entry> PrepareCreate(const v1::Change::CreateTable& create, const Shard& shard,
@@ -41,7 +50,7 @@ absl::Status CheckAllPreloaded(const Shard& shard, const ServerOptions& options)
   for (const PreloadedTable& table : options.tables) {
     if (!shard.FindTable(table.spec.name).ok()) {
       return FailedPrecondition("it was given the table ", Quote(table.spec.name),
-                                " and server 0 was not");
+                                " and server 0 was not", OriginOf(table));
     }
   }
   if (!options.book) return absl::OkStatus();

@@ -12,12 +12,7 @@ namespace rowfleet {
 namespace {
 
 absl::Status CheckOptions(const ServerOptions& options) {
-  RF_RETURN_IF_ERROR(options.fleet.Check());
-  const int servers = options.fleet.size();
-  if (options.server_id < 0 || options.server_id >= servers) {
-    return InvalidArgument("server id ", options.server_id, " is outside [0, ", servers,
-                           "), the servers of the ip_config");
-  }
+  RF_RETURN_IF_ERROR(CheckServerId(options));
   if (options.num_clients < 0 || options.threads < 0) {
     return InvalidArgument("the numbers of clients and of threads cannot be negative");
   }
@@ -36,9 +31,10 @@ absl::Status CheckOptions(const ServerOptions& options) {
   }
   std::set<std::string> names;
   for (const PreloadedTable& table : options.tables) {
-    const std::string context = Cat("preloading ", Quote(table.spec.name));
+    const std::string context = DescribePreloading(table);
     RF_RETURN_IF_ERROR(Annotate(CheckTableSpec(table.spec), context));
-    if (!names.insert(table.spec.name).second) return InvalidArgument(context, " twice");
+    if (!names.insert(table.spec.name).second)
+      return InvalidArgument(context, ": the name is used twice");
   }
   return absl::OkStatus();
 }
@@ -72,6 +68,19 @@ bool IsHiddenByName(const Address& own, const std::vector<Address>& listen) {
 }
 
 }  // namespace
+
+absl::Status CheckServerId(const ServerOptions& options) {
+  RF_RETURN_IF_ERROR(options.fleet.Check());
+  const int servers = options.fleet.size();
+  if (options.server_id >= 0 && options.server_id < servers) return absl::OkStatus();
+  return InvalidArgument("server id ", options.server_id, " is outside [0, ", servers,
+                         "), the servers of the ip_config");
+}
+
+std::string DescribePreloading(const PreloadedTable& table) {
+  return Cat("preloading ", Quote(table.spec.name), table.origin.empty() ? "" : " from ",
+             table.origin);
+}
 
 absl::StatusOr<StartupPlan> PlanStartup(const ServerOptions& options) {
   RF_RETURN_IF_ERROR(CheckOptions(options));

@@ -16,6 +16,12 @@ struct StartupPlan {
   Door door;
 };
 
+// And the fleet that it is an id of.
+absl::Status CheckServerId(const ServerOptions& options);
+
+// As in `preloading "feat" from "feat.npy"`.
+std::string DescribePreloading(const PreloadedTable& table);
+
 // Checks the options, and that this host may serve as they say.
 absl::StatusOr<StartupPlan> PlanStartup(const ServerOptions& options);
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/status.h"
+#include "base/system_memory.h"
 #include "kernels/initialize.h"
-#include "server/system_memory.h"
 #include "server/user_code.h"
 
 namespace rowfleet {
@@ -37,7 +37,7 @@ absl::Status Populate(const TableBuilder& builder, Segment& segment, size_t byte
   const size_t stride = kStepBytes * builder.server.pool.threads();
   for (size_t done = 0; done < bytes; done += stride) {
     RF_RETURN_IF_ERROR(CheckRunning(builder));
-    RF_RETURN_IF_ERROR(MemoryBudget::CheckSystem(bytes - done));
+    RF_RETURN_IF_ERROR(CheckSpareMemory(bytes - done));
     std::vector<absl::Status> results((std::min(stride, bytes - done) - 1) / kStepBytes + 1);
     builder.server.pool.Run(static_cast<int>(results.size()), [&](int task) {
       const size_t offset = done + task * kStepBytes;

@@ -18,26 +18,28 @@ add_executable(rowfleet_tests
   client/concurrency_test.cc client/faults_test.cc client/handlers_test.cc client/jobs_test.cc
   client/large_test.cc client/model_test.cc client/pooling_test.cc client/steps_test.cc
   client/tables_test.cc
-  cli/server_command_test.cc cli/up_and_status_test.cc
+  cli/plan_and_probe_test.cc cli/server_command_test.cc cli/serving_files_test.cc
+  cli/up_and_status_test.cc
   failover/commands_test.cc failover/failover_test.cc failover/rejoin_test.cc failover/soak_test.cc
   failover/view_store_test.cc
   examples/examples_test.cc)
 # In these, no two threads share anything.
 if(NOT ROWFLEET_SANITIZE STREQUAL thread)
   target_sources(rowfleet_tests PRIVATE
-    base/text_test.cc
-    tensor/tensor_test.cc
+    base/document_test.cc base/system_memory_test.cc base/text_test.cc
+    tensor/files_test.cc tensor/parts_test.cc tensor/tensor_test.cc
     kernels/compile_test.cc kernels/expression_test.cc kernels/optimizers_test.cc
-    partition/edge_list_test.cc partition/partition_book_test.cc partition/policy_test.cc
+    partition/balance_test.cc partition/edge_list_test.cc partition/graph_partition_test.cc
+    partition/network_test.cc partition/part_config_test.cc partition/partition_book_test.cc
+    partition/placement_test.cc partition/policy_test.cc
     net/door_test.cc net/fleet_config_test.cc net/rows_codec_test.cc
     server/ledger_test.cc server/membership_test.cc server/steps_test.cc
-    server/system_memory_test.cc
     server/replication/model.cc server/replication/random_faults_test.cc
     server/replication/scenarios_test.cc server/replication/simulator.cc
     client/identity_test.cc)
 endif()
 target_link_libraries(rowfleet_tests PRIVATE
-  rowfleet::client rowfleet::server rowfleet::gpu rowfleet_stock_stubs
+  rowfleet::client rowfleet::planning rowfleet::server rowfleet::gpu rowfleet_stock_stubs
   GTest::gmock hwy::hwy nlohmann_json::nlohmann_json)
 target_compile_definitions(rowfleet_tests PRIVATE ROWFLEET_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 # Optimising the tests themselves takes longer than it saves.
@@ -56,7 +58,7 @@ gtest_discover_tests(rowfleet_tests
 if(NOT ROWFLEET_SANITIZE)
   # Compiled here too, so that the linter knows how.
   add_library(install_consumer OBJECT install/consumer.cc)
-  target_link_libraries(install_consumer PRIVATE rowfleet::client rowfleet::server)
-  add_test(NAME Install.AUsersProjectFindsAndLinksBothLibraries
+  target_link_libraries(install_consumer PRIVATE rowfleet::client rowfleet::planning rowfleet::server)
+  add_test(NAME Install.AUsersProjectFindsAndLinksTheLibraries
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/run ${PROJECT_BINARY_DIR})
 endif()

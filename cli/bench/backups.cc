@@ -4,9 +4,9 @@
 #include <random>
 
 #include "base/status.h"
+#include "base/system_memory.h"
 #include "cli/bench/floors.h"
 #include "rowfleet/client.h"
-#include "server/memory_budget.h"
 
 namespace rowfleet {
 namespace {
@@ -86,7 +86,7 @@ absl::StatusOr<double> TimePause(const Rig& rig, int victim, int signal) {
 
 absl::StatusOr<BenchReport> MeasureBackups(const BenchFlags& flags, const std::string& token) {
   const size_t bytes = flags.rows * flags.width * sizeof(float);
-  RF_RETURN_IF_ERROR(Annotate(MemoryBudget::CheckSystem(4 * bytes), "the benchmark"));
+  RF_RETURN_IF_ERROR(Annotate(CheckSpareMemory(4 * bytes), "the benchmark"));
   RF_ASSIGN_OR_RETURN(Rig rig, Rig::Start(flags, 2, token));
   BenchReport report{1, flags.rows, static_cast<size_t>(flags.width)};
   RF_ASSIGN_OR_RETURN(report.lines, RaceCopies(rig, flags, token));

@@ -3,12 +3,12 @@
 
 #include "base/ids.h"
 #include "base/status.h"
+#include "base/system_memory.h"
 #include "cli/bench/backups.h"
 #include "cli/bench/floors.h"
 #include "cli/bench/report.h"
 #include "cli/commands.h"
 #include "rowfleet/client.h"
-#include "server/memory_budget.h"
 
 namespace rowfleet {
 namespace {
@@ -90,15 +90,15 @@ absl::StatusOr<BenchReport> Measure(const BenchFlags& flags, const FleetConfig& 
 
 absl::StatusOr<BenchReport> MeasureBesideFloors(const BenchFlags& flags, const std::string& token) {
   FleetConfig fleet;
-  if (!flags.fleet.ip_config.empty()) {
-    RF_ASSIGN_OR_RETURN(fleet, FleetConfig::Load(flags.fleet.ip_config));
+  if (flags.fleet.names_a_fleet()) {
+    RF_ASSIGN_OR_RETURN(fleet, flags.fleet.Machines());
   }
   const int partitions = fleet.servers.empty() ? flags.partitions : fleet.partitions();
   RF_ASSIGN_OR_RETURN(const Policy policy, Policy::Range(flags.rows, partitions));
   const uint64_t rows_held =
       2 * policy.RowsIn(0) + kBenchSizes.back() + (fleet.servers.empty() ? flags.rows : 0);
-  RF_RETURN_IF_ERROR(Annotate(MemoryBudget::CheckSystem(rows_held * flags.width * sizeof(float)),
-                              "the benchmark"));
+  RF_RETURN_IF_ERROR(
+      Annotate(CheckSpareMemory(rows_held * flags.width * sizeof(float)), "the benchmark"));
   RF_ASSIGN_OR_RETURN(SocketFloor socket, SocketFloor::Start(policy.RowsIn(0), flags.width));
   std::optional<OwnFleet> own;
   if (fleet.servers.empty()) {

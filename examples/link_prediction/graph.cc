@@ -4,7 +4,6 @@
 #include <random>
 
 #include "base/status.h"
-#include "base/text_file.h"
 
 namespace demo {
 namespace {
@@ -55,11 +54,8 @@ absl::StatusOr<Graph> Split(std::vector<Edge> edges) {
 }  // namespace
 
 absl::StatusOr<Graph> LoadGraph(const std::string& edge_list_path) {
-  RF_ASSIGN_OR_RETURN(const std::string text, rowfleet::ReadFile(edge_list_path));
-  const std::string context = "edge list " + rowfleet::Quote(edge_list_path);
-  RF_ASSIGN_OR_RETURN(std::vector<Edge> edges,
-                      rowfleet::Annotate(rowfleet::ParseEdgeList(text), context));
-  return rowfleet::Annotate(Split(std::move(edges)), context);
+  RF_ASSIGN_OR_RETURN(std::vector<Edge> edges, rowfleet::ReadEdgeList(edge_list_path));
+  return rowfleet::Annotate(Split(std::move(edges)), "edge list ", rowfleet::Quote(edge_list_path));
 }
 
 absl::StatusOr<Graph> GenerateCommunities() {

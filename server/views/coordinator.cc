@@ -10,7 +10,6 @@
 #include "net/messages.h"
 #include "rowfleet/policy.h"
 #include "server/checksum.h"
-#include "server/memory_budget.h"
 #include "server/views/view_codec.h"
 
 namespace rowfleet {
@@ -111,7 +110,7 @@ absl::StatusOr<std::unique_ptr<RpcServer>> StartCoordinator(const RpcServer::Opt
   const auto file = std::make_shared<ViewFile>(state_path);
   RF_RETURN_IF_ERROR(Annotate(file->Load(), "the state file ", Quote(state_path)));
   Routes routes;
-  AddRoute(routes, methods::kAccessView, MemoryBudget::CheckSystem,
+  AddRoute(routes, methods::kAccessView,
            [file](const v1::ViewRequest& request) { return file->Access(request); });
   return RpcServer::Start(options, std::move(routes));
 }

@@ -39,8 +39,9 @@ TEST(Examples, TheDemoReportsABadEdgeListOnce) {
   const TempDir folder;
   Program demo = StartDemo({"--edges", folder.Write("my edges.txt", "1 2\n3 x\n")});
   EXPECT_EQ(demo.Wait(), 1);
-  EXPECT_EQ(demo.errors(), Cat("edge list ", Quote(folder.Path("my edges.txt")),
-                               ": line 2: \"x\" is not a node id of 0 or more\n"));
+  EXPECT_EQ(demo.errors(),
+            Cat("edge list ", Quote(folder.Path("my edges.txt")),
+                ": line 2: \"x\" is not a node id, which is an integer of 0 or more\n"));
 }
 
 }  // namespace

@@ -1,25 +1,59 @@
-#include "partition/edge_list.h"
+#include "partition/graph/edge_list.h"
 
-#include "tests/support/matchers.h"
+#include "tests/support/files.h"
 
 namespace rowfleet {
 namespace {
+
+absl::StatusOr<std::vector<Edge>> EdgesIn(const std::string& bytes) {
+  const TempDir folder;
+  return ReadEdgeList(folder.Write("edges", bytes));
+}
 
 TEST(EdgeList, IsReadAsToolsWriteIt) {
   for (const char* text :
        {"1 2\n3 4", "1.0e+00 2.0e+00\n3.0 4.0", ",from node,to node\n0,1,2\n,,\n1,3,4",
         "1 2 0,5\n3 4 1,5", "# SNAP\n1\t2\r\n\r\n3\t4\r\n", "% KONECT\n1 2 0.5\n3 4 1\n",
-        "\xef\xbb\xbfsource,target\n1,2\n3, 4\n", "\"a\";\"b\"\n\"1\";\"2\"\n3;4"}) {
-    EXPECT_THAT(Must(ParseEdgeList(text)), ElementsAre(Edge{1, 2}, Edge{3, 4})) << text;
+        "\xef\xbb\xbfsource,target\n1,2\n3, 4\n", "\"a\";\"b\"\n\"1\";\"2\"\n3;4",
+        ",a,b\n0,1,2\n1,3,4", "id,dst_id,src_id\n7,2,1\n8,4,3", "1;2;0,5\n3;4;1,5",
+        "%%MatrixMarket matrix coordinate pattern general\n4 4 2\n1 2\n3 4"}) {
+    EXPECT_THAT(Must(EdgesIn(text)), ElementsAre(Edge{1, 2}, Edge{3, 4})) << text;
   }
 }
 
 TEST(EdgeList, ABadLineIsReportedWithItsNumber) {
-  EXPECT_ERROR(ParseEdgeList("1 2\n\n3\n"), kInvalidArgument, "line 3");
-  EXPECT_ERROR(ParseEdgeList("1 2\na b\n"), kInvalidArgument, "line 2: \"a\"");
-  EXPECT_ERROR(ParseEdgeList("1,2,9\n,4,9\n"), kInvalidArgument, "line 2: \"\"");
-  EXPECT_ERROR(ParseEdgeList("1 2.5\n"), kInvalidArgument, "line 1: \"2.5\"");
-  EXPECT_ERROR(ParseEdgeList("1 -2\n"), kInvalidArgument, "line 1: \"-2\"");
+  EXPECT_ERROR(EdgesIn("1 2\n\n3\n"), kInvalidArgument, "edges\": line 3");
+  EXPECT_ERROR(EdgesIn("1 2\na b\n"), kInvalidArgument, "line 2: \"a\"");
+  EXPECT_ERROR(EdgesIn("1,2,9\n,4,9\n"), kInvalidArgument, "line 2: \"\"");
+  EXPECT_ERROR(EdgesIn("1 2.5\n"), kInvalidArgument, "line 1: \"2.5\"");
+  EXPECT_ERROR(EdgesIn("1 2\n1 -2\n"), kInvalidArgument, "line 2: \"-2\"");
+  EXPECT_ERROR(EdgesIn("0 1 2 3 4 5 6 7 8\n1 2 3 4 5 6 7 8 9"), kInvalidArgument, "edge to a line");
+}
+
+TEST(EdgeList, LinesAreWholeAcrossBlocks) {
+  constexpr int kLines = 70'000;
+  // With one of these, a block ends between "\r" and "\n".
+  for (const int padding : {14, 15, 16}) {
+    std::string text = "#" + std::string(padding, ' ') + "\n";
+    for (int i = 0; i < kLines; ++i) text += Cat(1'000'000 + i, " 123456\r\n");
+    const std::vector<Edge> edges = Must(EdgesIn(text));
+    ASSERT_EQ(edges.size(), kLines);
+    for (int i = 0; i < kLines; ++i) ASSERT_TRUE((edges[i] == Edge{1'000'000 + i, 123456})) << i;
+    EXPECT_ERROR(EdgesIn(text + "x"), kInvalidArgument, Cat("line ", kLines + 2));
+  }
+}
+
+TEST(EdgeList, IsReadFromNumPyInEitherShapeAndOrder) {
+  for (const std::string& bytes :
+       {Npy<int64_t>({1, 2, 3, 4, 5, 200}, {3, 2}), Npy<int32_t>({1, 3, 5, 2, 4, 200}, {2, 3}),
+        With(Npy<int16_t>({1, 3, 5, 2, 4, 200}, {3, 2}), "False", "True "),
+        With(Npy<double>({1, 2, 3, 4, 5, 200}, {2, 3}), "False", "True "),
+        Npy<uint8_t>({1, 2, 3, 4, 5, 200}, {3, 2})}) {
+    EXPECT_THAT(Must(EdgesIn(bytes)), ElementsAre(Edge{1, 2}, Edge{3, 4}, Edge{5, 200}));
+  }
+  EXPECT_ERROR(EdgesIn(Npy<int8_t>({1, 2, 3, -4}, {2, 2})), kInvalidArgument, "target of edge 1");
+  EXPECT_ERROR(EdgesIn(Npy<float>({0x1p24, 2}, {1, 2})), kInvalidArgument, "source of edge 0");
+  EXPECT_ERROR(EdgesIn(Npy<int8_t>({1, 2, 3}, {1, 3})), kInvalidArgument, "shape is [1, 3]");
 }
 
 }  // namespace

@@ -30,6 +30,8 @@ struct PreloadedTable {
   // global ids `ids`, which rise, into `rows`, where the initializer's values already are. An
   // error, or an exception, stops the fleet.
   std::function<absl::Status(std::span<const int64_t> ids, const MutableTensorView& rows)> fill;
+
+  std::string origin = {};  // Where the table comes from, for errors to name.
 };
 
 struct ServerOptions {

@@ -1,4 +1,4 @@
-#include "server/system_memory.h"
+#include "base/system_memory.h"
 
 #include "tests/support/matchers.h"
 #include "tests/support/process.h"

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string>
 
+#include "absl/status/status.h"
+
 namespace rowfleet {
 
 struct SystemMemory {
@@ -13,5 +15,9 @@ struct SystemMemory {
 
 // From /proc and /sys/fs/cgroup, version 1 or 2, under `root`. What cannot be read sets no limit.
 SystemMemory ReadSystemMemory(const std::string& root = "");
+
+// Whether the system could give `bytes` now and keep a margin. Other processes take memory too, so
+// whoever fills a large reservation asks again at each step.
+absl::Status CheckSpareMemory(uint64_t bytes);
 
 }  // namespace rowfleet

@@ -1,4 +1,4 @@
-#include "server/system_memory.h"
+#include "base/system_memory.h"
 
 #include <algorithm>
 #include <limits>
@@ -8,7 +8,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
-#include "base/text.h"
+#include "base/status.h"
 #include "base/text_file.h"
 
 namespace rowfleet {
@@ -74,6 +74,17 @@ SystemMemory ReadSystemMemory(const std::string& root) {
     if (absl::StrContains(fields[1], "memory")) ApplyCgroup(root, kVersion1, fields[2], memory);
   }
   return memory;
+}
+
+absl::Status CheckSpareMemory(uint64_t bytes) {
+  const SystemMemory memory = ReadSystemMemory();
+  const uint64_t margin = std::clamp<uint64_t>(memory.limit / 16, 48 << 20, 1 << 30);
+  const uint64_t spare = memory.available - std::min(memory.available, margin);
+  if (bytes <= spare) return absl::OkStatus();
+  return ResourceExhausted("it needs ", FormatBytes(bytes), " of memory, and ", FormatBytes(spare),
+                           " can be spared of the ",
+                           memory.limit < memory.host_total ? "cgroup's limit of " : "host's ",
+                           FormatBytes(memory.limit));
 }
 
 }  // namespace rowfleet

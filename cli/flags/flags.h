@@ -1,0 +1,30 @@
+// How the commands get their flags. Only this folder and main.cc see CLI11.
+#pragma once
+
+#include <CLI/CLI.hpp>
+
+#include "cli/commands.h"
+
+namespace rowfleet {
+
+// Each adds commands to the program. The one that is chosen sets `status` as it ends.
+void AddFleetCommands(CLI::App& app, absl::Status& status);
+void AddPlanningCommands(CLI::App& app, absl::Status& status);
+
+// Those of `server` but for its id. Each is a key of fleet.yaml too.
+void AddServeFlags(CLI::App& command, ServeFlags& flags);
+void AddServerIdFlag(CLI::App& command, ServeFlags& flags);
+
+absl::StatusOr<ServeFlags> LoadFleetFile(const std::string& path);
+
+// CLI::Range lets NaN through.
+inline CLI::Validator Seconds() {
+  return {[](const std::string& text) -> std::string {
+            const double value = ParseNumber(text).value_or(-1);
+            if (value >= 0 && value <= 365 * 24 * 3600) return "";
+            return Quote(text) + " is not a number of seconds, from 0 to a year";
+          },
+          "SECONDS"};
+}
+
+}  // namespace rowfleet

@@ -1,0 +1,224 @@
+#include <functional>
+#include <memory>
+
+#include "cli/flags/flags.h"
+#include "rowfleet/policy.h"
+
+namespace rowfleet {
+namespace {
+
+CLI::Option* AddFleetFlags(CLI::App& command, FleetFlags& flags) {
+  CLI::Option* ip_config =
+      command
+          .add_option("--ip-config", flags.ip_config,
+                      "The fleet: a machine to a line, as host, host port or host:port")
+          ->type_name("FILE");
+  command.add_option("--config", flags.config, "A fleet.yaml, for whatever no flag says")
+      ->type_name("FILE");
+  command
+      .add_option("--token-file", flags.token_file,
+                  "A file with the fleet's token (default: ROWFLEET_TOKEN, ROWFLEET_TOKEN_FILE)")
+      ->type_name("FILE");
+  return ip_config;
+}
+
+void AddCopiesFlag(CLI::App& command, int& copies) {
+  command
+      .add_option("--copies,--num-servers", copies,
+                  "Copies of each partition, and so servers on each machine")
+      ->envname("DGL_NUM_SERVER")
+      ->check(CLI::Range(1, kMaxCopies))
+      ->capture_default_str();
+}
+
+void AddCoordinatorFlags(CLI::App& command, CoordinatorFlags& flags) {
+  AddFleetFlags(command, flags.fleet)->description("Listen where this fleet looks by default");
+  AddCopiesFlag(command, flags.fleet.copies);
+  command.add_option("--bind", flags.bind, "Listen on this host:port");
+  command.add_flag("--insecure", flags.insecure, "With no token, admit callers from any host");
+  command.add_option("--state", flags.state, "Its file (default: in ~/.local/state/rowfleet)");
+  command
+      .add_option("--ends-with", flags.ends_with,
+                  "End once all servers given so, as host:port, have ended")
+      ->allow_extra_args(false);
+}
+
+void AddBenchFlags(CLI::App& command, BenchFlags& flags) {
+  CLI::Option* ip_config = AddFleetFlags(command, flags.fleet);
+  ip_config->description("Measure this running fleet, rather than start one");
+  command.add_flag("--json", flags.json, "Print JSON");
+  command.add_option("--partitions", flags.partitions, "Servers to start")
+      ->check(CLI::Range(1, 256))
+      ->excludes(ip_config, "--config")
+      ->capture_default_str();
+  command
+      .add_flag("--backups", flags.backups,
+                "Measure what a backup costs, and how long failover and rejoin take")
+      ->excludes(ip_config, "--config", "--partitions");
+  command.add_option("--rows", flags.rows, "Rows in the table (with --backups, twice the default)")
+      ->check(CLI::Range(int64_t{1}, int64_t{1} << 40))
+      ->capture_default_str();
+  command.add_option("--width", flags.width, "float32 elements in a row")
+      ->check(CLI::Range(1, 4096))
+      ->capture_default_str();
+  command.add_option("--seconds", flags.seconds, "Time for each line of the result")
+      ->check(Seconds())
+      ->capture_default_str();
+}
+
+void AddProbeFlags(CLI::App& command, ProbeFlags& flags) {
+  AddFleetFlags(command, flags.fleet);
+  command.add_option("--out", flags.out, "Write the network file here (default: standard output)")
+      ->type_name("FILE");
+  command.add_option("--seconds", flags.seconds, "Time for each link")
+      ->check(Seconds() & CLI::Range(0.01, 60.0))
+      ->capture_default_str();
+  command
+      .add_option("--pairs-at-once", flags.pairs_at_once,
+                  "1 where links share a wire (default: all that share no machine)")
+      ->check(CLI::Range(1, kMaxPartitions));
+}
+
+void TakeFrom(const ServeFlags& file, ServeFlags& flags) { flags = file; }
+
+void TakeFrom(const ServeFlags& file, CoordinatorFlags& flags) {
+  flags.fleet = file.fleet;
+  flags.insecure = file.insecure;
+  if (file.coordinator.find("://") == std::string::npos) flags.bind = file.coordinator;
+}
+
+void TakeFrom(const ServeFlags& file, auto& flags) { flags.fleet = file.fleet; }
+
+enum class Fleet { kRequired, kOptional };
+
+// A command whose flags are laid over its --config.
+template <typename Flags>
+struct FleetCommand {
+  void OnParsed(Fleet fleet, absl::Status& status, std::function<absl::Status(const Flags&)> run) {
+    app.callback([=, &status, &command = app, kept = flags] {
+      status = ReadConfig(command, *kept);
+      if (!status.ok()) return;
+      if (fleet == Fleet::kRequired && !kept->fleet.names_a_fleet()) {
+        throw CLI::RequiredError("--ip-config, or a --config with ip_config or servers,");
+      }
+      status = run(*kept);
+    });
+  }
+
+  static absl::Status ReadConfig(CLI::App& command, Flags& flags) {
+    if (flags.fleet.config.empty()) return absl::OkStatus();
+    RF_ASSIGN_OR_RETURN(const ServeFlags file, LoadFleetFile(flags.fleet.config));
+    TakeFrom(file, flags);
+    for (CLI::Option* option : command.get_options()) {
+      if (option->count() > 0) option->run_callback();
+    }
+    return absl::OkStatus();
+  }
+
+  CLI::App& app;
+  std::shared_ptr<Flags> flags = std::make_shared<Flags>();
+};
+
+void AddServingCommands(CLI::App& app, absl::Status& status) {
+  FleetCommand<ServeFlags> server{*app.add_subcommand("server", "Run one server")};
+  AddServeFlags(server.app, *server.flags);
+  AddServerIdFlag(server.app, *server.flags);
+  const CLI::Option* supervised = server.app.add_flag("--supervised")->group("");
+  server.OnParsed(Fleet::kRequired, status, [=](const ServeFlags& flags) {
+    if (!flags.server_id) throw CLI::RequiredError("--server-id");
+    return RunServer(flags, supervised->count() > 0);
+  });
+
+  FleetCommand<ServeFlags> up{*app.add_subcommand("up", "Run and supervise this host's servers")};
+  AddServeFlags(up.app, *up.flags);
+  const auto partitions = std::make_shared<int>(0);
+  up.app
+      .add_option("--partitions", *partitions,
+                  "First write the ip_config, with free loopback ports")
+      ->check(CLI::Range(1, kMaxPartitions));
+  up.OnParsed(Fleet::kRequired, status,
+              [=](const ServeFlags& flags) { return RunUp(flags, *partitions); });
+
+  FleetCommand<CoordinatorFlags> coordinator{
+      *app.add_subcommand("coordinator", "Keep the views of fleets with backups")};
+  AddCoordinatorFlags(coordinator.app, *coordinator.flags);
+  coordinator.OnParsed(Fleet::kOptional, status, RunCoordinator);
+}
+
+void AddAskingCommands(CLI::App& app, absl::Status& status) {
+  FleetCommand<VerifyFlags> verify{
+      *app.add_subcommand("verify", "Check that the copies of a live fleet are equal")};
+  AddFleetFlags(verify.app, verify.flags->fleet);
+  verify.OnParsed(Fleet::kRequired, status, RunVerify);
+
+  FleetCommand<StatusFlags> show{*app.add_subcommand("status", "Show the servers and the tables")};
+  AddFleetFlags(show.app, show.flags->fleet);
+  show.app.add_flag("--json", show.flags->json, "Print JSON");
+  show.app.add_option("--wait", show.flags->wait_seconds, "Wait for the whole fleet, or else fail")
+      ->check(Seconds());
+  show.OnParsed(Fleet::kRequired, status, RunStatus);
+
+  FleetCommand<ProbeFlags> probe{
+      *app.add_subcommand("probe", "Measure the links between a running fleet's machines")};
+  AddProbeFlags(probe.app, *probe.flags);
+  probe.OnParsed(Fleet::kRequired, status, RunProbe);
+
+  FleetCommand<BenchFlags> bench{
+      *app.add_subcommand("bench", "Measure a fleet beside a bare socket and bare memory")};
+  AddBenchFlags(bench.app, *bench.flags);
+  bench.OnParsed(Fleet::kOptional, status, [&command = bench.app](BenchFlags flags) {
+    if (flags.backups && command.count("--rows") == 0) flags.rows *= 2;
+    return RunBench(flags);
+  });
+}
+
+}  // namespace
+
+void AddServeFlags(CLI::App& command, ServeFlags& flags) {
+  AddFleetFlags(command, flags.fleet);
+  AddCopiesFlag(command, flags.fleet.copies);
+  command
+      .add_option("--min-copies", flags.min_copies, "Refuse writes that fewer copies would hold")
+      ->check(CLI::Range(1, kMaxCopies))
+      ->capture_default_str();
+  command.add_option("--coordinator", flags.coordinator,
+                     "The view store: host:port, or etcd://host:port,... (default: start one)");
+  command.add_option("--bind", flags.bind, "Listen on this host[:port], not the ip_config's");
+  command.add_flag("--insecure", flags.insecure, "With no token, admit callers from any host");
+  command
+      .add_option("--num-clients", flags.num_clients,
+                  "Deal out ranks once this many clients have come, and end when they have left")
+      ->check(CLI::Range(0, 1 << 20));
+  command
+      .add_option("--client-timeout", flags.client_timeout_seconds,
+                  "A client that is silent for so long is dead")
+      ->check(Seconds())
+      ->capture_default_str();
+  command.add_option("--threads", flags.threads, "For the reduction core (default: one a core)")
+      ->check(CLI::Range(0, 4096));
+  command
+      .add_option("--max-memory", flags.max_memory,
+                  "The most that a server's tables take, as in 16G")
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/false).description("SIZE"));
+  command.add_option("--device", flags.device, "Where tables live unless they say: cpu or cuda:N")
+      ->capture_default_str();
+  command.add_option("--plugin", flags.plugins, "A shared library of handlers; may be repeated")
+      ->type_name("FILE")
+      ->allow_extra_args(false);
+  command
+      .add_option("--part-config", flags.part_config,
+                  "Serve the graph that this JSON of DGL's, or of rowfleet partition, describes")
+      ->type_name("FILE");
+}
+
+void AddServerIdFlag(CLI::App& command, ServeFlags& flags) {
+  command.add_option("--server-id", flags.server_id,
+                     "Its line in the ip_config, from 0, times the copies, plus its copy");
+}
+
+void AddFleetCommands(CLI::App& app, absl::Status& status) {
+  AddServingCommands(app, status);
+  AddAskingCommands(app, status);
+}
+
+}  // namespace rowfleet

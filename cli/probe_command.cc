@@ -1,0 +1,93 @@
+#include <cmath>
+#include <iostream>
+
+#include "base/text_file.h"
+#include "base/thread_pool.h"
+#include "cli/commands.h"
+#include "cli/progress_line.h"
+#include "cli/survey.h"
+#include "net/peers.h"
+#include "net/probe.h"
+#include "rowfleet/network.h"
+
+namespace rowfleet {
+namespace {
+
+using MachinePairs = std::vector<std::pair<int, int>>;
+
+// Over the rounds from 0 to machines - 1 every pair comes up once, and in none is a machine twice.
+MachinePairs PairsOfRound(int machines, int round) {
+  MachinePairs pairs;
+  for (int a = 0; a < machines; ++a) {
+    if (const int b = (machines + round - a) % machines; a < b) pairs.emplace_back(a, b);
+  }
+  return pairs;
+}
+
+// A server of each machine that has answered.
+absl::StatusOr<std::vector<int>> ChooseServers(const Survey& survey) {
+  const int copies = survey.fleet.copies;
+  std::vector<int> servers;
+  for (int first = 0; first < survey.fleet.size(); first += copies) {
+    int server = first;
+    while (server < first + copies && !survey.servers[server].ok()) ++server;
+    if (server == first + copies) return survey.servers[first].status();
+    servers.push_back(server);
+  }
+  return servers;
+}
+
+double ToFourDigits(double value) {
+  return ParseNumber(absl::StrFormat("%.4g", value)).value_or(0);
+}
+
+}  // namespace
+
+absl::Status RunProbe(const ProbeFlags& flags) {
+  RF_ASSIGN_OR_RETURN(const std::string token, flags.fleet.ResolvedToken());
+  RF_ASSIGN_OR_RETURN(const FleetConfig machines, flags.fleet.Machines());
+  const int size = machines.partitions();
+  if (size > kMaxDevices)
+    return InvalidArgument("a network has at most ", kMaxDevices, " machines");
+  const Survey survey = Survey::Take(machines, token);
+  RF_ASSIGN_OR_RETURN(const std::vector<int> servers, ChooseServers(survey));
+  Network network(size);
+  for (int machine = 0; machine < size; ++machine) {
+    const Address& address = survey.fleet.servers[survey.fleet.ServerOf(machine, 0)];
+    network.device_names.push_back(address.ToString());
+    network.regions.push_back(address.host);
+  }
+
+  const Duration span(std::llround(flags.seconds * 1000));
+  const auto measure = [&](int from, int to) {
+    v1::MeasureRequest request;
+    request.set_server_id(servers[to]);
+    request.set_milliseconds(span.count());
+    Peers peers(survey.fleet, token);
+    RF_ASSIGN_OR_RETURN(const v1::Measurement link,
+                        peers.Ask({servers[from]}, kMeasure, {request},
+                                  {After(ProbeTimeout(span) + kDirectiveTimeout)})[0]);
+    network.link(from, to) = {ToFourDigits(link.delay_ms()), ToFourDigits(link.bandwidth_gbps())};
+    return absl::OkStatus();
+  };
+  ThreadPool pool(std::clamp(size / 2, 1, flags.pairs_at_once > 0 ? flags.pairs_at_once : 256));
+  std::optional<ProgressLine> progress(std::in_place);
+  for (int round = 0; round < size; ++round) {
+    progress->Set(Cat("measuring ", size * (size - 1), " links"), 1.0 * round / size);
+    const MachinePairs pairs = PairsOfRound(size, round);
+    std::vector<absl::Status> results(pairs.size());
+    pool.Run(static_cast<int>(pairs.size()), [&](int i) {
+      results[i] = measure(pairs[i].first, pairs[i].second);
+      if (results[i].ok()) results[i] = measure(pairs[i].second, pairs[i].first);
+    });
+    for (const absl::Status& result : results) RF_RETURN_IF_ERROR(result);
+  }
+  progress.reset();
+
+  const absl::Status written =
+      flags.out.empty() ? absl::OkStatus() : WriteFile(flags.out, network.ToJson());
+  if (flags.out.empty() || !written.ok()) std::cout << network.ToJson();  // So that it is not lost.
+  return written;
+}
+
+}  // namespace rowfleet

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <numeric>
+#include <utility>
+#include <vector>
+
+#include "kernels/random.h"
+
+namespace rowfleet {
+
+// Random choices that, unlike the standard distributions', are the same with every library.
+class Dice {
+ public:
+  // Each stream of a seed is a sequence of its own.
+  explicit Dice(uint64_t seed, uint64_t stream = 0) : key_(RandomBits(seed, stream)) {}
+
+  // In [0, count), which is not empty.
+  template <typename Int>
+  Int Below(Int count) {
+    return static_cast<Int>(static_cast<__uint128_t>(RandomBits(key_, rolls_++)) * count >> 64);
+  }
+
+  // In [0, 1).
+  double Fraction() { return ToUnitInterval(RandomBits(key_, rolls_++)); }
+
+  template <typename T>
+  void Shuffle(std::vector<T>& items) {
+    for (size_t left = items.size(); left > 1; --left)
+      std::swap(items[left - 1], items[Below(left)]);
+  }
+
+  std::vector<int> Permutation(int size) {
+    std::vector<int> order(size);
+    std::iota(order.begin(), order.end(), 0);
+    Shuffle(order);
+    return order;
+  }
+
+ private:
+  uint64_t key_;
+  uint64_t rolls_ = 0;
+};
+
+}  // namespace rowfleet

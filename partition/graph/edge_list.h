@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "base/progress.h"
+
+namespace rowfleet {
+
+struct Edge {
+  int64_t source;
+  int64_t target;
+  friend auto operator<=>(const Edge&, const Edge&) = default;
+};
+
+struct EdgeListHooks {
+  OnProgress on_progress = nullptr;
+  // Asked as soon as the list is known to have at least so many edges. An error ends the reading.
+  std::function<absl::Status(int64_t edges)> check_size = nullptr;
+};
+
+// Reads a .npy file of shape [E, 2] or [2, E], or else text with an edge to a line: two node ids
+// that are not negative, parted by white space, a comma or a semicolon. It skips further columns,
+// comments ('#' and '%') and a first line of column names, which may say where the two are.
+absl::StatusOr<std::vector<Edge>> ReadEdgeList(const std::string& path,
+                                               const EdgeListHooks& hooks = {});
+
+}  // namespace rowfleet

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <vector>
+
+#include "partition/graph/edge_list.h"
+#include "rowfleet/graph_partition.h"
+#include "tensor/files/stored_tensor.h"
+
+namespace rowfleet {
+
+struct Feature {
+  std::string name;
+  StoredTensor tensor;
+};
+
+// A user's files, checked against each other. Its nodes are 0 to nodes - 1.
+struct InputGraph {
+  static absl::StatusOr<InputGraph> Load(const GraphPartitionOptions& options,
+                                         const EdgeListHooks& hooks);
+
+  int64_t nodes = 0;
+  std::vector<Edge> edges;
+  std::vector<int64_t> sparse_ids;  // The user's id of each node, rising. Empty if it is the same.
+  std::vector<Feature> node_features;
+  std::vector<Feature> edge_features;
+};
+
+}  // namespace rowfleet

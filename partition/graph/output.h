@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "partition/graph/renumber.h"
+
+namespace rowfleet {
+
+// The folder of a partitioned graph. Unless Write() succeeds, all that was made is removed again.
+class OutputFolder {
+ public:
+  // `options` outlives it.
+  explicit OutputFolder(const GraphPartitionOptions& options) : options_(options) {}
+  ~OutputFolder();
+  OutputFolder(const OutputFolder&) = delete;
+  OutputFolder& operator=(const OutputFolder&) = delete;
+
+  // An error unless the folder is empty or can be made.
+  absl::Status Claim();
+
+  // Gives the path of the JSON, which it writes last, once all else would survive a loss of power.
+  absl::StatusOr<std::string> Write(const InputGraph& graph, const Renumbering& renumbering);
+
+ private:
+  std::string NewPath(const std::string& name);
+  absl::Status WriteIds(const InputGraph& graph, const Renumbering& renumbering);
+  absl::Status WriteParts(const InputGraph& graph, const Renumbering& renumbering);
+
+  const GraphPartitionOptions& options_;
+  std::vector<std::string> made_;
+};
+
+// Calls the options' on_progress, if there is one, with 0 now and then with what it is given.
+OnProgress BeginStep(const GraphPartitionOptions& options, std::string_view step);
+
+}  // namespace rowfleet

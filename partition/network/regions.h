@@ -1,0 +1,11 @@
+#pragma once
+
+#include "base/document.h"
+#include "rowfleet/network.h"
+
+namespace rowfleet {
+
+// From the short form of a network file: regions, and the links between them.
+absl::StatusOr<Network> ReadRegions(const Field& file);
+
+}  // namespace rowfleet

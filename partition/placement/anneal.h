@@ -1,0 +1,24 @@
+#pragma once
+
+#include "base/time.h"
+#include "partition/placement/moves.h"
+
+namespace rowfleet {
+
+// One run of simulated annealing.
+struct Annealing {
+  struct Outcome {
+    Seats seats;  // The cheapest that it saw, in its best order.
+    double cost = 0;
+    int64_t tried = 0;
+  };
+
+  Outcome Run(Seats seats, Dice& dice) const;
+
+  const LinkCosts& costs;
+  const Moves& moves;
+  int64_t work;   // As Grid counts it.
+  Time deadline;  // If it is near, the run cools faster.
+};
+
+}  // namespace rowfleet

@@ -1,0 +1,84 @@
+#include <algorithm>
+#include <cmath>
+
+#include "base/status.h"
+#include "base/thread_pool.h"
+#include "partition/placement/anneal.h"
+
+namespace rowfleet {
+namespace {
+
+// The runs of a wave go side by side. Each depends only on its number and on the waves before.
+constexpr int kRunsInWave = 8;
+
+Time DeadlineOf(const SearchOptions& options) {
+  return After(options.time_budget.value_or(kLongestWait));
+}
+
+int64_t DefaultWork(int devices) {
+  const double size = std::min(devices, 768) / 64.0;
+  return static_cast<int64_t>(7e8 * std::pow(size, size < 1 ? 2 : 1.25));
+}
+
+void Record(SearchResult& result, const Placement& placement) {
+  if (!result.progress.empty() && placement.cost() >= result.best.cost() * (1 - 1e-12)) return;
+  result.best = placement;
+  result.progress.push_back({result.tried, placement.cost()});
+}
+
+}  // namespace
+
+absl::StatusOr<SearchResult> SearchPlacement(const Network& network, const Workload& workload,
+                                             const SearchOptions& options) {
+  const Time deadline = DeadlineOf(options);
+  RF_ASSIGN_OR_RETURN(const LinkCosts costs, LinkCosts::For(network, workload));
+  const Moves moves(costs);
+  ThreadPool pool(std::min(options.threads > 0 ? options.threads : UsableCores(), kRunsInWave));
+  SearchResult result{.tried = 1};
+  Seats best = Dice(options.seed).Permutation(costs.devices());
+  Record(result, costs.Price(best));
+
+  // Short runs give an answer early, and find the best of the starts. Long ones go deeper.
+  const int64_t total = DefaultWork(costs.devices());
+  int64_t work = total / kRunsInWave / 64;
+  int64_t spent = 0;
+  for (int wave = 0; options.time_budget ? Clock::now() < deadline : spent < total; ++wave) {
+    std::vector<Annealing::Outcome> outcomes(kRunsInWave);
+    pool.Run(kRunsInWave, [&](int run) {
+      Dice dice(options.seed, 1 + wave * kRunsInWave + run);
+      const bool goes_on = wave > 0 && run % 2 == 0;
+      const bool blind = run == 1;
+      Seats start =
+          goes_on ? best : (blind ? dice.Permutation(costs.devices()) : moves.Start(dice));
+      if (Clock::now() >= deadline && wave + run > 0) return;
+      outcomes[run] = Annealing{costs, moves, work, deadline}.Run(std::move(start), dice);
+    });
+    for (const Annealing::Outcome& outcome : outcomes) {
+      result.tried += outcome.tried;
+      // Going on from one that is as good crosses a plateau.
+      if (outcome.seats.empty() || outcome.cost > result.best.cost() * (1 + 1e-12)) continue;
+      best = outcome.seats;
+      Record(result, costs.Price(best));
+    }
+    spent += work * kRunsInWave;
+    work = std::max(work, spent / kRunsInWave / 2);
+  }
+  return result;
+}
+
+absl::StatusOr<RandomBaseline> SampleLayouts(const Network& network, const Workload& workload,
+                                             int64_t samples, const SearchOptions& options) {
+  const Time deadline = DeadlineOf(options);
+  if (samples < 1) return InvalidArgument("there cannot be ", samples, " samples");
+  RF_ASSIGN_OR_RETURN(const LinkCosts costs, LinkCosts::For(network, workload));
+  RandomBaseline baseline;
+  Dice dice(options.seed);
+  do {
+    const Placement placement = costs.Price(dice.Permutation(costs.devices()));
+    baseline.mean += (placement.cost() - baseline.mean) / static_cast<double>(++baseline.tried);
+    Record(baseline, placement);
+  } while (baseline.tried < samples && Clock::now() < deadline);
+  return baseline;
+}
+
+}  // namespace rowfleet

@@ -1,0 +1,70 @@
+#include "rowfleet/preload.h"
+
+#include "base/status.h"
+#include "partition/part_config.h"
+#include "server/startup.h"
+
+namespace rowfleet {
+namespace {
+
+// The partition that the server preloads, if any.
+absl::StatusOr<std::optional<int>> PartitionToLoad(const ServerOptions& options) {
+  RF_RETURN_IF_ERROR(CheckServerId(options));
+  if (options.server_id % options.fleet.copies != 0) return std::nullopt;
+  return options.fleet.PartitionOf(options.server_id);
+}
+
+}  // namespace
+
+absl::Status AddPartConfig(const std::string& path, ServerOptions& options) {
+  RF_ASSIGN_OR_RETURN(const std::optional<int> part, PartitionToLoad(options));
+  RF_ASSIGN_OR_RETURN(const PartConfig config, PartConfig::Load(path));
+  if (config.book.partitions() != options.fleet.partitions()) {
+    return InvalidArgument("part config ", Quote(path), ": num_parts is ", config.book.partitions(),
+                           ", and the ip_config lists ", options.fleet.partitions(),
+                           " machines; there must be a line for each part");
+  }
+  if (options.book) return InvalidArgument("the server has a partition book already");
+  std::vector<PartConfig::Table> tables;
+  if (part) {
+    RF_ASSIGN_OR_RETURN(tables, config.TablesOf(*part));
+  }
+  options.book = config.book;
+  for (const PartConfig::Table& table : tables) {
+    const auto fill = [stored = table.rows, policy = *config.book.FindPolicy(table.spec.policy)](
+                          std::span<const int64_t> ids, const MutableTensorView& rows) {
+      std::vector<int64_t> local(ids.size());
+      for (size_t i = 0; i < ids.size(); ++i) local[i] = policy.Locate(ids[i]).local_row;
+      return stored.ReadRows(local, rows.data());
+    };
+    options.tables.push_back({table.spec, fill, table.rows.Describe()});
+  }
+  return absl::OkStatus();
+}
+
+absl::Status AddTableFromFile(TableSpec spec, const TableFile& file, ServerOptions& options) {
+  RF_ASSIGN_OR_RETURN(const std::optional<int> part, PartitionToLoad(options));
+  if (!part) return absl::OkStatus();
+  RF_ASSIGN_OR_RETURN(const std::vector<StoredTensor> tensors,
+                      FindTensors(file.path, file.tensor.empty() ? spec.name : file.tensor));
+  const StoredTensor& stored = tensors.front();
+  if (!file.tensor.empty() && stored.name != file.tensor) {
+    return NotFound(Quote(file.path), " has no tensor ", Quote(file.tensor), ", only one ",
+                    stored.name.empty() ? "with no name" : "called " + Quote(stored.name));
+  }
+  spec.dtype = file.dtype.value_or(stored.dtype);
+  if (spec.shape.empty()) spec.shape = stored.shape;
+  if (spec.dtype != stored.dtype || spec.shape != stored.shape) {
+    return InvalidArgument(stored.Describe(), " is ", NameOf(stored.dtype), " ",
+                           FormatShape(stored.shape), ", and the table is ", NameOf(spec.dtype),
+                           " ", FormatShape(spec.shape));
+  }
+  RF_RETURN_IF_ERROR(Annotate(CheckTableSpec(spec), stored.Describe()));
+  const auto fill = [stored](std::span<const int64_t> ids, const MutableTensorView& rows) {
+    return stored.ReadRows(ids, rows.data());
+  };
+  options.tables.push_back({std::move(spec), fill, stored.Describe()});
+  return absl::OkStatus();
+}
+
+}  // namespace rowfleet

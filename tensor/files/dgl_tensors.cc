@@ -1,0 +1,135 @@
+#include "tensor/files/dgl_tensors.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/status.h"
+
+namespace rowfleet {
+namespace {
+
+constexpr uint64_t kDglFileMagic = 0xDD5A9FBE3FA2443F;
+constexpr uint64_t kDglTensorMagic = 0xDD5E40F096B4A13F;
+constexpr uint64_t kDglGraphMagic = 0xDD2E4FF046B4A13F;
+
+struct DglFileStart {
+  uint64_t magic = kDglFileMagic;
+  uint64_t unread_count = 0;
+  uint64_t count = 0;
+};
+
+// DLPack's.
+struct DglType {
+  uint8_t code = 0;
+  uint8_t bits = 0;
+  uint16_t lanes = 1;
+  friend bool operator==(const DglType&, const DglType&) = default;
+};
+
+// After the name. The shape and the number of bytes follow.
+struct DglTensorStart {
+  uint64_t magic = kDglTensorMagic;
+  uint64_t reserved = 0;
+  int32_t device_type = 1;
+  int32_t device_id = 0;
+  int32_t rank = 0;
+  DglType type = {};
+};
+static_assert(sizeof(DglTensorStart) == 32);
+
+DglType DglTypeOf(DType dtype) {
+  uint8_t code = IsFloating(dtype) ? 2 : 0;
+  if (dtype == DType::kBool || dtype == DType::kUint8) code = 1;
+  if (dtype == DType::kBFloat16) code = 4;
+  return {code, static_cast<uint8_t>(8 * SizeOf(dtype))};
+}
+
+template <typename T>
+std::string BytesOf(const T& value) {
+  return {reinterpret_cast<const char*>(&value), sizeof(value)};
+}
+
+struct DglCursor {
+  absl::StatusOr<std::string> Take(uint64_t bytes, std::string_view what) {
+    RF_ASSIGN_OR_RETURN(std::string part, file.ReadPart(offset, bytes, what));
+    offset += std::ssize(part);
+    return part;
+  }
+
+  template <typename T>
+  absl::StatusOr<T> Take(std::string_view what) {
+    RF_ASSIGN_OR_RETURN(const std::string part, Take(sizeof(T), what));
+    T value;
+    std::memcpy(static_cast<void*>(&value), part.data(), sizeof(T));
+    return value;
+  }
+
+  const InputFile& file;
+  int64_t offset = 0;
+};
+
+absl::StatusOr<StoredTensor> TakeDglTensor(DglCursor& cursor) {
+  constexpr int kHighestRank = 64;
+  StoredTensor tensor;
+  const int64_t at = cursor.offset;
+  const auto damaged = [&](const auto&... parts) {
+    return InvalidArgument(Quote(cursor.file.path()), ": the tensor ", Quote(tensor.name),
+                           ", at byte ", at, ", ", parts...);
+  };
+  RF_ASSIGN_OR_RETURN(const auto length, cursor.Take<uint64_t>("the length of a name"));
+  RF_ASSIGN_OR_RETURN(tensor.name, cursor.Take(length, "a name"));
+  const std::string header = Cat("the header of ", Quote(tensor.name));
+  RF_ASSIGN_OR_RETURN(const auto start, cursor.Take<DglTensorStart>(header));
+  if (start.magic != kDglTensorMagic) return damaged("has the wrong magic number");
+  if (start.rank < 0 || start.rank > kHighestRank) return damaged("has ", start.rank, " axes");
+  // From the end, so that uint8 is found before bool.
+  const auto dtype = std::find_if(kAllDTypes.rbegin(), kAllDTypes.rend(),
+                                  [&](DType known) { return DglTypeOf(known) == start.type; });
+  if (dtype == kAllDTypes.rend()) {
+    return damaged("has type code ", +start.type.code, " with ", +start.type.bits, " bits and ",
+                   start.type.lanes, " lanes, which no table has");
+  }
+  tensor.dtype = *dtype;
+  for (int axis = 0; axis < start.rank; ++axis) {
+    RF_ASSIGN_OR_RETURN(tensor.shape.emplace_back(), cursor.Take<int64_t>(header));
+  }
+  RF_ASSIGN_OR_RETURN(const auto bytes, cursor.Take<int64_t>(header));
+  tensor.offset = cursor.offset;
+  RF_ASSIGN_OR_RETURN(cursor.offset, tensor.PlaceIn(cursor.file));
+  if (cursor.offset - tensor.offset == bytes) return tensor;
+  return damaged("is ", NameOf(tensor.dtype), " ", FormatShape(tensor.shape), " but has ", bytes,
+                 " bytes");
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<StoredTensor>> FindDglTensors(const std::string& path) {
+  RF_ASSIGN_OR_RETURN(const InputFile file, InputFile::Open(path));
+  DglCursor cursor{file};
+  RF_ASSIGN_OR_RETURN(const auto start, cursor.Take<DglFileStart>("the header"));
+  if (start.magic != kDglFileMagic) {
+    return InvalidArgument(
+        Quote(path), " is not a file of DGL's tensors: ",
+        start.magic == kDglGraphMagic ? "it holds a graph" : "byte 0 has the wrong magic number");
+  }
+  std::vector<StoredTensor> tensors;
+  while (tensors.size() < start.count) {
+    RF_ASSIGN_OR_RETURN(tensors.emplace_back(), TakeDglTensor(cursor));
+  }
+  if (cursor.offset == file.size()) return tensors;
+  return InvalidArgument(Quote(path), " goes on after its ", start.count,
+                         " tensors, which end at byte ", cursor.offset, " of ", file.size());
+}
+
+std::string DglFileHeader(size_t tensors) {
+  return BytesOf(DglFileStart{.unread_count = tensors, .count = tensors});
+}
+
+std::string DglTensorHeader(const std::string& name, DType dtype, const Shape& shape) {
+  const DglTensorStart start{.rank = static_cast<int32_t>(shape.size()), .type = DglTypeOf(dtype)};
+  std::string header = BytesOf(uint64_t{name.size()}) + name + BytesOf(start);
+  for (const int64_t axis : shape) header += BytesOf(axis);
+  return header + BytesOf(*ByteSize(dtype, shape));
+}
+
+}  // namespace rowfleet

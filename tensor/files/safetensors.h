@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tensor/files/stored_tensor.h"
+
+namespace rowfleet {
+
+// As FindTensors(). A tensor that is not asked for may have any dtype.
+absl::StatusOr<std::vector<StoredTensor>> FindSafetensors(const InputFile& file,
+                                                          const std::string& name);
+
+}  // namespace rowfleet
