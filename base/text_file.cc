@@ -54,6 +54,16 @@ absl::Status ReadToEnd(InputFile& file, std::string& bytes) {
   }
 }
 
+std::string_view WithoutComment(std::string_view line) {
+  const size_t start = line.find('#');
+  if (start == std::string_view::npos) return line;
+  // A spreadsheet's broken cell must not hide its line.
+  for (const char* error : {"#N/A", "#DIV/0!", "#REF!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!"}) {
+    if (line.substr(start).starts_with(error)) return line;
+  }
+  return line.substr(0, start);
+}
+
 // `number` is that of the line before the text, and then of the text's last.
 absl::Status VisitLines(std::string_view text, const LineVisitor& visit, int64_t& number) {
   const auto is_gap = [](char c) { return c == ' ' || c == '\t' || c == '\v' || c == '\f'; };
@@ -62,7 +72,7 @@ absl::Status VisitLines(std::string_view text, const LineVisitor& visit, int64_t
     ++number;
     std::string_view line = text.substr(0, text.find('\n'));
     text.remove_prefix(std::min(text.size(), line.size() + 1));
-    line = line.substr(0, line.find('#'));
+    line = WithoutComment(line);
     fields.clear();
     for (auto end = line.begin(); end != line.end();) {
       const auto start = std::find_if_not(end, line.end(), is_gap);

@@ -17,6 +17,12 @@ namespace {
 std::vector<std::string> CellsOf(std::span<const std::string_view> words) {
   std::string line;
   for (const std::string_view word : words) line += Cat(line.empty() ? "" : " ", word);
+  // A mark in quotes parts nothing, and "1,200" is no id.
+  bool quoted = false;
+  for (char& c : line) {
+    quoted ^= c == '"';
+    if (quoted && (c == ',' || c == ';')) c = '_';
+  }
   std::erase(line, '"');
   const size_t mark = line.find_first_of(",;");
   // In "1 2 0,5" the comma belongs to a later column.

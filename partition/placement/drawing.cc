@@ -91,7 +91,7 @@ class Drawing {
       decades = std::max(decades, std::ceil(std::log10(result->tried)));
     }
     svg_.Text({kMargin, y_ += 40}, "The least cost so far, in seconds, by the layouts tried");
-    const Point origin{kMargin + 44, y_ + 16 + kPlot.y};
+    const Point origin{kMargin + 44, y_ + 28 + kPlot.y};
     const auto plot = [&](double tried, double cost) {
       return Point{origin.x + kPlot.x * std::log10(tried) / decades,
                    origin.y - kPlot.y * cost / highest};

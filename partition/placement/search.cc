@@ -26,6 +26,16 @@ void Record(SearchResult& result, const Placement& placement) {
   result.progress.push_back({result.tried, placement.cost()});
 }
 
+// By their first devices, for people to read. It changes no cost.
+void SortPipelines(Stages& stages) {
+  const Stages given = stages;
+  std::sort(stages[0].begin(), stages[0].end());
+  for (size_t lane = 0; lane < given[0].size(); ++lane) {
+    const auto old = std::ranges::find(given[0], stages[0][lane]) - given[0].begin();
+    for (size_t stage = 1; stage < given.size(); ++stage) stages[stage][lane] = given[stage][old];
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<SearchResult> SearchPlacement(const Network& network, const Workload& workload,
@@ -63,6 +73,7 @@ absl::StatusOr<SearchResult> SearchPlacement(const Network& network, const Workl
     spent += work * kRunsInWave;
     work = std::max(work, spent / kRunsInWave / 2);
   }
+  SortPipelines(result.best.stages);
   return result;
 }
 

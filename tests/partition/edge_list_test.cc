@@ -25,6 +25,8 @@ TEST(EdgeList, ABadLineIsReportedWithItsNumber) {
   EXPECT_ERROR(EdgesIn("1 2\n\n3\n"), kInvalidArgument, "edges\": line 3");
   EXPECT_ERROR(EdgesIn("1 2\na b\n"), kInvalidArgument, "line 2: \"a\"");
   EXPECT_ERROR(EdgesIn("1,2,9\n,4,9\n"), kInvalidArgument, "line 2: \"\"");
+  EXPECT_ERROR(EdgesIn("1,2\n#N/A,4"), kInvalidArgument, "line 2: \"#N/A\"");
+  EXPECT_ERROR(EdgesIn("1,2\n\"1,200\",4"), kInvalidArgument, "line 2");
   EXPECT_ERROR(EdgesIn("1 2.5\n"), kInvalidArgument, "line 1: \"2.5\"");
   EXPECT_ERROR(EdgesIn("1 2\n1 -2\n"), kInvalidArgument, "line 2: \"-2\"");
   EXPECT_ERROR(EdgesIn("0 1 2 3 4 5 6 7 8\n1 2 3 4 5 6 7 8 9"), kInvalidArgument, "edge to a line");

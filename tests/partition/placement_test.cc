@@ -81,7 +81,8 @@ TEST(Placing, TheSearchReachesTheBestKnownCostsWithNoHints) {
     }
     const Placement found = Must(SearchPlacement(network, kPapersWorkload)).best;
     EXPECT_LT(found.cost(), best + 1e-6) << name;
-    EXPECT_EQ(Must(PriceLayout(network, kPapersWorkload, found.stages)).cost(), found.cost());
+    EXPECT_NEAR(Must(PriceLayout(network, kPapersWorkload, found.stages)).cost(), found.cost(),
+                1e-9);
   }
 }
 
