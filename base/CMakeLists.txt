@@ -4,3 +4,5 @@ rowfleet_library(base
   PUBLIC absl::status absl::statusor absl::strings Threads::Threads
          $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
   PRIVATE absl::str_format spdlog::spdlog ${ROWFLEET_YAML})
+# So that only programs which read documents need yaml-cpp.
+set_source_files_properties(document.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

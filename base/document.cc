@@ -1,10 +1,12 @@
 #include "base/document.h"
 
+#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <sstream>
 #include <unordered_map>
 
 #include "absl/strings/ascii.h"
@@ -33,7 +35,8 @@ struct YamlConverter {
   static constexpr int kDeepest = 32;
 
   absl::StatusOr<Json> Convert(const YAML::Node& node, const std::string& path, int depth) {
-    if (depth > kDeepest || values_left-- == 0) {
+    bytes_left -= 64 + std::ssize(path) + std::ssize(node.Scalar());
+    if (depth > kDeepest || bytes_left < 0) {
       return InvalidArgument("line ", node.Mark().line + 1, ": it nests or repeats too much");
     }
     if (node.IsScalar()) return Json(node.Scalar());
@@ -60,9 +63,38 @@ struct YamlConverter {
     return value;
   }
 
-  size_t values_left;  // Aliases could otherwise make billions of a few lines.
+  int64_t bytes_left;  // Aliases could otherwise make billions of a few lines.
   LinesByPath lines = {};
 };
+
+// At a comma outside any list, yaml-cpp finds empty documents without end.
+struct DocumentCounter : YAML::EventHandler {
+  using Mark = const YAML::Mark&;
+  using Text = const std::string&;
+  using Anchor = YAML::anchor_t;
+
+  void OnDocumentStart(Mark mark) override {
+    if (++documents > 3) throw YAML::ParserException(mark, "the document should have ended");
+  }
+  void OnDocumentEnd() override {}
+  void OnNull(Mark, Anchor) override {}
+  void OnAlias(Mark, Anchor) override {}
+  void OnScalar(Mark, Text, Anchor, Text) override {}
+  void OnSequenceStart(Mark, Text, Anchor, YAML::EmitterStyle::value) override {}
+  void OnSequenceEnd() override {}
+  void OnMapStart(Mark, Text, Anchor, YAML::EmitterStyle::value) override {}
+  void OnMapEnd() override {}
+
+  int documents = 0;
+};
+
+std::vector<YAML::Node> LoadFewDocuments(const std::string& text) {
+  std::istringstream stream(text);
+  DocumentCounter counter;
+  for (YAML::Parser parser(stream); parser.HandleNextDocument(counter);) {
+  }
+  return YAML::LoadAll(text);
+}
 
 absl::Status CheckRoomToParse(uint64_t bytes, const std::string& source) {
   return bytes < (16 << 20) ? absl::OkStatus() : Annotate(CheckSpareMemory(bytes), source);
@@ -94,13 +126,13 @@ absl::StatusOr<Field> Field::ParseJson(std::string_view text, std::string source
 absl::StatusOr<Field> Field::ParseYaml(std::string_view text, std::string source) {
   RF_RETURN_IF_ERROR(CheckRoomToParse(256 * text.size(), source));
   try {
-    std::vector<YAML::Node> roots = YAML::LoadAll(std::string(text));
+    std::vector<YAML::Node> roots = LoadFewDocuments(std::string(text));
     std::erase_if(roots, [](const YAML::Node& root) { return root.IsNull(); });
     if (roots.size() > 1) {
       return InvalidArgument(source, ", line ", roots[1].Mark().line + 1,
                              ": a second document starts here");
     }
-    YamlConverter converter{text.size() + 1'000'000};
+    YamlConverter converter{64 * std::ssize(text) + (64 << 20)};
     absl::StatusOr<Json> root = roots.empty() ? Json::object() : converter.Convert(roots[0], "", 0);
     if (!root.ok()) return InvalidArgument(source, ", ", root.status().message());
     return Field(std::make_shared<Document>(
@@ -143,10 +175,12 @@ std::optional<Field> Field::Find(std::string_view key) const {
   return child;
 }
 
+bool Field::Has(std::string_view key) const { return value_->contains(std::string(key)); }
+
 absl::StatusOr<Field> Field::Get(std::string_view key) const {
   if (!is_map()) return Expected(Cat("a map with ", Quote(key)));
   if (std::optional<Field> field = Find(key)) return *std::move(field);
-  return Error(Quote(key), " is missing");
+  return Error(Quote(key), Has(key) ? " has no value" : " is missing");
 }
 
 absl::StatusOr<std::vector<Field>> Field::Entries() const {

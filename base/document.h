@@ -36,6 +36,9 @@ class Field {
   std::optional<Field> Find(std::string_view key) const;
   absl::StatusOr<Field> Get(std::string_view key) const;
 
+  // Whether this map has the key, even with null.
+  bool Has(std::string_view key) const;
+
   // The values of a map, by their keys, and those of a list, in order.
   absl::StatusOr<std::vector<Field>> Entries() const;
   absl::StatusOr<std::vector<Field>> Items() const;

@@ -74,9 +74,15 @@ absl::StatusOr<std::string> InputFile::ReadPart(int64_t offset, uint64_t bytes,
 }
 
 absl::StatusOr<OutputFile> OutputFile::Create(const std::string& path) {
+  return OpenWith(path, O_CREAT | O_EXCL);
+}
+
+absl::StatusOr<OutputFile> OutputFile::Open(const std::string& path) { return OpenWith(path, 0); }
+
+absl::StatusOr<OutputFile> OutputFile::OpenWith(const std::string& path, int flags) {
   OutputFile file;
   file.path_ = path;
-  file.fd_ = UniqueFd(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  file.fd_ = UniqueFd(open(path.c_str(), O_WRONLY | O_CLOEXEC | flags, 0666));
   if (!file.fd_.valid()) return ErrnoError("cannot write ", Quote(path));
   return file;
 }

@@ -52,6 +52,9 @@ class OutputFile {
   // An error if it exists.
   static absl::StatusOr<OutputFile> Create(const std::string& path);
 
+  // An error unless it exists.
+  static absl::StatusOr<OutputFile> Open(const std::string& path);
+
   absl::Status Append(std::span<const std::byte> bytes);
   absl::Status Append(std::string_view text) { return Append(std::as_bytes(std::span(text))); }
 
@@ -60,6 +63,7 @@ class OutputFile {
 
  private:
   OutputFile() = default;
+  static absl::StatusOr<OutputFile> OpenWith(const std::string& path, int flags);
 
   std::string path_;
   UniqueFd fd_;

@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <filesystem>
 #include <optional>
 #include <vector>
 
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "base/ids.h"
 #include "base/status.h"
 #include "base/system_memory.h"
@@ -65,21 +67,12 @@ std::string_view WithoutComment(std::string_view line) {
 }
 
 // `number` is that of the line before the text, and then of the text's last.
-absl::Status VisitLines(std::string_view text, const LineVisitor& visit, int64_t& number) {
-  const auto is_gap = [](char c) { return c == ' ' || c == '\t' || c == '\v' || c == '\f'; };
-  std::vector<std::string_view> fields;
+absl::Status VisitLines(std::string_view text, const RawLineVisitor& visit, int64_t& number) {
   while (!text.empty()) {
     ++number;
-    std::string_view line = text.substr(0, text.find('\n'));
+    const std::string_view line = text.substr(0, text.find('\n'));
     text.remove_prefix(std::min(text.size(), line.size() + 1));
-    line = WithoutComment(line);
-    fields.clear();
-    for (auto end = line.begin(); end != line.end();) {
-      const auto start = std::find_if_not(end, line.end(), is_gap);
-      end = std::find_if(start, line.end(), is_gap);
-      if (start != end) fields.emplace_back(start, end);
-    }
-    if (!fields.empty()) RF_RETURN_IF_ERROR(Annotate(visit(number, fields), "line ", number));
+    RF_RETURN_IF_ERROR(Annotate(visit(WithoutComment(line)), "line ", number));
   }
   return absl::OkStatus();
 }
@@ -94,13 +87,20 @@ absl::StatusOr<std::string> ReadFile(const std::string& path) {
 }
 
 absl::Status WriteFile(const std::string& path, std::string_view bytes) {
-  const std::string draft = Cat(path, ".", absl::Hex(RandomId()));
+  std::error_code missing;
+  if (std::filesystem::is_other(path, missing)) {
+    RF_ASSIGN_OR_RETURN(OutputFile stream, OutputFile::Open(path));
+    return stream.Append(bytes);
+  }
+  const std::string real = std::filesystem::canonical(path, missing);
+  const std::string& target = missing ? path : real;
+  const std::string draft = Cat(target, ".", absl::Hex(RandomId()));
   const auto write = [&] {
     RF_ASSIGN_OR_RETURN(OutputFile file, OutputFile::Create(draft));
     RF_RETURN_IF_ERROR(file.Append(bytes));
     RF_RETURN_IF_ERROR(file.Sync());
-    if (rename(draft.c_str(), path.c_str()) != 0) return ErrnoError("cannot write ", Quote(path));
-    return SyncFolder(PathBeside(path, "."));
+    if (rename(draft.c_str(), target.c_str()) != 0) return ErrnoError("cannot write ", Quote(path));
+    return SyncFolder(PathBeside(target, "."));
   };
   const absl::Status status = write();
   if (status.ok()) return status;
@@ -115,10 +115,19 @@ std::string NormalizeText(std::string_view bytes) {
 
 absl::Status ForEachLine(std::string_view bytes, const LineVisitor& visit) {
   int64_t number = 0;
-  return VisitLines(NormalizeText(bytes), visit, number);
+  const auto split = [&](std::string_view line) {
+    std::vector<std::string_view> fields;
+    for (const auto field : absl::StrSplit(absl::string_view(line.data(), line.size()),
+                                           absl::ByAnyChar(" \t\v\f"), absl::SkipEmpty())) {
+      fields.emplace_back(field.data(), field.size());
+    }
+    return fields.empty() ? absl::OkStatus() : visit(number, fields);
+  };
+  return VisitLines(NormalizeText(bytes), split, number);
 }
 
-absl::Status ForEachLine(InputFile& file, const LineVisitor& visit, const OnProgress& on_progress) {
+absl::Status ForEachLine(InputFile& file, const RawLineVisitor& visit,
+                         const OnProgress& on_progress) {
   std::string block;
   int64_t number = 0;
   for (int64_t done = 0;;) {

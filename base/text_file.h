@@ -18,7 +18,8 @@ namespace rowfleet {
 absl::StatusOr<std::string> ReadFile(const std::string& path);
 
 // Replaces the file in one step, so that a reader never sees half of it.
-// Once it returns, the file would survive a loss of power.
+// Once it returns, the file would survive a loss of power. A symbolic link is followed, and a pipe
+// or a device is written to.
 absl::Status WriteFile(const std::string& path, std::string_view bytes);
 
 // UTF-8 with "\n" line ends and plain spaces, from UTF-8 or UTF-16 with or without a byte-order
@@ -31,7 +32,10 @@ using LineVisitor = std::function<absl::Status(int64_t line, std::span<const std
 // '#' starts a comment. An error stops it, and gains the line's number.
 absl::Status ForEachLine(std::string_view bytes, const LineVisitor& visit);
 
-// The same, a block at a time.
-absl::Status ForEachLine(InputFile& file, const LineVisitor& visit, const OnProgress& on_progress);
+using RawLineVisitor = std::function<absl::Status(std::string_view)>;
+
+// The same with each whole line but for its comment, read a block at a time.
+absl::Status ForEachLine(InputFile& file, const RawLineVisitor& visit,
+                         const OnProgress& on_progress);
 
 }  // namespace rowfleet

@@ -52,16 +52,26 @@ def time_partition(program: str, folder: Path) -> None:
     first: dict[str, tuple[float, float]] = {}
     for edges in (1_000_000, 3_000_000, 10_000_000):
         write_features(folder / "x.npy", edges // 10)
-        for graph, strays, methods in (("clustered", 0.05, ["metis", "random"]), ("uniform", 1, ["metis"])):
+        for graph, strays, methods in (
+            ("clustered", 0.05, ["metis", "random"]),
+            ("uniform", 1, ["metis"]),
+        ):
             with (folder / "edges.txt").open("w") as file:
                 file.writelines(edge_lines(edges // 10, edges, strays))
             for method in methods:
-                files = [f"--edges={folder}/edges.txt", f"--node-feature={folder}/x.npy", f"--out={folder}/out"]
-                report, seconds, mb = run([program, "partition", *files, "--parts=8", f"--method={method}", "--quiet"])
+                files = [
+                    f"--edges={folder}/edges.txt",
+                    f"--node-feature={folder}/x.npy",
+                    f"--out={folder}/out",
+                ]
+                report, seconds, mb = run(
+                    [program, "partition", *files, "--parts=8", f"--method={method}", "--quiet"]
+                )
                 shutil.rmtree(folder / "out")
                 base = first.setdefault(graph + method, (seconds, mb))
                 print(
-                    f"{graph:9} {method:6} {edges:>10,} edges: {seconds:5.1f} s ({seconds / base[0]:4.1f}x)"
+                    f"{graph:9} {method:6} {edges:>10,} edges:"
+                    f" {seconds:5.1f} s ({seconds / base[0]:4.1f}x)"
                     f" {mb:5.0f} MB ({mb / base[1]:4.1f}x), {report['cut'] / edges:.1%} cut",
                     flush=True,
                 )
@@ -72,7 +82,9 @@ def time_placement(program: str, folder: Path) -> None:
     large.write_text((NETWORKS / "worldwide.yaml").read_text().replace("devices: 8", "devices: 64"))
     cases = [(network, 8) for network in sorted(NETWORKS.glob("*.yaml"))]
     for network, stages in [*cases, (large, 2), (large, 16), (large, 128)]:
-        plan, seconds, _ = run([program, "plan", "placement", f"--network={network}", f"--stages={stages}", *WORKLOAD])
+        plan, seconds, _ = run(
+            [program, "plan", "placement", f"--network={network}", f"--stages={stages}", *WORKLOAD]
+        )
         print(
             f"{network.stem:14} {stages:3} stages: cost {plan['cost']:.6f}, against"
             f" {plan['random']['best']:.2f} at random, in {seconds:.1f} s",

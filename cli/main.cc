@@ -19,7 +19,9 @@ int Main(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }
-  if (!status.ok()) std::cerr << "rowfleet: " << status.message() << '\n';
+  if (!std::cout.flush()) status.Update(DataLoss("cannot write to standard output"));
+  // In one piece, as the servers of `up` share the stream.
+  if (!status.ok()) std::cerr << Cat("rowfleet: ", status.message(), "\n");
   return status.ok() ? 0 : 1;
 }
 

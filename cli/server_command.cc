@@ -54,7 +54,11 @@ absl::Status RunServer(const ServeFlags& flags, bool supervised) {
   if (!flags.part_config.empty()) RF_RETURN_IF_ERROR(AddPartConfig(flags.part_config, options));
   for (const TableEntry& table : flags.tables) RF_RETURN_IF_ERROR(table.AddTo(options));
   RF_ASSIGN_OR_RETURN(options.token, flags.fleet.Token());
-  RF_ASSIGN_OR_RETURN(std::unique_ptr<Server> server, Server::Start(std::move(options)));
+  absl::StatusOr<std::unique_ptr<Server>> started = Server::Start(std::move(options));
+  if (absl::IsInvalidArgument(started.status()) && !flags.fleet.config.empty()) {
+    return Annotate(started.status(), "with config ", Quote(flags.fleet.config));
+  }
+  RF_ASSIGN_OR_RETURN(std::unique_ptr<Server> server, std::move(started));
 
   std::atomic<bool> signalled = false;
   std::thread signal_waiter([&] {

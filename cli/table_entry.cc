@@ -87,7 +87,7 @@ absl::StatusOr<TableEntry> TableEntry::Read(const Field& entry, const std::strin
                                       "push_handler", "pull_handler", "device", "file", "tensor"}));
   TableEntry table{.place = entry.place()};
   RF_ASSIGN_OR_RETURN(table.spec, ReadSpec(entry));
-  if (!entry.Find("file")) {
+  if (!entry.Has("file")) {
     if (entry.Find("tensor")) return entry.Error("a \"tensor\" needs a \"file\"");
     if (!entry.Find("shape")) return entry.Error("a table needs a \"shape\" or a \"file\"");
     RF_RETURN_IF_ERROR(Annotate(CheckTableSpec(table.spec), table.place));

@@ -33,11 +33,14 @@ Supervisor::Task ServerTask(const std::string& program, const ServeFlags& flags,
        Cat("--max-memory=", flags.max_memory), Cat("--device=", flags.device)});
   for (const std::string& plugin : flags.plugins) command.push_back(Cat("--plugin=", plugin));
   for (const auto& [flag, value] :
-       {std::pair("--config=", flags.fleet.config),
-        std::pair("--ip-config=", flags.fleet.ip_config),
-        std::pair("--part-config=", flags.part_config), std::pair("--bind=", flags.bind),
-        std::pair("--coordinator=", flags.coordinator)}) {
-    if (!value.empty()) command.push_back(flag + value);
+       {std::pair("--config", flags.fleet.config), std::pair("--ip-config", flags.fleet.ip_config),
+        std::pair("--part-config", flags.part_config), std::pair("--bind", flags.bind),
+        std::pair("--coordinator", flags.coordinator)}) {
+    if (!value.empty()) {
+      command.push_back(Cat(flag, "=", value));
+    } else if (!flags.fleet.config.empty()) {
+      command.insert(command.end(), {flag, ""});  // It may override the file's.
+    }
   }
   if (flags.fleet.copies > 1) command.emplace_back("--supervised");
   return {Cat("server ", id), command};

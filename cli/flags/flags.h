@@ -15,7 +15,8 @@ void AddPlanningCommands(CLI::App& app, absl::Status& status);
 void AddServeFlags(CLI::App& command, ServeFlags& flags);
 void AddServerIdFlag(CLI::App& command, ServeFlags& flags);
 
-absl::StatusOr<ServeFlags> LoadFleetFile(const std::string& path);
+// `copies` stands unless the file has its own.
+absl::StatusOr<ServeFlags> LoadFleetFile(const std::string& path, int copies);
 
 // CLI::Range lets NaN through.
 inline CLI::Validator Seconds() {

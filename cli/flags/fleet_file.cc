@@ -57,8 +57,8 @@ absl::StatusOr<std::vector<Address>> ReadServers(const Field& list) {
 
 }  // namespace
 
-absl::StatusOr<ServeFlags> LoadFleetFile(const std::string& path) {
-  ServeFlags flags{.fleet = {.config = path}};
+absl::StatusOr<ServeFlags> LoadFleetFile(const std::string& path, int copies) {
+  ServeFlags flags{.fleet = {.config = path, .copies = copies}};
   CLI::App command;
   AddServeFlags(command, flags);
   AddServerIdFlag(command, flags);

@@ -107,11 +107,10 @@ struct FleetCommand {
 
   static absl::Status ReadConfig(CLI::App& command, Flags& flags) {
     if (flags.fleet.config.empty()) return absl::OkStatus();
-    RF_ASSIGN_OR_RETURN(const ServeFlags file, LoadFleetFile(flags.fleet.config));
+    RF_ASSIGN_OR_RETURN(const ServeFlags file,
+                        LoadFleetFile(flags.fleet.config, flags.fleet.copies));
     TakeFrom(file, flags);
-    for (CLI::Option* option : command.get_options()) {
-      if (option->count() > 0) option->run_callback();
-    }
+    for (CLI::Option* option : command.parse_order()) option->run_callback();
     return absl::OkStatus();
   }
 

@@ -1,5 +1,6 @@
 #include <memory>
 
+#include "absl/strings/str_split.h"
 #include "cli/flags/flags.h"
 #include "cli/planning/commands.h"
 #include "rowfleet/policy.h"
@@ -16,6 +17,14 @@ CLI::Validator Count(int64_t low = 0, int64_t high = INT64_MAX) {
             }
             text = Cat(value);
             return "";
+          },
+          ""};
+}
+
+// CLI11 would take an empty one for 0.
+CLI::Validator Number() {
+  return {[](const std::string& text) {
+            return ParseNumber(text) ? "" : Quote(text) + " is not a finite number";
           },
           ""};
 }
@@ -45,10 +54,15 @@ void AddPartitionFlags(CLI::App& command, PartitionFlags& flags) {
       ->required();
   command.add_option("--parts", options.parts, "One for each machine")
       ->transform(Count(1, kMaxPartitions));
-  command
-      .add_option("--capacities", options.capacities,
-                  "Each machine's share of the nodes, as in 1,1,2")
-      ->delimiter(',');
+  command.add_option("--capacities", "Each machine's share of the nodes, as in 1,1,2")
+      ->type_name("LIST")
+      ->each([&options](const std::string& list) {
+        for (std::string item : std::vector<std::string>(absl::StrSplit(list, ','))) {
+          if (const std::string fault = Number()(item); !fault.empty())
+            throw CLI::ValidationError(fault);
+          options.capacities.push_back(*ParseNumber(item));
+        }
+      });
   AddFeatureFlag(command, "node", options.node_features);
   AddFeatureFlag(command, "edge", options.edge_features);
   command.add_option("--method", "How to cut (default: metis)")
@@ -93,8 +107,11 @@ void AddPlacementFlags(CLI::App& command, PlacementFlags& flags) {
       ->transform(Count(1, kMaxDevices));
   command.add_option("--replicas", workload.replicas, "Of each stage (default: as many as fit)")
       ->transform(Count(1, kMaxDevices));
-  command.add_option("--gradient-gb", workload.gradient_gb, "One stage's gradient")->required();
+  command.add_option("--gradient-gb", workload.gradient_gb, "One stage's gradient")
+      ->check(Number())
+      ->required();
   command.add_option("--activation-gb", workload.activation_gb, "One boundary's activations")
+      ->check(Number())
       ->required();
   CLI::Option* method = command.add_option("--method", flags.method)
                             ->check(CLI::IsMember({"search", "random"}))

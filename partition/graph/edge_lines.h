@@ -1,8 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <span>
-#include <string>
 #include <string_view>
 #include <vector>
 
@@ -10,24 +8,36 @@
 
 namespace rowfleet {
 
-// Reads the lines of an edge list, in order.
+// Reads the lines of an edge list, in order. The first says how the cells are parted.
 class EdgeLines {
  public:
-  // From a line's words. Nothing for a comment or a header.
-  absl::StatusOr<std::optional<Edge>> Read(std::span<const std::string_view> words);
+  // Nothing for a line that is blank, a comment or a header.
+  absl::StatusOr<std::optional<Edge>> Read(std::string_view line);
 
-  // Of the first edge's line.
-  size_t columns() const { return columns_; }
+  // After the last line.
+  absl::Status Finish() const;
 
  private:
-  std::optional<Edge> ReadPlain(std::span<const std::string_view> words) const;
-  bool ReadHeader(const std::vector<std::string>& cells);
+  void Split(std::string_view line);
+  void ChooseSeparator(std::string_view line);
+  bool IsHeader() const;
+  absl::Status ReadHeader();
+  absl::Status MatchHeader(std::string_view line);
+  absl::Status CheckWidth() const;
+  bool AreAllNumbers() const;
 
-  size_t columns_ = 0;
-  bool may_be_header_ = true;
-  bool awaits_matrix_size_ = false;
+  char separator_ = '\0';  // ' ' stands for any run of white space.
+  // Of the current line, without empty ones at its end.
+  std::vector<std::string_view> cells_;
+  size_t empty_cells_at_end_ = 0;
+
+  size_t header_width_ = 0;
+  size_t first_width_ = 0;  // Of the first edge's line, if that is all numbers.
   size_t source_column_ = 0;
   size_t target_column_ = 1;
+  int64_t edges_ = 0;
+  bool is_matrix_market_ = false;
+  std::optional<int64_t> declared_edges_;
 };
 
 }  // namespace rowfleet

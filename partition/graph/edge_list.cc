@@ -20,14 +20,13 @@ absl::Status MakeRoom(std::vector<Edge>& edges, int64_t known, int64_t room,
 }
 
 absl::StatusOr<std::vector<Edge>> ReadTextEdges(InputFile& file, const EdgeListHooks& hooks) {
-  constexpr size_t kMostColumnsOfTwoLines = 8;
   if (file.ReadPart(0, 2, "").value_or("") == "\x1f\x8b") {
     return InvalidArgument("it is compressed; unpack it, or pass it as <(zcat FILE)");
   }
   std::vector<Edge> edges;
   EdgeLines lines;
-  const auto read_line = [&](int64_t /*line*/, std::span<const std::string_view> words) {
-    RF_ASSIGN_OR_RETURN(const std::optional<Edge> edge, lines.Read(words));
+  const auto read_line = [&](std::string_view line) {
+    RF_ASSIGN_OR_RETURN(const std::optional<Edge> edge, lines.Read(line));
     if (edges.size() == edges.capacity()) {
       RF_RETURN_IF_ERROR(MakeRoom(edges, std::ssize(edges), 2 * std::ssize(edges) + 65536, hooks));
     }
@@ -35,10 +34,7 @@ absl::StatusOr<std::vector<Edge>> ReadTextEdges(InputFile& file, const EdgeListH
     return absl::OkStatus();
   };
   RF_RETURN_IF_ERROR(ForEachLine(file, read_line, hooks.on_progress));
-  if (edges.size() == 2 && lines.columns() > kMostColumnsOfTwoLines) {
-    return InvalidArgument("it has 2 lines of ", lines.columns(),
-                           " columns; write an edge to a line");
-  }
+  RF_RETURN_IF_ERROR(lines.Finish());
   return edges;
 }
 

@@ -1,5 +1,7 @@
 #include "partition/graph/output.h"
 
+#include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include <cstdio>
@@ -80,22 +82,35 @@ OnProgress BeginStep(const GraphPartitionOptions& options, std::string_view step
 }
 
 OutputFolder::~OutputFolder() {
-  // A folder goes only if it is empty by then.
-  for (; !made_.empty(); made_.pop_back()) std::remove(made_.back().c_str());
+  std::error_code ignored;
+  if (!draft_.empty()) std::filesystem::remove_all(draft_, ignored);
+  if (made_folder_) rmdir(options_.out.c_str());  // It goes only if it is empty.
 }
 
 absl::Status OutputFolder::Claim() {
-  const std::string& path = options_.out;
+  const std::filesystem::path path = options_.out;
+  const auto failure = [&](const std::error_code& error) {
+    return InvalidArgument("cannot use the folder ", Quote(options_.out), ": ", error.message());
+  };
   std::error_code error;
-  if (std::filesystem::create_directories(path, error)) made_.push_back(path);
-  const bool is_empty = !error && std::filesystem::is_empty(path, error);
-  if (error) return InvalidArgument("cannot make the folder ", Quote(path), ": ", error.message());
-  if (is_empty) return absl::OkStatus();
-  return AlreadyExists("the folder ", Quote(path), " is not empty; remove it, or name another");
+  made_folder_ = std::filesystem::create_directories(path, error);
+  if (error) return failure(error);
+  lock_ = UniqueFd(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (flock(lock_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    return AlreadyExists("another run is writing to ", Quote(options_.out));
+  }
+  draft_ = path / ".rowfleet-unfinished";
+  std::filesystem::remove_all(draft_, error);  // Of a run that was killed.
+  if (!error && !std::filesystem::is_empty(path, error) && !error) {
+    return AlreadyExists("the folder ", Quote(options_.out),
+                         " is not empty; remove it, or name another");
+  }
+  if (!error) std::filesystem::create_directory(draft_, error);
+  return error ? failure(error) : absl::OkStatus();
 }
 
 std::string OutputFolder::NewPath(const std::string& name) {
-  return made_.emplace_back(Cat(options_.out, options_.out.ends_with('/') ? "" : "/", name));
+  return Cat(draft_, "/", names_.emplace_back(name));
 }
 
 absl::Status OutputFolder::WriteIds(const InputGraph& graph, const Renumbering& renumbering) {
@@ -131,8 +146,8 @@ absl::Status OutputFolder::WriteParts(const InputGraph& graph, const Renumbering
   for (size_t part = 0; part + 1 < renumbering.nodes.starts.size(); ++part) {
     const std::string folder = NewPath(Cat("part", part));
     if (mkdir(folder.c_str(), 0777) != 0) return ErrnoError("cannot make ", Quote(folder));
-    node_files.push_back(NewPath(Cat("part", part, "/node_feat.dgl")));
-    edge_files.push_back(NewPath(Cat("part", part, "/edge_feat.dgl")));
+    node_files.push_back(folder + "/node_feat.dgl");
+    edge_files.push_back(folder + "/edge_feat.dgl");
   }
   RF_RETURN_IF_ERROR(WriteFeatureFiles(graph.node_features, kDefaultNodeType, renumbering.nodes,
                                        node_files,
@@ -141,20 +156,24 @@ absl::Status OutputFolder::WriteParts(const InputGraph& graph, const Renumbering
                                        edge_files,
                                        BeginStep(options_, "writing the edge features")));
   for (const std::string& file : node_files) RF_RETURN_IF_ERROR(SyncFolder(PathBeside(file, ".")));
-  return SyncFolder(options_.out);
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::string> OutputFolder::Write(const InputGraph& graph,
                                                 const Renumbering& renumbering) {
   BeginStep(options_, "writing the edges and the ids");
-  const absl::Status status = WriteIds(graph, renumbering);
-  if (absl::IsAlreadyExists(status)) made_.pop_back();  // Another run has come first.
-  RF_RETURN_IF_ERROR(status);
+  RF_RETURN_IF_ERROR(WriteIds(graph, renumbering));
   RF_RETURN_IF_ERROR(WriteParts(graph, renumbering));
-  std::string config = NewPath(options_.name + ".json");
-  RF_RETURN_IF_ERROR(WriteFile(config, DescribeParts(options_, graph, renumbering)));
-  made_.clear();
-  return config;
+  RF_RETURN_IF_ERROR(
+      WriteFile(NewPath(options_.name + ".json"), DescribeParts(options_, graph, renumbering)));
+  std::string path;
+  for (const std::string& name : names_) {
+    path = PathBeside(draft_, name);
+    if (rename(Cat(draft_, "/", name).c_str(), path.c_str()) != 0)
+      return ErrnoError("cannot write ", Quote(path));
+  }
+  RF_RETURN_IF_ERROR(SyncFolder(options_.out));
+  return path;
 }
 
 }  // namespace rowfleet

@@ -7,7 +7,8 @@
 
 namespace rowfleet {
 
-// The folder of a partitioned graph. Unless Write() succeeds, all that was made is removed again.
+// The folder of a partitioned graph. The files are written to a hidden folder in it, and moved up
+// once they are all whole.
 class OutputFolder {
  public:
   // `options` outlives it.
@@ -19,7 +20,7 @@ class OutputFolder {
   // An error unless the folder is empty or can be made.
   absl::Status Claim();
 
-  // Gives the path of the JSON, which it writes last, once all else would survive a loss of power.
+  // Gives the path of the JSON, which comes last.
   absl::StatusOr<std::string> Write(const InputGraph& graph, const Renumbering& renumbering);
 
  private:
@@ -28,7 +29,10 @@ class OutputFolder {
   absl::Status WriteParts(const InputGraph& graph, const Renumbering& renumbering);
 
   const GraphPartitionOptions& options_;
-  std::vector<std::string> made_;
+  bool made_folder_ = false;
+  UniqueFd lock_;
+  std::string draft_;
+  std::vector<std::string> names_;  // In the draft.
 };
 
 // Calls the options' on_progress, if there is one, with 0 now and then with what it is given.

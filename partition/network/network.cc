@@ -122,14 +122,14 @@ absl::Status Network::Check() const {
 }
 
 double Network::BandwidthOf(int device) const {
-  double out = 0;
-  double in = 0;
+  std::vector<double> links;
   for (int other = 0; other < size_; ++other) {
     if (other == device) continue;
-    out = std::max(out, link(device, other).bandwidth_gbps);
-    in = std::max(in, link(other, device).bandwidth_gbps);
+    links.push_back(
+        std::min(link(device, other).bandwidth_gbps, link(other, device).bandwidth_gbps));
   }
-  return std::min(out, in);
+  std::sort(links.begin(), links.end());
+  return links.empty() ? 0 : links[links.size() / 2];
 }
 
 }  // namespace rowfleet

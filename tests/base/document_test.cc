@@ -33,6 +33,7 @@ TEST(Document, WhatIsAmbiguousOrEndlessIsRefused) {
   EXPECT_ERROR(Field::ParseYaml("a: 1\nb: 2\na: 3", "f"), kInvalidArgument,
                "line 3: \"a\" is on line 1 too");
   EXPECT_ERROR(Field::ParseYaml("a: 1\n---\na: 2", "f"), kInvalidArgument, "second document");
+  EXPECT_ERROR(Field::ParseYaml("[0, 1],\n[2, 3]", "f"), kInvalidArgument, "line 1, column 7");
   EXPECT_ERROR(Field::ParseYaml("a: &x [*x]", "f"), kInvalidArgument, "nests or repeats");
   EXPECT_ERROR(Field::ParseYaml("a: 1\nb: [2", "f"), kInvalidArgument, "f is not YAML: line");
   EXPECT_ERROR(Field::ParseJson("[1,\n NaN]", "f"), kInvalidArgument, "line 2, column 2");

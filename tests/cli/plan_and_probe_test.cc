@@ -34,8 +34,9 @@ TEST_F(PlanCommand, BalancesFromAListOrANetwork) {
 }
 
 TEST_F(PlanCommand, PlacesAndDrawsAndPricesItsOwnOutput) {
+  std::filesystem::create_symlink(folder_.Write("p.svg", "old"), folder_.Path("link"));
   const nlohmann::json plan =
-      Must(RunForJson(Placing({"--stages=2", "--svg", folder_.Path("p.svg")})));
+      Must(RunForJson(Placing({"--stages=2", "--svg", folder_.Path("link")})));
   EXPECT_EQ(plan["cost"], 4);
   EXPECT_EQ(plan["data_parallel"], 2);
   EXPECT_EQ(plan["spare"], IdList({4}));

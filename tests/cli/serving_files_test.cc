@@ -138,6 +138,8 @@ token_file: secret
 max_memory: 1K
 client_timeout: 30
 insecure: no
+copies: 1
+bind: not a host
 tables:
   - {name: empty, shape: [6], dtype: int32, policy: node}
   - name: emb
@@ -148,11 +150,14 @@ tables:
   - {name: ids, file: data/ids.npy, policy: interleaved}
   - {name: bias, file: data/m.safetensors, tensor: b, push_handler: add}
 )"));
-  Program up({Built("rowfleet"), "up", "--config", config, "--partitions=2", "--max-memory=64M"});
+  Program up({Built("rowfleet"), "up", "--config", config, "--partitions=2", "--max-memory=64M",
+              "--bind", ""},
+             {"DGL_NUM_SERVER=2"});
   EXPECT_EQ(Must(RunForJson({"status", "--config", config, "--wait=60"}))["tables"].size(), 7)
       << up.errors();
   EXPECT_ERROR(Client::Connect(folder.Path("machines.txt")), kUnauthenticated, "");
   Client client = Must(Client::Connect(folder.Path("machines.txt"), {.token = "open sesame"}));
+  EXPECT_EQ(client.fleet().copies, 1);
   EXPECT_THAT(Must(Must(client.OpenTable("empty")).Pull<int32_t>(Iota(6))), Each(0));
   EXPECT_EQ(Must(Must(client.OpenTable("ids")).Pull<int64_t>(Iota(7))), Iota(14));
   EXPECT_THAT(Must(Must(client.OpenTable("bias")).Pull<float>(Iota(3))), ElementsAre(2, 3, 4));
@@ -200,6 +205,7 @@ TEST(FleetFile, AFaultNamesItsLine) {
            {"tables:\n- {name: t, shape: [5], file: x.npy}",
             "x.npy\" is int64 [4], and the table is int64 [5]"},
            {"tables:\n- {name: t, file: x.npy, policy: node}", "preloading \"t\" from"},
+           {"tables:\n- {name: t, shape: [4], file: }", "line 3, tables[0]: \"file\" has no value"},
            {"servers: [a, a]", "servers[1]: a:30050 is listed twice"}}) {
     EXPECT_THAT(RefusalOf({"--ip-config", fleet.ip_config(), "--config",
                            folder.Write("fleet.yaml", "# A fleet\n" + text)}),

@@ -11,12 +11,28 @@ absl::StatusOr<std::vector<Edge>> EdgesIn(const std::string& bytes) {
 }
 
 TEST(EdgeList, IsReadAsToolsWriteIt) {
-  for (const char* text :
-       {"1 2\n3 4", "1.0e+00 2.0e+00\n3.0 4.0", ",from node,to node\n0,1,2\n,,\n1,3,4",
-        "1 2 0,5\n3 4 1,5", "# SNAP\n1\t2\r\n\r\n3\t4\r\n", "% KONECT\n1 2 0.5\n3 4 1\n",
-        "\xef\xbb\xbfsource,target\n1,2\n3, 4\n", "\"a\";\"b\"\n\"1\";\"2\"\n3;4",
-        ",a,b\n0,1,2\n1,3,4", "id,dst_id,src_id\n7,2,1\n8,4,3", "1;2;0,5\n3;4;1,5",
-        "%%MatrixMarket matrix coordinate pattern general\n4 4 2\n1 2\n3 4"}) {
+  for (const char* text : {"1 2\n3 4",
+                           "1.0e+00 2.0e+00\n3.0 4.0",
+                           ",from node,to node\n0,1,2\n,,\n1,3,4",
+                           "1 2 0,5\n3 4 1,5",
+                           "# SNAP\n1\t2\r\n\r\n3\t4\r\n",
+                           "% KONECT\n1 2 0.5\n3 4 1\n",
+                           "\xef\xbb\xbfsource,target\n1,2\n3, 4\n",
+                           "\"a\";\"b\"\n\"1\";\"2\"\n3;4",
+                           ",a,b\n0,1,2\n1,3,4",
+                           "id,dst_id,src_id\n7,2,1\n8,4,3",
+                           "1;2;0,5\n3;4;1,5",
+                           "\ta\tb\n0\t1\t2\n1\t3\t4",
+                           "\"from\" \"to\"\n\"1\" 1 2\n\"2\" 3 4",
+                           "Source Id\tTarget Id\tw\n1\t2\t9\n3\t4\t",
+                           "road\tsrc\tdst\nroute 66\t1\t2\n\t3\t4",
+                           "from node to node\n1 2\n3 4",
+                           "edge_id,a,b\n0,1,2\n1,3,4",
+                           "tag,src,dst\n\"a,9\",1,2\nb,3,4",
+                           "\t1\t\t2\n  3 4",
+                           "1,\t2\n3,\t4",
+                           "1 2 {}\n3 4 {'a': 1, 'b': 2}",
+                           "%%MatrixMarket matrix coordinate pattern general\n4 4 2\n1 2\n3 4"}) {
     EXPECT_THAT(Must(EdgesIn(text)), ElementsAre(Edge{1, 2}, Edge{3, 4})) << text;
   }
 }
@@ -27,6 +43,13 @@ TEST(EdgeList, ABadLineIsReportedWithItsNumber) {
   EXPECT_ERROR(EdgesIn("1,2,9\n,4,9\n"), kInvalidArgument, "line 2: \"\"");
   EXPECT_ERROR(EdgesIn("1,2\n#N/A,4"), kInvalidArgument, "line 2: \"#N/A\"");
   EXPECT_ERROR(EdgesIn("1,2\n\"1,200\",4"), kInvalidArgument, "line 2");
+  EXPECT_ERROR(EdgesIn("1\t2\t3\n6\t\t3"), kInvalidArgument, "line 2: \"\"");
+  EXPECT_ERROR(EdgesIn("10 20 1\n12 2"), kInvalidArgument, "line 2: it has 2 numbers");
+  EXPECT_ERROR(EdgesIn("a b\n0 1 2"), kInvalidArgument, "line 2: it has 3 cells");
+  EXPECT_ERROR(EdgesIn("id,a,b\n0,1,2"), kInvalidArgument, "line 1: \"id\" could be");
+  EXPECT_ERROR(EdgesIn("1e+05,1.23457E+11"), kInvalidArgument,
+               "\"1.23457E+11\" may have been rounded");
+  EXPECT_ERROR(EdgesIn("%%MatrixMarket\n9 9 2\n1 2"), kInvalidArgument, "declares 2 entries");
   EXPECT_ERROR(EdgesIn("1 2.5\n"), kInvalidArgument, "line 1: \"2.5\"");
   EXPECT_ERROR(EdgesIn("1 2\n1 -2\n"), kInvalidArgument, "line 2: \"-2\"");
   EXPECT_ERROR(EdgesIn("0 1 2 3 4 5 6 7 8\n1 2 3 4 5 6 7 8 9"), kInvalidArgument, "edge to a line");

@@ -142,6 +142,7 @@ TEST_F(GraphPartition, BadInputIsRefusedAndLeavesNothing) {
   EXPECT_ERROR(Run(), kInvalidArgument, "x.npy\" has 402 rows, and the graph in");
   EXPECT_FALSE(std::filesystem::exists(options_.out));
   options_.nodes = 402;
+  folder_.Write("out2/.rowfleet-unfinished/edges.npy", "left by a run that was killed");
   EXPECT_OK(Run());
   EXPECT_ERROR(PartitionGraph(options_), kAlreadyExists, "is not empty");
   EXPECT_EQ(WholeTable("node~_N~x").size(), 402);

@@ -38,8 +38,8 @@ class Network {
   NetworkLink& link(int from, int to) { return links_[from * size_ + to]; }
   const NetworkLink& link(int from, int to) const { return links_[from * size_ + to]; }
 
-  // What a device can send and receive when it talks to all others at once: the lower of its best
-  // link out and its best link in. 0 if it is alone.
+  // For the balancer: the median of its links, each in its slower direction. So neither a neighbour
+  // on its own machine nor a slow peer decides it. 0 if it is alone.
   double BandwidthOf(int device) const;
 
   // For people alone. Each list is empty, or has an entry for each device.
