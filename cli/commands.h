@@ -69,8 +69,12 @@ struct ServeFlags {
 // from the end of the fleet.
 absl::Status RunServer(const ServeFlags& flags, bool supervised);
 
-// With `partitions` above 0 it first writes the ip_config.
-absl::Status RunUp(ServeFlags flags, int partitions);
+struct UpFlags {
+  int partitions = 0;  // If it is above 0, the ip_config is written first.
+  int parent = 0;
+};
+
+absl::Status RunUp(ServeFlags flags, const UpFlags& own);
 
 struct CoordinatorFlags {
   FleetFlags fleet = {.copies = 2};  // Either it or `bind` says where to listen.

@@ -1,5 +1,7 @@
 #include "cli/supervisor.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -19,10 +21,10 @@ Supervisor::Supervisor(std::vector<Task> tasks, bool has_backups) : has_backups_
   for (Task& task : tasks) children_.push_back({std::move(task)});
 }
 
-absl::Status Supervisor::Run(const sigset_t& signals) {
+absl::Status Supervisor::Run(const sigset_t& signals, pid_t parent) {
   const auto is_over = [](const Child& child) { return child.finished || child.task.is_helper; };
   absl::Status status;
-  while (true) {
+  while (parent == 0 || getppid() == parent) {
     for (Child& child : children_) status.Update(Tend(child));
     if (!status.ok() || std::ranges::all_of(children_, is_over)) break;
     if (has_backups_ && std::ranges::any_of(children_, &Child::finished)) break;

@@ -24,8 +24,9 @@ class Supervisor {
   // start stops them. Any other is started again. And once one server has ended well, all have.
   Supervisor(std::vector<Task> tasks, bool has_backups);
 
-  // Until all have ended, or one of `signals` other than SIGCHLD comes. They are blocked.
-  absl::Status Run(const sigset_t& signals);
+  // Until all have ended, or one of `signals` other than SIGCHLD comes. They are blocked. It
+  // also ends with the process `parent`, unless that is 0.
+  absl::Status Run(const sigset_t& signals, pid_t parent);
 
  private:
   struct Child {

@@ -69,16 +69,16 @@ absl::Status CheckMayOverwrite(const std::string& path) {
 
 }  // namespace
 
-absl::Status RunUp(ServeFlags flags, int partitions) {
+absl::Status RunUp(ServeFlags flags, const UpFlags& own) {
   const sigset_t signals = BlockStopSignals({SIGCHLD});
   const std::string& path =
       flags.fleet.ip_config.empty() ? flags.fleet.config : flags.fleet.ip_config;
   LoopbackFleet reserved;
-  if (partitions > 0) {
+  if (own.partitions > 0) {
     if (flags.fleet.ip_config.empty())
       return InvalidArgument("--partitions needs an --ip-config to write");
     RF_RETURN_IF_ERROR(CheckMayOverwrite(path));
-    RF_ASSIGN_OR_RETURN(reserved, LoopbackFleet::Reserve(partitions, flags.fleet.copies));
+    RF_ASSIGN_OR_RETURN(reserved, LoopbackFleet::Reserve(own.partitions, flags.fleet.copies));
     RF_RETURN_IF_ERROR(WriteFile(path, reserved.config.ToString()));
   }
   RF_ASSIGN_OR_RETURN(const FleetConfig fleet, flags.fleet.Fleet());
@@ -104,7 +104,7 @@ absl::Status RunUp(ServeFlags flags, int partitions) {
     flags.coordinator = DefaultCoordinator(fleet).ToString();
   }
   for (const int id : server_ids) tasks.push_back(ServerTask(program, flags, id));
-  absl::Status status = Supervisor(std::move(tasks), fleet.copies > 1).Run(signals);
+  absl::Status status = Supervisor(std::move(tasks), fleet.copies > 1).Run(signals, own.parent);
   // After an error it may be the state of another run of the same fleet.
   if (status.ok() && !state.empty() && std::ssize(server_ids) == fleet.size()) {
     RemoveCoordinatorState(state);

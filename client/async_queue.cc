@@ -4,15 +4,22 @@
 #include <map>
 #include <set>
 
+#include "base/interrupt.h"
+#include "base/status.h"
+
 namespace rowfleet {
 namespace {
 
 constexpr size_t kMaxQueuedTasks = 1024;
 constexpr size_t kMaxRememberedFailures = 1024;
 
-void AwaitDone(const AsyncTask& task) {
-  while (!task.done.WaitUntil(After(kLongestWait))) {
+// The error is the wait's, and not the task's.
+absl::Status AwaitDone(const AsyncTask& task, Time deadline = Time::max()) {
+  while (!task.done.WaitUntil(std::min(deadline, Interruptible::NextCheck()))) {
+    if (Clock::now() >= deadline) return DeadlineExceeded("the call is not done");
+    RF_RETURN_IF_ERROR(Interruptible::Check());
   }
+  return absl::OkStatus();
 }
 
 bool Conflict(std::span<const Operation> earlier, std::span<const Operation> later) {
@@ -26,8 +33,10 @@ bool Conflict(std::span<const Operation> earlier, std::span<const Operation> lat
 
 bool Future::IsDone() const { return task_->done.IsSet(); }
 
+bool Future::WaitFor(Duration timeout) const { return AwaitDone(*task_, After(timeout)).ok(); }
+
 absl::Status Future::Wait() const {
-  AwaitDone(*task_);
+  RF_RETURN_IF_ERROR(AwaitDone(*task_));
   task_->reported = true;
   return task_->status;
 }
@@ -44,8 +53,21 @@ AsyncQueue::~AsyncQueue() {
   for (std::thread& worker : workers) worker.join();
 }
 
+absl::Status AsyncQueue::AwaitRoom() {
+  for (Time check = Interruptible::NextCheck();; check = Interruptible::NextCheck()) {
+    {
+      MutexLock lock(mutex_);
+      while (unfinished_.size() >= kMaxQueuedTasks && changed_.WaitUntil(mutex_, check)) {
+      }
+      if (unfinished_.size() < kMaxQueuedTasks) return absl::OkStatus();
+    }
+    RF_RETURN_IF_ERROR(Interruptible::Check());
+  }
+}
+
 Future AsyncQueue::Submit(std::vector<Operation> operations) {
   if (operations.empty()) return Reject(absl::OkStatus());
+  if (absl::Status status = AwaitRoom(); !status.ok()) return Reject(std::move(status));
   auto task = std::make_shared<AsyncTask>();
   task->unfinished = operations.size();
   task->operations = std::move(operations);
@@ -54,7 +76,6 @@ Future AsyncQueue::Submit(std::vector<Operation> operations) {
     task->has_step |= operation.step != nullptr;
   }
   MutexLock lock(mutex_);
-  while (unfinished_.size() >= kMaxQueuedTasks) changed_.Wait(mutex_);
   if (workers_.empty()) workers_.emplace_back([this] { Work(); });
   unfinished_.push_back(task);
   changed_.NotifyAll();
@@ -67,7 +88,7 @@ Future AsyncQueue::Reject(absl::Status status) {
   return Future(std::move(task));
 }
 
-void AsyncQueue::AwaitConflicts(std::span<const Operation> operations) {
+absl::Status AsyncQueue::AwaitConflicts(std::span<const Operation> operations) {
   std::vector<std::shared_ptr<AsyncTask>> earlier;
   {
     MutexLock lock(mutex_);
@@ -75,7 +96,8 @@ void AsyncQueue::AwaitConflicts(std::span<const Operation> operations) {
       if (Conflict(task->operations, operations)) earlier.push_back(task);
     }
   }
-  for (const auto& task : earlier) AwaitDone(*task);
+  for (const auto& task : earlier) RF_RETURN_IF_ERROR(AwaitDone(*task));
+  return absl::OkStatus();
 }
 
 absl::Status AsyncQueue::Flush() {
@@ -84,7 +106,7 @@ absl::Status AsyncQueue::Flush() {
     MutexLock lock(mutex_);
     earlier = unfinished_;
   }
-  for (const auto& task : earlier) AwaitDone(*task);
+  for (const auto& task : earlier) RF_RETURN_IF_ERROR(AwaitDone(*task));
   MutexLock lock(mutex_);
   absl::Status first;
   for (const auto& task : std::exchange(failed_, {})) {

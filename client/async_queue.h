@@ -43,7 +43,7 @@ class AsyncQueue {
   Future Reject(absl::Status status);
 
   // Waits for the queued calls that must take effect before `operations` do.
-  void AwaitConflicts(std::span<const Operation> operations);
+  absl::Status AwaitConflicts(std::span<const Operation> operations);
 
   // Waits for all that is queued, and gives the first failure that nobody has seen.
   absl::Status Flush();
@@ -51,6 +51,7 @@ class AsyncQueue {
  private:
   using Tasks = std::vector<std::shared_ptr<AsyncTask>>;
 
+  absl::Status AwaitRoom();
   void Work();
   // Tasks that may start now, all with steps or all without.
   Tasks TakeReady() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

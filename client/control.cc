@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "base/interrupt.h"
 #include "base/log.h"
 #include "client/retry.h"
 #include "net/convert.h"
@@ -32,6 +33,7 @@ absl::StatusOr<Reply> InvokeThroughOutage(Lane& lane, Locator& locator,
                               FormatDuration(timeout));
     }
     if (!IsOutage(status)) return reply;
+    RF_RETURN_IF_ERROR(Interruptible::Check());
     RF_RETURN_IF_ERROR(locator.NoteFailure(0));
     if (std::exchange(reign, primary.reign) != primary.reign) retry.Reset();  // Another failover.
     // A long wait that was cut, as at a barrier, suggests that the earlier outage had ended. A

@@ -28,7 +28,7 @@ absl::Status ClientCore::Prepare(std::span<Operation> operations) const {
 
 absl::Status ClientCore::Run(std::span<Operation> operations) {
   RF_RETURN_IF_ERROR(Prepare(operations));
-  queue_.AwaitConflicts(operations);
+  RF_RETURN_IF_ERROR(queue_.AwaitConflicts(operations));
   std::vector<Operation*> pointers;
   for (Operation& operation : operations) pointers.push_back(&operation);
   transfers_.Run(pointers, nullptr);

@@ -50,6 +50,9 @@ class Pipeline {
   Time wake_time() const;
   void CheckProgress();
 
+  // Ends the shares that have not ended.
+  void FailAll(const absl::Status& status);
+
   bool done() const { return requests_.empty() && next_share_ == shares_.size(); }
 
  private:
@@ -71,7 +74,6 @@ class Pipeline {
   absl::Status Receive(const InFrame& frame);
   void OnStreamEnded(const absl::Status& outcome);
   void StartOver();
-  void FailAll(const absl::Status& status);
   void Finish(Share& share);
 
   const TransferContext& context_;

@@ -4,6 +4,7 @@
 
 #include <thread>
 
+#include "base/interrupt.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "client/retry.h"
@@ -48,6 +49,7 @@ absl::Status AwaitFleet(const Address& first, Duration timeout,
   while (Clock::now() < deadline) {
     absl::Status status = attempt(deadline);
     if (!IsOutage(status) && !absl::IsDeadlineExceeded(status)) return status;
+    RF_RETURN_IF_ERROR(Interruptible::Check());
     if (IsOutage(status) && Clock::now() < deadline) obstacle = MessageOf(status);
     std::this_thread::sleep_until(std::min(deadline, retry.NextTry().value_or(deadline)));
     if (Clock::now() >= next_log) {
@@ -175,7 +177,7 @@ void Session::Leave() {
     if (status.ok()) status = Exchange(leave, deadline, nullptr).status();
     if (!IsOutage(status) || !locator_.Explain(0, absl::OkStatus()).ok()) break;
     const std::optional<Time> next_try = retry.NextTry();
-    if (!next_try) break;
+    if (!next_try || !Interruptible::Check().ok()) break;
     std::this_thread::sleep_until(*next_try);
   }
   call_.reset();

@@ -25,7 +25,7 @@ absl::Status SetHandler(ClientCore& core, const std::shared_ptr<const TableHandl
   if (!handle->state.empty()) return InvalidArgument("this handle is to its state");
   // Calls that were made before this one meet the old handler.
   const Operation as_write{Kind::kPush, handle};
-  core.queue().AwaitConflicts({&as_write, 1});
+  RF_RETURN_IF_ERROR(core.queue().AwaitConflicts({&as_write, 1}));
   v1::ChangeRequest request;
   v1::ChangeRequest::SetHandler& set = *(request.*field)();
   set.set_table_id(Raw(handle->id));

@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "base/interrupt.h"
 #include "client/partial_sums.h"
 #include "client/pipeline.h"
 #include "client/step_progress.h"
@@ -30,6 +31,7 @@ void Distribute(Operation& operation, const TransferContext& context, Pipelines&
 }
 
 void Drive(Pipelines& pipelines, Poller& poller) {
+  Time next_check = Interruptible::NextCheck();
   while (true) {
     // Requests leave first, so that the servers work while this thread gathers.
     for (auto& [partition, pipeline] : pipelines) pipeline.Advance();
@@ -39,7 +41,14 @@ void Drive(Pipelines& pipelines, Poller& poller) {
     if (pipelines.empty()) return;
     if (gathered) continue;
 
-    Time wake = Time::max();
+    if (Clock::now() >= next_check) {
+      next_check = Interruptible::NextCheck();
+      if (const absl::Status status = Interruptible::Check(); !status.ok()) {
+        for (auto& [partition, pipeline] : pipelines) pipeline.FailAll(status);
+        return;
+      }
+    }
+    Time wake = next_check;
     for (const auto& [partition, pipeline] : pipelines) wake = std::min(wake, pipeline.wake_time());
     if (poller.Poll(wake)) continue;
     for (auto& [partition, pipeline] : pipelines) pipeline.CheckProgress();

@@ -1,3 +1,16 @@
+# A conda environment with PyTorch has an Abseil and a protobuf of its own, which do not go with the
+# system's gRPC.
+if(SKBUILD)
+  cmake_path(GET Python_EXECUTABLE PARENT_PATH python_bin)
+  cmake_path(GET python_bin PARENT_PATH python_prefix)
+  foreach(prefix IN ITEMS ${python_prefix} $ENV{CONDA_PREFIX})
+    if(EXISTS ${prefix}/conda-meta)
+      list(APPEND CMAKE_IGNORE_PREFIX_PATH ${prefix})
+      list(APPEND CMAKE_IGNORE_PATH ${prefix}/bin)
+    endif()
+  endforeach()
+endif()
+
 find_package(Threads REQUIRED)
 find_package(absl CONFIG REQUIRED)
 # Newer Protocol Buffers come with a package file; Debian 12's needs CMake's module.
@@ -19,3 +32,6 @@ find_path(ROWFLEET_METIS_DIR metis.h REQUIRED)
 find_library(ROWFLEET_METIS metis REQUIRED)
 find_path(ROWFLEET_XXHASH_DIR xxhash.h REQUIRED)
 include_directories(SYSTEM ${ROWFLEET_METIS_DIR} ${ROWFLEET_XXHASH_DIR})
+
+unset(CMAKE_IGNORE_PREFIX_PATH)
+unset(CMAKE_IGNORE_PATH)

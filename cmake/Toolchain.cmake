@@ -33,7 +33,8 @@ endif()
 
 find_program(ROWFLEET_CCACHE ccache)
 if(ROWFLEET_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${ROWFLEET_CCACHE})
+  # With relative paths, build/wheel reuses what build/release has compiled.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${ROWFLEET_CCACHE})
 endif()
 
 include(CheckLinkerFlag)

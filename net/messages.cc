@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 
+#include "base/interrupt.h"
 #include "base/system_memory.h"
 
 namespace rowfleet {
@@ -26,6 +27,7 @@ absl::Status Invocation::Result(const absl::Status& if_unfinished) const {
 
 absl::Status WaitLimit::Check() const {
   if (abandon != nullptr && abandon->IsSet()) return absl::CancelledError("shutting down");
+  RF_RETURN_IF_ERROR(Interruptible::Check());
   if (Clock::now() >= deadline) return DeadlineExceeded("no answer in time");
   return watch ? watch() : absl::OkStatus();
 }

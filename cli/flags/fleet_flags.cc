@@ -130,13 +130,15 @@ void AddServingCommands(CLI::App& app, absl::Status& status) {
 
   FleetCommand<ServeFlags> up{*app.add_subcommand("up", "Run and supervise this host's servers")};
   AddServeFlags(up.app, *up.flags);
-  const auto partitions = std::make_shared<int>(0);
+  const auto own = std::make_shared<UpFlags>();
+  up.app.add_option("--parent", own->parent,
+                    "The pid of the program that starts it, to end when that does");
   up.app
-      .add_option("--partitions", *partitions,
+      .add_option("--partitions", own->partitions,
                   "First write the ip_config, with free loopback ports")
       ->check(CLI::Range(1, kMaxPartitions));
   up.OnParsed(Fleet::kRequired, status,
-              [=](const ServeFlags& flags) { return RunUp(flags, *partitions); });
+              [=](const ServeFlags& flags) { return RunUp(flags, *own); });
 
   FleetCommand<CoordinatorFlags> coordinator{
       *app.add_subcommand("coordinator", "Keep the views of fleets with backups")};

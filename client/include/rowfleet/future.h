@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <memory>
 #include <utility>
 
@@ -17,6 +18,9 @@ class Future {
   explicit Future(std::shared_ptr<AsyncTask> task) : task_(std::move(task)) {}
 
   bool IsDone() const;
+
+  // Whether it is done by then.
+  bool WaitFor(std::chrono::milliseconds timeout) const;
 
   // The call's own timeouts bound the wait.
   absl::Status Wait() const;

@@ -1,0 +1,46 @@
+// Lets the host of a client, such as Python at Ctrl-C, cut short the waits of one thread.
+#pragma once
+
+#include <functional>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "base/time.h"
+
+namespace rowfleet {
+
+// While it lives, this thread's waits ask `is_interrupted` about ten times a second. After a yes,
+// each of them ends at its next check, so a quick farewell to the servers still gets through.
+class Interruptible {
+ public:
+  static constexpr Duration kPeriod{100};
+
+  explicit Interruptible(std::function<bool()> is_interrupted)
+      : is_interrupted_(std::move(is_interrupted)), outer_(std::exchange(Current(), this)) {}
+  ~Interruptible() { Current() = outer_; }
+  Interruptible(const Interruptible&) = delete;
+  Interruptible& operator=(const Interruptible&) = delete;
+
+  // When a wait that begins now is to call Check().
+  static Time NextCheck() { return After(Current() == nullptr ? kLongestWait : kPeriod); }
+
+  // CANCELLED if this thread has been interrupted.
+  static absl::Status Check() {
+    Interruptible* scope = Current();
+    if (scope != nullptr && !scope->interrupted_) scope->interrupted_ = scope->is_interrupted_();
+    return scope != nullptr && scope->interrupted_ ? absl::CancelledError("interrupted")
+                                                   : absl::OkStatus();
+  }
+
+ private:
+  static Interruptible*& Current() {
+    thread_local Interruptible* current = nullptr;
+    return current;
+  }
+
+  std::function<bool()> is_interrupted_;
+  Interruptible* outer_;
+  bool interrupted_ = false;
+};
+
+}  // namespace rowfleet

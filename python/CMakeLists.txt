@@ -1,0 +1,16 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_core NB_DOMAIN rowfleet NB_SUPPRESS_WARNINGS NOMINSIZE
+  native/client.cc native/definitions.cc native/module.cc native/server.cc native/transfers.cc
+  native/waiting.cc)
+get_directory_property(nanobinds_own BUILDSYSTEM_TARGETS)
+list(REMOVE_ITEM nanobinds_own _core)
+target_compile_options(${nanobinds_own} PRIVATE -w)
+set_target_properties(_core PROPERTIES UNITY_BUILD ON)
+target_link_libraries(_core PRIVATE rowfleet::client rowfleet::server absl::synchronization)
+# Other modules have an Abseil and a protobuf of their own, and must not meet this one's.
+target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
+
+install(TARGETS _core LIBRARY DESTINATION rowfleet COMPONENT python)
+install(TARGETS rowfleet RUNTIME DESTINATION rowfleet/bin COMPONENT python)

@@ -1,0 +1,65 @@
+// The module rowfleet._core. The Python package checks and converts what users give it, so this
+// takes only plain values and dense buffers. _core.pyi describes it.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <span>
+
+#include "rowfleet/client.h"
+
+namespace rowfleet {
+
+namespace nb = nanobind;
+
+void BindDefinitions(nb::module_& module);
+void BindClient(nb::module_& module);
+void BindTransfers(nb::module_& module);
+void BindServer(nb::module_& module);
+
+// From the package's classes of the same names.
+Handler ToHandler(nb::handle handler);
+TableSpec ToTableSpec(nb::handle spec);
+nb::dict ToDict(const TableInfo& info);
+
+FleetConfig ToFleet(const std::vector<std::string>& addresses, int copies);
+
+// Sets `value` unless `options` has None for the key.
+template <typename T>
+void ReadOption(const nb::dict& options, const char* key, T& value) {
+  const nb::object given = options[key];
+  if (given.is_none()) return;
+  if constexpr (std::is_same_v<T, std::chrono::milliseconds>) {
+    value = T(nb::cast<int64_t>(given));
+  } else {
+    value = nb::cast<T>(given);
+  }
+}
+
+// The memory of a Python object, which stays where it is while this lives. Destroy it with the GIL.
+class Borrowed {
+ public:
+  explicit Borrowed(nb::handle object, int flags = PyBUF_SIMPLE) {
+    if (PyObject_GetBuffer(object.ptr(), &view_, flags) != 0) throw nb::python_error();
+  }
+  ~Borrowed() { PyBuffer_Release(&view_); }
+  Borrowed(const Borrowed&) = delete;
+  Borrowed& operator=(const Borrowed&) = delete;
+
+  template <typename T>
+  std::span<T> as() const {
+    return {static_cast<T*>(view_.buf), view_.len / sizeof(T)};
+  }
+
+ private:
+  Py_buffer view_{};
+};
+
+}  // namespace rowfleet

@@ -1,0 +1,124 @@
+#include "python/native/waiting.h"
+
+namespace rowfleet {
+namespace {
+
+using PyClient = Threaded<Client>;
+using PyTable = Threaded<Table>;
+
+ClientOptions ToClientOptions(const nb::dict& given) {
+  ClientOptions options;
+  ReadOption(given, "job", options.job);
+  ReadOption(given, "role", options.role);
+  ReadOption(given, "rank", options.rank);
+  ReadOption(given, "world_size", options.world_size);
+  ReadOption(given, "roles", options.roles);
+  ReadOption(given, "observer", options.observer);
+  ReadOption(given, "token", options.token);
+  ReadOption(given, "same_host", options.same_host);
+  ReadOption(given, "connect_timeout", options.connect_timeout);
+  ReadOption(given, "outage_timeout", options.outage_timeout);
+  ReadOption(given, "timeout", options.timeout);
+  ReadOption(given, "barrier_timeout", options.barrier_timeout);
+  ReadOption(given, "chunk_bytes", options.chunk_bytes);
+  return options;
+}
+
+// With no `copies`, the one address is any server's.
+PyClient Connect(const std::vector<std::string>& addresses, std::optional<int> copies,
+                 const nb::dict& given) {
+  const FleetConfig fleet = ToFleet(addresses, copies.value_or(1));
+  const ClientOptions options = ToClientOptions(given);
+  return PyClient(Blocking([&] {
+    return copies ? Client::Connect(fleet, options) : Client::Connect(fleet.servers.at(0), options);
+  }));
+}
+
+void BindTable(nb::module_& module) {
+  const auto setter = [](absl::Status (Table::*set)(const Handler&) const) {
+    return [set](const PyTable& table, nb::handle given) {
+      const Handler handler = ToHandler(given);
+      Blocking([&] { return (*table.*set)(handler); });
+    };
+  };
+  nb::class_<PyTable>(module, "Table")
+      .def("outline",
+           [](const PyTable& table) {
+             return std::tuple(table->name(), NameOf(table->dtype()), table->shape(),
+                               table->policy(), table->created());
+           })
+      .def("count_nonzero",
+           [](const PyTable& table) { return Blocking([&] { return table->CountNonzero(); }); })
+      .def("set_push_handler", setter(&Table::SetPushHandler))
+      .def("set_pull_handler", setter(&Table::SetPullHandler))
+      .def("state",
+           [](const PyTable& table, const std::string& name) {
+             return PyTable(Blocking([&] { return table->State(name); }));
+           })
+      .def("describe", [](const PyTable& table) {
+        return ToDict(Blocking([&] { return table->Describe(); }));
+      });
+}
+
+}  // namespace
+
+void BindClient(nb::module_& module) {
+  BindTable(module);
+  const auto plain = [](auto method) {
+    return [method](const PyClient& client) { Blocking([&] { return (*client.*method)(); }); };
+  };
+  module.def("connect", Connect, nb::arg(), nb::arg().none(), nb::arg());
+  module.def("is_forked", IsForked);
+  nb::class_<PyClient>(module, "Client")
+      .def("identity",
+           [](const PyClient& client) {
+             return std::tuple(client->job(), client->role(), client->rank(), client->world_size());
+           })
+      .def("fleet",
+           [](const PyClient& client) {
+             std::vector<std::string> addresses;
+             for (const Address& server : client->fleet().servers)
+               addresses.push_back(server.ToString());
+             return std::pair(addresses, client->fleet().copies);
+           })
+      .def("describe_job",
+           [](const PyClient& client) {
+             const JobInfo job = Blocking([&] { return client->DescribeJob(); });
+             return std::tuple(job.world_sizes, job.global_rank, job.global_size);
+           })
+      .def("register_book",
+           [](const PyClient& client, const PartitionBook& book) {
+             Blocking([&] { return client->RegisterBook(book); });
+           })
+      .def("policy",
+           [](const PyClient& client, const std::string& name) {
+             return Blocking([&] { return client->FindPolicy(name); });
+           })
+      .def("create_table",
+           [](const PyClient& client, nb::handle given, int if_exists) {
+             const TableSpec spec = ToTableSpec(given);
+             return PyTable(Blocking(
+                 [&] { return client->CreateTable(spec, static_cast<IfExists>(if_exists)); }));
+           })
+      .def("table",
+           [](const PyClient& client, const std::string& name) {
+             return PyTable(Blocking([&] { return client->OpenTable(name); }));
+           })
+      .def("tables",
+           [](const PyClient& client) {
+             nb::list tables;
+             for (const TableInfo& info : Blocking([&] { return client->ListTables(); }))
+               tables.append(ToDict(info));
+             return tables;
+           })
+      .def("delete_table",
+           [](const PyClient& client, const std::string& name) {
+             Blocking([&] { return client->DeleteTable(name); });
+           })
+      .def("flush", plain(&Client::Flush))
+      .def("barrier", plain(&Client::Barrier))
+      .def("barrier_all_roles", plain(&Client::BarrierAllRoles))
+      .def("close", plain(&Client::Close));
+}
+
+}  // namespace rowfleet

@@ -1,0 +1,190 @@
+"""Between what users hold and the dense buffers that the C++ client takes.
+
+Nothing is copied where an array is already dense, on the CPU and of the table's dtype. PyTorch is
+never imported here: a tensor can come only from a program that has imported it.
+"""
+
+import contextlib
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rowfleet import _core
+from rowfleet.errors import InvalidArgument, OutOfRange
+
+# A NumPy array or a torch.Tensor. As an argument, also what NumPy can make an array of.
+Array = Any
+# An array of any integer type or a mask, a list, a range, a slice, or one id.
+Ids = Any
+Dense = NDArray[Any]
+
+INT64 = np.dtype(np.int64)
+# NumPy has no bfloat16, so such rows are held as this, which no table has.
+BFLOAT16 = np.dtype(np.uint16)
+
+_DTYPES = (
+    "bool",
+    "uint8",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "float16",
+    "bfloat16",
+    "float32",
+    "float64",
+)
+
+
+def dtype_name(dtype: Any) -> str:
+    """From a name, or from NumPy's or PyTorch's dtype."""
+    name = str(dtype).removeprefix("torch.")
+    if name not in _DTYPES and not isinstance(dtype, str):
+        with contextlib.suppress(TypeError):
+            name = np.dtype(dtype).name
+    if name not in _DTYPES:
+        raise InvalidArgument(f"there is no dtype {name!r}; choose from {', '.join(_DTYPES)}")
+    return name
+
+
+def storage_of(name: str) -> np.dtype[Any]:
+    return BFLOAT16 if name == "bfloat16" else np.dtype(name)
+
+
+def is_tensor(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, getattr(torch, "Tensor", ()))
+
+
+def _is_bfloat16(value: Array) -> bool:
+    return str(getattr(value, "dtype", "")).endswith("bfloat16")
+
+
+def to_numpy(value: Array) -> Dense:
+    if is_tensor(value):
+        is_bfloat16 = value.dtype is sys.modules["torch"].bfloat16
+        array: Dense = (value.float() if is_bfloat16 else value).numpy(force=True)
+        return array
+    if hasattr(value, "__cuda_array_interface__") and hasattr(value, "get"):  # CuPy.
+        value = value.get()
+    try:
+        return np.asarray(value)
+    except (TypeError, ValueError) as error:
+        raise InvalidArgument(f"cannot make an array of it: {error}") from None
+
+
+def _bits_of(value: Array) -> Dense:
+    if is_tensor(value):
+        value = value.detach().view(sys.modules["torch"].int16).numpy(force=True)
+    return np.asarray(value).view(BFLOAT16)
+
+
+def widen(bits: Dense) -> Dense:
+    """From bfloat16 to float32, which is exact."""
+    return np.asarray(bits.astype(np.uint32) << 16).view(np.float32)
+
+
+def as_ids(ids: Ids, rows: int | None) -> Dense:
+    """Dense int64 of the same shape. Slices and masks need the table's `rows`."""
+    if type(ids) is not np.ndarray:
+        if isinstance(ids, slice) and rows is not None:
+            ids = range(*ids.indices(rows))
+        if isinstance(ids, range):
+            return np.arange(ids.start, ids.stop, ids.step, dtype=INT64)
+        ids = to_numpy(ids)
+    array: Dense = ids
+    if array.dtype is not INT64:
+        if array.dtype.kind == "b" and array.shape == (rows,):
+            return np.flatnonzero(array)
+        if array.dtype.kind not in "iu" and array.size > 0:
+            raise InvalidArgument(
+                f"ids are integers or a mask of all rows, and not {array.dtype} {list(array.shape)}"
+            )
+        if array.dtype == np.uint64 and array.size > 0 and int(array.max()) >= 2**63:
+            raise OutOfRange(f"id {array.max()} is outside every table")
+    elif (flags := array.flags).c_contiguous and flags.aligned:
+        return array
+    return np.array(array, dtype=INT64, order="C")
+
+
+def _convert(array: Dense, storage: np.dtype[Any]) -> Dense:
+    if storage is BFLOAT16:
+        bits = _core.to_bfloat16(np.ascontiguousarray(_convert(array, np.dtype(np.float32))))
+        return np.frombuffer(bits, BFLOAT16).reshape(array.shape)
+    if array.dtype == storage or array.size == 0:
+        return array.astype(storage, copy=False)
+    if array.dtype.kind in "biuf" or _is_bfloat16(array):
+        with np.errstate(invalid="ignore"):
+            converted = array.astype(storage)
+        if storage.kind == "f" or np.array_equal(converted, array):
+            return converted
+    raise InvalidArgument(f"a table of {storage} cannot hold these {array.dtype} values exactly")
+
+
+def as_rows(
+    values: Array, storage: np.dtype[Any], shape: tuple[int, ...], broadcast: bool
+) -> Dense:
+    """Dense rows of that shape. One number stands for all, and so may fewer axes if `broadcast`."""
+    if type(values) is np.ndarray and values.dtype is storage and storage is not BFLOAT16:
+        rows: Dense = values
+    elif storage is BFLOAT16 and _is_bfloat16(values):
+        rows = _bits_of(values)
+    else:
+        rows = to_numpy(values)
+        if rows.dtype is not storage or storage is BFLOAT16:
+            rows = _convert(rows, storage)
+    if rows.shape != shape:
+        if rows.size == 0 and 0 in shape:
+            return rows.reshape(shape)
+        fits = all(
+            own in (1, wanted) for own, wanted in zip(rows.shape[::-1], shape[::-1], strict=False)
+        )
+        if not (rows.ndim == 0 or (broadcast and fits and rows.ndim <= len(shape))):
+            raise InvalidArgument(
+                f"the values have shape {list(rows.shape)}, and these ids need {list(shape)}"
+            )
+        rows = np.broadcast_to(rows, shape)
+    return rows if rows.flags.c_contiguous else np.ascontiguousarray(rows)
+
+
+def to_tensor(rows: Dense) -> Array:
+    """A view of the same memory."""
+    torch = sys.modules["torch"]
+    if rows.dtype is BFLOAT16:
+        return torch.from_numpy(rows.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(rows)
+
+
+def memory_of(out: Array, dtype: str, shape: tuple[int, ...]) -> Dense | None:
+    """The memory of `out`, if rows can be written straight into it."""
+    if not isinstance(out, np.ndarray) and not is_tensor(out):
+        raise InvalidArgument(f"out is a {type(out).__name__}, and not an array or a tensor")
+    storage = storage_of(dtype)
+    if not is_tensor(out) and not out.flags.writeable:
+        raise InvalidArgument("out is read-only")
+    memory = None
+    if is_tensor(out) and not out.is_cpu:
+        fits = dtype_name(out.dtype) == dtype
+    elif storage is BFLOAT16:
+        fits = _is_bfloat16(out)
+        memory = _bits_of(out) if fits else None
+    else:
+        memory = to_numpy(out)
+        fits = memory.dtype == storage and not (
+            is_tensor(out) and out.element_size() != storage.itemsize
+        )
+    if not fits or out.shape != shape:
+        raise InvalidArgument(
+            f"out is {out.dtype} {list(out.shape)}, and the rows are {dtype} {list(shape)}"
+        )
+    return memory if memory is not None and memory.flags.c_contiguous else None
+
+
+def copy_into(out: Array, rows: Dense) -> Array:
+    if is_tensor(out):
+        out.detach().copy_(to_tensor(rows))
+    else:
+        out[...] = rows.view(out.dtype)
+    return out

@@ -1,0 +1,162 @@
+import threading
+import uuid
+import weakref
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+from rowfleet import _core
+from rowfleet._at_exit import close_at_exit
+from rowfleet.batch import Batch
+from rowfleet.books import PartitionBook, Policy
+from rowfleet.errors import InvalidArgument
+from rowfleet.specs import Handler, Initializer, TableSpec, spec_from_native
+from rowfleet.table import Table
+
+IfExists = Literal["attach", "error", "replace"]
+
+
+@dataclass(frozen=True)
+class JobInfo:
+    """Over the roles that have connected or been declared so far."""
+
+    world_sizes: dict[str, int]
+    global_rank: int
+    """Trainers come first, and the other roles follow by name."""
+    global_size: int
+
+
+class Client:
+    """A connection to a fleet, and a member of a job. `rowfleet.connect` makes one. Thread-safe.
+
+    Pickled into another process, it and its tables connect again, as an observer.
+    """
+
+    def __init__(
+        self, native: _core.Client, options: dict[str, Any], key: str | None = None
+    ) -> None:
+        self.job, self.role, self.rank, self.world_size = native.identity()
+        self.addresses, self.copies = native.fleet()
+        self.partitions = len(self.addresses) // self.copies
+        self._native = native
+        self._options = options
+        self._key = key or uuid.uuid4().hex
+        self._own_fleet: Any = None
+        self._steps: Counter[str] = Counter()
+        _by_key[self._key] = self
+        close_at_exit(self)
+
+    def create_table(
+        self,
+        name: str,
+        shape: int | Sequence[int],
+        dtype: Any = "float32",
+        *,
+        policy: str = "range",
+        weights: Sequence[float] = (),
+        initializer: Initializer | float = 0,
+        push_handler: Handler | str = "assign",
+        pull_handler: Handler | str = "read",
+        device: Any = "",
+        if_exists: IfExists = "attach",
+    ) -> Table:
+        """By default a table that exists is used as it is, if its dtype, shape and policy agree."""
+        if if_exists not in get_args(IfExists):
+            raise InvalidArgument(
+                f"if_exists is {if_exists!r}, and not one of {get_args(IfExists)}"
+            )
+        spec = TableSpec(
+            name,
+            shape,
+            dtype,
+            policy=policy,
+            weights=weights,
+            initializer=initializer,
+            push_handler=push_handler,
+            pull_handler=pull_handler,
+            device=device,
+        )
+        return Table(self, self._native.create_table(spec, get_args(IfExists).index(if_exists)))
+
+    def table(self, name: str) -> Table:
+        return Table(self, self._native.table(name))
+
+    def tables(self) -> list[TableSpec]:
+        return [spec_from_native(fields) for fields in self._native.tables()]
+
+    def delete_table(self, name: str) -> None:
+        self._native.delete_table(name)
+
+    def register_book(self, book: PartitionBook) -> None:
+        """Gives the fleet the book's policies, for tables to name."""
+        self._native.register_book(book._native)
+
+    def policy(self, name: str) -> Policy:
+        return Policy(self._native.policy(name))
+
+    def batch(self) -> Batch:
+        return Batch(self)
+
+    def describe_job(self) -> JobInfo:
+        return JobInfo(*self._native.describe_job())
+
+    def flush(self) -> None:
+        """Waits for the asynchronous calls so far, and raises the first failure that nobody saw."""
+        self._native.flush()
+        _core.release_finished()
+
+    def barrier(self, *, all_roles: bool = False) -> None:
+        """Flushes, and waits for every member of this role, or of the whole job."""
+        self._native.barrier_all_roles() if all_roles else self._native.barrier()
+        _core.release_finished()
+
+    def close(self) -> None:
+        """Flushes, and leaves the job. The tables stay in the fleet."""
+        if _core.is_forked():
+            return
+        _by_key.pop(self._key, None)
+        try:
+            self._native.close()
+        finally:
+            _core.release_finished()
+            fleet, self._own_fleet = self._own_fleet, None
+            if fleet is not None:
+                fleet.close()
+
+    def _next_step(self, table: Table) -> int:
+        """For the optimizers, so that a table's numbers rise from one of them to the next."""
+        self._steps[table.name] += 1
+        return self._steps[table.name]
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        who = f"{self.role} {self.rank} of {self.world_size}" if self.world_size else "an observer"
+        return f"<Client of {self.addresses[0]}: {who}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reconnect, (self._key, self.addresses, self.copies, self._options)
+
+    def __deepcopy__(self, memo: object) -> "Client":
+        return self
+
+
+_by_key: "weakref.WeakValueDictionary[str, Client]" = weakref.WeakValueDictionary()
+_observers: list[Client] = []  # Kept, as a pool's worker unpickles a handle for each task.
+_reconnecting = threading.Lock()
+
+
+def _reconnect(key: str, addresses: list[str], copies: int, options: dict[str, Any]) -> Client:
+    with _reconnecting:
+        client = _by_key.get(key)
+        if client is None:
+            nobody = dict.fromkeys(["job", "role", "rank", "world_size", "roles"])
+            options = {**options, **nobody, "observer": True}
+            client = Client(_core.connect(addresses, copies, options), options, key)
+            _observers.append(client)
+        return client

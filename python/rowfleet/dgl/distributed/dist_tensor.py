@@ -1,0 +1,100 @@
+import contextlib
+import itertools
+import weakref
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from rowfleet import _core
+from rowfleet._arrays import Ids
+from rowfleet.dgl.distributed import session
+from rowfleet.dgl.distributed.graph_partition_book import PartitionPolicy
+from rowfleet.dgl.distributed.kvstore import InitFunc, KVClient, Refused
+from rowfleet.errors import Aborted
+
+_anonymous = itertools.count()
+
+
+def _delete(joined: session.Session, key: str) -> None:
+    if session.find() is joined and not _core.is_forked() and key in joined.kvstore.data_store:
+        with contextlib.suppress(Aborted):  # A trainer that has just returned deletes nothing.
+            joined.kvstore.delete_data(key)
+
+
+class DistTensor:
+    """A table with a row for each node or each edge of one type. Making a new one is collective.
+
+    So is dropping it, unless it is `persistent`: the table is deleted with the object that made it.
+    """
+
+    def __init__(
+        self,
+        shape: Sequence[int],
+        dtype: torch.dtype,
+        name: str | None = None,
+        init_func: InitFunc | None = None,
+        part_policy: PartitionPolicy | None = None,
+        persistent: bool = False,
+        is_gdata: bool = True,
+        attach: bool = True,
+    ) -> None:
+        joined = session.current()
+        self.kvstore: KVClient = joined.kvstore
+        self.shape = tuple(shape)
+        self.dtype = dtype
+        known = (
+            self.kvstore.all_possible_part_policy.values() if part_policy is None else [part_policy]
+        )
+        fitting = [policy for policy in known if policy.get_size() == self.shape[0]]
+        if len(fitting) != 1:
+            raise Refused(
+                f"{len(fitting)} policies have {self.shape[0]} rows; pass the part_policy, or "
+                "call map_shared_data first"
+            )
+        self.part_policy = fitting[0]
+        if name is None and persistent:
+            raise Refused("a tensor with no name cannot be persistent")
+        self.tensor_name = f"anonymous-default-{next(_anonymous)}" if name is None else name
+        self.name = str(self.part_policy.get_data_name(self.tensor_name))
+        self.kvstore_key = f"{self.name}_{joined.group_id}" if attach else self.name
+        if self.kvstore_key not in self.kvstore.data_store:
+            self.kvstore.init_data(
+                self.kvstore_key, self.shape, dtype, self.part_policy, init_func, is_gdata
+            )
+            if not persistent:
+                # At exit the others may be gone, and the fleet is about to end.
+                weakref.finalize(self, _delete, joined, self.kvstore_key).atexit = False
+        elif self.kvstore.get_data_meta(self.kvstore_key)[:2] != (dtype, self.shape):
+            raise Refused(
+                f"{self.kvstore._table(self.kvstore_key)!r} is not {dtype} {list(self.shape)}"
+            )
+
+    def __getitem__(self, idx: Ids) -> Tensor:
+        return self.kvstore.pull(self.kvstore_key, idx)
+
+    def __setitem__(self, idx: Ids, val: Tensor) -> None:
+        self.kvstore.push(self.kvstore_key, idx, val)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __or__(self, other: "DistTensor") -> "DistTensor":
+        union = DistTensor(self.shape, self.dtype, part_policy=self.part_policy, is_gdata=False)
+        client = self.kvstore._client
+        first, second, output = (
+            self.kvstore._table(one.kvstore_key) for one in (self, other, union)
+        )
+        for part in range(client.rank, client.partitions, client.world_size):
+            ids = output.policy.ids_in(part)
+            output[ids] = first[ids] | second[ids]
+        self.kvstore.barrier()
+        return union
+
+    def count_nonzero(self) -> int:
+        return self.kvstore.count_nonzero(self.kvstore_key)
+
+    @property
+    def local_partition(self) -> Tensor:
+        """A copy of this machine's shard."""
+        return self.kvstore.data_store[self.kvstore_key]

@@ -1,0 +1,109 @@
+"""Dealing the selected nodes or edges out to the trainers, just as DGL does."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from rowfleet._arrays import Dense, to_numpy
+from rowfleet.books import Policy
+from rowfleet.dgl.distributed import session
+from rowfleet.dgl.distributed.dist_tensor import DistTensor
+from rowfleet.dgl.distributed.graph_partition_book import GraphPartitionBook
+from rowfleet.dgl.distributed.kvstore import Refused
+from rowfleet.dgl.distributed.names import DEFAULT_ETYPE, DEFAULT_NTYPE, EdgeType
+
+
+def _book_of(mask: Any, book: GraphPartitionBook | None) -> GraphPartitionBook:
+    if book is not None:
+        return book
+    if not isinstance(mask, DistTensor):
+        raise Refused("a mask that is no DistTensor needs its partition_book")
+    return mask.part_policy.partition_book
+
+
+def _by_trainer_ids(
+    ids: Dense, trainer_ids: Any, part: int, trainers: int, each: int, place: int
+) -> Dense:
+    owners = (
+        trainer_ids[:].numpy() if isinstance(trainer_ids, DistTensor) else to_numpy(trainer_ids)
+    )
+    planned = int(owners.max()) + 1
+    if planned > trainers and planned % trainers != 0:
+        raise Refused(
+            f"the graph was cut for {planned} trainers, which is no multiple of {trainers}"
+        )
+    owners = owners[ids] // max(planned // trainers, 1)
+    is_local = owners // each == part
+    local = ids[is_local][np.argsort(owners[is_local] % each, kind="stable")]
+    return np.concatenate([np.array_split(group, each)[place] for group in (local, ids[~is_local])])
+
+
+def split(
+    selected: Dense,
+    policy: Policy,
+    part: int,
+    rank: int,
+    trainers: int,
+    force_even: bool,
+    trainer_ids: Any,
+) -> Dense:
+    """The ids for trainer `rank`, which is on the machine of `part`."""
+    if len(selected) != policy.rows:
+        raise Refused(
+            f"the mask has {len(selected)} entries, and {policy.name!r} has {policy.rows}"
+        )
+    if force_even and trainers % policy.partitions != 0:
+        raise Refused(
+            f"{trainers} trainers cannot be shared evenly by {policy.partitions} partitions"
+        )
+    ids = np.flatnonzero(selected)
+    each = max(trainers // policy.partitions, 1)
+    place = rank % each
+    if not force_even:
+        ids = ids[policy.locate(ids)[0] == part]
+        size = len(ids) // each
+        return ids[place * size : None if place == each - 1 else (place + 1) * size]
+    ids = np.array_split(ids, policy.partitions)[part]
+    if each == 1:
+        return ids
+    if trainer_ids is not None:
+        return _by_trainer_ids(ids, trainer_ids, part, trainers, each, place)
+    return ids[
+        np.sort(np.array_split(np.random.RandomState(part).permutation(len(ids)), each)[place])
+    ]
+
+
+def _split_here(
+    mask: Any, policy: Policy, part: int, rank: int | None, force_even: bool, trainer_ids: Any
+) -> torch.Tensor:
+    client = session.current().client
+    selected = to_numpy(mask[:] if isinstance(mask, DistTensor) else mask)
+    rank = client.rank if rank is None else rank
+    return torch.tensor(
+        split(selected, policy, part, rank, client.world_size, force_even, trainer_ids)
+    )
+
+
+def node_split(
+    nodes: Any,
+    partition_book: GraphPartitionBook | None = None,
+    ntype: str = DEFAULT_NTYPE,
+    rank: int | None = None,
+    force_even: bool = True,
+    node_trainer_ids: Any = None,
+) -> torch.Tensor:
+    book = _book_of(nodes, partition_book)
+    return _split_here(nodes, book._nodes(ntype), book.partid, rank, force_even, node_trainer_ids)
+
+
+def edge_split(
+    edges: Any,
+    partition_book: GraphPartitionBook | None = None,
+    etype: str | EdgeType = DEFAULT_ETYPE[1],
+    rank: int | None = None,
+    force_even: bool = True,
+    edge_trainer_ids: Any = None,
+) -> torch.Tensor:
+    book = _book_of(edges, partition_book)
+    return _split_here(edges, book._edges(etype), book.partid, rank, force_even, edge_trainer_ids)

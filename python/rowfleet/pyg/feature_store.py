@@ -1,0 +1,130 @@
+import itertools
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import torch
+import torch_geometric.data
+from torch_geometric.data import TensorAttr
+
+from rowfleet._arrays import as_ids
+from rowfleet.client import Client
+from rowfleet.errors import InvalidArgument, NotFound
+from rowfleet.table import Table
+
+
+def _policy_of(group: str | tuple[str, str, str] | None) -> str:
+    if group is None or isinstance(group, str):
+        return f"node~{group or '_N'}"
+    return "edge~" + ":".join(group)
+
+
+def _name_of(attr: TensorAttr) -> str:
+    return f"{_policy_of(attr.group_name)}~{attr.attr_name}"
+
+
+class FeatureStore(torch_geometric.data.FeatureStore):  # type: ignore[misc]
+    """A fleet's tables `node~TYPE~NAME`, as the attribute NAME of the group TYPE.
+
+    In a plain graph the group is None. An edge type's group is its triple. A loader fetches every
+    node attribute, or those in `attributes`, in one round trip for each batch. It sees the tables
+    that the fleet had when the store was made, and those that were put through the store.
+    """
+
+    def __init__(self, client: Client, attributes: Collection[str] | None = None) -> None:
+        super().__init__()
+        self.client = client
+        self._tables: dict[str, Table] = {}
+        self._attributes = attributes
+        names = [
+            spec.name
+            for spec in client.tables()
+            if spec.name.startswith("node~") and spec.name.count("~") == 2
+        ]
+        self._node_tables = sorted(names)
+        if missing := set(attributes or ()) - {name.split("~")[2] for name in names}:
+            raise NotFound(
+                f"no node has the attribute {min(missing)!r}; the fleet has {self._node_tables}"
+            )
+
+    def _table(self, attr: TensorAttr) -> Table:
+        name = _name_of(attr)
+        if name not in self._tables:
+            self._tables[name] = self.client.table(name)
+        return self._tables[name]
+
+    def _has(self, attr: TensorAttr) -> bool:
+        try:
+            self._table(attr)
+        except NotFound:
+            return False
+        return True
+
+    def get_all_tensor_attrs(self) -> list[TensorAttr]:
+        """Those of nodes, as PyG's loaders take any that is listed for one."""
+        parts = [name.split("~") for name in self._node_tables]
+        return [
+            TensorAttr(None if group == "_N" else group, attribute)
+            for _, group, attribute in parts
+            if self._attributes is None or attribute in self._attributes
+        ]
+
+    def _multi_get_tensor(self, attrs: list[TensorAttr]) -> list[Any]:
+        found = [self._has(attr) for attr in attrs]
+        batch = self.client.batch()
+        for attr in itertools.compress(attrs, found):
+            table, ids = self._table(attr), attr.index
+            if not isinstance(ids, torch.Tensor | np.ndarray):
+                ids = torch.from_numpy(as_ids(slice(None) if ids is None else ids, len(table)))
+            batch.pull(table, ids)
+        rows = iter(batch.run())
+        return [next(rows) if exists else None for exists in found]
+
+    def _get_tensor(self, attr: TensorAttr) -> Any:
+        return self._multi_get_tensor([attr])[0]
+
+    def _put_tensor(self, tensor: Any, attr: TensorAttr) -> bool:
+        """With the index None it makes the table, if there is none. Otherwise it assigns rows."""
+        name = _name_of(attr)
+        if attr.index is None and not self._has(attr):
+            policy = _policy_of(attr.group_name)
+            try:
+                self.client.policy(policy)
+            except NotFound:
+                policy = "range"
+            self._tables[name] = self.client.create_table(
+                name, tensor.shape, tensor.dtype, policy=policy
+            )
+        table = self._table(attr)
+        ids = as_ids(slice(None) if attr.index is None else attr.index, len(table))
+        if tuple(tensor.shape) != ids.shape + table.shape[1:]:
+            raise InvalidArgument(
+                f"a tensor of shape {list(tensor.shape)} is not {ids.size} rows of {table!r}"
+            )
+        table.assign(ids, tensor)
+        if name.startswith("node~") and name not in self._node_tables:
+            self._node_tables.append(name)
+        return True
+
+    def update_tensor(self, tensor: Any, *args: Any, **kwargs: Any) -> bool:
+        # PyG's own would first remove the whole table.
+        return bool(self.put_tensor(tensor, *args, **kwargs))
+
+    def _remove_tensor(self, attr: TensorAttr) -> bool:
+        """It deletes the whole table, so it takes no index."""
+        if attr.index is not None:
+            raise InvalidArgument(
+                "rows cannot be removed; pass index=None to delete the whole table"
+            )
+        if not self._has(attr):
+            return False
+        name = _name_of(attr)
+        self.client.delete_table(self._tables.pop(name).name)
+        self._node_tables = [other for other in self._node_tables if other != name]
+        return True
+
+    def _get_tensor_size(self, attr: TensorAttr) -> tuple[int, ...] | None:
+        if not self._has(attr):
+            return None
+        shape = self._table(attr).shape
+        return shape if attr.index is None else as_ids(attr.index, shape[0]).shape + shape[1:]

@@ -1,0 +1,65 @@
+import copy
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import torch_geometric.data
+from torch_geometric.data import EdgeAttr
+
+from rowfleet._program import StrPath
+from rowfleet.books import PartitionBook
+from rowfleet.errors import InvalidArgument
+
+
+class GraphStore(torch_geometric.data.GraphStore):  # type: ignore[misc]
+    """A graph's edges, in this process's memory, where PyG's samplers need them.
+
+    With a `part_config` it has those that `rowfleet partition` wrote, in the new ids. Others, as of
+    a graph with several types, come through `put_edge_index`.
+    """
+
+    def __init__(self, part_config: StrPath | None = None) -> None:
+        super().__init__()
+        self._edges: dict[tuple[Any, Any], tuple[EdgeAttr, tuple[torch.Tensor, torch.Tensor]]] = {}
+        if part_config is not None:
+            self._load(Path(part_config))
+
+    def _load(self, config: Path) -> None:
+        book = PartitionBook.load(config)
+        own = json.loads(config.read_bytes()).get("rowfleet")
+        if own is None:
+            raise InvalidArgument(
+                f"`rowfleet partition` did not write {config}; give the edges with put_edge_index"
+            )
+        path = config.parent / own["edges"]
+        nodes, count = book.policy("node").rows, book.policy("edge").rows
+        try:
+            edges = np.load(path, mmap_mode="r" if count else None)
+        except (OSError, ValueError, EOFError) as error:
+            raise InvalidArgument(f"cannot read {path}: {error}") from None
+        # The samplers check no id.
+        if edges.shape != (count, 2) or (count and not 0 <= edges.min() <= edges.max() < nodes):
+            raise InvalidArgument(
+                f"{path} is not the {count} edges between {nodes} nodes of {config}"
+            )
+        source, target = (torch.from_numpy(np.array(column, np.int64)) for column in edges.T)
+        self.put_edge_index((source, target), edge_type=None, layout="coo", size=(nodes, nodes))
+
+    def _put_edge_index(self, edge_index: Any, edge_attr: EdgeAttr) -> bool:
+        self._edges[edge_attr.edge_type, edge_attr.layout] = (
+            edge_attr,
+            (edge_index[0], edge_index[1]),
+        )
+        return True
+
+    def _get_edge_index(self, edge_attr: EdgeAttr) -> tuple[torch.Tensor, torch.Tensor] | None:
+        found = self._edges.get((edge_attr.edge_type, edge_attr.layout))
+        return None if found is None else found[1]
+
+    def _remove_edge_index(self, edge_attr: EdgeAttr) -> bool:
+        return self._edges.pop((edge_attr.edge_type, edge_attr.layout), None) is not None
+
+    def get_all_edge_attrs(self) -> list[EdgeAttr]:
+        return [copy.copy(attr) for attr, _ in self._edges.values()]

@@ -1,0 +1,162 @@
+"""The definitions of tables. See docs/tables.md and docs/handlers.md."""
+
+import operator
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
+
+from rowfleet._arrays import dtype_name
+from rowfleet.errors import InvalidArgument
+
+Repeats = Literal["default", "in_order", "sum", "mean"]
+
+
+def _settle(instance: object, **values: Any) -> None:
+    for name, value in values.items():
+        object.__setattr__(instance, name, value)
+
+
+def _integer(what: str, value: Any, bits: int) -> int:
+    if not hasattr(value, "__index__") or not 0 <= operator.index(value) < 2**bits:
+        raise InvalidArgument(f"{what} is {value!r}, and not an integer from 0 to 2^{bits} - 1")
+    return operator.index(value)
+
+
+@dataclass(frozen=True)
+class Constant:
+    value: float = 0
+
+    def __post_init__(self) -> None:
+        _settle(self, value=float(self.value))
+
+
+@dataclass(frozen=True)
+class Uniform:
+    """In [low, high). An integer table gets integers."""
+
+    low: float = 0
+    high: float = 1
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        _settle(
+            self,
+            low=float(self.low),
+            high=float(self.high),
+            seed=_integer("the seed", self.seed, 64),
+        )
+
+
+@dataclass(frozen=True)
+class Normal:
+    mean: float = 0
+    stddev: float = 1
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        _settle(
+            self,
+            mean=float(self.mean),
+            stddev=float(self.stddev),
+            seed=_integer("the seed", self.seed, 64),
+        )
+
+
+Initializer = Constant | Uniform | Normal
+
+
+@dataclass(frozen=True)
+class Handler:
+    """A built-in, code that the servers have registered, or an expression, as "row += value"."""
+
+    name: str
+    parameters: Mapping[str, float] = field(default_factory=dict)
+    repeats: Repeats = "default"
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str):
+            raise InvalidArgument(
+                f"a handler is a name or an expression, and not a {type(self.name).__name__}; no "
+                "code travels to the servers, but a rowfleet.Server can register a function by name"
+            )
+        if self.repeats not in get_args(Repeats):
+            raise InvalidArgument(
+                f"repeats is {self.repeats!r}, and not one of {get_args(Repeats)}"
+            )
+        try:
+            _settle(
+                self, parameters={name: float(value) for name, value in self.parameters.items()}
+            )
+        except (TypeError, ValueError):
+            raise InvalidArgument(
+                f"a handler's parameters are numbers, and not {self.parameters}"
+            ) from None
+
+    @property
+    def _repeats_number(self) -> int:
+        return get_args(Repeats).index(self.repeats)
+
+
+def as_handler(handler: Handler | str) -> Handler:
+    return handler if isinstance(handler, Handler) else Handler(handler)
+
+
+@dataclass(frozen=True, init=False)
+class TableSpec:
+    """A table's definition. `state` is set by the fleet, to the arrays that its handler keeps."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+    policy: str
+    weights: tuple[float, ...]
+    initializer: Initializer
+    push_handler: Handler
+    pull_handler: Handler
+    device: str
+    state: tuple[str, ...] = field(default=(), compare=False)
+
+    def __init__(
+        self,
+        name: str,
+        shape: int | Sequence[int],
+        dtype: Any = "float32",
+        *,
+        policy: str = "range",
+        weights: Sequence[float] = (),
+        initializer: Initializer | float = 0,
+        push_handler: Handler | str = "assign",
+        pull_handler: Handler | str = "read",
+        device: Any = "",
+    ) -> None:
+        if not isinstance(name, str) or not isinstance(policy, str):
+            raise InvalidArgument(f"the name {name!r} and the policy {policy!r} must be strings")
+        axes: Any = shape if hasattr(shape, "__len__") else [shape]
+        _settle(
+            self,
+            name=name,
+            shape=tuple(_integer("an axis of the shape", axis, 63) for axis in axes),
+            dtype=dtype_name(dtype),
+            policy=policy,
+            weights=tuple(map(float, weights)),
+            initializer=initializer
+            if isinstance(initializer, Initializer)
+            else Constant(initializer),
+            push_handler=as_handler(push_handler),
+            pull_handler=as_handler(pull_handler),
+            device=str(device),
+        )
+
+
+def spec_from_native(fields: dict[str, Any]) -> TableSpec:
+    kind, *numbers = fields["initializer"]
+    fields["initializer"] = {"Constant": Constant, "Uniform": Uniform, "Normal": Normal}[kind](
+        *numbers
+    )
+    for key in ("push_handler", "pull_handler"):
+        name, parameters, repeats = fields[key]
+        fields[key] = Handler(name, parameters, get_args(Repeats)[repeats])
+    state = tuple(fields.pop("state"))
+    spec = TableSpec(**fields)
+    _settle(spec, state=state)
+    return spec

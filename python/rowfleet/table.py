@@ -1,0 +1,173 @@
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rowfleet import _calls, _core
+from rowfleet._arrays import Array, Dense, Ids, storage_of
+from rowfleet.books import Policy
+from rowfleet.errors import InvalidArgument, NotFound
+from rowfleet.futures import Future, Result, prefetch
+from rowfleet.specs import Handler, Repeats, TableSpec, as_handler, spec_from_native
+
+if TYPE_CHECKING:
+    from rowfleet.client import Client
+
+
+class Table:
+    """A handle to one table. It does not follow the name to a table that replaces it. Thread-safe.
+
+    Rows have the shape of their ids, followed by that of a row. They come as a tensor on the ids'
+    device if the ids are a tensor, and otherwise as a NumPy array, in which bfloat16 is float32.
+    """
+
+    def __init__(self, client: "Client", native: _core.Table, state: str | None = None) -> None:
+        name, dtype, shape, policy, created = native.outline()
+        self.client = client
+        self.name = name
+        self.dtype = dtype
+        self.shape = tuple(shape)
+        self.policy = Policy(policy)
+        self.created = created
+        """Whether the `create_table` that gave this handle made it, rather than attached to it."""
+        self._native = native
+        self._state = state
+        self._storage = storage_of(dtype)
+        self._row_shape = self.shape[1:]
+
+    def pull(self, ids: Ids, out: Array = None) -> Array:
+        """Each row is whole, and has every push that returned before the call."""
+        call, finish = _calls.fetch(_calls.PULL, self, ids, out)
+        _core.run(self.client._native, [call])
+        return finish()
+
+    def push(
+        self, ids: Ids, values: Array, *, step: int | None = None, lr: float | None = None
+    ) -> None:
+        """Applies the values through the push handler. If it returns, it has counted exactly once.
+
+        With a `step` number it waits for a push from every member of the client's role, and the
+        servers apply them as one. `lr` is the handler's "lr" for this push alone.
+        """
+        _core.run(self.client._native, [_calls.send(_calls.PUSH, self, ids, values, step, lr)])
+
+    def pull_pooled(
+        self,
+        ids: Ids,
+        offsets: Ids = None,
+        *,
+        weights: Array = None,
+        mode: _calls.Pooling = "sum",
+        out: Array = None,
+    ) -> Array:
+        """One row for each bag of ids, as torch.nn.EmbeddingBag takes them. The servers pool."""
+        call, finish = _calls.pool(self, ids, offsets, weights, mode, out)
+        _core.run(self.client._native, [call])
+        return finish()
+
+    def read(self, ids: Ids, out: Array = None) -> Array:
+        """A pull past the handler, as `table[ids]` is."""
+        call, finish = _calls.fetch(_calls.READ, self, ids, out)
+        _core.run(self.client._native, [call])
+        return finish()
+
+    def assign(self, ids: Ids, values: Array) -> None:
+        """A push past the handler, as `table[ids] = values` is. The values are broadcast."""
+        _core.run(self.client._native, [_calls.send(_calls.ASSIGN, self, ids, values)])
+
+    def _start(self, call: _calls.Call, finish: Callable[[], Result]) -> Future[Result]:
+        return Future(_core.PendingCall(self.client._native, [call]), finish)
+
+    def pull_async(self, ids: Ids, out: Array = None) -> Future[Array]:
+        return self._start(*_calls.fetch(_calls.PULL, self, ids, out))
+
+    def push_async(
+        self, ids: Ids, values: Array, *, step: int | None = None, lr: float | None = None
+    ) -> Future[None]:
+        return self._start(_calls.send(_calls.PUSH, self, ids, values, step, lr), lambda: None)
+
+    def pull_pooled_async(
+        self,
+        ids: Ids,
+        offsets: Ids = None,
+        *,
+        weights: Array = None,
+        mode: _calls.Pooling = "sum",
+        out: Array = None,
+    ) -> Future[Array]:
+        return self._start(*_calls.pool(self, ids, offsets, weights, mode, out))
+
+    def read_async(self, ids: Ids, out: Array = None) -> Future[Array]:
+        return self._start(*_calls.fetch(_calls.READ, self, ids, out))
+
+    def assign_async(self, ids: Ids, values: Array) -> Future[None]:
+        return self._start(_calls.send(_calls.ASSIGN, self, ids, values), lambda: None)
+
+    def prefetch(self, batches: Iterable[Ids], depth: int = 2) -> Iterator[tuple[Ids, Array]]:
+        """Yields each batch of ids with its rows, while the next `depth` are being pulled."""
+        return prefetch(batches, self.pull_async, depth)
+
+    def set_push_handler(
+        self, handler: Handler | str, /, *, repeats: Repeats = "default", **parameters: float
+    ) -> None:
+        """For every client. The handler's state stays if only its parameters change."""
+        self._native.set_push_handler(_with(handler, parameters, repeats))
+
+    def set_pull_handler(self, handler: Handler | str, /, **parameters: float) -> None:
+        self._native.set_pull_handler(_with(handler, parameters, "default"))
+
+    def state(self, name: str) -> "Table":
+        """An array that the push handler keeps, such as Adagrad's "sum", to read and assign."""
+        return Table(self.client, self._native.state(name), name)
+
+    def count_nonzero(self) -> int:
+        return self._native.count_nonzero()
+
+    def describe(self) -> TableSpec:
+        """Its definition, as it is now."""
+        return spec_from_native(self._native.describe())
+
+    def __getitem__(self, ids: Ids) -> Array:
+        return self.read(_rows_only(ids))
+
+    def __setitem__(self, ids: Ids, values: Array) -> None:
+        self.assign(_rows_only(ids), values)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Dense:
+        return np.asarray(self[:], dtype)
+
+    def __repr__(self) -> str:
+        return f"<Table {self.name!r}: {self.dtype} {list(self.shape)} by {self.policy.name!r}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopen, (self.client, self.name, self._state, self.dtype, self.shape)
+
+    def __deepcopy__(self, memo: object) -> "Table":
+        return self
+
+
+def _with(handler: Handler | str, parameters: dict[str, float], repeats: Repeats) -> Handler:
+    base = as_handler(handler)
+    return Handler(
+        base.name,
+        {**base.parameters, **parameters},
+        base.repeats if repeats == "default" else repeats,
+    )
+
+
+def _rows_only(index: Any) -> Ids:
+    if isinstance(index, tuple):
+        raise InvalidArgument("a table is indexed by whole rows: write table[ids][:, columns]")
+    return slice(None) if index is Ellipsis else index
+
+
+def _reopen(
+    client: "Client", name: str, state: str | None, dtype: str, shape: tuple[int, ...]
+) -> Table:
+    table = client.table(name) if state is None else client.table(name).state(state)
+    if (table.dtype, table.shape) != (dtype, shape):
+        raise NotFound(f'the table "{name}" has been replaced since it was pickled')
+    return table

@@ -1,0 +1,30 @@
+import os
+
+import pytest
+
+import rowfleet
+
+# The tests may themselves be run by a launcher, or by someone who has a fleet.
+for name in list(os.environ):
+    if name.startswith(("ROWFLEET_", "DGL_", "SLURM_", "OMPI_")) or name in ("RANK", "WORLD_SIZE"):
+        del os.environ[name]
+os.environ["OMP_NUM_THREADS"] = "1"
+
+
+@pytest.fixture(autouse=True)
+def state_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+
+
+@pytest.fixture(scope="session")
+def fleet():
+    with rowfleet.LocalFleet(partitions=2) as running:
+        yield running
+
+
+@pytest.fixture
+def client(fleet):
+    with rowfleet.connect(fleet.ip_config) as connected:
+        yield connected
+        for spec in connected.tables():
+            connected.delete_table(spec.name)

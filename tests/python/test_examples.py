@@ -1,0 +1,26 @@
+import subprocess
+import sys
+
+from test_pyg import needs_sampler
+
+from support import CORA, PATIENCE, ROOT, needs_cora
+
+
+def _last_figure(name, *arguments):
+    command = [sys.executable, "-B", ROOT / "examples/python" / name, *arguments]
+    return float(subprocess.check_output(command, text=True, timeout=PATIENCE).split()[-1])
+
+
+@needs_sampler
+def test_graphsage_learns_a_graph_of_its_own():
+    assert _last_figure("graphsage.py", "--epochs=5") > 0.9
+
+
+@needs_sampler
+@needs_cora
+def test_graphsage_on_cora():
+    assert _last_figure("graphsage.py", f"--data={CORA}") >= 0.77
+
+
+def test_the_recommender_is_trained_by_two_processes():
+    assert _last_figure("recommender.py") > 0.8
