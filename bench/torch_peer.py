@@ -14,7 +14,7 @@ CALLS = 21
 
 def median_ms(call: Callable[[torch.Tensor], object], rows: int, table: torch.Tensor) -> float:
     """Each call has fresh ids, and is timed until the device is idle."""
-    wait = torch.cuda.synchronize if table.is_cuda else lambda: None
+    wait: Callable[[], None] = torch.cuda.synchronize if table.is_cuda else lambda: None
     times = []
     for _ in range(CALLS):
         ids = torch.randint(len(table), (rows,), device=table.device)

@@ -22,6 +22,7 @@ namespace nb = nanobind;
 void BindDefinitions(nb::module_& module);
 void BindClient(nb::module_& module);
 void BindTransfers(nb::module_& module);
+void BindShortcuts(nb::module_& module);
 void BindServer(nb::module_& module);
 
 // From the package's classes of the same names.

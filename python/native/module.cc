@@ -9,5 +9,6 @@ NB_MODULE(_core, module) {
   rowfleet::BindDefinitions(module);
   rowfleet::BindClient(module);
   rowfleet::BindTransfers(module);
+  rowfleet::BindShortcuts(module);
   rowfleet::BindServer(module);
 }

@@ -33,13 +33,13 @@ class Table:
         self._native = native
         self._state = state
         self._storage = storage_of(dtype)
+        self._plain = None if dtype == "bfloat16" else self._storage
         self._row_shape = self.shape[1:]
 
     def pull(self, ids: Ids, out: Array = None) -> Array:
         """Each row is whole, and has every push that returned before the call."""
-        call, finish = _calls.fetch(_calls.PULL, self, ids, out)
-        _core.run(self.client._native, [call])
-        return finish()
+        rows = _core.try_pull(self._native, self._plain, ids, out)
+        return self._run(*_calls.fetch(_calls.PULL, self, ids, out)) if rows is None else rows
 
     def push(
         self, ids: Ids, values: Array, *, step: int | None = None, lr: float | None = None
@@ -49,7 +49,8 @@ class Table:
         With a `step` number it waits for a push from every member of the client's role, and the
         servers apply them as one. `lr` is the handler's "lr" for this push alone.
         """
-        _core.run(self.client._native, [_calls.send(_calls.PUSH, self, ids, values, step, lr)])
+        if not _core.try_push(self._native, self._plain, ids, values, step, lr):
+            self._run(_calls.send(_calls.PUSH, self, ids, values, step, lr), lambda: None)
 
     def pull_pooled(
         self,
@@ -61,19 +62,21 @@ class Table:
         out: Array = None,
     ) -> Array:
         """One row for each bag of ids, as torch.nn.EmbeddingBag takes them. The servers pool."""
-        call, finish = _calls.pool(self, ids, offsets, weights, mode, out)
-        _core.run(self.client._native, [call])
-        return finish()
+        return self._run(*_calls.pool(self, ids, offsets, weights, mode, out))
 
     def read(self, ids: Ids, out: Array = None) -> Array:
         """A pull past the handler, as `table[ids]` is."""
-        call, finish = _calls.fetch(_calls.READ, self, ids, out)
-        _core.run(self.client._native, [call])
-        return finish()
+        rows = _core.try_read(self._native, self._plain, ids, out)
+        return self._run(*_calls.fetch(_calls.READ, self, ids, out)) if rows is None else rows
 
     def assign(self, ids: Ids, values: Array) -> None:
         """A push past the handler, as `table[ids] = values` is. The values are broadcast."""
-        _core.run(self.client._native, [_calls.send(_calls.ASSIGN, self, ids, values)])
+        if not _core.try_assign(self._native, self._plain, ids, values):
+            self._run(_calls.send(_calls.ASSIGN, self, ids, values), lambda: None)
+
+    def _run(self, call: _calls.Call, finish: Callable[[], Result]) -> Result:
+        _core.run(self.client._native, [call])
+        return finish()
 
     def _start(self, call: _calls.Call, finish: Callable[[], Result]) -> Future[Result]:
         return Future(_core.PendingCall(self.client._native, [call]), finish)

@@ -82,15 +82,17 @@ def test_ids_index_as_in_numpy(table, ids):
         "float64",
     ],
 )
-def test_torch_in_gives_torch_out(client, dtype):
+@pytest.mark.parametrize("id_type", [torch.int32, torch.int64])
+def test_torch_in_gives_torch_out(client, dtype, id_type):
     values = (torch.arange(24).reshape(2, 3, 4) % 5).to(getattr(torch, dtype)).permute(2, 1, 0)
     table = client.create_table("t", (6, 3, 2), values.dtype)
-    ids = torch.tensor([5, 0, 2, 1], dtype=torch.int32)
-    table.push(ids, values)
+    ids = torch.tensor([5, 0, 2, 1], dtype=id_type)
+    table.push(ids[:2], values[:2])
+    table.push(ids[2:], values[2:].contiguous())
     torch.testing.assert_close(table.pull(ids), values, rtol=0, atol=0)
     assert_array_equal(table.pull(ids.numpy()), values.float().numpy())
     for out in (torch.empty(4, 3, 2, dtype=values.dtype), torch.empty_like(values)):
-        assert table.pull([5, 0, 2, 1], out=out) is out
+        assert table.pull(ids, out=out) is out
         assert torch.equal(out, values)
 
 
@@ -158,7 +160,9 @@ def test_a_bad_call_says_why_and_changes_nothing(client, table):
             "out is torch.bfloat16",
             lambda: table.pull([0], out=torch.empty(1, 4).bfloat16()),
         ),
-        (ValueError, "read-only", lambda: table.pull([0], out=frozen)),
+        (ValueError, "read-only", lambda: table.pull(np.array([0]), out=frozen)),
+        (ValueError, r"out is float32 \[10, 4\]", lambda: table.pull(np.array([0]), out=ROWS)),
+        (ValueError, r"shape \[4, 10\]", lambda: table.push(torch.arange(10), ROWS.reshape(4, 10))),
         (ValueError, "no code travels", lambda: table.set_push_handler(lambda: 0)),
         (ValueError, "rate", lambda: table.set_push_handler("sgd", rate=1)),
         (ValueError, "no dtype 'complex64'", lambda: client.create_table("x", 1, np.complex64)),

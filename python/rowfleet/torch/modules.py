@@ -30,6 +30,9 @@ class _FromFleet(torch.autograd.Function):
         return None, None, None
 
 
+_from_fleet: Callable[..., Tensor] = _FromFleet.apply
+
+
 class FleetModule(torch.nn.Module):
     """What the two modules share. `table` holds the weights, which are in no `state_dict`.
 
@@ -98,8 +101,7 @@ class FleetModule(torch.nn.Module):
         def on_gradient(gradient: Tensor) -> None:
             self._record(flat[kept], gradient.reshape(-1, self.embedding_dim)[kept])
 
-        rows: Tensor = _FromFleet.apply(self._anchor, pull, on_gradient)
-        return rows
+        return _from_fleet(self._anchor, pull, on_gradient)
 
     def requires_grad_(self, requires_grad: bool = True) -> Any:
         self._anchor.requires_grad_(requires_grad)
@@ -117,7 +119,7 @@ class Embedding(FleetModule):
 
 
 class EmbeddingBag(FleetModule):
-    """torch.nn.EmbeddingBag. The servers pool sums and means, so one row for each bag comes back."""
+    """torch.nn.EmbeddingBag. The servers pool sums and means, so a bag comes back as one row."""
 
     def __init__(
         self,
@@ -180,5 +182,4 @@ class EmbeddingBag(FleetModule):
             each = gradient.repeat_interleave(sizes, dim=0)
             self._record(flat, each if weights is None else each * weights[:, None])
 
-        rows: Tensor = _FromFleet.apply(self._anchor, pull, on_gradient)
-        return rows
+        return _from_fleet(self._anchor, pull, on_gradient)

@@ -69,9 +69,8 @@ def split(
         return ids
     if trainer_ids is not None:
         return _by_trainer_ids(ids, trainer_ids, part, trainers, each, place)
-    return ids[
-        np.sort(np.array_split(np.random.RandomState(part).permutation(len(ids)), each)[place])
-    ]
+    shuffled: Dense = np.random.RandomState(part).permutation(ids)
+    return np.sort(np.array_split(shuffled, each)[place])
 
 
 def _split_here(
