@@ -13,6 +13,7 @@
 
 #include <span>
 
+#include "base/status.h"
 #include "rowfleet/client.h"
 
 namespace rowfleet {
@@ -24,6 +25,15 @@ void BindClient(nb::module_& module);
 void BindTransfers(nb::module_& module);
 void BindShortcuts(nb::module_& module);
 void BindServer(nb::module_& module);
+
+// Raises the rowfleet.Error for the status, unless it is OK.
+void Unwrap(const absl::Status& status);
+
+template <typename T>
+T Unwrap(absl::StatusOr<T> result) {
+  Unwrap(result.status());
+  return *std::move(result);
+}
 
 // From the package's classes of the same names.
 Handler ToHandler(nb::handle handler);
@@ -39,8 +49,8 @@ void ReadOption(const nb::dict& options, const char* key, T& value) {
   if (given.is_none()) return;
   if constexpr (std::is_same_v<T, std::chrono::milliseconds>) {
     value = T(nb::cast<int64_t>(given));
-  } else {
-    value = nb::cast<T>(given);
+  } else if (!nb::try_cast(given, value)) {
+    Unwrap(InvalidArgument(key, " cannot be ", nb::repr(given).c_str()));
   }
 }
 

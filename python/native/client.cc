@@ -1,3 +1,4 @@
+#include "base/interrupt.h"
 #include "python/native/waiting.h"
 
 namespace rowfleet {
@@ -118,6 +119,15 @@ void BindClient(nb::module_& module) {
       .def("flush", plain(&Client::Flush))
       .def("barrier", plain(&Client::Barrier))
       .def("barrier_all_roles", plain(&Client::BarrierAllRoles))
+      .def("close_soon",
+           [](const PyClient& client) {
+             Blocking([&] {
+               const Interruptible scope(
+                   [end = After(std::chrono::seconds(2))] { return Clock::now() > end; });
+               const absl::Status status = client->Close();
+               return absl::IsCancelled(status) ? absl::OkStatus() : status;
+             });
+           })
       .def("close", plain(&Client::Close));
 }
 

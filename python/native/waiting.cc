@@ -16,13 +16,6 @@ std::atomic<bool> forked = false;
 
 }  // namespace
 
-void Unwrap(const absl::Status& status) {
-  if (status.ok()) return;
-  nb::module_::import_("rowfleet.errors")
-      .attr("raise_status")(status.raw_code(),
-                            nb::bytes(status.message().data(), status.message().size()));
-}
-
 bool IsForked() { return forked; }
 
 void WithoutGil(const std::function<void()>& work) {

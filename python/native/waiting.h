@@ -10,15 +10,6 @@
 
 namespace rowfleet {
 
-// Raises the rowfleet.Error for the status, unless it is OK.
-void Unwrap(const absl::Status& status);
-
-template <typename T>
-T Unwrap(absl::StatusOr<T> result) {
-  Unwrap(result.status());
-  return *std::move(result);
-}
-
 // Whether this process was forked from one that had used gRPC, whose threads it therefore lacks.
 bool IsForked();
 

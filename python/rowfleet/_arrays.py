@@ -63,15 +63,14 @@ def _is_bfloat16(value: Array) -> bool:
 
 
 def to_numpy(value: Array) -> Dense:
-    if is_tensor(value):
-        is_bfloat16 = value.dtype is sys.modules["torch"].bfloat16
-        array: Dense = (value.float() if is_bfloat16 else value).numpy(force=True)
-        return array
-    if hasattr(value, "__cuda_array_interface__") and hasattr(value, "get"):  # CuPy.
-        value = value.get()
     try:
+        if is_tensor(value):
+            is_bfloat16 = value.dtype is sys.modules["torch"].bfloat16
+            value = (value.float() if is_bfloat16 else value).numpy(force=True)
+        elif hasattr(value, "__cuda_array_interface__") and hasattr(value, "get"):  # CuPy.
+            value = value.get()
         return np.asarray(value)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RuntimeError) as error:
         raise InvalidArgument(f"cannot make an array of it: {error}") from None
 
 
@@ -90,7 +89,10 @@ def as_ids(ids: Ids, rows: int | None) -> Dense:
     """Dense int64 of the same shape. Slices and masks need the table's `rows`."""
     if type(ids) is not np.ndarray:
         if isinstance(ids, slice) and rows is not None:
-            ids = range(*ids.indices(rows))
+            try:
+                ids = range(*ids.indices(rows))
+            except (TypeError, ValueError) as error:
+                raise InvalidArgument(str(error)) from None
         if isinstance(ids, range):
             return np.arange(ids.start, ids.stop, ids.step, dtype=INT64)
         ids = to_numpy(ids)

@@ -31,12 +31,17 @@ def still_open() -> list[Closable]:
     return list(_open.values())
 
 
+def is_ending_at_ctrl_c() -> bool:
+    uncaught = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
+    return isinstance(sys.exc_info()[1] or uncaught, KeyboardInterrupt)
+
+
 def _close_all() -> None:
     for thing in reversed(still_open()):
         try:
             thing.close()
-        except Error as error:
-            print(f"rowfleet: {error}", file=sys.stderr)
+        except (Error, KeyboardInterrupt) as error:
+            print(f"rowfleet, at exit: {error!r}", file=sys.stderr)
 
 
 atexit.register(_close_all)

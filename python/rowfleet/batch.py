@@ -12,8 +12,9 @@ if TYPE_CHECKING:
 class Batch:
     """Calls on several tables that travel together, in one round trip.
 
-    If any of them is bad, none is made. The methods are those of `Table`, and can be chained. To
-    run a batch again overwrites the rows that it gave before.
+    If any of them is bad, none is made. The methods are those of `Table`, and can be chained. Ids
+    are copied, and rows are borrowed until the batch has run. To run a batch again overwrites the
+    rows that it gave before.
     """
 
     def __init__(self, client: "Client") -> None:
@@ -22,7 +23,8 @@ class Batch:
         self._finishes: list[_calls.Finish] = []
 
     def _add(self, call: _calls.Call, finish: _calls.Finish | None = None) -> "Batch":
-        self._calls.append(call)
+        kind, table, ids, *rest = call
+        self._calls.append((kind, table, ids.copy(), *rest))
         if finish is not None:
             self._finishes.append(finish)
         return self

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 from rowfleet import _core
-from rowfleet._at_exit import close_at_exit
+from rowfleet._at_exit import close_at_exit, is_ending_at_ctrl_c
 from rowfleet.batch import Batch
 from rowfleet.books import PartitionBook, Policy
-from rowfleet.errors import InvalidArgument
+from rowfleet.errors import FailedPrecondition, InvalidArgument
 from rowfleet.specs import Handler, Initializer, TableSpec, spec_from_native
 from rowfleet.table import Table
 
@@ -43,6 +43,8 @@ class Client:
         self._options = options
         self._key = key or uuid.uuid4().hex
         self._own_fleet: Any = None
+        self._push_handlers: dict[str, Handler] = {}
+        self._at_barrier: set[int] = set()  # Threads.
         self._steps: Counter[str] = Counter()
         _by_key[self._key] = self
         close_at_exit(self)
@@ -108,16 +110,28 @@ class Client:
 
     def barrier(self, *, all_roles: bool = False) -> None:
         """Flushes, and waits for every member of this role, or of the whole job."""
-        self._native.barrier_all_roles() if all_roles else self._native.barrier()
+        thread = threading.get_ident()
+        if thread in self._at_barrier:
+            raise FailedPrecondition(
+                "a signal handler cannot enter a barrier while it interrupts one"
+            )
+        self._at_barrier.add(thread)
+        try:
+            self._native.barrier_all_roles() if all_roles else self._native.barrier()
+        finally:
+            self._at_barrier.discard(thread)
         _core.release_finished()
 
     def close(self) -> None:
-        """Flushes, and leaves the job. The tables stay in the fleet."""
+        """Flushes, and leaves the job. The tables stay in the fleet.
+
+        On the way out from Ctrl-C, it gives the asynchronous calls only two seconds.
+        """
         if _core.is_forked():
             return
         _by_key.pop(self._key, None)
         try:
-            self._native.close()
+            self._native.close_soon() if is_ending_at_ctrl_c() else self._native.close()
         finally:
             _core.release_finished()
             fleet, self._own_fleet = self._own_fleet, None

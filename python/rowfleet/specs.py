@@ -27,6 +27,8 @@ class Constant:
     value: float = 0
 
     def __post_init__(self) -> None:
+        if hasattr(self.value, "__index__") and float(self.value) != int(self.value):
+            raise InvalidArgument(f"a constant is a float64, which cannot hold {self.value}")
         _settle(self, value=float(self.value))
 
 

@@ -1,10 +1,11 @@
+import copy
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rowfleet import _calls, _core
-from rowfleet._arrays import Array, Dense, Ids, storage_of
+from rowfleet._arrays import Array, Dense, Ids, is_tensor, storage_of
 from rowfleet.books import Policy
 from rowfleet.errors import InvalidArgument, NotFound
 from rowfleet.futures import Future, Result, prefetch
@@ -108,13 +109,19 @@ class Table:
 
     def prefetch(self, batches: Iterable[Ids], depth: int = 2) -> Iterator[tuple[Ids, Array]]:
         """Yields each batch of ids with its rows, while the next `depth` are being pulled."""
-        return prefetch(batches, self.pull_async, depth)
+        return prefetch(map(_own_copy, batches), self.pull_async, depth)
 
     def set_push_handler(
         self, handler: Handler | str, /, *, repeats: Repeats = "default", **parameters: float
     ) -> None:
         """For every client. The handler's state stays if only its parameters change."""
-        self._native.set_push_handler(_with(handler, parameters, repeats))
+        handler = _with(handler, parameters, repeats)
+        self._native.set_push_handler(handler)
+        self.client._push_handlers[self.name] = handler
+
+    def _last_push_handler(self) -> Handler | None:
+        """That this client has set."""
+        return self.client._push_handlers.get(self.name)
 
     def set_pull_handler(self, handler: Handler | str, /, **parameters: float) -> None:
         self._native.set_pull_handler(_with(handler, parameters, "default"))
@@ -159,6 +166,11 @@ def _with(handler: Handler | str, parameters: dict[str, float], repeats: Repeats
         {**base.parameters, **parameters},
         base.repeats if repeats == "default" else repeats,
     )
+
+
+def _own_copy(ids: Ids) -> Ids:
+    """A loader may fill the same buffer again before these ids are yielded."""
+    return ids.clone() if is_tensor(ids) else copy.copy(ids)
 
 
 def _rows_only(index: Any) -> Ids:

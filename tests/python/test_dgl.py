@@ -11,6 +11,7 @@ from torch.testing import assert_close
 
 import rowfleet
 import rowfleet.dgl as dgl
+from rowfleet.dgl.distributed import named_handlers
 from rowfleet.dgl.distributed.split import split
 from support import MARKET
 
@@ -87,6 +88,35 @@ def test_dist_tensors(store):
     assert not store._client.tables()
 
 
+def test_a_shards_copy_refuses_writes_and_a_failed_init_leaves_nothing(store):
+    with pytest.raises(ZeroDivisionError):
+        dist.DistTensor((6, 2), torch.float32, "x", lambda shape, dtype: 1 / 0)
+    tensor = dist.DistTensor((6, 2), torch.float32, "x", lambda shape, dtype: torch.ones(shape))
+    shard = tensor.local_partition
+    for write in (
+        lambda: shard.__setitem__(0, 3),
+        lambda: shard[1:].mul_(2),
+        lambda: torch.nn.init.uniform_(shard),
+    ):
+        with pytest.raises(rowfleet.Error, match="copy of the shard"):
+            write()
+    assert (shard + 1).mul_(2).sum() == 48
+
+
+@pytest.mark.parametrize(
+    "handler",
+    [
+        lambda target, name, ids, data: target[name][ids + 1],
+        lambda target, name, ids, data: target[name].mul_(2),
+        lambda target, name, ids, data: target["other"],
+    ],
+)
+def test_a_named_handler_that_reaches_further_than_its_rows_fails(handler):
+    call = rowfleet.HandlerCall("t", {"policy": 0}, np.array([4, 1]), np.zeros(2), np.ones(2))
+    with pytest.raises(rowfleet.Error, match="reaches only"):
+        named_handlers.run(handler, BOOK, call)
+
+
 def _momentum(target, name, ids, data):
     old = target[name][ids]
     step = torch.clamp(data, min=-1, max=0.5) * np.float32(0.5)
@@ -123,6 +153,7 @@ def test_a_traced_handler_does_what_it_does_on_tensors(store, handler):
         ("another table", lambda target, ids, data: target["other"][ids]),
         ("computes with a Tensor", lambda target, ids, data: data * torch.ones(2)),
         ("_Ids", lambda target, ids, data: data * ids),
+        ("calls clamp", lambda target, ids, data: torch.clamp(data, 0, 1, out=data)),
         ("calls max", lambda target, ids, data: torch.max(data, 0)),
     ],
 )

@@ -43,7 +43,7 @@ def _add(target, name, ids, data):
 
 
 def _normalised(target, name, ids, data):
-    target[name][ids] = data / data.sum(1, keepdim=True)
+    target[name][ids] = data / data.sum(1, keepdim=True) + ids[:, None]
 
 
 def _be_late(start):
@@ -123,7 +123,7 @@ def _client(path, start):
         assert torch.equal(store.pull(name, ids), sixes * 6)
     store.register_push_handler("data_0", _normalised)
     store.push("data_0", ids, sixes)
-    assert torch.equal(store.pull("data_0", ids), sixes / 12)
+    assert torch.equal(store.pull("data_0", ids), sixes / 12 + ids[:, None])
     for name in names:
         store.delete_data(name)
     assert not set(names) & set(store.data_name_list())
@@ -188,7 +188,8 @@ def _launched(path, folder):
     dist.initialize(path)  # A server ends here.
     rank = dist.role.get_trainer_rank()
     assert rank == int(os.environ["RANK"]) and dist.get_num_client() == 4
-    book = dist.load_partition_book(MARKET, 0)[0]
+    assert dist.get_machine_id() == rank
+    book = dist.load_partition_book(MARKET, rank)[0]
     dist.kvstore.get_kvstore().map_shared_data(book)
     users = dist.PartitionPolicy("node~user", book)
     ages = dist.DistTensor((30,), torch.int32, "age", part_policy=users, attach=False)

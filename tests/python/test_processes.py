@@ -66,6 +66,22 @@ def test_ctrl_c_interrupts_every_wait(tmp_path):
         assert process.wait(PATIENCE) == 0
 
 
+def test_one_ctrl_c_ends_a_program_whose_step_waits(fleet, client):
+    client.create_table("t", 1)
+    program = """
+        import sys, rowfleet
+        client = rowfleet.connect(sys.argv[1], job="alone", rank=0, world_size=2)
+        future = client.table("t").push_async([0], 1, step=1)
+        print("waiting")
+        future.result()
+        """
+    with script(program, fleet.ip_config) as process:
+        assert process.stdout.readline() == "waiting\n"
+        process.send_signal(signal.SIGINT)
+        assert process.wait(PATIENCE) == -signal.SIGINT
+    assert client.table("t")[0] == 0
+
+
 def _look(table):
     return table[:].tolist(), table.client.world_size
 

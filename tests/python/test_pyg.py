@@ -107,4 +107,6 @@ def test_seeds_are_dealt_to_the_ranks():
 
     assert shares([9, 1, 4, 2], even=False) == [[1, 2], [4], [9]]
     assert shares([9, 1, 4, 2]) == [[1, 2], [4, 9], [9, 1]]
-    assert shares(torch.arange(6) < 3) == [[0], [1], [2]]
+    assert (
+        shares(torch.arange(6) < 3) == shares(np.array([1, 1, 1, 0], np.uint8)) == [[0], [1], [2]]
+    )

@@ -167,6 +167,8 @@ def test_a_bad_call_says_why_and_changes_nothing(client, table):
         (ValueError, "rate", lambda: table.set_push_handler("sgd", rate=1)),
         (ValueError, "no dtype 'complex64'", lambda: client.create_table("x", 1, np.complex64)),
         (ValueError, "axis", lambda: client.create_table("x", (1e3, 2))),
+        (ValueError, "job cannot be 5", lambda: rowfleet.connect(client.addresses, job=5)),
+        (ValueError, "slice indices", lambda: table[0:2.0]),
         (LookupError, '"x"', lambda: client.table("x")),
         (rowfleet.AlreadyExists, "conflicts", lambda: client.create_table("t", 5)),
         (IndexError, "id 4", lambda: client.batch().push(table, [0], 1).pull(small, [4]).run()),
@@ -261,3 +263,16 @@ def test_threads_lose_no_add_and_meet_at_barriers(fleet, client):
             return counts[:].tolist(), member.describe_job().global_rank
 
     assert together(train, 3) == [([600, 1200], rank) for rank in range(3)]
+
+
+def test_a_buffer_of_ids_may_be_filled_again(client, table):
+    def refilled():
+        ids = np.zeros(1, np.int64)
+        for ids[0] in range(3):
+            yield ids
+
+    batch = client.batch()
+    for ids in refilled():
+        batch.pull(table, ids)
+    assert_array_equal(np.concatenate(batch.run()), ROWS[:3])
+    assert [4 * ids[0] - rows[0, 0] for ids, rows in table.prefetch(refilled())] == [0, 0, 0]

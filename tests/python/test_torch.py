@@ -146,3 +146,26 @@ def test_two_trainers_step_as_one_on_their_mean_gradient(fleet, client):
         theirs(batch).square().mean().backward()
         optimizer.step()
     _assert_same(whole, theirs)
+
+
+@pytest.mark.parametrize("unscales_first", [False, True])
+def test_a_grad_scaler_unscales_and_skips_an_overflow(client, unscales_first):
+    module = rt.Embedding(client, "e", 2, 1, initializer=1)
+    optimizer, scaler = rt.SGD(module, lr=0.25), torch.amp.GradScaler("cpu", init_scale=1024)
+    for gradient in (1, 1e38, 2):
+        scaler.scale(module(torch.tensor([1])).sum() * gradient).backward()
+        if unscales_first:
+            scaler.unscale_(optimizer)
+        scaler.step(optimizer)
+        scaler.update()
+    assert module.table[:].tolist() == [[1], [0.25]] and scaler.get_scale() == 512
+
+
+def test_each_optimizer_takes_its_own_kind_of_step(client):
+    module = rt.Embedding(client, "e", 1, 1, initializer=1)
+    sgd, _ = rt.SGD(module, lr=0.125), rt.Adam(module)
+    module(torch.tensor([0])).sum().backward()
+    module.zero_grad()
+    (4 * module(torch.tensor([0]))).sum().backward()
+    sgd.step()
+    assert module.table[0] == 0.5

@@ -7,7 +7,7 @@ import torch
 import torch_geometric.data
 from torch_geometric.data import TensorAttr
 
-from rowfleet._arrays import as_ids
+from rowfleet._arrays import as_ids, dtype_name
 from rowfleet.client import Client
 from rowfleet.errors import InvalidArgument, NotFound
 from rowfleet.table import Table
@@ -101,6 +101,8 @@ class FeatureStore(torch_geometric.data.FeatureStore):  # type: ignore[misc]
             raise InvalidArgument(
                 f"a tensor of shape {list(tensor.shape)} is not {ids.size} rows of {table!r}"
             )
+        if attr.index is None and dtype_name(tensor.dtype) != table.dtype:
+            raise InvalidArgument(f"{table!r} cannot become {tensor.dtype}; remove it first")
         table.assign(ids, tensor)
         if name.startswith("node~") and name not in self._node_tables:
             self._node_tables.append(name)

@@ -33,6 +33,11 @@ class _FromFleet(torch.autograd.Function):
 _from_fleet: Callable[..., Tensor] = _FromFleet.apply
 
 
+def _check_integers(ids: Tensor) -> None:
+    if ids.dtype == torch.bool or ids.is_floating_point():
+        raise InvalidArgument(f"ids are integers, and not {ids.dtype}")
+
+
 class FleetModule(torch.nn.Module):
     """What the two modules share. `table` holds the weights, which are in no `state_dict`.
 
@@ -78,17 +83,24 @@ class FleetModule(torch.nn.Module):
         self.padding_idx = None if padding_idx is None else padding_idx % self.num_embeddings
         # It stands for the weights in the graph and in an optimizer. It is no Parameter, so dense
         # optimizers and DistributedDataParallel leave it alone.
-        self._anchor = torch.zeros(0, requires_grad=not freeze)
+        self._anchor = torch.zeros(1, requires_grad=not freeze)
         self._gradients: list[tuple[Tensor, Tensor]] = []
         self._has_optimizer = False
 
     def _record(self, ids: Tensor, gradients: Tensor) -> None:
         if self._has_optimizer:  # Otherwise nothing would ever let them go.
-            self._gradients.append((ids, gradients.to("cpu", copy=True)))
+            own = gradients.to("cpu", copy=True)
+            self._gradients.append((ids, own))
+            # For GradScaler: 1, which it may unscale, or NaN if a gradient is not finite.
+            so_far = torch.ones(1) if self._anchor.grad is None else self._anchor.grad
+            self._anchor.grad = so_far + 0 * own.sum(dtype=torch.float32)
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        self._gradients.clear()
+        self._anchor.grad = None
 
     def _rows(self, ids: Tensor) -> Tensor:
-        if ids.dtype == torch.bool:
-            raise InvalidArgument("ids are integers, and not a mask")
+        _check_integers(ids)
         flat = ids.reshape(-1).to("cpu", torch.int64, copy=True)
         kept = slice(None) if self.padding_idx is None else flat != self.padding_idx
 
@@ -141,6 +153,7 @@ class EmbeddingBag(FleetModule):
     def forward(
         self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None
     ) -> Tensor:
+        _check_integers(input)
         weights = per_sample_weights
         if input.dim() != (2 if offsets is None else 1):
             raise InvalidArgument("give a 1-D input and its offsets, or a 2-D input alone")

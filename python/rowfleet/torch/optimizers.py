@@ -6,6 +6,7 @@ import torch
 from rowfleet.errors import InvalidArgument
 from rowfleet.futures import Future
 from rowfleet.specs import Handler, Repeats
+from rowfleet.table import Table
 from rowfleet.torch.modules import FleetModule
 
 # A model, whose modules in a fleet are found, or several, or groups of them as in torch.optim.
@@ -34,6 +35,9 @@ class Optimizer(torch.optim.Optimizer):
     `step` returns at once, and each trainer's gradients are applied as they arrive.
     """
 
+    # GradScaler then calls step() even at an overflow, as the other trainers wait for it.
+    _step_supports_amp_scaling = True
+
     def __init__(
         self,
         modules: Modules,
@@ -50,7 +54,6 @@ class Optimizer(torch.optim.Optimizer):
         self.repeats = repeats
         self._parameters = list(parameters)
         self._modules: dict[torch.Tensor, FleetModule] = {}
-        self._handlers: dict[str, Handler] = {}  # As they were last set, by table.
         self._last_step: Future[Any] | None = None
         given: list[Any] = [modules] if isinstance(modules, torch.nn.Module) else list(modules)
         super().__init__(
@@ -65,23 +68,36 @@ class Optimizer(torch.optim.Optimizer):
         super().add_param_group({**param_group, "params": [module._anchor for module in modules]})
         for module in modules:
             module._has_optimizer = True
-            self._set_handler(module, self.param_groups[-1])
+            module.table.set_push_handler(self._handler_of(self.param_groups[-1]))
 
-    def _set_handler(self, module: FleetModule, group: dict[str, Any]) -> None:
+    def _handler_of(self, group: dict[str, Any]) -> Handler:
         values = {name: group[name] for name in self._parameters}
         if "betas" in values:
             values["beta1"], values["beta2"] = values.pop("betas")
-        last = self._handlers.get(module.table.name)
-        if last is not None and "lr" in values:
-            values["lr"] = last.parameters["lr"]  # It travels with each push.
-        handler = Handler(self.handler, values, self.repeats)
-        if handler != last:
-            module.table.set_push_handler(handler)
-            self._handlers[module.table.name] = handler
+        return Handler(self.handler, values, self.repeats)
+
+    def _update_handler(self, table: Table, group: dict[str, Any]) -> None:
+        """After a scheduler, or another optimizer, has changed more than the rate."""
+
+        def but_for_rate(handler: Handler | None) -> object:
+            return handler and (handler.name, handler.repeats, {**handler.parameters, "lr": 0})
+
+        if but_for_rate(table._last_push_handler()) != but_for_rate(self._handler_of(group)):
+            table.set_push_handler(self._handler_of(group))
+
+    def _take_gradients(self, module: FleetModule) -> list[tuple[torch.Tensor, torch.Tensor]]:
+        pairs, factor = list(module._gradients), module._anchor.grad
+        module.zero_grad()
+        overflowed = getattr(self, "found_inf", None)  # GradScaler sets it, and grad_scale.
+        if overflowed is None or factor is None:
+            return pairs
+        scale = getattr(self, "grad_scale", None)
+        unscale = float(factor) / (1 if scale is None else float(scale))
+        return [] if overflowed else [(ids, gradients * unscale) for ids, gradients in pairs]
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         for module in self._modules.values():
-            module._gradients.clear()
+            module.zero_grad()
 
     def step(self, closure: Callable[[], float] | None = None) -> Any:
         with torch.enable_grad():
@@ -92,14 +108,13 @@ class Optimizer(torch.optim.Optimizer):
         for group in self.param_groups:
             for module in (self._modules[anchor] for anchor in group["params"]):
                 by_table.setdefault(module.table.name, (module, group, []))[2].extend(
-                    module._gradients
+                    self._take_gradients(module)
                 )
-        self.zero_grad()
         client = next(iter(self._modules.values())).table.client
         together = self.synchronous and client.world_size > 1
         batch = client.batch()
         for module, group, pairs in by_table.values():
-            self._set_handler(module, group)
+            self._update_handler(module.table, group)
             ids, gradients = pairs[0] if pairs else (torch.empty(0), torch.empty(0))
             if len(pairs) > 1:
                 ids, gradients = (torch.cat(column) for column in zip(*pairs, strict=True))

@@ -63,6 +63,7 @@ class DistTensor:
                 self.kvstore_key, self.shape, dtype, self.part_policy, init_func, is_gdata
             )
             if not persistent:
+                joined.temporary.add(self.kvstore_key)
                 # At exit the others may be gone, and the fleet is about to end.
                 weakref.finalize(self, _delete, joined, self.kvstore_key).atexit = False
         elif self.kvstore.get_data_meta(self.kvstore_key)[:2] != (dtype, self.shape):
@@ -96,5 +97,5 @@ class DistTensor:
 
     @property
     def local_partition(self) -> Tensor:
-        """A copy of this machine's shard."""
+        """A read-only copy of this machine's shard."""
         return self.kvstore.data_store[self.kvstore_key]

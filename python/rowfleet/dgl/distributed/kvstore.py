@@ -1,5 +1,6 @@
 """DGL's KVClient. Its collective calls have barriers inside, over the trainers."""
 
+import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -14,7 +15,10 @@ from rowfleet.dgl.distributed.graph_partition_book import (
     PartitionPolicy,
     policies_of,
 )
-from rowfleet.dgl.distributed.serving import KVServer, registered_name
+from rowfleet.dgl.distributed.named_handlers import registered_name
+from rowfleet.dgl.distributed.role import init_role
+from rowfleet.dgl.distributed.serving import KVServer
+from rowfleet.dgl.distributed.shard_copy import ShardCopy
 from rowfleet.errors import InvalidArgument, NotFound
 from rowfleet.table import Table
 
@@ -36,7 +40,7 @@ class _Shards(Mapping[str, Tensor]):
     def __getitem__(self, name: str) -> Tensor:
         policy = self._store._policy_of[name]
         rows: Tensor = self._store._table(name).read(policy._shard_ids(policy.part_id))
-        return rows
+        return rows.as_subclass(ShardCopy)
 
     def __contains__(self, name: object) -> bool:
         return name in self._store._tables
@@ -52,11 +56,12 @@ class KVClient:
     """The process must have called `initialize`. Every KVClient in it is the same client."""
 
     def __init__(self, ip_config: StrPath, num_servers: int, role: str = "default") -> None:
+        init_role(role)
         self._session = session.current()
         self._client = self._session.client
         self.role = role
         self.client_id = self._session.job.global_rank
-        self.machine_id = self._session.own_partitions[0]
+        self.machine_id = self._session.machine_id
         self.num_servers = len(self._client.addresses)
         self.group_count = self._client.copies
         self.all_possible_part_policy: dict[str, PartitionPolicy] = {}
@@ -109,10 +114,15 @@ class KVClient:
             client.register_book(part_policy.partition_book._book)
         self.barrier()
         table = client.create_table(name, shape, dtype, policy=part_policy.policy_str)
-        if is_new and init_func is not None:
+        try:
             for part in range(client.rank, client.partitions, client.world_size):
-                ids = part_policy._shard_ids(part)
-                table.assign(ids, init_func((len(ids), *table.shape[1:]), dtype))
+                if is_new and init_func is not None:
+                    ids = part_policy._shard_ids(part)
+                    table.assign(ids, init_func((len(ids), *table.shape[1:]), dtype))
+        except BaseException:
+            with contextlib.suppress(NotFound):  # Or a second try would find it, half filled.
+                client.delete_table(name)
+            raise
         self._learn(table, part_policy, is_gdata)
         self.barrier()
 
@@ -133,6 +143,7 @@ class KVClient:
     def _forget(self, name: str) -> None:
         del self._tables[name], self._policy_of[name]
         self._graph_data.discard(name)
+        self._session.temporary.discard(name)
         self._session.optimized.discard(name)
 
     def _register(
@@ -140,7 +151,7 @@ class KVClient:
         name: str,
         func: Callable[..., Any] | str,
         trace: Callable[[Any, str], str],
-        install: Callable[[str], None],
+        install: Callable[..., None],
     ) -> None:
         self.barrier()
         try:
@@ -149,12 +160,14 @@ class KVClient:
             if isinstance(func, str):
                 raise
             own_name = registered_name(func).removeprefix("dgl.")
+            policy = self._policy_of[name]
+            names = [known.name for known in policy.partition_book._book.policies]
             try:
-                install(registered_name(func))
+                install(registered_name(func), policy=names.index(policy.policy_str))
             except (NotFound, InvalidArgument):
                 raise InvalidArgument(
                     f"the handler {own_name} cannot be traced into an expression: {obstacle}. "
-                    "Register it by name in every server, with "
+                    "If it needs only its own rows, register it by name in every server, with "
                     f"KVServer.register_handler({own_name}) before start_server"
                 ) from None
         self.barrier()

@@ -63,6 +63,8 @@ class DistSparseGradOptimizer:
                     ids.append(looked_up.reshape(-1))
                     gradients.append(rows.grad.reshape(-1, embedding.embedding_dim).cpu())
             table = self._table(embedding)
+            if getattr(table._last_push_handler(), "name", None) != self._handler:
+                self._set_handlers()  # Another optimizer has taken a step in between.
             batch.push(
                 table,
                 torch.cat(ids),

@@ -45,7 +45,7 @@ def get_num_machines() -> int:
 
 
 def get_machine_id() -> int:
-    return session.current().own_partitions[0]
+    return session.current().machine_id
 
 
 def get_group_id() -> int:

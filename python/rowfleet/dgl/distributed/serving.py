@@ -12,14 +12,10 @@ import rowfleet
 from rowfleet import _core
 from rowfleet._arrays import Dense
 from rowfleet._program import StrPath
+from rowfleet.dgl.distributed import named_handlers
 from rowfleet.dgl.distributed.graph_partition_book import GraphPartitionBook, PartitionPolicy
 from rowfleet.dgl.distributed.names import canonical_policy
 from rowfleet.errors import InvalidArgument
-
-
-def registered_name(func: Callable[..., Any]) -> str:
-    """With a prefix, as a function may have the name of a built-in handler."""
-    return "dgl." + getattr(func, "__name__", type(func).__name__)
 
 
 class KVServer:
@@ -77,9 +73,11 @@ class KVServer:
     def register_handler(self, func: Callable[..., Any]) -> None:
         """For a push or pull handler that cannot be traced. Clients find it by its name.
 
-        It gets a `target` of just the rows in question, and ids that count through those.
+        It can reach only the rows `target[name][ids]`.
         """
-        self._handlers[registered_name(func)] = func
+        name = named_handlers.registered_name(func)
+        if self._handlers.setdefault(name, func) is not func:
+            raise InvalidArgument(f"another handler is called {name.removeprefix('dgl.')}")
 
     def _preloads(self) -> list[rowfleet.Preload]:
         def fill(name: str, ids: Dense) -> torch.Tensor:
@@ -103,16 +101,6 @@ class ServerState:
     use_graphbolt: bool = False
 
 
-def _run_handler(func: Callable[..., Any], call: rowfleet.HandlerCall) -> None:
-    target = {call.table: torch.from_numpy(call.rows)}
-    places = torch.arange(len(call.ids))
-    if call.values is None:
-        call.rows = func(target, call.table, places)
-    else:
-        func(target, call.table, places, torch.from_numpy(call.values))
-        call.rows = target[call.table]
-
-
 def start_server(
     server_id: int,
     ip_config: StrPath,
@@ -127,7 +115,9 @@ def start_server(
     book = next(
         (policy.partition_book for policy in store._policies.values()), server_state.partition_book
     )
-    handlers = {name: partial(_run_handler, func) for name, func in store._handlers.items()}
+    handlers = {
+        name: partial(named_handlers.run, func, book) for name, func in store._handlers.items()
+    }
     with rowfleet.Server(
         ip_config,
         server_id,

@@ -26,6 +26,9 @@ class Session:
         self.own_partitions = [
             part for part, at in enumerate(machines) if _core.is_this_host(at)
         ] or [0]
+        by_rank = client.rank * client.partitions // client.world_size
+        self.machine_id = by_rank if by_rank in self.own_partitions else self.own_partitions[0]
+        self.temporary: set[str] = set()  # Tables that go with the job.
         self.optimized: set[str] = set()  # Tables whose push handler is an optimizer.
         self.kvstore: Any = None
 
@@ -72,6 +75,8 @@ class Session:
         try:
             with contextlib.suppress(Aborted):
                 self.barrier()
+                for name in self.temporary if self.client.rank == 0 else ():
+                    self.client.delete_table(name)
         finally:
             for client in [*self.samplers, self.client]:
                 client.close()

@@ -57,20 +57,20 @@ def split(
         raise Refused(
             f"{trainers} trainers cannot be shared evenly by {policy.partitions} partitions"
         )
-    ids = np.flatnonzero(selected)
+    ids: Dense = np.flatnonzero(selected)
     each = max(trainers // policy.partitions, 1)
     place = rank % each
     if not force_even:
-        ids = ids[policy.locate(ids)[0] == part]
-        size = len(ids) // each
-        return ids[place * size : None if place == each - 1 else (place + 1) * size]
+        own: Dense = ids[policy.locate(ids)[0] == part]
+        size = len(own) // each
+        return own[place * size : None if place == each - 1 else (place + 1) * size]
     ids = np.array_split(ids, policy.partitions)[part]
     if each == 1:
         return ids
     if trainer_ids is not None:
         return _by_trainer_ids(ids, trainer_ids, part, trainers, each, place)
-    shuffled: Dense = np.random.RandomState(part).permutation(ids)
-    return np.sort(np.array_split(shuffled, each)[place])
+    pieces: list[Dense] = np.array_split(np.random.RandomState(part).permutation(ids), each)
+    return np.sort(pieces[place])
 
 
 def _split_here(

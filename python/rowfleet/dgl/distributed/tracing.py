@@ -95,7 +95,7 @@ def _apply(name: str, *arguments: Any, **options: Any) -> "_Symbol":
         return _Symbol(_node_of(arguments[0]))
     if name in ("zeros_like", "ones_like") and not options:
         return _Symbol(_node_of(name == "ones_like"))
-    if name == "clamp":
+    if name == "clamp" and set(options) <= {"min", "max"}:
         bounds = dict(zip(("min", "max"), arguments[1:], strict=False)) | options
         result = _apply("clone", arguments[0])
         for side in ("min", "max"):

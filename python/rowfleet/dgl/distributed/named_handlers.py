@@ -1,0 +1,79 @@
+"""Runs a handler that is written for DGL in a server, which has only copies of the call's rows."""
+
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import torch
+
+from rowfleet.dgl.distributed.graph_partition_book import GraphPartitionBook
+from rowfleet.errors import InvalidArgument
+from rowfleet.server import HandlerCall
+
+
+def registered_name(func: Callable[..., Any]) -> str:
+    """With a prefix, as a function may have the name of a built-in handler."""
+    return "dgl." + getattr(func, "__name__", type(func).__name__)
+
+
+def _out_of_reach(what: str) -> NoReturn:
+    raise InvalidArgument(f"a handler reaches only the rows target[name][ids], and not {what}")
+
+
+class _CallsRows:
+    """Stands for `target[name]`, and is indexed by local ids."""
+
+    def __init__(self, rows: torch.Tensor, ids: torch.Tensor) -> None:
+        self.dtype, self.device = rows.dtype, rows.device
+        self._rows = rows
+        self._ids, self._places = ids.sort()
+
+    def _find(self, index: Any, axis: int = 0) -> tuple[Any, ...]:
+        first, *rest = index if isinstance(index, tuple) else (index,)
+        if axis != 0 or isinstance(first, slice) or first is Ellipsis:
+            _out_of_reach("the whole shard")
+        ids = torch.as_tensor(first)
+        found = torch.searchsorted(self._ids, ids.long()).clamp(max=len(self._ids) - 1)
+        if ids.dtype == torch.bool or not torch.equal(self._ids[found], ids.long()):
+            _out_of_reach("other rows")
+        # One id gives a view, as it does of a tensor.
+        return int(self._places[found]) if ids.dim() == 0 else self._places[found], *rest
+
+    def __getitem__(self, index: Any) -> torch.Tensor:
+        return self._rows[self._find(index)]
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self._rows[self._find(index)] = value
+
+    def index_select(self, axis: int, index: Any) -> torch.Tensor:
+        return self._rows[self._find(index, axis)]
+
+    def index_copy_(self, axis: int, index: Any, value: torch.Tensor) -> None:
+        self._rows[self._find(index, axis)] = value
+
+    def index_add_(self, axis: int, index: Any, value: torch.Tensor, alpha: float = 1) -> None:
+        self._rows.index_add_(0, self._find(index, axis)[0], value, alpha=alpha)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        _out_of_reach(f"the whole shard's {name}")
+
+
+class _OwnTable(dict[str, _CallsRows]):
+    def __missing__(self, name: str) -> NoReturn:
+        _out_of_reach(f"the table {name!r}")
+
+    def __setitem__(self, name: str, value: object) -> NoReturn:
+        _out_of_reach("the whole shard")
+
+
+def run(func: Callable[..., Any], book: GraphPartitionBook | None, call: HandlerCall) -> None:
+    """The parameter "policy" is the place of the table's among the book's."""
+    if book is None:
+        raise InvalidArgument("the server has no partition book to find the local ids in")
+    policy = book._book.policies[int(call.parameters["policy"])]
+    parts, rows = policy.locate(call.ids)
+    ids = book._to_local(policy, call.ids) if parts[0] == book.partid else torch.tensor(rows)
+    target = _OwnTable({call.table: _CallsRows(torch.from_numpy(call.rows), ids)})
+    if call.values is None:
+        call.rows = func(target, call.table, ids)
+    else:
+        func(target, call.table, ids, torch.from_numpy(call.values))
