@@ -46,21 +46,14 @@ def main() -> None:
         arrays = np.arange(16) * 5000, np.ones((16, WIDTH), np.float32)
         tensors = tuple(map(torch.from_numpy, arrays))
         for library, (ids, rows) in (("NumPy", arrays), ("torch", tensors)):
-            pull = _calls.fetch(_calls.PULL, near, ids, None)[0]
-            compare(f"{library}, same-host pull", near, partial(near.pull, ids), pull)
-            compare(f"{library}, same-host pull to out", near, partial(near.pull, ids, rows), pull)
-            compare(
-                f"{library}, network pull",
-                far,
-                partial(far.pull, ids),
-                _calls.fetch(_calls.PULL, far, ids, None)[0],
-            )
-            compare(
-                f"{library}, push",
-                far,
-                partial(far.push, ids, rows),
-                _calls.send(_calls.PUSH, far, ids, rows),
-            )
+            for path, table in (("same-host", near), ("network", far)):
+                pull = _calls.fetch(_calls.PULL, table, ids, None)[0]
+                compare(f"{library}, {path} pull", table, partial(table.pull, ids), pull)
+                compare(
+                    f"{library}, {path} pull to out", table, partial(table.pull, ids, rows), pull
+                )
+            push = _calls.send(_calls.PUSH, far, ids, rows)
+            compare(f"{library}, push", far, partial(far.push, ids, rows), push)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,15 @@
 // The usual call, done without the package's conversions: flat int64 ids and dense rows of the
 // table's dtype, in NumPy arrays or in tensors on the CPU. After a wait for the network the caches
 // are cold, and each line of Python takes several times as long.
-#include <algorithm>
+#include <array>
 
+#include "base/ids.h"
 #include "python/native/waiting.h"
 
 namespace rowfleet {
 namespace {
+
+nb::object Interned(const char* name) { return nb::steal(PyUnicode_InternFromString(name)); }
 
 // It is never destroyed, as that would come after Python's end.
 struct Libraries {
@@ -16,28 +19,45 @@ struct Libraries {
     return *libraries;
   }
 
+  Libraries() {
+    for (const DType type : kAllDTypes) {
+      if (type != DType::kBFloat16) numpy_dtypes[Raw(type)] = numpy.attr("dtype")(NameOf(type));
+    }
+  }
+
   // Without importing PyTorch.
   bool IsTensor(nb::handle object) {
     if (!tensor.is_valid()) {
       const nb::handle torch = PyDict_GetItemString(PyImport_GetModuleDict(), "torch");
-      if (!torch.is_valid() || !object.type().is(nb::getattr(torch, "Tensor", nb::none())))
+      if (!torch.is_valid() || !object.type().is(nb::getattr(torch, "Tensor", nb::none()))) {
         return false;
+      }
+      for (const DType type : kAllDTypes)
+        torch_dtypes[Raw(type)] = torch.attr(nb::cast(NameOf(type)));
       from_numpy = torch.attr("from_numpy");
       tensor = torch.attr("Tensor");
     }
     return object.type().is(tensor);
   }
 
+  using ByDType = std::array<nb::object, kAllDTypes.size() + 1>;
+
   nb::module_ numpy = nb::module_::import_("numpy");
   nb::object ndarray = numpy.attr("ndarray");
   nb::object empty = numpy.attr("empty");
-  nb::object int64 = numpy.attr("dtype")("int64");
-  nb::object dtype_name = nb::steal(PyUnicode_InternFromString("dtype"));
-  nb::object numpy_name = nb::steal(PyUnicode_InternFromString("numpy"));
+  ByDType numpy_dtypes;
   nb::object tensor;
   nb::object from_numpy;
+  ByDType torch_dtypes;
+  nb::object dtype = Interned("dtype");
+  nb::object shape = Interned("shape");
+  nb::object is_cpu = Interned("is_cpu");
+  nb::object is_contiguous = Interned("is_contiguous");
+  nb::object is_neg = Interned("is_neg");
+  nb::object data_ptr = Interned("data_ptr");
 };
 
+// The caller keeps the object alive.
 class PlainArray {
  public:
   PlainArray() = default;
@@ -45,34 +65,49 @@ class PlainArray {
   ~PlainArray() { PyBuffer_Release(&view_); }
 
   // False if it is anything else than a dense array or tensor of that dtype.
-  bool Take(nb::handle given, nb::handle dtype, int flags = 0) {
-    Libraries& libraries = Libraries::Get();
-    nb::object array = nb::borrow(given);
-    if (!given.type().is(libraries.ndarray)) {
-      if (!libraries.IsTensor(given)) return false;
-      array = nb::steal(PyObject_CallMethodNoArgs(given.ptr(), libraries.numpy_name.ptr()));
+  bool Take(nb::handle given, DType dtype, int flags = 0) {
+    Libraries& names = Libraries::Get();
+    try {
+      if (given.type().is(names.ndarray)) return TakeArray(given, dtype, flags, names);
+      return names.IsTensor(given) && TakeTensor(given, dtype, names);
+    } catch (const nb::python_error&) {
+      return false;
     }
-    const bool taken = array.is_valid() && nb::getattr(array, libraries.dtype_name).is(dtype) &&
-                       PyObject_GetBuffer(array.ptr(), &view_, PyBUF_ND | flags) == 0;
-    if (!taken) PyErr_Clear();
-    return taken;
   }
 
   bool TakeIds(nb::handle given) {
-    return Take(given, Libraries::Get().int64) && view_.ndim == 1 &&
-           reinterpret_cast<uintptr_t>(view_.buf) % alignof(int64_t) == 0;
+    return Take(given, DType::kInt64) && shape_.size() == 1 &&
+           reinterpret_cast<uintptr_t>(data_) % alignof(int64_t) == 0;
   }
 
-  Ids ids() const {
-    return {static_cast<const int64_t*>(view_.buf), static_cast<size_t>(view_.shape[0])};
-  }
-  void* data() const { return view_.buf; }
-  bool HasShape(const Shape& shape) const {
-    return std::ranges::equal(std::span(view_.shape, view_.ndim), shape);
-  }
+  Ids ids() const { return {static_cast<const int64_t*>(data_), static_cast<size_t>(shape_[0])}; }
+  void* data() const { return data_; }
+  bool HasShape(const Shape& shape) const { return shape_ == shape; }
 
  private:
+  bool TakeArray(nb::handle array, DType dtype, int flags, const Libraries& names) {
+    if (!nb::getattr(array, names.dtype).is(names.numpy_dtypes[Raw(dtype)])) return false;
+    if (PyObject_GetBuffer(array.ptr(), &view_, PyBUF_ND | flags) != 0) throw nb::python_error();
+    data_ = view_.buf;
+    shape_.assign(view_.shape, view_.shape + view_.ndim);
+    return true;
+  }
+
+  // Unlike numpy() and DLPack, none of these goes through PyTorch's dispatcher.
+  bool TakeTensor(nb::handle tensor, DType dtype, const Libraries& names) {
+    if (!nb::getattr(tensor, names.dtype).is(names.torch_dtypes[Raw(dtype)]) ||
+        !nb::getattr(tensor, names.is_cpu).is(Py_True) ||
+        !tensor.attr(names.is_contiguous)().is(Py_True) ||
+        tensor.attr(names.is_neg)().is(Py_True)) {
+      return false;
+    }
+    data_ = PyLong_AsVoidPtr(tensor.attr(names.data_ptr)().ptr());
+    return data_ != nullptr && nb::try_cast(nb::getattr(tensor, names.shape), shape_);
+  }
+
   Py_buffer view_{};
+  void* data_ = nullptr;
+  Shape shape_;
 };
 
 Shape ShapeFor(const Table& table, Ids ids) {
@@ -83,16 +118,17 @@ Shape ShapeFor(const Table& table, Ids ids) {
 
 // Gives None, and does nothing, if the call is not the usual one.
 template <absl::Status (Table::*kFetch)(Ids, const MutableTensorView&) const>
-nb::object TryFetch(const Threaded<Table>& table, nb::handle dtype, nb::handle given_ids,
-                    nb::handle out) {
+nb::object TryFetch(const Threaded<Table>& table, nb::handle given_ids, nb::handle out) {
   Libraries& libraries = Libraries::Get();
   PlainArray ids;
   PlainArray rows;
   if (!ids.TakeIds(given_ids)) return nb::none();
   Shape shape = ShapeFor(*table, ids.ids());
   nb::object result = out.is_none() ? nb::none() : nb::borrow(out);
-  if (out.is_none() && !dtype.is_none()) result = libraries.empty(shape, dtype);
-  if (!rows.Take(result, dtype, PyBUF_WRITABLE) || !rows.HasShape(shape)) return nb::none();
+  const nb::handle dtype = libraries.numpy_dtypes[Raw(table->dtype())];
+  if (out.is_none() && dtype.is_valid()) result = libraries.empty(shape, dtype);
+  if (!rows.Take(result, table->dtype(), PyBUF_WRITABLE) || !rows.HasShape(shape))
+    return nb::none();
   if (out.is_none() && !given_ids.type().is(libraries.ndarray))
     result = libraries.from_numpy(result);
   Blocking([&] {
@@ -102,11 +138,11 @@ nb::object TryFetch(const Threaded<Table>& table, nb::handle dtype, nb::handle g
 }
 
 // Gives false likewise.
-bool TrySend(const Threaded<Table>& table, nb::handle dtype, nb::handle given_ids,
-             nb::handle values, const PushOptions* push) {
+bool TrySend(const Threaded<Table>& table, nb::handle given_ids, nb::handle values,
+             const PushOptions* push) {
   PlainArray ids;
   PlainArray rows;
-  if (!ids.TakeIds(given_ids) || !rows.Take(values, dtype)) return false;
+  if (!ids.TakeIds(given_ids) || !rows.Take(values, table->dtype())) return false;
   Shape shape = ShapeFor(*table, ids.ids());
   if (!rows.HasShape(shape)) return false;
   const TensorView view(rows.data(), table->dtype(), std::move(shape));
@@ -120,23 +156,23 @@ bool TrySend(const Threaded<Table>& table, nb::handle dtype, nb::handle given_id
 
 void BindShortcuts(nb::module_& module) {
   const auto any = nb::arg().none();
-  module.def("try_pull", TryFetch<&Table::Pull>, nb::arg(), any, any, any);
-  module.def("try_read", TryFetch<&Table::Read>, nb::arg(), any, any, any);
+  module.def("try_pull", TryFetch<&Table::Pull>, nb::arg(), any, any);
+  module.def("try_read", TryFetch<&Table::Read>, nb::arg(), any, any);
   module.def(
       "try_push",
-      [](const Threaded<Table>& table, nb::handle dtype, nb::handle ids, nb::handle values,
-         nb::handle step, nb::handle lr) {
+      [](const Threaded<Table>& table, nb::handle ids, nb::handle values, nb::handle step,
+         nb::handle lr) {
         PushOptions options;
         return nb::try_cast(step, options.step) && nb::try_cast(lr, options.learning_rate) &&
-               TrySend(table, dtype, ids, values, &options);
+               TrySend(table, ids, values, &options);
       },
-      nb::arg(), any, any, any, any, any);
+      nb::arg(), any, any, any, any);
   module.def(
       "try_assign",
-      [](const Threaded<Table>& table, nb::handle dtype, nb::handle ids, nb::handle values) {
-        return TrySend(table, dtype, ids, values, nullptr);
+      [](const Threaded<Table>& table, nb::handle ids, nb::handle values) {
+        return TrySend(table, ids, values, nullptr);
       },
-      nb::arg(), any, any, any);
+      nb::arg(), any, any);
 }
 
 }  // namespace rowfleet

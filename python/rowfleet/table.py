@@ -34,12 +34,11 @@ class Table:
         self._native = native
         self._state = state
         self._storage = storage_of(dtype)
-        self._plain = None if dtype == "bfloat16" else self._storage
         self._row_shape = self.shape[1:]
 
     def pull(self, ids: Ids, out: Array = None) -> Array:
         """Each row is whole, and has every push that returned before the call."""
-        rows = _core.try_pull(self._native, self._plain, ids, out)
+        rows = _core.try_pull(self._native, ids, out)
         return self._run(*_calls.fetch(_calls.PULL, self, ids, out)) if rows is None else rows
 
     def push(
@@ -50,7 +49,7 @@ class Table:
         With a `step` number it waits for a push from every member of the client's role, and the
         servers apply them as one. `lr` is the handler's "lr" for this push alone.
         """
-        if not _core.try_push(self._native, self._plain, ids, values, step, lr):
+        if not _core.try_push(self._native, ids, values, step, lr):
             self._run(_calls.send(_calls.PUSH, self, ids, values, step, lr), lambda: None)
 
     def pull_pooled(
@@ -67,12 +66,12 @@ class Table:
 
     def read(self, ids: Ids, out: Array = None) -> Array:
         """A pull past the handler, as `table[ids]` is."""
-        rows = _core.try_read(self._native, self._plain, ids, out)
+        rows = _core.try_read(self._native, ids, out)
         return self._run(*_calls.fetch(_calls.READ, self, ids, out)) if rows is None else rows
 
     def assign(self, ids: Ids, values: Array) -> None:
         """A push past the handler, as `table[ids] = values` is. The values are broadcast."""
-        if not _core.try_assign(self._native, self._plain, ids, values):
+        if not _core.try_assign(self._native, ids, values):
             self._run(_calls.send(_calls.ASSIGN, self, ids, values), lambda: None)
 
     def _run(self, call: _calls.Call, finish: Callable[[], Result]) -> Result:

@@ -276,3 +276,11 @@ def test_a_buffer_of_ids_may_be_filled_again(client, table):
         batch.pull(table, ids)
     assert_array_equal(np.concatenate(batch.run()), ROWS[:3])
     assert [4 * ids[0] - rows[0, 0] for ids, rows in table.prefetch(refilled())] == [0, 0, 0]
+
+
+def test_a_tensor_whose_memory_is_not_its_values_is_not_taken_as_it_lies(table):
+    ids = torch.tensor([0])
+    table.push(ids, torch._neg_view(torch.ones(1, 4)))
+    assert table[0].tolist() == [-1] * 4
+    with pytest.raises(rowfleet.InvalidArgument, match="Sparse"):
+        table.push(ids, torch.ones(1, 4).to_sparse())
