@@ -36,7 +36,7 @@ void WithoutGil(const std::function<void()>& work) {
 }
 
 void RunInterruptibly(const std::function<void()>& work) {
-  [[maybe_unused]] static const int kWatchesForks =
+  [[maybe_unused]] static const int watches_forks =
       pthread_atfork(nullptr, nullptr, [] { forked = true; });
   if (forked) nb::module_::import_("rowfleet.errors").attr("raise_forked")();
   std::optional<nb::python_error> raised;

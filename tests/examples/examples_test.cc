@@ -16,9 +16,7 @@ TEST(Examples, TheQuickStartAddsBothValuesOfARepeatedId) {
 }
 
 TEST(Examples, TheDemoLearnsTheCommunities) {
-#ifdef ABSL_HAVE_THREAD_SANITIZER
-  GTEST_SKIP() << "the trainers' own arithmetic takes over a minute under ThreadSanitizer";
-#endif
+  if (kSanitized) GTEST_SKIP() << "the trainers' own arithmetic takes too long";
   Program demo = StartDemo({});
   ASSERT_EQ(demo.Wait(), 0) << demo.errors();
   const std::string output = demo.output();

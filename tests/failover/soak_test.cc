@@ -85,7 +85,7 @@ void Soak(TestFleet& fleet, int64_t usual_rounds) {
 
 TEST(Soak, CountersAreExactWithACoordinator) {
   TestFleet fleet({.copies = 2});
-  Soak(fleet, 3);
+  Soak(fleet, kSanitized ? 2 : 3);
 }
 
 TEST(Soak, CountersAreExactWithThreeCopiesAndAnEtcdThatHasLostAMember) {

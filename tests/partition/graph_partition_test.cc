@@ -53,7 +53,7 @@ TEST_F(GraphPartition, MetisFindsTheRingsAndChanceDoesNot) {
   EXPECT_EQ(metis.node_imbalance, 1);
   options_.method = CutMethod::kRandom;
   const GraphPartitionReport random = Must(Run());
-  EXPECT_NEAR(random.cut_edges, kEdges * 3 / 4, 40);
+  EXPECT_NEAR(random.cut_edges, kEdges * 0.75, 40);
   EXPECT_EQ(random.node_imbalance, 1);
   const IdList first = Ids("new_node_id");
   ASSERT_OK(Run());
