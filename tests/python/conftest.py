@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -9,6 +10,8 @@ for name in list(os.environ):
     if name.startswith(("ROWFLEET_", "DGL_", "SLURM_", "OMPI_")) or name in ("RANK", "WORLD_SIZE"):
         del os.environ[name]
 os.environ["OMP_NUM_THREADS"] = "1"
+# A shell's background job ignores SIGINT, and so would the programs that the tests start.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
