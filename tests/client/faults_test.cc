@@ -30,14 +30,11 @@ TEST_F(CutConnections, APushThatWasAppliedButNotAnsweredCountsOnce) {
   const IdList id = {0};
   const Floats one = {1};
   ASSERT_OK(table.Push(id, one));
-  // A second client watches the row through mapped memory, which the proxy is not part of.
-  const Client watcher = fleet_.Connect();
-  const Table watched = Must(watcher.OpenTable("t"));
-  ASSERT_TRUE(Eventually([&] { return watched.Pull<float>(id).ok() && MappedShards() == 1; }));
+  const auto mapped = MapTally(fleet_);
 
   proxy_.LoseReplies();
   const Future push = table.PushAsync(id, one);
-  ASSERT_TRUE(Eventually([&] { return Must(watched.Pull<float>(id))[0] == 2; }));
+  ASSERT_TRUE(Eventually([&] { return TallyIn(*mapped) == 2; }));
   EXPECT_FALSE(push.IsDone());
   proxy_.Cut();
   EXPECT_OK(push.Wait());

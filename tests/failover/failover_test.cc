@@ -10,7 +10,6 @@
 #include "client/session.h"
 #include "net/messages.h"
 #include "net/rows_codec.h"
-#include "net/segment_exchange.h"
 #include "tests/support/proxy.h"
 #include "tests/support/test_fleet.h"
 
@@ -47,18 +46,15 @@ TEST(Failover, APushWhoseAcknowledgementDiedWithThePrimaryCountsOnce) {
   const Client client = fleet.Connect();
   const Table table = MakeTally(client);
   ASSERT_OK(AddOne(table));
-  // A second client watches the row through mapped memory, which the proxy is not part of.
-  const Client watcher = fleet.Connect();
-  const Table watched = Must(watcher.OpenTable("tally"));
-  ASSERT_TRUE(Eventually([&] { return !Tallies(watched).empty() && MappedShards() == 1; }));
+  const auto mapped = MapTally(fleet);
 
   proxy->LoseReplies();
   auto push = std::async(std::launch::async, AddOne, table);
-  EXPECT_TRUE(Eventually([&] { return Tallies(watched)[0] == 2; }));
+  EXPECT_TRUE(Eventually([&] { return TallyIn(*mapped) == 2; }));
   fleet.Kill(0);
   proxy.reset();
   EXPECT_OK(push.get());
-  EXPECT_THAT(Tallies(watched), ElementsAre(2));
+  EXPECT_THAT(Tallies(table), ElementsAre(2));
 }
 
 TEST(Failover, APushThatHadReachedOnlySomePartitionsAndChunksCountsOnce) {
@@ -79,9 +75,7 @@ TEST(Failover, APausedPrimaryThatWasReplacedAcknowledgesNothingAndServesNoRow) {
   const Client client = fleet.Connect();
   const Table table = MakeTally(client);
   const ServerInfo old = Must(Describe(fleet.config(), 0));
-  const auto mapped =
-      Must(FetchSegment({Generation{old.generation()}, Incarnation{old.incarnation()}, TableId{1}},
-                        sizeof(float), ""));
+  const auto mapped = MapTally(fleet);
   ASSERT_TRUE(Eventually([&] { return mapped->IsCurrent(); }));
   fleet.server(0).Pause();
   ASSERT_OK(AddOne(table));
@@ -115,16 +109,13 @@ TEST(Failover, NoPullSeesAPushThatOnlyThePrimaryHolds) {
   TestFleet fleet({.partitions = 1, .copies = 2});
   const Client client = fleet.Connect();
   const Table table = MakeTally(client);
-  const ServerInfo info = Must(Describe(fleet.config(), 0));
-  const auto mapped = Must(
-      FetchSegment({Generation{info.generation()}, Incarnation{info.incarnation()}, TableId{1}},
-                   sizeof(float), ""));
+  const auto mapped = MapTally(fleet);
   const Client hasty = fleet.Connect({.timeout = 2 * kBrief});
   const Table pushed = Must(hasty.OpenTable("tally"));
   fleet.coordinator().Pause();
   fleet.server(1).Pause();
   EXPECT_ERROR(AddOne(pushed), kDeadlineExceeded, "no progress");
-  EXPECT_EQ(*reinterpret_cast<const volatile float*>(mapped->data()), 0);
+  EXPECT_EQ(TallyIn(*mapped), 0);
   fleet.server(1).Signal(SIGCONT);
   fleet.coordinator().Signal(SIGCONT);
 }

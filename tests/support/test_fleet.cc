@@ -6,6 +6,7 @@
 
 #include "base/text_file.h"
 #include "net/messages.h"
+#include "net/segment_exchange.h"
 
 namespace rowfleet {
 
@@ -108,6 +109,17 @@ absl::Status Verify(const FleetConfig& fleet) {
   if (verify.Wait() != 0) return DataLoss(verify.output(), verify.errors());
   EXPECT_THAT(verify.output(), HasSubstr(Cat(fleet.copies, " copies of ")));
   return absl::OkStatus();
+}
+
+std::shared_ptr<const Segment> MapTally(const TestFleet& fleet) {
+  const v1::ServerInfo info = Must(Describe(fleet.config(), 0));
+  return Must(
+      FetchSegment({Generation{info.generation()}, Incarnation{info.incarnation()}, TableId{1}},
+                   sizeof(float), ""));
+}
+
+float TallyIn(const Segment& segment) {
+  return *reinterpret_cast<const volatile float*>(segment.data());
 }
 
 int MappedShards(pid_t pid) {

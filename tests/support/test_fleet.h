@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "net/host.h"
+#include "net/segment.h"
 #include "rowfleet/client.h"
 #include "rowfleet/v1/fleet.pb.h"
 #include "tests/support/matchers.h"
@@ -74,6 +75,11 @@ enum class Path { kNetwork, kSameHost };
 inline void PrintTo(Path path, std::ostream* out) {
   *out << (path == Path::kNetwork ? "network" : "same_host");
 }
+
+// The fleet's first table, of one float, in server 0's own memory. A client would not do to watch
+// it: one whose lease lapses turns to the network.
+std::shared_ptr<const Segment> MapTally(const TestFleet& fleet);
+float TallyIn(const Segment& segment);
 
 // How many shards a process has mapped.
 int MappedShards(pid_t pid = getpid());
