@@ -1,6 +1,6 @@
 rowfleet_library(base
-  SOURCES document.cc file.cc log.cc subprocess.cc system_memory.cc text.cc text_file.cc
-          thread_pool.cc
+  SOURCES checksum.cc document.cc file.cc log.cc subprocess.cc system_memory.cc text.cc
+          text_file.cc thread_pool.cc
   PUBLIC absl::status absl::statusor absl::strings Threads::Threads
          $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
   PRIVATE absl::str_format spdlog::spdlog ${ROWFLEET_YAML})

@@ -58,6 +58,7 @@ struct ServeFlags {
   int threads = 0;
   uint64_t max_memory = 0;
   std::string device = "cpu";
+  double bandwidth = 0;
   std::vector<std::string> plugins;
   int min_copies = 1;
   std::string coordinator;

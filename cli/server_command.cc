@@ -46,6 +46,7 @@ absl::Status RunServer(const ServeFlags& flags, bool supervised) {
                         .threads = flags.threads,
                         .max_memory = flags.max_memory,
                         .device = flags.device,
+                        .bandwidth = flags.bandwidth,
                         .plugins = flags.plugins,
                         .min_copies = flags.min_copies,
                         .coordinator = flags.coordinator,

@@ -25,12 +25,12 @@ std::vector<std::string> CommandFor(const std::string& program, const char* verb
 
 Supervisor::Task ServerTask(const std::string& program, const ServeFlags& flags, int id) {
   std::vector<std::string> command = CommandFor(program, "server", flags);
-  command.insert(
-      command.end(),
-      {Cat("--server-id=", id), Cat("--copies=", flags.fleet.copies),
-       Cat("--min-copies=", flags.min_copies), Cat("--num-clients=", flags.num_clients),
-       Cat("--client-timeout=", flags.client_timeout_seconds), Cat("--threads=", flags.threads),
-       Cat("--max-memory=", flags.max_memory), Cat("--device=", flags.device)});
+  command.insert(command.end(),
+                 {Cat("--server-id=", id), Cat("--copies=", flags.fleet.copies),
+                  Cat("--min-copies=", flags.min_copies), Cat("--num-clients=", flags.num_clients),
+                  Cat("--client-timeout=", flags.client_timeout_seconds),
+                  Cat("--threads=", flags.threads), Cat("--max-memory=", flags.max_memory),
+                  Cat("--device=", flags.device), Cat("--bandwidth=", flags.bandwidth)});
   for (const std::string& plugin : flags.plugins) command.push_back(Cat("--plugin=", plugin));
   for (const auto& [flag, value] :
        {std::pair("--config", flags.fleet.config), std::pair("--ip-config", flags.fleet.ip_config),

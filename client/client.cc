@@ -14,7 +14,6 @@ namespace {
 using Create = v1::ChangeRequest::CreateTable;
 
 absl::StatusOr<ClientOptions> Settle(ClientOptions options) {
-  constexpr size_t kMinChunkBytes = 64;
   if (options.chunk_bytes < kMinChunkBytes || options.chunk_bytes > kMaxChunkBytes) {
     return InvalidArgument("chunk_bytes is ", options.chunk_bytes, ", outside [", kMinChunkBytes,
                            ", ", kMaxChunkBytes, "]");

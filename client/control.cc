@@ -4,9 +4,9 @@
 
 #include "base/interrupt.h"
 #include "base/log.h"
-#include "client/retry.h"
 #include "net/convert.h"
 #include "net/messages.h"
+#include "net/retry.h"
 
 namespace rowfleet {
 namespace {
@@ -129,6 +129,10 @@ absl::Status Control::CheckRole() {
   v1::CheckRoleRequest request;
   request.set_client_id(Raw(session_.client()));
   return Ask(methods::kCheckRole, {request}).status();
+}
+
+absl::StatusOr<v1::MeetReply> Control::Meet(const v1::MeetRequest& request) {
+  return Ask(collective::kMeet, {request}, Duration(request.wait_ms()));
 }
 
 absl::Status Control::Barrier(BarrierScope scope) {

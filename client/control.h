@@ -9,6 +9,7 @@
 #include "client/lanes.h"
 #include "client/operation.h"
 #include "client/session.h"
+#include "collective/protocol.h"
 #include "net/protocol.h"
 #include "rowfleet/client_options.h"
 
@@ -31,6 +32,7 @@ class Control {
   absl::StatusOr<v1::JobInfo> DescribeJob();
   absl::Status Barrier(BarrierScope scope);
   absl::Status CheckRole();
+  absl::StatusOr<v1::MeetReply> Meet(const v1::MeetRequest& request);
 
   // It fetches the table's map, if it has one that is new to this client.
   absl::StatusOr<TableHandle> MakeHandle(const v1::Table& table);

@@ -42,8 +42,22 @@ Future ClientCore::RunAsync(std::vector<Operation> operations) {
   return queue_.Submit(std::move(operations));
 }
 
+void ClientCore::AddDependent(std::weak_ptr<Dependent> dependent) {
+  MutexLock lock(dependents_mutex_);
+  std::erase_if(dependents_, [](const auto& one) { return one.expired(); });
+  dependents_.push_back(std::move(dependent));
+}
+
 absl::Status ClientCore::Close() {
   absl::Status status = queue_.Flush();
+  std::vector<std::weak_ptr<Dependent>> dependents;
+  {
+    MutexLock lock(dependents_mutex_);
+    dependents.swap(dependents_);
+  }
+  for (const std::weak_ptr<Dependent>& dependent : dependents) {
+    if (const std::shared_ptr<Dependent> live = dependent.lock()) status.Update(live->Close());
+  }
   session_->Leave();
   transfers_.UnmapAll();
   lanes_.CloseIdle();

@@ -9,6 +9,13 @@
 
 namespace rowfleet {
 
+// Something that is closed when its client is.
+class Dependent {
+ public:
+  virtual ~Dependent() = default;
+  virtual absl::Status Close() = 0;
+};
+
 // The parts of a client, which its table handles share with it. Thread-safe.
 class ClientCore {
  public:
@@ -19,8 +26,10 @@ class ClientCore {
   absl::Status Run(std::span<Operation> operations);
   Future RunAsync(std::vector<Operation> operations);
 
+  void AddDependent(std::weak_ptr<Dependent> dependent);
   absl::Status Close();
 
+  const ClientOptions& options() const { return options_; }
   const FleetConfig& fleet() const { return session_->fleet(); }
   const Session& session() const { return *session_; }
   Control& control() { return control_; }
@@ -36,6 +45,9 @@ class ClientCore {
   Control control_;
   Transfers transfers_;
   AsyncQueue queue_;
+
+  Mutex dependents_mutex_;
+  std::vector<std::weak_ptr<Dependent>> dependents_ ABSL_GUARDED_BY(dependents_mutex_);
 };
 
 }  // namespace rowfleet

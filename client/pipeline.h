@@ -7,10 +7,10 @@
 
 #include "client/lanes.h"
 #include "client/mappings.h"
-#include "client/retry.h"
 #include "client/sequencer.h"
 #include "client/share.h"
 #include "net/locator.h"
+#include "net/retry.h"
 #include "net/rows_codec.h"
 #include "rowfleet/client_options.h"
 #include "rowfleet/v1/control.pb.h"

@@ -7,11 +7,11 @@
 #include "base/interrupt.h"
 #include "base/log.h"
 #include "base/status.h"
-#include "client/retry.h"
 #include "net/discovery.h"
 #include "net/greeting.h"
 #include "net/host.h"
 #include "net/messages.h"
+#include "net/retry.h"
 
 namespace rowfleet {
 namespace {

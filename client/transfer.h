@@ -7,10 +7,10 @@
 #include "client/lanes.h"
 #include "client/mappings.h"
 #include "client/operation.h"
-#include "client/retry.h"
 #include "client/sequencer.h"
 #include "client/session.h"
 #include "client/step_watch.h"
+#include "net/retry.h"
 #include "rowfleet/client_options.h"
 
 namespace rowfleet {

@@ -62,8 +62,8 @@ void AddWeightedTyped(const std::byte* HWY_RESTRICT row, size_t elements, float 
 
 template <typename From, typename To>
 void ConvertTyped(const std::byte* HWY_RESTRICT from, size_t elements, std::byte* HWY_RESTRICT to) {
-  if constexpr (kIsFloating<From> && kIsFloating<To>) {
-    for (size_t i = 0; i < elements; ++i) StoreElement<To>(LoadElement<From>(from, i), to, i);
+  for (size_t i = 0; i < elements; ++i) {
+    StoreElement<To>(static_cast<Wide<To>>(LoadElement<From>(from, i)), to, i);
   }
 }
 

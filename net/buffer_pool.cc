@@ -7,7 +7,6 @@ namespace rowfleet {
 namespace {
 
 constexpr size_t kMinPooledBytes = 32 << 10;  // malloc keeps smaller ones well enough.
-constexpr size_t kMaxIdleBytes = 16 << 20;
 
 }  // namespace
 
@@ -19,7 +18,7 @@ Buffer::~Buffer() {
 }
 
 Buffer BufferPool::Take(size_t bytes) {
-  if (bytes < kMinPooledBytes || bytes > kMaxIdleBytes / 2) return Buffer(bytes);
+  if (bytes < kMinPooledBytes || bytes > max_idle_bytes_ / 2) return Buffer(bytes);
   const size_t capacity = std::bit_ceil(bytes);
   Buffer buffer;
   {
@@ -41,7 +40,7 @@ void BufferPool::GiveBack(Buffer buffer) {
   MutexLock lock(mutex_);
   idle_bytes_ += buffer.capacity();
   idle_.push_back(std::move(buffer));
-  while (idle_bytes_ > kMaxIdleBytes) {
+  while (idle_bytes_ > max_idle_bytes_) {
     idle_bytes_ -= idle_.front().capacity();
     idle_.erase(idle_.begin());
   }

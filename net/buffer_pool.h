@@ -35,6 +35,8 @@ class Buffer {
 // Thread-safe. Always held by a shared_ptr, because gRPC may hold a buffer past its owner's end.
 class BufferPool : public std::enable_shared_from_this<BufferPool> {
  public:
+  explicit BufferPool(size_t max_idle_bytes = 16 << 20) : max_idle_bytes_(max_idle_bytes) {}
+
   Buffer Take(size_t bytes);
 
  private:
@@ -42,6 +44,7 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
 
   void GiveBack(Buffer buffer);
 
+  const size_t max_idle_bytes_;
   Mutex mutex_;
   std::vector<Buffer> idle_ ABSL_GUARDED_BY(mutex_);  // The warmest last.
   size_t idle_bytes_ ABSL_GUARDED_BY(mutex_) = 0;

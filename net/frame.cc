@@ -53,8 +53,12 @@ void PieceReader::CopyTo(std::byte* out, size_t bytes) {
 }
 
 const std::byte* PieceReader::TakeContiguous(size_t bytes) {
+  return Contiguous() < bytes ? nullptr : Next(bytes).data();
+}
+
+size_t PieceReader::Contiguous() {
   while (current_.empty()) current_ = *next_piece_++;
-  return current_.size() < bytes ? nullptr : Next(bytes).data();
+  return current_.size();
 }
 
 OutFrame ToFrame(const google::protobuf::MessageLite& message) {

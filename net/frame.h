@@ -53,6 +53,9 @@ class PieceReader {
   // Null, and nothing is read, if the bytes are not all in one piece.
   const std::byte* TakeContiguous(size_t bytes);
 
+  // How many of the next bytes are in one piece. Some remain.
+  size_t Contiguous();
+
  private:
   // At least one and at most `limit` bytes.
   std::span<const std::byte> Next(size_t limit);

@@ -1,4 +1,4 @@
-// Between gRPC's types and ours. Only rpc_client.cc and rpc_server.cc include this.
+// Between gRPC's types and ours. Only the rpc_*.cc files include this.
 #pragma once
 
 #include <grpc/grpc.h>

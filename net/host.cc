@@ -126,6 +126,28 @@ absl::StatusOr<UniqueFd> BindTcp(const Address& address) {
   return ErrnoError("cannot listen on ", address.ToString());
 }
 
+absl::StatusOr<std::string> IpTowards(const FleetConfig& fleet) {
+  std::string ip;
+  for (const Address& server : fleet.servers) {
+    const absl::StatusOr<AddressList> list = Lookup(server, 0);
+    for (const addrinfo* to = list.ok() ? list->get() : nullptr; to != nullptr; to = to->ai_next) {
+      // To connect a datagram socket sends nothing, and only finds the route.
+      const UniqueFd route(socket(to->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+      sockaddr_storage storage{};
+      auto* const own = reinterpret_cast<sockaddr*>(&storage);
+      socklen_t size = sizeof storage;
+      if (connect(route.get(), to->ai_addr, to->ai_addrlen) != 0 ||
+          getsockname(route.get(), own, &size) != 0) {
+        continue;
+      }
+      ip = IpOf(own);
+      if (!IsLoopback(ip)) return ip;
+    }
+  }
+  if (ip.empty()) return Unavailable("this host has no route to the fleet");
+  return ip;
+}
+
 int PortOf(const UniqueFd& socket) {
   sockaddr_in6 address{};  // An IPv4 address has its port in the same place.
   socklen_t size = sizeof address;

@@ -38,6 +38,9 @@ class ThisHost {
 // a free one, yet a server that names it can listen on it.
 absl::StatusOr<UniqueFd> BindTcp(const Address& address);
 
+// This host's IP address on the way to the fleet, where its servers' neighbours can reach it too.
+absl::StatusOr<std::string> IpTowards(const FleetConfig& fleet);
+
 int PortOf(const UniqueFd& socket);
 
 // The first port past the first machine's servers that no server of its host has.

@@ -13,6 +13,7 @@ namespace rowfleet {
 
 inline constexpr const char* kExchangePath = "/rowfleet.v1.Rows/Exchange";
 
+inline constexpr size_t kMinChunkBytes = 64;
 inline constexpr size_t kDefaultChunkBytes = 1000 << 10;
 inline constexpr size_t kMaxChunkBytes = 4 << 20;
 

@@ -1,11 +1,6 @@
 #include "net/rpc_client.h"
 
-#include <grpcpp/alarm.h>
-#include <grpcpp/channel.h>
-#include <grpcpp/client_context.h>
-#include <grpcpp/completion_queue.h>
 #include <grpcpp/create_channel.h>
-#include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/security/credentials.h>
 
 #include <algorithm>
@@ -13,7 +8,7 @@
 
 #include "absl/strings/str_replace.h"
 #include "base/status.h"
-#include "net/grpc_bridge.h"
+#include "net/call_state.h"
 #include "net/host.h"
 
 namespace rowfleet {
@@ -21,8 +16,10 @@ namespace {
 
 gpr_timespec ToTimespec(Time deadline) {
   const auto wait = std::chrono::ceil<std::chrono::microseconds>(deadline - Clock::now());
+  // gRPC would round the present up to its next millisecond.
+  if (wait.count() <= 0) return gpr_inf_past(GPR_CLOCK_MONOTONIC);
   return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
-                      gpr_time_from_micros(std::max<int64_t>(wait.count(), 0), GPR_TIMESPAN));
+                      gpr_time_from_micros(wait.count(), GPR_TIMESPAN));
 }
 
 // Names go to the system's resolver, as a server's own does. gRPC's knows only /etc/hosts and DNS,
@@ -49,64 +46,54 @@ absl::Status Tidy(const absl::Status& status) {
 
 }  // namespace
 
-// Each operation in flight holds a reference, so the state outlives a Call that is dropped early.
-struct Call::State : std::enable_shared_from_this<State> {
-  struct Operation {
-    void (State::*on_done)(bool ok);
-    std::shared_ptr<State> holder = nullptr;
-  };
-
-  static void Complete(void* tag, bool ok) {
-    auto* operation = static_cast<Operation*>(tag);
-    const std::shared_ptr<State> state = std::move(operation->holder);
-    if (!state->dropped) (*state.*operation->on_done)(ok);
+void Call::State::ReadNext() {
+  if (dialled) {
+    dialled->stream->Read(&reply, Begin(read));
+  } else {
+    accepted->stream.Read(&reply, Begin(read));
   }
+}
 
-  void* Begin(Operation& operation) {
-    operation.holder = shared_from_this();
-    return &operation;
+void Call::State::OnRead(bool ok) {
+  has_reply = ok;
+  if (ok) return;
+  writing_finished = true;
+  writable = false;
+  if (dialled) {
+    dialled->stream->Finish(&status, Begin(finish));
+  } else {
+    outcome = Unavailable("the caller is gone");
   }
+}
 
-  // A write that fails needs no handling: the read fails too, and brings the status.
-  void OnWritten(bool ok) { writable = ok && !writing_finished; }
+void Call::State::OnFinished(bool /*ok*/) { outcome = Tidy(FromGrpc(status)); }
 
-  void OnRead(bool ok) {
-    has_reply = ok;
-    if (ok) return;
-    writing_finished = true;
-    writable = false;
-    stream->Finish(&status, Begin(finish));
+grpc::CompletionQueue::NextStatus Poller::Queue::Next(Time deadline) {
+  void* tag = nullptr;
+  bool ok = false;
+  const auto next = events->AsyncNext(&tag, &ok, ToTimespec(deadline));
+  if (next != grpc::CompletionQueue::GOT_EVENT) return next;
+  if (tag == this) {
+    MutexLock lock(mutex);
+    wake_up.reset();
+  } else {
+    Call::State::Complete(tag, ok);
   }
+  return next;
+}
 
-  void OnFinished(bool /*ok*/) { outcome = Tidy(FromGrpc(status)); }
+Poller::Poller() : Poller(std::make_unique<Queue>(std::make_unique<grpc::CompletionQueue>())) {}
 
-  std::shared_ptr<grpc::Channel> channel;
-  grpc::ClientContext context;
-  std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream;
-  Operation write{&State::OnWritten};
-  Operation read{&State::OnRead};
-  Operation finish{&State::OnFinished};
-  std::optional<grpc::Alarm> failure;  // In place of the stream, if there was nothing to dial.
-  grpc::ByteBuffer reply;
-  grpc::Status status;
-  bool writable = false;
-  bool writing_finished = false;
-  bool has_reply = false;
-  bool dropped = false;
-  std::optional<absl::Status> outcome;
-};
-
-Poller::Poller() : queue_(std::make_unique<grpc::CompletionQueue>()) { ExpectLargeAllocations(); }
+Poller::Poller(std::unique_ptr<Queue> queue) : queue_(std::move(queue)) {
+  ExpectLargeAllocations();
+}
 
 Poller::~Poller() {
-  queue_->Shutdown();
-  const auto drain = [](grpc::CompletionQueue& queue, Time deadline) {
-    void* tag = nullptr;
-    bool ok = false;
+  queue_->events->Shutdown();
+  const auto drain = [](Queue& queue, Time deadline) {
     while (true) {
-      const auto next = queue.AsyncNext(&tag, &ok, ToTimespec(deadline));
+      const auto next = queue.Next(deadline);
       if (next != grpc::CompletionQueue::GOT_EVENT) return next == grpc::CompletionQueue::SHUTDOWN;
-      Call::State::Complete(tag, ok);
     }
   };
   if (drain(*queue_, After(Duration(200)))) return;
@@ -115,13 +102,13 @@ Poller::~Poller() {
 }
 
 bool Poller::Poll(Time deadline) {
-  void* tag = nullptr;
-  bool ok = false;
-  if (queue_->AsyncNext(&tag, &ok, ToTimespec(deadline)) != grpc::CompletionQueue::GOT_EVENT) {
-    return false;
-  }
-  Call::State::Complete(tag, ok);
-  return true;
+  return queue_->Next(deadline) == grpc::CompletionQueue::GOT_EVENT;
+}
+
+void Poller::Wake() {
+  Queue& queue = *queue_;
+  MutexLock lock(queue.mutex);
+  if (!queue.wake_up) queue.wake_up.emplace().Set(queue.events.get(), ToTimespec({}), &queue);
 }
 
 Channel::Channel(Poller& poller, Address address, std::string token)
@@ -145,39 +132,49 @@ absl::Status Channel::Dial() {
 
 Call::Call(Channel& channel, const char* path) : state_(std::make_shared<State>()) {
   State& state = *state_;
+  State::Dialled& own = state.dialled.emplace();
+  grpc::CompletionQueue* const events = channel.poller_.queue_->events.get();
   if (const absl::Status dialled = channel.Dial(); !dialled.ok()) {
     // The name may yet appear, as a container's does. The alarm wakes whoever polls for this call.
     state.status = ToGrpc(Unavailable(dialled.message()));
-    state.failure.emplace().Set(channel.poller_.queue_.get(), ToTimespec(Clock::now()),
-                                state.Begin(state.finish));
+    own.failure.emplace().Set(events, ToTimespec({}), state.Begin(state.finish));
     return;
   }
-  state.channel = channel.channel_;
+  own.channel = channel.channel_;
   if (!channel.token_.empty()) {
-    state.context.AddMetadata(kAuthorizationKey, Cat(kBearerPrefix, channel.token_));
+    own.context.AddMetadata(kAuthorizationKey, Cat(kBearerPrefix, channel.token_));
   }
-  state.stream = grpc::GenericStub(state.channel)
-                     .PrepareCall(&state.context, path, channel.poller_.queue_.get());
-  state.stream->StartCall(state.Begin(state.write));
-  state.stream->Read(&state.reply, state.Begin(state.read));
+  own.stream = grpc::GenericStub(own.channel).PrepareCall(&own.context, path, events);
+  own.stream->StartCall(state.Begin(state.write));
+  state.ReadNext();
 }
 
 Call::~Call() {
   state_->dropped = true;
-  if (!state_->outcome) state_->context.TryCancel();
+  if (state_->accepted) {
+    state_->accepted->context.TryCancel();
+  } else if (!state_->outcome) {
+    state_->dialled->context.TryCancel();
+  }
 }
 
 bool Call::writable() const { return state_->writable; }
 
 void Call::Write(OutFrame frame) {
-  state_->writable = false;
-  state_->stream->Write(ToByteBuffer(std::move(frame)), state_->Begin(state_->write));
+  State& state = *state_;
+  state.writable = false;
+  const grpc::ByteBuffer bytes = ToByteBuffer(std::move(frame));
+  if (state.dialled) {
+    state.dialled->stream->Write(bytes, state.Begin(state.write));
+  } else {
+    state.accepted->stream.Write(bytes, state.Begin(state.write));
+  }
 }
 
 void Call::FinishWriting() {
   state_->writable = false;
   state_->writing_finished = true;
-  state_->stream->WritesDone(state_->Begin(state_->write));
+  state_->dialled->stream->WritesDone(state_->Begin(state_->write));
 }
 
 std::optional<InFrame> Call::TakeReply() {
@@ -185,7 +182,7 @@ std::optional<InFrame> Call::TakeReply() {
   if (!std::exchange(state.has_reply, false)) return std::nullopt;
   InFrame frame = ToInFrame(state.reply);
   state.reply.Clear();
-  state.stream->Read(&state.reply, state.Begin(state.read));
+  state.ReadNext();
   return frame;
 }
 

@@ -15,7 +15,6 @@
 
 namespace grpc {
 class Channel;
-class CompletionQueue;
 }  // namespace grpc
 
 namespace rowfleet {
@@ -28,9 +27,17 @@ class Poller {
   // Waits until one of its calls has moved on. False if none has by the deadline.
   bool Poll(Time deadline);
 
+  // Ends the present or the next Poll(). Any thread may call it.
+  void Wake();
+
  private:
   friend class Call;
-  std::unique_ptr<grpc::CompletionQueue> queue_;
+  friend class Listener;
+  struct Queue;
+
+  explicit Poller(std::unique_ptr<Queue> queue);
+
+  std::unique_ptr<Queue> queue_;
 };
 
 // A connection of its own to one server, dialled when a call needs it.
@@ -64,7 +71,7 @@ class Call {
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
 
-  // One write at a time. For these two, writable() is true.
+  // One write at a time. For these two, writable() is true. Only the end that dialled finishes.
   bool writable() const;
   void Write(OutFrame frame);
   void FinishWriting();
@@ -76,8 +83,11 @@ class Call {
   const std::optional<absl::Status>& outcome() const;
 
  private:
+  friend class Listener;
   friend class Poller;
   struct State;
+
+  explicit Call(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
   std::shared_ptr<State> state_;
 };

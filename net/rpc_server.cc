@@ -1,20 +1,15 @@
 #include "net/rpc_server.h"
 
 #include <grpcpp/impl/service_type.h>
-#include <grpcpp/security/server_credentials.h>
-#include <grpcpp/server.h>
-#include <grpcpp/server_builder.h>
-#include <grpcpp/server_context.h>
 #include <grpcpp/support/method_handler.h>
 #include <grpcpp/support/sync_stream.h>
 
-#include <limits>
 #include <new>
 #include <thread>
 
 #include "base/mutex.h"
 #include "base/status.h"
-#include "net/grpc_bridge.h"
+#include "net/grpc_serving.h"
 #include "net/hang_up.h"
 
 namespace rowfleet {
@@ -41,14 +36,6 @@ class GrpcStream final : public ServerStream {
   RawStream& stream_;
 };
 
-std::optional<std::string_view> OfferedToken(const grpc::ServerContext& context) {
-  const auto found = context.client_metadata().find(kAuthorizationKey);
-  if (found == context.client_metadata().end()) return std::nullopt;
-  const std::string_view value(found->second.data(), found->second.size());
-  if (!value.starts_with(kBearerPrefix)) return std::nullopt;
-  return value.substr(kBearerPrefix.size());
-}
-
 // Registers its methods as generated code does. Every call passes the door here.
 class RawService final : public grpc::Service {
  public:
@@ -67,7 +54,7 @@ class RawService final : public grpc::Service {
 
  private:
   absl::Status Serve(const StreamHandler& handler, grpc::ServerContext& context, RawStream& raw) {
-    RF_RETURN_IF_ERROR(door_.Admit(context.peer(), OfferedToken(context)));
+    RF_RETURN_IF_ERROR(Admit(door_, context));
     GrpcStream stream(context, raw);
     try {
       return handler(stream);
@@ -84,20 +71,8 @@ class GrpcServer final : public RpcServer {
  public:
   GrpcServer(const Options& options, Routes routes)
       : listen_(options.listen), service_(options.door, std::move(routes)) {
-    ExpectLargeAllocations();
     grpc::ServerBuilder builder;
-    // gRPC inflates a message before it checks its size.
-    builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
-    builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
-    for (const auto& [key, value] : kTransportArguments) builder.AddChannelArgument(key, value);
-    // Or a stale server could share the port, and serve stale tables to some of the clients.
-    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-    builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
-    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 20'000);
-    builder.AddChannelArgument(
-        GRPC_ARG_KEEPALIVE_TIMEOUT_MS,
-        static_cast<int>(std::clamp<int64_t>(options.silence_timeout.count(), 20'000,
-                                             std::numeric_limits<int>::max() - 1)));
+    ConfigureServer(builder, options.silence_timeout);
     for (const Address& address : options.listen) {
       builder.AddListeningPort(address.ToString(), grpc::InsecureServerCredentials());
     }

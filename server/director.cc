@@ -8,7 +8,8 @@ Director::Director(const Office& office, v1::DecisionsImage decisions, Sessions*
     : office_(office),
       sessions_(sessions),
       locator_(office.fleet, office.server.token),
-      decisions_(std::move(decisions)) {
+      decisions_(std::move(decisions)),
+      bandwidths_(office.fleet.partitions()) {
   const v1::Directive& directive = decisions_.directive();
   locator_.Follow(Generation{directive.generation()});
   for (int partition = 0; partition < office.fleet.partitions(); ++partition) {
@@ -74,6 +75,11 @@ v1::SessionReply Director::Welcome() const {
   return reply;
 }
 
+std::vector<double> Director::bandwidths() const {
+  MutexLock lock(mutex_);
+  return bandwidths_;
+}
+
 std::vector<int> Director::Primaries() const {
   std::vector<int> servers(office_.fleet.partitions());
   for (int p = 0; p < std::ssize(servers); ++p) servers[p] = locator_.Find(p).server;
@@ -112,6 +118,7 @@ absl::Status Director::CheckHeard(int partition, const absl::StatusOr<v1::Server
       (reply->state() == ServerInfo::STATE_SERVING || !directive.open())) {
     MutexLock lock(mutex_);
     silent_since_.erase(partition);
+    bandwidths_[partition] = reply->bandwidth();
     return absl::OkStatus();
   }
   RF_RETURN_IF_ERROR(locator_.NoteFailure(partition));

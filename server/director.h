@@ -42,6 +42,9 @@ class Director {
   // The generation and the servers, as a session tells them.
   v1::SessionReply Welcome() const;
 
+  // Of each partition's primary, when it was last heard. 0 if it is unknown.
+  std::vector<double> bandwidths() const;
+
   Locator& locator() { return locator_; }
 
  private:
@@ -57,7 +60,8 @@ class Director {
   mutable Mutex mutex_;
   v1::DecisionsImage decisions_ ABSL_GUARDED_BY(mutex_);
   std::map<int, Time> silent_since_ ABSL_GUARDED_BY(mutex_);  // By partition.
-  uint64_t directives_ ABSL_GUARDED_BY(mutex_) = 0;           // Those that this leader has made.
+  std::vector<double> bandwidths_ ABSL_GUARDED_BY(mutex_);
+  uint64_t directives_ ABSL_GUARDED_BY(mutex_) = 0;  // Those that this leader has made.
 };
 
 }  // namespace rowfleet

@@ -30,6 +30,14 @@ absl::StatusOr<std::shared_ptr<Leader>> Leader::TakeOver(const Office& office,
   return leader;
 }
 
+absl::StatusOr<v1::MeetReply> Leader::Meet(const v1::MeetRequest& request,
+                                           std::function<absl::Status()> watch) {
+  v1::Lineup blank;
+  for (const double bandwidth : director_.bandwidths()) blank.add_server_bandwidths(bandwidth);
+  blank.set_insecure(office_.server.options.insecure);
+  return meeting_place_.Meet(request, blank, office_.Limit(kLongestWait, std::move(watch)));
+}
+
 Duration Leader::Step() {
   constexpr Duration kQuietBroadcastPeriod = std::chrono::seconds(2);
   // A failover is no news here: its partition tells of it.

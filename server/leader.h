@@ -6,6 +6,7 @@
 #include "base/periodic.h"
 #include "server/catalogue.h"
 #include "server/director.h"
+#include "server/groups/meeting_place.h"
 #include "server/sessions.h"
 
 namespace rowfleet {
@@ -25,6 +26,11 @@ class Leader {
   Sessions& sessions() { return sessions_; }
   Director& director() { return director_; }
   Catalogue& catalogue() { return catalogue_; }
+  MeetingPlace& meeting_place() { return meeting_place_; }
+
+  // An error from `watch` ends the wait.
+  absl::StatusOr<v1::MeetReply> Meet(const v1::MeetRequest& request,
+                                     std::function<absl::Status()> watch);
 
  private:
   Leader(Office office, Membership membership, v1::DecisionsImage decisions);
@@ -35,6 +41,7 @@ class Leader {
   Sessions sessions_;
   Director director_;
   Catalogue catalogue_;
+  MeetingPlace meeting_place_;
 
   // For the thread below alone.
   Peers peers_;

@@ -156,6 +156,7 @@ v1::ServerInfo Node::Info() const {
   info.set_partition(server_.partition());
   info.set_pid(getpid());
   info.set_device(device_name_);
+  info.set_bandwidth(options_.bandwidth);
   info.set_incarnation(Raw(server_.incarnation));
   info.set_generation(Raw(here.seal.generation));
   info.set_state(here.open ? ServerInfo::STATE_LOST : ServerInfo::STATE_STARTING);

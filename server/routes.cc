@@ -3,6 +3,7 @@
 #include "net/convert.h"
 #include "net/messages.h"
 #include "net/rows_codec.h"
+#include "server/groups/aggregate_service.h"
 #include "server/leader.h"
 #include "server/peer_service.h"
 #include "server/probe_service.h"
@@ -46,6 +47,18 @@ absl::StatusOr<v1::ChangeReply> ChangeCatalogue(Leader& leader, const v1::Change
   return leader.catalogue().Change(request);
 }
 
+absl::Status ServeMeet(const Leadership& leadership, ServerStream& stream) {
+  v1::MeetRequest request;
+  RF_RETURN_IF_ERROR(ReadWhole(stream, request));
+  RF_ASSIGN_OR_RETURN(const std::shared_ptr<Leader> leader,
+                      leadership.Find(Generation{request.generation()}));
+  RF_ASSIGN_OR_RETURN(const v1::MeetReply reply, leader->Meet(request, [&] {
+    return stream.cancelled() ? absl::CancelledError("the caller is gone") : absl::OkStatus();
+  }));
+  WriteParts(stream, reply);
+  return absl::OkStatus();
+}
+
 // Serves `method` only on the leader, to clients of its generation.
 template <typename Request, typename Reply, typename Function>
 void AddControlRoute(Routes& routes, const Leadership& leadership, Method<Request, Reply> method,
@@ -82,6 +95,14 @@ void AddControlRoutes(Routes& routes, Node& node, const Leadership& leadership) 
     return GetPolicy(leader.shard(), request.name());
   });
   AddControlRoute(routes, leadership, methods::kChangeCatalogue, ChangeCatalogue);
+  routes[collective::kMeet.path] = [&](ServerStream& stream) {
+    return ServeMeet(leadership, stream);
+  };
+  AddControlRoute(routes, leadership, collective::kCheckGroup,
+                  [](Leader& leader, const auto& request) {
+                    return absl::StatusOr<v1::CheckGroupReply>(
+                        leader.meeting_place().CheckGroup(request, leader.sessions().roster()));
+                  });
 }
 
 }  // namespace
@@ -103,6 +124,7 @@ Routes MakeRoutes(Node& node, const Leadership& leadership) {
            [&](const v1::VerifyRequest& request) { return ServeVerify(node, request); });
   routes[kLinkPath] = [&](ServerStream& stream) { return ServeLink(node, stream); };
   AddProbeRoutes(routes, node);
+  AddAggregateRoute(routes, node);
   if (node.server().partition() == 0) AddControlRoutes(routes, node, leadership);
   return routes;
 }

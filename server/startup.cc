@@ -24,6 +24,9 @@ absl::Status CheckOptions(const ServerOptions& options) {
     return InvalidArgument("--min-copies is ", options.min_copies, ", outside [1, ",
                            options.fleet.copies, "], the copies that the fleet has");
   }
+  if (!(options.bandwidth >= 0 && options.bandwidth <= 1e9)) {
+    return InvalidArgument("--bandwidth is ", options.bandwidth, ", and must be Gbit/s from 0 up");
+  }
   RF_RETURN_IF_ERROR(ViewStoreOf(options).status());
   if (options.book && options.book->partitions() != options.fleet.partitions()) {
     return InvalidArgument("the partition book has ", options.book->partitions(),

@@ -1,6 +1,6 @@
 #include "server/sum_runs.h"
 
-#include "server/checksum.h"
+#include "base/checksum.h"
 
 namespace rowfleet {
 

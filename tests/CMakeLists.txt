@@ -18,6 +18,8 @@ add_executable(rowfleet_tests
   client/concurrency_test.cc client/faults_test.cc client/handlers_test.cc client/jobs_test.cc
   client/large_test.cc client/model_test.cc client/pooling_test.cc client/steps_test.cc
   client/tables_test.cc
+  collective/averager_test.cc collective/faults_test.cc collective/mismatch_test.cc
+  collective/rounds_test.cc
   cli/plan_and_probe_test.cc cli/server_command_test.cc cli/serving_files_test.cc
   cli/up_and_status_test.cc
   failover/commands_test.cc failover/failover_test.cc failover/rejoin_test.cc failover/soak_test.cc
@@ -33,7 +35,8 @@ if(NOT ROWFLEET_SANITIZE STREQUAL thread)
     partition/network_test.cc partition/part_config_test.cc partition/partition_book_test.cc
     partition/placement_test.cc partition/policy_test.cc
     net/door_test.cc net/fleet_config_test.cc net/rows_codec_test.cc
-    server/ledger_test.cc server/membership_test.cc server/steps_test.cc
+    collective/plan_test.cc
+    server/ledger_test.cc server/matchmaker_test.cc server/membership_test.cc server/steps_test.cc
     server/replication/model.cc server/replication/random_faults_test.cc
     server/replication/scenarios_test.cc server/replication/simulator.cc
     client/identity_test.cc)

@@ -203,6 +203,8 @@ void AddServeFlags(CLI::App& command, ServeFlags& flags) {
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/false).description("SIZE"));
   command.add_option("--device", flags.device, "Where tables live unless they say: cpu or cuda:N")
       ->capture_default_str();
+  command.add_option("--bandwidth", flags.bandwidth,
+                     "A server's Gbit/s, for its share of an all-reduce");
   command.add_option("--plugin", flags.plugins, "A shared library of handlers; may be repeated")
       ->type_name("FILE")
       ->allow_extra_args(false);

@@ -5,11 +5,11 @@
 
 #include <cstring>
 
+#include "base/checksum.h"
 #include "base/text_file.h"
 #include "base/unique_fd.h"
 #include "net/messages.h"
 #include "rowfleet/policy.h"
-#include "server/checksum.h"
 #include "server/views/view_codec.h"
 
 namespace rowfleet {

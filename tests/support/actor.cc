@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "base/status.h"
+#include "rowfleet/averager.h"
 #include "rowfleet/client.h"
 
 namespace rowfleet {
@@ -100,6 +101,47 @@ absl::Status Count(const Client& client) {
   return absl::OkStatus();
 }
 
+// Sums ones without end, as the peer PEER of three. The last word of GROUP is the strategy.
+absl::Status Reduce(const Client& client) {
+  const std::string name = GetEnv("GROUP").value_or("");
+  RF_ASSIGN_OR_RETURN(const Strategy strategy, Strategy::Parse(name.substr(name.rfind(' ') + 1)));
+  RF_ASSIGN_OR_RETURN(
+      const Group group,
+      client.JoinGroup(name, {.nodes = 3,
+                              .peers = {std::stoi(GetEnv("PEER").value_or(""))},
+                              .node = {.listen = name.find("dial") == std::string::npos}}));
+  for (int round = 0;; ++round) {
+    std::vector<float> ones(100'000, 1);
+    RF_RETURN_IF_ERROR(group.AllReduce(ones, {.strategy = strategy}));
+    if (round == 2) Say("reducing");
+  }
+}
+
+// Averages its rank without end. A round must give all of its group's mean, or change nothing.
+absl::Status Average(const Client& client) {
+  RF_ASSIGN_OR_RETURN(
+      const Averager averager,
+      client.MakeAverager(
+          "ranks", {.target_size = 4, .window = std::chrono::milliseconds(100), .dimensions = 2}));
+  std::vector<double> values(20'000, client.rank());
+  while (true) {
+    double wanted = values[0];
+    const absl::StatusOr<Averaged> averaged =
+        averager.Average(values, {.payload = std::to_string(wanted)});
+    if (averaged.ok()) {
+      wanted = 0;
+      for (const Averaged::Member& member : averaged->members)
+        wanted += std::stod(member.payload) / averaged->members.size();
+    } else if (!absl::IsAborted(averaged.status())) {
+      return averaged.status();
+    }
+    for (const double value : values) {
+      if (std::abs(value - wanted) > 1e-5) return DataLoss("it has ", value, ", not ", wanted);
+    }
+    Say(Cat(averaged.ok() ? "mean " : "still ", values[0]).c_str());
+  }
+}
+
 // Stays a member, and never comes to a barrier.
 absl::Status Idle(const Client& /*client*/) {
   std::this_thread::sleep_for(std::chrono::minutes(5));
@@ -108,7 +150,8 @@ absl::Status Idle(const Client& /*client*/) {
 
 absl::Status Act(const std::string& act, const std::string& ip_config) {
   const std::map<std::string, absl::Status (*)(const Client&)> acts = {
-      {"add", Add}, {"churn", Churn}, {"count", Count}, {"drain", Drain}, {"idle", Idle}};
+      {"add", Add},     {"average", Average}, {"reduce", Reduce}, {"churn", Churn},
+      {"count", Count}, {"drain", Drain},     {"idle", Idle}};
   ClientOptions options{.same_host = false};
   if (act == "count") {
     options.same_host = GetEnv("RANK") < "2";

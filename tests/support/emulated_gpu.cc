@@ -105,7 +105,8 @@ struct Machine {
 
 class EmulatedStream final : public gpu::Stream {
  public:
-  EmulatedStream(Machine& machine, Queue& queue) : machine_(machine), queue_(queue) {}
+  EmulatedStream(Machine& machine, Queue& queue, std::atomic<int>& launches)
+      : machine_(machine), queue_(queue), launches_(launches) {}
 
   void Copy(const std::byte* from, size_t bytes, std::byte* to) override {
     Add([=, &machine = machine_] {
@@ -119,6 +120,7 @@ class EmulatedStream final : public gpu::Stream {
   }
 
   void Run(const gpu::Launch& launch) override {
+    ++launches_;
     Add([=] { gpu::Dispatch(launch, [](const auto& kernel) { RunGrid(kernel); }); });
   }
 
@@ -145,6 +147,7 @@ class EmulatedStream final : public gpu::Stream {
 
   Machine& machine_;
   Queue& queue_;
+  std::atomic<int>& launches_;
 };
 
 class EmulatedRuntime final : public Runtime {
@@ -178,7 +181,8 @@ class EmulatedRuntime final : public Runtime {
 
   std::unique_ptr<gpu::Stream> NewStream() override {
     const std::lock_guard lock(machine_->mutex);
-    return std::make_unique<EmulatedStream>(*machine_, machine_->queues.emplace_back());
+    return std::make_unique<EmulatedStream>(*machine_, machine_->queues.emplace_back(),
+                                            controls_->launches);
   }
 
   size_t SortScratchBytes(size_t count, int /*bits*/) override { return count + 1; }

@@ -11,6 +11,7 @@ namespace rowfleet {
 struct EmulatedGpuControls {
   size_t capacity = size_t{1} << 30;
   std::atomic<bool> failed = false;  // Set it, and the GPU has failed.
+  std::atomic<int> launches = 0;
 };
 
 // Runs the GPU's own kernels on the host, a thread at a time, and as awkwardly as CUDA may: work

@@ -8,10 +8,12 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "rowfleet/averager.h"
 #include "rowfleet/batch.h"
 #include "rowfleet/client_options.h"
 #include "rowfleet/fleet_config.h"
 #include "rowfleet/future.h"
+#include "rowfleet/group.h"
 #include "rowfleet/partition_book.h"
 #include "rowfleet/table.h"
 
@@ -74,7 +76,13 @@ class Client {
   absl::Status Barrier() const;
   absl::Status BarrierAllRoles() const;
 
-  // Flushes, and leaves the job. The tables stay in the fleet.
+  // Waits until all the group's nodes have come.
+  absl::StatusOr<Group> JoinGroup(const std::string& name, const GroupOptions& options = {}) const;
+
+  absl::StatusOr<Averager> MakeAverager(const std::string& key,
+                                        const AveragerOptions& options = {}) const;
+
+  // Flushes, finishes its groups, and leaves the job. The tables stay in the fleet.
   absl::Status Close();
 
  private:

@@ -58,6 +58,10 @@ struct ServerOptions {
   // "cpu" or "cuda:N": where a table lives unless its spec says otherwise.
   std::string device = "cpu";
 
+  // Of this server's network, in Gbit/s. Rounds of the strategy `server` are spread by it. 0 if it
+  // is unknown.
+  double bandwidth = 0;
+
   // Code that clients may name as a table's handler, and the paths of plugins that have more.
   // Every server of the fleet is given the same.
   CustomHandlers handlers = {};

@@ -1,0 +1,263 @@
+#include "rowfleet/averager.h"
+
+#include <algorithm>
+#include <deque>
+
+#include "absl/strings/str_join.h"
+#include "base/system_memory.h"
+#include "client/groups/donor.h"
+#include "collective/terms.h"
+#include "rowfleet/client.h"
+
+namespace rowfleet {
+namespace {
+
+absl::Status CheckAveragerOptions(const std::string& key, const AveragerOptions& options) {
+  constexpr int kMostDimensions = 32;
+  RF_RETURN_IF_ERROR(CheckNodeOptions(options.node));
+  if (options.dimensions < 1 || options.dimensions > kMostDimensions) {
+    return InvalidArgument("dimensions is ", options.dimensions, ", outside [1, ", kMostDimensions,
+                           "]");
+  }
+  if (options.window < Duration(0) || options.window > std::chrono::hours(24)) {
+    return InvalidArgument("the window must be from 0 to a day");
+  }
+  if (options.strategy.kind == Strategy::Kind::kRing ||
+      options.strategy.kind == Strategy::Kind::kTree) {
+    return InvalidArgument("the strategy ", options.strategy.ToString(),
+                           " takes no weights; use auto");
+  }
+  v1::MeetRequest sample;
+  sample.set_name(key);
+  sample.mutable_open()->set_target_size(options.target_size);
+  sample.mutable_open()->set_min_size(options.min_size);
+  sample.mutable_node()->set_label("sample");
+  sample.mutable_node()->set_bandwidth(options.node.bandwidth);
+  sample.mutable_node()->set_chunk_bytes(ClientOptions().chunk_bytes);
+  return collective::CheckMeetRequest(sample);
+}
+
+// Equal for lists of the same shapes and dtypes. A bad call fails here, before it is in a group.
+absl::StatusOr<uint64_t> LayoutOf(const std::vector<MutableTensorView>& views) {
+  const PeerId peer = 0;
+  const v1::Claim claim =
+      collective::MakeRequest({v1::Terms::KIND_ALL_REDUCE}, {&peer, 1}, 1, ReadOnly(views), views)
+          .claim;
+  if (!claim.complaint().empty()) return InvalidArgument(claim.complaint());
+  for (size_t i = 0; i < views.size(); ++i) {
+    if (IsFloating(views[i].dtype())) continue;
+    return InvalidArgument("tensor ", i, " is ", NameOf(views[i].dtype()),
+                           ", and must be floating point");
+  }
+  return collective::Fingerprint(claim.terms());
+}
+
+size_t BytesIn(const MutableTensorView& view) { return view.size() * SizeOf(view.dtype()); }
+
+}  // namespace
+
+class Averager::Core final : public Dependent {
+ public:
+  Core(std::shared_ptr<ClientCore> client, std::string key, AveragerOptions options)
+      : client_(std::move(client)), key_(std::move(key)), options_(std::move(options)) {}
+
+  const std::string& key() const { return key_; }
+
+  absl::StatusOr<Averaged> Average(const std::vector<MutableTensorView>& tensors,
+                                   const AverageOptions& options) {
+    MutexLock lock(mutex_);
+    RF_ASSIGN_OR_RETURN(const uint64_t layout, LayoutOf(tensors));
+    // The round writes to this, so the caller's tensors get all of the mean or none.
+    RF_ASSIGN_OR_RETURN(const std::vector<MutableTensorView> outputs,
+                        PrepareSpare(tensors, layout));
+    Rendezvous rendezvous = PlanMeeting(layout, options.timeout, options.timeout);
+    v1::MeetRequest::Open& open = *rendezvous.request.mutable_open();
+    open.set_target_size(options_.target_size);
+    open.set_min_size(options_.min_size);
+    open.set_window_ms(options_.window.count());
+    // Members of one group have different positions, and so meet different partners next.
+    if (options_.dimensions > 1) open.set_cell(Cat(rounds_, ":", absl::StrJoin(positions_, ",")));
+    rendezvous.request.mutable_node()->set_weight(options.weight);
+    rendezvous.request.mutable_node()->set_payload(options.payload);
+    RF_ASSIGN_OR_RETURN(collective::Member* const member, Join(std::move(rendezvous)));
+    const collective::Wish wish{v1::Terms::KIND_ALL_REDUCE, CollectiveOp::kMean, options_.strategy,
+                                options_.compression};
+    RF_RETURN_IF_ERROR(RunOnly(*member, wish, ReadOnly(tensors), outputs));
+
+    Averaged averaged{member->lineup().proto().id(), {}, member->self(), 0};
+    for (const v1::GroupNode& node : member->lineup().proto().nodes()) {
+      averaged.members.push_back({node.label(), node.weight(), node.bandwidth(), node.payload()});
+      averaged.rounds = std::max(averaged.rounds, node.rounds() + 1);
+    }
+    positions_.push_back(averaged.position);
+    if (std::ssize(positions_) >= options_.dimensions) positions_.pop_front();
+    Adopt(tensors, averaged.rounds);
+    return averaged;
+  }
+
+  absl::StatusOr<uint64_t> Fetch(const std::vector<MutableTensorView>& tensors, Duration wait) {
+    MutexLock lock(mutex_);
+    RF_ASSIGN_OR_RETURN(const uint64_t layout, LayoutOf(tensors));
+    RF_ASSIGN_OR_RETURN(std::vector<MutableTensorView> outputs, PrepareSpare(tensors, layout));
+    // It offers nothing meanwhile, or it could meet itself.
+    std::shared_ptr<Mean> offered = donor_ ? donor_->Stop() : nullptr;
+    donor_.reset();
+    const absl::StatusOr<int64_t> rounds = Download(std::move(outputs), layout, wait);
+    if (!rounds.ok()) {
+      if (offered != nullptr) Offer(std::move(offered));
+      return rounds.status();
+    }
+    positions_.clear();
+    Adopt(tensors, *rounds);
+    return rounds_;
+  }
+
+  absl::Status Close() override {
+    closed_.Set();
+    MutexLock lock(mutex_);
+    donor_.reset();
+    members_.clear();
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status CheckOpen() const {
+    return closed_.IsSet() ? FailedPrecondition("the averager is closed") : absl::OkStatus();
+  }
+
+  absl::StatusOr<std::vector<MutableTensorView>> PrepareSpare(
+      const std::vector<MutableTensorView>& tensors, uint64_t layout)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if (spare_ == nullptr || spare_->layout != layout) {
+      spare_.reset();
+      size_t bytes = 0;
+      for (const MutableTensorView& view : tensors) bytes += BytesIn(view);
+      RF_RETURN_IF_ERROR(CheckSpareMemory(bytes));
+      spare_ = std::make_shared<Mean>(Mean{{}, layout});
+      for (const MutableTensorView& view : tensors) {
+        spare_->tensors.push_back({view.dtype(), collective::ReadOnly(view).shape(),
+                                   std::vector<std::byte>(BytesIn(view))});
+      }
+    }
+    std::vector<MutableTensorView> views;
+    for (ReceivedTensor& tensor : spare_->tensors) views.push_back(tensor.view());
+    return views;
+  }
+
+  Rendezvous PlanMeeting(uint64_t layout, Duration patience, Duration round_timeout) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    Rendezvous rendezvous{{},
+                          options_.node,
+                          patience,
+                          round_timeout,
+                          [this](v1::MeetRequest& /*request*/, const std::string& /*waiting*/) {
+                            return CheckOpen();
+                          }};
+    if (rendezvous.node.bandwidth == 0) rendezvous.node.bandwidth = learned_bandwidth_;
+    rendezvous.request.set_name(key_);
+    rendezvous.request.set_layout(layout);
+    rendezvous.request.mutable_node()->set_rounds(rounds_);
+    return rendezvous;
+  }
+
+  absl::StatusOr<collective::Member*> Join(Rendezvous rendezvous)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    RF_RETURN_IF_ERROR(CheckOpen());
+    // A port that was given is needed again. Otherwise the last group may take its time to part.
+    std::erase_if(members_,
+                  [&](const auto& member) { return member->left().IsSet() || HasFixedPort(); });
+    RF_ASSIGN_OR_RETURN(std::unique_ptr<collective::Member> member,
+                        Meet(*client_, std::move(rendezvous)));
+    return members_.emplace_back(std::move(member)).get();
+  }
+
+  bool HasFixedPort() const {
+    const auto has_port = [](const std::string& text) {
+      return !text.empty() && Address::Parse(text, 0).value_or(Address()).port != 0;
+    };
+    return has_port(options_.node.bind) || has_port(options_.node.advertise);
+  }
+
+  // The group's one round.
+  absl::Status RunOnly(collective::Member& member, const collective::Wish& wish,
+                       std::vector<TensorView> inputs, std::vector<MutableTensorView> outputs)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    absl::Status status = RunRound(member, wish, std::move(inputs), std::move(outputs));
+    member.Finish();
+    if (const std::optional<double> measured = member.measured_bandwidth()) {
+      learned_bandwidth_ =
+          learned_bandwidth_ == 0 ? *measured : (learned_bandwidth_ + *measured) / 2;
+    }
+    return status;
+  }
+
+  absl::StatusOr<int64_t> Download(std::vector<MutableTensorView> outputs, uint64_t layout,
+                                   Duration wait) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    Rendezvous rendezvous = PlanMeeting(layout, wait, client_->options().barrier_timeout);
+    rendezvous.request.set_transfer(v1::MeetRequest::TRANSFER_FETCH);
+    const absl::StatusOr<collective::Member*> member = Join(std::move(rendezvous));
+    if (absl::IsDeadlineExceeded(member.status())) return NotFound(member.status().message());
+    RF_RETURN_IF_ERROR(member.status());
+    int64_t rounds = 0;
+    outputs.emplace_back(&rounds, DType::kInt64, Shape{1});
+    RF_RETURN_IF_ERROR(RunOnly(**member, {.kind = v1::Terms::KIND_BROADCAST, .root = 0},
+                               ReadOnly(outputs), outputs));
+    return rounds;
+  }
+
+  // The spare has the result.
+  void Adopt(const std::vector<MutableTensorView>& tensors, uint64_t rounds)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    for (size_t i = 0; i < tensors.size(); ++i)
+      std::ranges::copy(spare_->tensors[i].bytes, tensors[i].data());
+    rounds_ = rounds;
+    spare_->rounds = static_cast<int64_t>(rounds);
+    if (donor_) {
+      spare_ = donor_->Replace(std::move(spare_));
+    } else if (options_.share) {
+      Offer(std::move(spare_));
+    }
+  }
+
+  void Offer(std::shared_ptr<Mean> mean) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    // The one port that it may have is for its rounds, so it then dials its latecomers.
+    const NodeOptions dialler{.listen = false, .silence_timeout = options_.node.silence_timeout};
+    donor_.emplace(*client_, key_, HasFixedPort() ? dialler : options_.node, std::move(mean));
+  }
+
+  const std::shared_ptr<ClientCore> client_;
+  const std::string key_;
+  const AveragerOptions options_;
+  Event closed_;
+
+  Mutex mutex_;  // Held for the whole of a call.
+  uint64_t rounds_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::deque<int> positions_ ABSL_GUARDED_BY(
+      mutex_);  // In its last groups, one fewer than dimensions.
+  double learned_bandwidth_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::shared_ptr<Mean> spare_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::unique_ptr<collective::Member>> members_ ABSL_GUARDED_BY(mutex_);
+  std::optional<Donor> donor_ ABSL_GUARDED_BY(mutex_);
+};
+
+absl::StatusOr<Averager> Client::MakeAverager(const std::string& key,
+                                              const AveragerOptions& options) const {
+  RF_RETURN_IF_ERROR(Annotate(CheckAveragerOptions(key, options), "the averager ", Quote(key)));
+  RF_RETURN_IF_ERROR(core_->session().CheckLive());
+  const auto averager = std::make_shared<Averager::Core>(core_, key, options);
+  core_->AddDependent(averager);
+  return Averager(averager);
+}
+
+absl::StatusOr<Averaged> Averager::Average(MutableTensorList tensors,
+                                           const AverageOptions& options) const {
+  return Annotate(core_->Average(tensors.views, options), "average ", Quote(core_->key()));
+}
+
+absl::StatusOr<uint64_t> Averager::Fetch(MutableTensorList tensors, Duration wait) const {
+  return Annotate(core_->Fetch(tensors.views, wait), "fetch ", Quote(core_->key()));
+}
+
+void Averager::Close() const { core_->Close().IgnoreError(); }
+
+}  // namespace rowfleet

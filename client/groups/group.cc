@@ -1,0 +1,233 @@
+#include "rowfleet/group.h"
+
+#include <algorithm>
+
+#include "base/interrupt.h"
+#include "base/log.h"
+#include "client/groups/rendezvous.h"
+#include "rowfleet/client.h"
+
+namespace rowfleet {
+
+using v1::Terms;
+
+// One node's membership, which its handles share.
+class GroupCore final : public Dependent {
+ public:
+  GroupCore(std::shared_ptr<ClientCore> client, std::string name, bool all_or_nothing,
+            std::unique_ptr<collective::Member> member)
+      : client_(std::move(client)),
+        name_(std::move(name)),
+        all_or_nothing_(all_or_nothing),
+        member_(std::move(member)) {}
+
+  ~GroupCore() override {
+    if (const absl::Status status = Close(); !status.ok()) {
+      LogWarning("an asynchronous call failed, and nobody waited for it: ", status.message());
+    }
+  }
+
+  const std::string& name() const { return name_; }
+  const collective::Lineup& lineup() const { return member_->lineup(); }
+
+  Future Post(const char* call, collective::Wish wish, std::span<const PeerId> peers,
+              std::vector<TensorView> inputs, std::vector<MutableTensorView> outputs) {
+    wish.all_or_nothing = all_or_nothing_;
+    return Post(call, MakeRequest(wish, peers, std::ssize(lineup().peers()), std::move(inputs),
+                                  std::move(outputs)));
+  }
+
+  Future Post(const char* call, collective::Request request) {
+    const auto task = std::make_shared<AsyncTask>();
+    member_->Post(std::move(request), [this, call, task](const absl::Status& status) {
+      if (!status.ok()) {
+        task->status = Annotate(status, call, " in ", Quote(name_));
+        Remember(task);
+      }
+      task->done.Set();
+    });
+    return Future(task);
+  }
+
+  // A blocking call may not return while its tensors are in use.
+  absl::Status Await(const Future& future) {
+    absl::Status status = future.Wait();
+    if (future.IsDone()) return status;
+    member_->Abandon("was interrupted");
+    const Interruptible never([] { return false; });
+    future.Wait().IgnoreError();
+    return status;
+  }
+
+  absl::Status Close() override {
+    member_->Finish();
+    absl::Status first = AwaitMember(*member_, member_->left());
+    MutexLock lock(mutex_);
+    for (const auto& task : std::exchange(failed_, {})) {
+      if (!task->reported) first.Update(task->status);
+    }
+    return first;
+  }
+
+ private:
+  void Remember(const std::shared_ptr<AsyncTask>& task) {
+    constexpr size_t kMostRemembered = 1024;
+    MutexLock lock(mutex_);
+    std::erase_if(failed_, [](const auto& failure) { return failure->reported.load(); });
+    if (failed_.size() < kMostRemembered) failed_.push_back(task);
+  }
+
+  const std::shared_ptr<ClientCore> client_;
+  const std::string name_;
+  const bool all_or_nothing_;
+  Mutex mutex_;
+  std::vector<std::shared_ptr<AsyncTask>> failed_ ABSL_GUARDED_BY(mutex_);
+  const std::unique_ptr<collective::Member> member_;
+};
+
+namespace {
+
+collective::Wish WishFor(Terms::Kind kind, const ReduceOptions& options,
+                         std::optional<PeerId> root = {}) {
+  return {kind, options.op, options.strategy, options.compression, root};
+}
+
+absl::StatusOr<Rendezvous> PlanFixedGroup(ClientCore& client, const std::string& name,
+                                          const GroupOptions& options) {
+  RF_RETURN_IF_ERROR(CheckNodeOptions(options.node));
+  const v1::SessionReply& welcome = client.session().welcome();
+  const bool is_role = options.nodes == 0;
+  if (welcome.world_size() == 0 && (is_role || options.peers.empty())) {
+    return FailedPrecondition("an observer has no rank, so it must give the nodes and its peers");
+  }
+  const Duration timeout = options.timeout.value_or(client.options().barrier_timeout);
+  Rendezvous rendezvous{{}, options.node, timeout, timeout};
+  v1::MeetRequest& request = rendezvous.request;
+  request.set_name(name);
+  request.mutable_fixed()->set_nodes(is_role ? welcome.world_size() : options.nodes);
+  if (is_role) {
+    request.set_scope(Cat("role ", welcome.job_id(), " ", welcome.role()));
+  } else if (welcome.job() != Cat("client-", welcome.client_id()) && !welcome.job().empty()) {
+    request.set_scope(Cat("job ", welcome.job()));
+  }
+  std::vector<PeerId> peers = options.peers;
+  if (peers.empty()) peers.push_back(welcome.rank());
+  std::ranges::sort(peers);
+  request.mutable_node()->mutable_peers()->Assign(peers.begin(), peers.end());
+  rendezvous.between_polls = [&client, is_role, polls = 0](v1::MeetRequest& asked,
+                                                           const std::string& waiting) mutable {
+    if (++polls % 30 == 5) LogInfo("the group ", Quote(asked.name()), " is forming: ", waiting);
+    return is_role ? client.control().CheckRole() : absl::OkStatus();
+  };
+  return rendezvous;
+}
+
+absl::StatusOr<std::unique_ptr<collective::Member>> JoinFixedGroup(ClientCore& client,
+                                                                   const std::string& name,
+                                                                   const GroupOptions& options) {
+  RF_ASSIGN_OR_RETURN(const Rendezvous rendezvous, PlanFixedGroup(client, name, options));
+  const Locator& locator = client.session().locator();
+  while (true) {
+    const uint64_t reign = locator.Find(0).reign;
+    RF_ASSIGN_OR_RETURN(std::unique_ptr<collective::Member> member, Meet(client, rendezvous));
+    // An empty round shows that all have the lineup. A leader that dies may have told only some.
+    const absl::Status status = RunRound(*member, {Terms::KIND_ALL_REDUCE}, {}, {});
+    if (status.ok()) return member;
+    if (absl::IsCancelled(status) || locator.Find(0).reign == reign) return status;
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<Group> Client::JoinGroup(const std::string& name,
+                                        const GroupOptions& options) const {
+  RF_ASSIGN_OR_RETURN(std::unique_ptr<collective::Member> member,
+                      Annotate(JoinFixedGroup(*core_, name, options), "join ", Quote(name)));
+  const std::span<const PeerId> peers = member->lineup().PeersOf(member->self());
+  const auto group =
+      std::make_shared<GroupCore>(core_, name, options.all_or_nothing, std::move(member));
+  core_->AddDependent(group);
+  return Group(group, {peers.begin(), peers.end()});
+}
+
+const std::string& Group::name() const { return core_->name(); }
+uint64_t Group::id() const { return core_->lineup().proto().id(); }
+int Group::nodes() const { return core_->lineup().size(); }
+const std::vector<PeerId>& Group::peers() const { return core_->lineup().peers(); }
+
+absl::StatusOr<Group> Group::ForPeer(PeerId peer) const {
+  if (std::ranges::binary_search(own_peers_, peer)) return Group(core_, {peer});
+  return InvalidArgument("peer ", peer, " is not among this handle's ",
+                         collective::NamePeers(own_peers_));
+}
+
+Future Group::AllReduceAsync(MutableTensorList tensors, const ReduceOptions& options) const {
+  return core_->Post("all_reduce", WishFor(Terms::KIND_ALL_REDUCE, options), own_peers_,
+                     ReadOnly(tensors.views), tensors.views);
+}
+
+Future Group::ReduceAsync(MutableTensorList tensors, PeerId root,
+                          const ReduceOptions& options) const {
+  return core_->Post("reduce", WishFor(Terms::KIND_REDUCE, options, root), own_peers_,
+                     ReadOnly(tensors.views), tensors.views);
+}
+
+Future Group::BroadcastAsync(MutableTensorList tensors, PeerId root, Strategy strategy) const {
+  return core_->Post("broadcast", WishFor(Terms::KIND_BROADCAST, {.strategy = strategy}, root),
+                     own_peers_, ReadOnly(tensors.views), tensors.views);
+}
+
+Future Group::ReceiveAsync(std::vector<ReceivedTensor>& received, Strategy strategy) const {
+  return core_->Post("broadcast",
+                     {.kind = Terms::KIND_BROADCAST, .strategy = strategy, .received = &received},
+                     own_peers_, {}, {});
+}
+
+Future Group::AllGatherAsync(TensorList own, MutableTensorList all, Strategy strategy) const {
+  return core_->Post("all_gather", WishFor(Terms::KIND_ALL_GATHER, {.strategy = strategy}),
+                     own_peers_, std::move(own.views), std::move(all.views));
+}
+
+Future Group::ReduceScatterAsync(TensorList all, MutableTensorList own,
+                                 const ReduceOptions& options) const {
+  return core_->Post("reduce_scatter", WishFor(Terms::KIND_REDUCE_SCATTER, options), own_peers_,
+                     std::move(all.views), std::move(own.views));
+}
+
+Future Group::Decline(std::string_view reason) const {
+  return core_->Post("a round", collective::Complaint(own_peers_, reason));
+}
+
+absl::Status Group::AllReduce(MutableTensorList tensors, const ReduceOptions& options) const {
+  return core_->Await(AllReduceAsync(std::move(tensors), options));
+}
+
+absl::Status Group::Reduce(MutableTensorList tensors, PeerId root,
+                           const ReduceOptions& options) const {
+  return core_->Await(ReduceAsync(std::move(tensors), root, options));
+}
+
+absl::Status Group::Broadcast(MutableTensorList tensors, PeerId root, Strategy strategy) const {
+  return core_->Await(BroadcastAsync(std::move(tensors), root, strategy));
+}
+
+absl::StatusOr<std::vector<ReceivedTensor>> Group::Receive(Strategy strategy) const {
+  std::vector<ReceivedTensor> received;
+  RF_RETURN_IF_ERROR(core_->Await(ReceiveAsync(received, strategy)));
+  return received;
+}
+
+absl::Status Group::AllGather(TensorList own, MutableTensorList all, Strategy strategy) const {
+  return core_->Await(AllGatherAsync(std::move(own), std::move(all), strategy));
+}
+
+absl::Status Group::ReduceScatter(TensorList all, MutableTensorList own,
+                                  const ReduceOptions& options) const {
+  return core_->Await(ReduceScatterAsync(std::move(all), std::move(own), options));
+}
+
+absl::Status Group::Await(const Future& future) const { return core_->Await(future); }
+
+absl::Status Group::Finish() const { return core_->Close(); }
+
+}  // namespace rowfleet

@@ -1,0 +1,129 @@
+#include "client/groups/rendezvous.h"
+
+#include <unistd.h>
+
+#include "base/interrupt.h"
+#include "base/status.h"
+#include "net/host.h"
+
+namespace rowfleet {
+namespace {
+
+// It also says in `told` where the others are to dial.
+absl::StatusOr<std::unique_ptr<Listener>> Listen(const FleetConfig& fleet, const NodeOptions& node,
+                                                 v1::GroupNode& told) {
+  Address address{"", 0};
+  if (node.bind.empty()) {
+    RF_ASSIGN_OR_RETURN(address.host, IpTowards(fleet));
+  } else {
+    RF_ASSIGN_OR_RETURN(address, Address::Parse(node.bind, 0));
+    RF_ASSIGN_OR_RETURN(const std::vector<std::string> ips, Resolve(address.host));
+    address.host = ips.front();
+  }
+  RF_ASSIGN_OR_RETURN(std::unique_ptr<Listener> listener, Listener::Start(address));
+  address = listener->address();
+  if (!node.advertise.empty()) {
+    RF_ASSIGN_OR_RETURN(address, Address::Parse(node.advertise, address.port));
+  } else if (address.host == "0.0.0.0" || address.host == "::") {
+    RF_ASSIGN_OR_RETURN(address.host, IpTowards(fleet));
+  }
+  told.set_address(address.ToString());
+  return listener;
+}
+
+absl::StatusOr<v1::Lineup> AwaitLineup(Control& control, Rendezvous& rendezvous) {
+  constexpr Duration kPoll = std::chrono::seconds(2);
+  v1::MeetRequest& request = rendezvous.request;
+  const Time began = Clock::now();
+  const Time deadline = After(rendezvous.patience);
+  while (true) {
+    const Time now = Clock::now();
+    const auto waited = std::chrono::floor<Duration>(now - began);
+    request.set_waited_ms(std::min<int64_t>(waited.count(), UINT32_MAX));
+    request.set_wait_ms(
+        std::clamp(std::chrono::ceil<Duration>(deadline - now), Duration(0), kPoll).count());
+    RF_ASSIGN_OR_RETURN(v1::MeetReply reply, control.Meet(request));
+    if (reply.has_lineup()) return std::move(*reply.mutable_lineup());
+    if (Clock::now() >= deadline) {
+      return DeadlineExceeded("no group after ", FormatDuration(rendezvous.patience), ": ",
+                              reply.waiting());
+    }
+    if (rendezvous.between_polls)
+      RF_RETURN_IF_ERROR(rendezvous.between_polls(request, reply.waiting()));
+  }
+}
+
+}  // namespace
+
+absl::Status CheckNodeOptions(const NodeOptions& node) {
+  if (node.silence_timeout <= Duration(0))
+    return InvalidArgument("every timeout must be above zero");
+  if (!node.listen && !(node.bind.empty() && node.advertise.empty())) {
+    return InvalidArgument("a node that does not listen has no address to bind or advertise");
+  }
+  if (!node.bind.empty()) RF_RETURN_IF_ERROR(Annotate(Address::Parse(node.bind).status(), "bind"));
+  if (node.advertise.empty()) return absl::OkStatus();
+  return Annotate(Address::Parse(node.advertise).status(), "advertise");
+}
+
+absl::StatusOr<std::unique_ptr<collective::Member>> Meet(ClientCore& client,
+                                                         Rendezvous rendezvous) {
+  const ClientOptions& options = client.options();
+  const Session& session = client.session();
+  if (std::min(rendezvous.patience, rendezvous.round_timeout) <= Duration(0)) {
+    return InvalidArgument("every timeout must be above zero");
+  }
+  v1::GroupNode& node = *rendezvous.request.mutable_node();
+  node.set_ticket(RandomId());
+  node.set_client_id(Raw(session.client()));
+  node.set_label(Cat("pid ", getpid(), " on ", HostName()));
+  node.set_bandwidth(rendezvous.node.bandwidth);
+  node.set_chunk_bytes(options.chunk_bytes);
+  RF_RETURN_IF_ERROR(collective::CheckMeetRequest(rendezvous.request));
+  std::unique_ptr<Listener> listener;
+  if (rendezvous.node.listen) {
+    RF_ASSIGN_OR_RETURN(listener, Listen(client.fleet(), rendezvous.node, node));
+  }
+  RF_ASSIGN_OR_RETURN(v1::Lineup proto, AwaitLineup(client.control(), rendezvous));
+  collective::Lineup lineup(std::move(proto));
+  const int self = lineup.NodeWithTicket(node.ticket());
+  if (self == collective::kNoNode) return Internal("the fleet's lineup lacks this node");
+  return std::make_unique<collective::Member>(
+      std::move(lineup), self, std::move(listener),
+      collective::FleetAccess{session.locator(), session.generation(), options.token.value_or(""),
+                              options.outage_timeout, options.timeout},
+      collective::Member::Options{Cat("the group ", Quote(rendezvous.request.name())),
+                                  std::min(rendezvous.round_timeout, kLongestWait),
+                                  rendezvous.node.silence_timeout, options.same_host});
+}
+
+absl::Status AwaitMember(collective::Member& member, const Event& event) {
+  absl::Status interruption;
+  while (!event.WaitUntil(Interruptible::NextCheck())) {
+    interruption = Interruptible::Check();
+    if (!interruption.ok()) member.Abandon("was interrupted");
+  }
+  return interruption;
+}
+
+absl::Status RunRound(collective::Member& member, const collective::Wish& wish,
+                      std::vector<TensorView> inputs, std::vector<MutableTensorView> outputs) {
+  const collective::Lineup& lineup = member.lineup();
+  const auto task = std::make_shared<AsyncTask>();
+  member.Post(MakeRequest(wish, lineup.PeersOf(member.self()), std::ssize(lineup.peers()),
+                          std::move(inputs), std::move(outputs)),
+              [task](const absl::Status& status) {
+                task->status = status;
+                task->done.Set();
+              });
+  RF_RETURN_IF_ERROR(AwaitMember(member, task->done));
+  return task->status;
+}
+
+std::vector<TensorView> ReadOnly(const std::vector<MutableTensorView>& views) {
+  std::vector<TensorView> read_only(views.size());
+  std::ranges::transform(views, read_only.begin(), collective::ReadOnly);
+  return read_only;
+}
+
+}  // namespace rowfleet

@@ -1,0 +1,40 @@
+// From a client to a member of a group.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "client/core.h"
+#include "collective/member.h"
+#include "rowfleet/group.h"
+
+namespace rowfleet {
+
+struct Rendezvous {
+  // All but what the client and `node` tell.
+  v1::MeetRequest request;
+  NodeOptions node;
+  Duration patience;  // For the group to form.
+  Duration round_timeout;
+
+  // Called every few seconds while it waits, with who else is there. An error ends the wait.
+  std::function<absl::Status(v1::MeetRequest& request, const std::string& waiting)> between_polls =
+      nullptr;
+};
+
+absl::Status CheckNodeOptions(const NodeOptions& node);
+
+// DEADLINE_EXCEEDED if no group has formed in time. `client` outlives the member.
+absl::StatusOr<std::unique_ptr<collective::Member>> Meet(ClientCore& client, Rendezvous rendezvous);
+
+// Waits for an event that `member` will set. If this thread is interrupted, the member abandons its
+// group, so that it is done with the caller's memory when this returns CANCELLED.
+absl::Status AwaitMember(collective::Member& member, const Event& event);
+
+// One call for the whole node, to its end.
+absl::Status RunRound(collective::Member& member, const collective::Wish& wish,
+                      std::vector<TensorView> inputs, std::vector<MutableTensorView> outputs);
+
+std::vector<TensorView> ReadOnly(const std::vector<MutableTensorView>& views);
+
+}  // namespace rowfleet

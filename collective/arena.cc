@@ -1,0 +1,63 @@
+#include "collective/arena.h"
+
+#include "base/status.h"
+
+namespace rowfleet::collective {
+namespace {
+
+constexpr uint32_t kSlots = 128;
+
+size_t SlotStride(size_t slot_bytes) { return (slot_bytes + 63) / 64 * 64; }
+
+SegmentId ArenaId(uint64_t name) { return {Generation::kNone, Incarnation{name}, TableId{}}; }
+
+}  // namespace
+
+absl::StatusOr<Arena::View> Arena::View::Map(uint64_t name, size_t slot_bytes,
+                                             const std::string& token) {
+  View view;
+  view.slot_bytes_ = slot_bytes;
+  RF_ASSIGN_OR_RETURN(view.segment_,
+                      FetchSegment(ArenaId(name), kSlots * SlotStride(slot_bytes), token));
+  return view;
+}
+
+std::optional<Pieces> Arena::View::Read(uint32_t slot, size_t bytes) const {
+  if (slot >= kSlots || bytes > slot_bytes_) return std::nullopt;
+  return Pieces{{segment_->data() + slot * SlotStride(slot_bytes_), bytes}};
+}
+
+absl::StatusOr<std::shared_ptr<Arena>> Arena::Make(size_t slot_bytes, const std::string& token) {
+  const uint64_t name = RandomId();
+  RF_ASSIGN_OR_RETURN(const std::shared_ptr<Segment> segment,
+                      Segment::Create(ArenaId(name), kSlots * SlotStride(slot_bytes)));
+  const std::shared_ptr<Arena> arena(new Arena(name, slot_bytes, segment));
+  RF_ASSIGN_OR_RETURN(arena->server_,
+                      SegmentServer::Start(Incarnation{name}, token,
+                                           [segment](const SegmentId&) { return segment; }));
+  return arena;
+}
+
+std::optional<Room> Arena::Take() {
+  const size_t stride = SlotStride(slot_bytes_);
+  MutexLock lock(mutex_);
+  if (free_.empty()) {
+    if (slots_used_ == kSlots) return std::nullopt;
+    while (bytes_populated_ < (slots_used_ + 1) * stride) {
+      const size_t more = std::min(Segment::kHugePage, kSlots * stride - bytes_populated_);
+      if (!segment_->Populate(bytes_populated_, more).ok()) return std::nullopt;
+      bytes_populated_ += more;
+    }
+    free_.push_back(slots_used_++);
+  }
+  const uint32_t slot = free_.back();
+  free_.pop_back();
+  std::byte* const data = segment_->data() + slot * stride;
+  const auto give_back = [arena = shared_from_this(), slot](const void* /*data*/) {
+    MutexLock returning(arena->mutex_);
+    arena->free_.push_back(slot);
+  };
+  return Room{data, std::shared_ptr<const void>(data, give_back), slot};
+}
+
+}  // namespace rowfleet::collective

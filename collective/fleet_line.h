@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "net/locator.h"
+#include "net/rpc_client.h"
+
+namespace rowfleet::collective {
+
+// What a node has from its client.
+struct FleetAccess {
+  Locator& locator;
+  Generation generation;
+  std::string token;
+  Duration outage_timeout;  // See ClientOptions for these two.
+  Duration timeout;
+};
+
+// A node's connections to the servers, on the poller of its links.
+class FleetLine {
+ public:
+  // `poller` outlives it.
+  FleetLine(FleetAccess access, Poller& poller) : access_(std::move(access)), poller_(poller) {}
+
+  const FleetAccess& access() const { return access_; }
+
+  Channel& To(int server) {
+    const Address& address = access_.locator.fleet().servers[server];
+    return channels_.try_emplace(server, poller_, address, access_.token).first->second;
+  }
+
+ private:
+  const FleetAccess access_;
+  Poller& poller_;
+  std::map<int, Channel> channels_;
+};
+
+}  // namespace rowfleet::collective

@@ -1,0 +1,163 @@
+#include "collective/fold.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/status.h"
+#include "collective/compression.h"
+
+namespace rowfleet::collective {
+namespace {
+
+ReduceOp KernelOp(v1::Terms::Op op) {
+  if (op == v1::Terms::OP_MIN) return ReduceOp::kMin;
+  return op == v1::Terms::OP_MAX ? ReduceOp::kMax : ReduceOp::kSum;
+}
+
+// A run of elements at a time, that is in one piece in every input.
+absl::Status ReducePieces(Device& device, Reduction reduction, std::span<const Pieces> inputs) {
+  const size_t size = SizeOf(reduction.dtype);
+  std::vector<PieceReader> readers(inputs.begin(), inputs.end());
+  std::vector<const std::byte*> pointers(inputs.size());
+  std::vector<std::array<std::byte, sizeof(double)>> split(inputs.size());
+  reduction.inputs = pointers;
+  for (size_t left = reduction.elements; left > 0; left -= reduction.elements) {
+    reduction.elements = left;
+    for (PieceReader& reader : readers) {
+      reduction.elements = std::clamp<size_t>(reader.Contiguous() / size, 1, reduction.elements);
+    }
+    for (size_t i = 0; i < readers.size(); ++i) {
+      pointers[i] = readers[i].TakeContiguous(reduction.elements * size);
+      if (pointers[i] != nullptr) continue;
+      readers[i].CopyTo(split[i].data(), size);
+      pointers[i] = split[i].data();
+    }
+    RF_RETURN_IF_ERROR(device.Reduce(reduction));
+    reduction.out += reduction.elements * size;
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+DType PartialDType(v1::Terms::Op op, DType dtype) {
+  // A sum of integers wraps to the same value wherever it is cut to their size.
+  const bool widens = op == v1::Terms::OP_MEAN || (op == v1::Terms::OP_SUM && IsFloating(dtype));
+  return widens ? ExactDType(dtype) : dtype;
+}
+
+Payload Payload::Of(const v1::Encoding& encoding, Pieces bytes, std::shared_ptr<const void> owner) {
+  return {std::move(bytes), static_cast<DType>(encoding.dtype()),
+          static_cast<Compression>(encoding.compression()), std::move(owner)};
+}
+
+Payload Payload::Of(const google::protobuf::MessageLite& message) {
+  const auto bytes = std::make_shared<const std::string>(message.SerializeAsString());
+  return {{std::as_bytes(std::span(*bytes))}, DType::kUint8, Compression::kNone, bytes};
+}
+
+v1::Encoding Payload::encoding() const {
+  v1::Encoding encoding;
+  encoding.set_dtype(static_cast<v1::DType>(dtype));
+  encoding.set_compression(static_cast<v1::Compression>(compression));
+  return encoding;
+}
+
+absl::Status Payload::Check(DType wanted, size_t elements,
+                            std::optional<v1::Terms::Op> partial) const {
+  const bool known = compression == Compression::kNone ||
+                     (v1::Compression_IsValid(static_cast<int>(compression)) && dtype == wanted &&
+                      IsCompressible(dtype));
+  if (known && (dtype == wanted || (partial && dtype == PartialDType(*partial, wanted))) &&
+      TotalBytes(bytes) == EncodedBytes(dtype, compression, elements)) {
+    return absl::OkStatus();
+  }
+  return InvalidArgument("a chunk of ", TotalBytes(bytes), " bytes is not ", elements, " of ",
+                         NameOf(wanted));
+}
+
+Room Room::From(BufferPool& pool, size_t bytes) {
+  const auto buffer = std::make_shared<Buffer>(pool.Take(bytes));
+  return {buffer->data(), buffer};
+}
+
+std::byte* Folder::Scratch(size_t bytes) {
+  if (scratch_used_ == scratch_.size()) scratch_.emplace_back();
+  Buffer& buffer = scratch_[scratch_used_++];
+  if (buffer.capacity() < bytes) buffer = Buffer(bytes);
+  return buffer.data();
+}
+
+const std::byte* Folder::Join(const Pieces& pieces) {
+  if (pieces.size() == 1) return pieces[0].data();
+  PieceReader reader(pieces);
+  std::byte* const joined = Scratch(reader.remaining());
+  reader.CopyTo(joined, reader.remaining());
+  return joined;
+}
+
+Pieces Folder::Widen(const Payload& payload, size_t elements, DType dtype) {
+  if (payload.compression == Compression::kNone && payload.dtype == dtype) return payload.bytes;
+  const std::span<std::byte> out(Scratch(elements * SizeOf(dtype)), elements * SizeOf(dtype));
+  if (payload.compression != Compression::kNone) {
+    Decompress(Join(payload.bytes), payload.compression, elements, dtype, out.data());
+  } else {
+    Convert(Join(payload.bytes), payload.dtype, elements, out.data(), dtype);
+  }
+  return {out};
+}
+
+Pieces Folder::Decode(const Payload& payload, size_t elements) {
+  scratch_used_ = 0;
+  return Widen(payload, elements, payload.dtype);
+}
+
+absl::Status Folder::Combine(const Folding& folding, DType dtype, std::byte* out) {
+  const size_t bytes = folding.elements * SizeOf(dtype);
+  std::vector<Pieces> inputs;
+  inputs.reserve(folding.inputs.size());
+  for (const Payload& input : folding.inputs) {
+    inputs.push_back(Widen(input, folding.elements, dtype));
+    // Each call to a GPU is dear.
+    if (!device_.is_host()) inputs.back() = {{Join(inputs.back()), bytes}};
+  }
+  const double divisor = folding.divisor.value_or(1);
+  if (inputs.size() == 1 && divisor == 1 && (folding.weights.empty() || folding.weights[0] == 1)) {
+    PieceReader(inputs[0]).CopyTo(out, bytes);
+    return absl::OkStatus();
+  }
+  return ReducePieces(
+      device_, {KernelOp(folding.op), dtype, folding.elements, {}, folding.weights, divisor, out},
+      inputs);
+}
+
+absl::StatusOr<Payload> Folder::Fold(const Folding& folding, const RoomMaker& make_room) {
+  scratch_used_ = 0;
+  const size_t elements = folding.elements;
+  const bool is_partial = !folding.divisor && folding.inputs.size() > 1;
+  const bool has_wide = std::ranges::any_of(
+      folding.inputs, [&](const Payload& input) { return input.dtype != folding.dtype; });
+  const DType working =
+      is_partial || has_wide ? PartialDType(folding.op, folding.dtype) : folding.dtype;
+  Payload result{{}, folding.divisor ? folding.dtype : working};
+  const size_t plain_bytes = elements * SizeOf(result.dtype);
+  const bool compresses = folding.compression != Compression::kNone &&
+                          IsCompressible(folding.dtype) &&
+                          EncodedBytes(folding.dtype, folding.compression, elements) < plain_bytes;
+
+  Room room = make_room(plain_bytes);
+  std::byte* const combined =
+      compresses || working != result.dtype ? Scratch(elements * SizeOf(working)) : room.data;
+  RF_RETURN_IF_ERROR(Combine(folding, working, combined));
+  if (compresses && Compress(combined, working, elements, folding.compression, room.data)) {
+    result.compression = folding.compression;
+  } else if (combined != room.data) {
+    Convert(combined, working, elements, room.data, result.dtype);
+  }
+  result.bytes = {{room.data, EncodedBytes(result.dtype, result.compression, elements)}};
+  result.owner = std::move(room.owner);
+  result.slot = room.slot;
+  return result;
+}
+
+}  // namespace rowfleet::collective

@@ -1,0 +1,81 @@
+// Combining chunks in the reduction core, for a node or a server.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "collective/protocol.h"
+#include "kernels/device.h"
+#include "net/frame.h"
+#include "rowfleet/collective.h"
+
+namespace rowfleet::collective {
+
+// The dtype in which a partial result travels, so that the whole is rounded only once.
+DType PartialDType(v1::Terms::Op op, DType dtype);
+
+// One chunk's bytes, which do not change while `owner` lives.
+struct Payload {
+  static Payload Of(const v1::Encoding& encoding, Pieces bytes, std::shared_ptr<const void> owner);
+  static Payload Of(const google::protobuf::MessageLite& message);
+  v1::Encoding encoding() const;
+
+  // An error unless it can be `elements` of `wanted`, or a partial result of them.
+  absl::Status Check(DType wanted, size_t elements, std::optional<v1::Terms::Op> partial) const;
+
+  Pieces bytes;
+  DType dtype;
+  Compression compression = Compression::kNone;
+  std::shared_ptr<const void> owner = nullptr;
+  std::optional<uint32_t> slot = {};  // Where it lies in this node's arena.
+};
+
+// Memory for a payload.
+struct Room {
+  static Room From(BufferPool& pool, size_t bytes);
+
+  std::byte* data;
+  std::shared_ptr<const void> owner;
+  std::optional<uint32_t> slot = {};
+};
+
+struct Folding {
+  v1::Terms::Op op = v1::Terms::OP_SUM;
+  DType dtype;
+  size_t elements;
+  std::vector<Payload> inputs = {};  // At least one. They have been checked.
+  std::vector<double> weights = {};  // None, or one for each input.
+  // Unset for a partial result.
+  std::optional<double> divisor = {};
+  Compression compression = Compression::kNone;
+};
+
+// For one thread at a time.
+class Folder {
+ public:
+  using RoomMaker = std::function<Room(size_t bytes)>;
+
+  // `device` outlives it.
+  explicit Folder(Device& device) : device_(device) {}
+
+  // The inputs, combined from first to last. A single one is copied as it is, if it can be.
+  absl::StatusOr<Payload> Fold(const Folding& folding, const RoomMaker& make_room);
+
+  // The elements of `payload`, uncompressed. They may lie in this, until its next call.
+  Pieces Decode(const Payload& payload, size_t elements);
+
+ private:
+  Pieces Widen(const Payload& payload, size_t elements, DType dtype);
+  const std::byte* Join(const Pieces& pieces);
+  absl::Status Combine(const Folding& folding, DType dtype, std::byte* out);
+  std::byte* Scratch(size_t bytes);
+
+  Device& device_;
+  std::deque<Buffer> scratch_;
+  size_t scratch_used_ = 0;
+};
+
+}  // namespace rowfleet::collective

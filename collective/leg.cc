@@ -1,0 +1,120 @@
+#include "collective/leg.h"
+
+#include "base/status.h"
+#include "net/messages.h"
+#include "net/rows_codec.h"
+
+namespace rowfleet::collective {
+
+Leg::Leg(FleetLine& fleet, int partition, v1::Work work, int self)
+    : fleet_(fleet),
+      partition_(partition),
+      work_(std::move(work)),
+      self_(self),
+      retry_(fleet.access().outage_timeout) {
+  for (int chunk = 0; chunk < work_.chunks_size(); ++chunk) {
+    if (Sends(work_, chunk, self)) to_send_.push_back(chunk);
+    if (Gets(work_, chunk, self)) to_get_.push_back(chunk);
+  }
+}
+
+absl::Status Leg::Advance(Time now) {
+  if (settled_ || now < next_try_) return absl::OkStatus();
+  if (!attempt_) {
+    const int server = fleet_.access().locator.Find(partition_).server;
+    attempt_.emplace(fleet_.To(server), server, now);
+  }
+  RF_RETURN_IF_ERROR(Read(now));
+  if (const std::optional<absl::Status> outcome = attempt_->call.outcome()) {
+    settled_ = outcome->ok() && HasAll();
+    if (!settled_) return TryAgain(outcome->ok() ? Unavailable("the call ended early") : *outcome);
+    waiting_for_.clear();
+    return absl::OkStatus();
+  }
+  Write();
+  return CheckSilence(now);
+}
+
+absl::Status Leg::Read(Time now) {
+  while (!next_result_) {
+    const std::optional<InFrame> frame = attempt_->call.TakeReply();
+    if (!frame) return absl::OkStatus();
+    v1::AggregateReply::Header header;
+    RF_ASSIGN_OR_RETURN(Pieces data, ParseHeaderAndRows(*frame, header));
+    attempt_->moved = now;
+    retry_.Reset();
+    waiting_for_.assign(header.waiting_for().begin(), header.waiting_for().end());
+    std::erase_if(waiting_for_, [&](int node) { return node < 0 || node >= work_.nodes(); });
+    if (!header.has_encoding() || attempt_->read++ < taken_) continue;
+    if (taken_ == to_get_.size()) return Internal("a server has sent too many results");
+    next_result_ = Payload::Of(header.encoding(), std::move(data), frame->owner);
+  }
+  attempt_->moved = now;  // It is this node that holds things up.
+  return absl::OkStatus();
+}
+
+void Leg::Write() {
+  if (!attempt_ || !attempt_->call.writable()) return;
+  Attempt& attempt = *attempt_;
+  v1::AggregateRequest::Header header;
+  Payload data{};
+  if (attempt.written < sent_.size()) {
+    data = sent_[attempt.written++];
+    *header.mutable_encoding() = data.encoding();
+  } else if (attempt.has_told_work) {
+    if (!HasAll() || std::exchange(attempt.has_told_all, true)) return;
+    header.set_has_all(true);
+  }
+  if (!std::exchange(attempt.has_told_work, true)) {
+    header.set_generation(Raw(fleet_.access().generation));
+    *header.mutable_work() = work_;
+    header.set_node(self_);
+  }
+  attempt.moved = Clock::now();
+  attempt.call.Write(FrameHeaderAndRows(header, std::move(data.bytes), std::move(data.owner)));
+}
+
+absl::Status Leg::CheckSilence(Time now) {
+  const FleetAccess& access = fleet_.access();
+  if (now - attempt_->moved < kLimitCheckPeriod) return absl::OkStatus();
+  Channel& channel = fleet_.To(attempt_->server);
+  if (now - attempt_->moved > std::min(access.timeout, kLongestWait)) {
+    return DeadlineExceeded("the server at ", channel.address().ToString(),
+                            " made no progress for ", FormatDuration(access.timeout));
+  }
+  const absl::Status replaced = access.locator.NoteSilence(attempt_->server, attempt_->moved);
+  if (replaced.ok()) return replaced;
+  channel.DialAfresh();
+  retry_.Reset();
+  return TryAgain(replaced);
+}
+
+absl::Status Leg::TryAgain(const absl::Status& failure) {
+  const FleetAccess& access = fleet_.access();
+  const absl::Status status =
+      Annotate(failure, "the server at ", fleet_.To(attempt_->server).address().ToString());
+  attempt_.reset();
+  if (!IsOutage(status)) return status;
+  RF_RETURN_IF_ERROR(access.locator.NoteFailure(partition_));
+  const std::optional<Time> next_try = retry_.NextTry();
+  if (!next_try) return access.locator.Explain(partition_, Unavailable(status.message()));
+  next_try_ = *next_try;
+  return absl::OkStatus();
+}
+
+std::optional<int> Leg::Wanted() const {
+  if (!attempt_ || attempt_->written < sent_.size() || sent_.size() == to_send_.size()) return {};
+  return to_send_[sent_.size()];
+}
+
+void Leg::Send(Payload payload) {
+  sent_.push_back(std::move(payload));
+  Write();
+}
+
+std::optional<Leg::Result> Leg::Take() {
+  if (!next_result_) return std::nullopt;
+  return Result{to_get_[taken_++], *std::exchange(next_result_, std::nullopt)};
+}
+
+}  // namespace rowfleet::collective

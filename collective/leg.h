@@ -1,0 +1,79 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "collective/fleet_line.h"
+#include "collective/fold.h"
+#include "net/retry.h"
+
+namespace rowfleet::collective {
+
+// One node's part in one server's work. No method waits.
+//
+// The work is not replicated, so a leg keeps all that it has sent, and sends it again after a
+// failover. Other nodes may need that when this one already has its results, so a leg outlives its
+// round until it is settled.
+class Leg {
+ public:
+  struct Result {
+    int chunk;
+    Payload payload;
+  };
+
+  // `fleet` outlives it.
+  Leg(FleetLine& fleet, int partition, v1::Work work, int self);
+
+  absl::Status Advance(Time now);
+
+  // The chunk to Send() now, if there is one.
+  std::optional<int> Wanted() const;
+  void Send(Payload payload);
+
+  // Each result is given once, in order.
+  std::optional<Result> Take();
+
+  bool HasAll() const { return sent_.size() == to_send_.size() && taken_ == to_get_.size(); }
+  bool is_settled() const { return settled_; }  // Every node has all.
+
+  // Those whom the server last said it was waiting for.
+  const std::vector<int>& waiting_for() const { return waiting_for_; }
+
+ private:
+  struct Attempt {
+    Attempt(Channel& channel, int to, Time now)
+        : call(channel, kAggregatePath), server(to), moved(now) {}
+
+    Call call;
+    int server;
+    Time moved;
+    bool has_told_work = false;
+    bool has_told_all = false;
+    size_t written = 0;
+    size_t read = 0;
+  };
+
+  absl::Status Read(Time now);
+  void Write();
+  absl::Status CheckSilence(Time now);
+  absl::Status TryAgain(const absl::Status& failure);
+
+  FleetLine& fleet_;
+  const int partition_;
+  const v1::Work work_;
+  const int self_;
+  std::vector<int> to_send_;
+  std::vector<int> to_get_;
+
+  std::vector<Payload> sent_;
+  size_t taken_ = 0;
+  std::optional<Payload> next_result_;
+  std::vector<int> waiting_for_;
+  bool settled_ = false;
+
+  std::optional<Attempt> attempt_;
+  Retry retry_;
+  Time next_try_ = {};
+};
+
+}  // namespace rowfleet::collective

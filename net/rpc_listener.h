@@ -1,0 +1,39 @@
+// Accepts gRPC streams on a Poller, so that one thread drives them together with those it dials.
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "net/door.h"
+#include "net/rpc_client.h"
+
+namespace rowfleet {
+
+// Used by one thread at a time. Destroy the calls on its poller first.
+class Listener {
+ public:
+  // `address` is an IP address. Port 0 takes a free one.
+  static absl::StatusOr<std::unique_ptr<Listener>> Start(Address address);
+  ~Listener();
+
+  const Address& address() const { return address_; }
+  Poller& poller() { return *poller_; }
+
+  // The next call of `path` that `door` admits, if one has come. Its replies are what the caller
+  // writes.
+  std::unique_ptr<Call> Accept(std::string_view path, const Door& door);
+
+ private:
+  struct Serving;
+
+  explicit Listener(Address address);
+
+  void AwaitCall();
+
+  const Address address_;
+  std::unique_ptr<Poller> poller_;
+  std::unique_ptr<Serving> serving_;
+};
+
+}  // namespace rowfleet

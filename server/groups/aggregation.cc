@@ -1,0 +1,177 @@
+#include "server/groups/aggregation.h"
+
+#include <algorithm>
+
+#include "base/status.h"
+#include "net/rows_codec.h"
+
+namespace rowfleet {
+namespace {
+
+using collective::Gets;
+using collective::Payload;
+using collective::Sends;
+
+bool IsSoundChunk(const v1::Work& work, const v1::Work::Chunk& chunk) {
+  const auto dtype = static_cast<DType>(chunk.dtype());
+  const auto is_node = [&](int node) { return node >= 0 && node < work.nodes(); };
+  return IsValid(dtype) && chunk.elements() > 0 &&
+         static_cast<size_t>(chunk.elements()) <= kMaxChunkBytes / SizeOf(dtype) &&
+         is_node(chunk.source()) && is_node(chunk.sink()) &&
+         (chunk.has_source() || dtype != DType::kBool) &&
+         (work.weights().empty() || IsFloating(dtype));
+}
+
+bool IsSoundWork(const v1::Work& work) {
+  const auto& weights = work.weights();
+  const auto& chunks = work.chunks();
+  if (work.fingerprint() == 0) {
+    return weights.empty() && chunks.size() == 1 && chunks[0].ByteSizeLong() == 0;
+  }
+  if (!weights.empty() &&
+      (weights.size() != work.nodes() || std::ranges::max(weights) != 1 ||
+       !std::ranges::all_of(weights, [](double weight) { return weight >= 0; }))) {
+    return false;
+  }
+  return v1::Terms::Op_IsValid(work.op()) && v1::Compression_IsValid(work.compression()) &&
+         work.divisor() >= 1 &&
+         work.divisor() <= collective::kMaxNodes * collective::kMaxPeersPerNode &&
+         std::ranges::all_of(chunks, [&](const auto& chunk) { return IsSoundChunk(work, chunk); });
+}
+
+}  // namespace
+
+absl::Status Aggregation::Check(const v1::Work& work, int node) {
+  if (node < 0 || node >= work.nodes() || work.nodes() > collective::kMaxNodes) {
+    return InvalidArgument("there is no node ", node, " of ", work.nodes());
+  }
+  return IsSoundWork(work) ? absl::OkStatus() : InvalidArgument("the work is not valid");
+}
+
+template <typename Predicate>
+int Aggregation::Skip(int from, int node, Predicate concerns) const {
+  while (from < work_.chunks_size() && !concerns(work_, from, node)) ++from;
+  return from;
+}
+
+Aggregation::Aggregation(v1::Work work) : work_(std::move(work)), seats_(work_.nodes()) {
+  MutexLock lock(mutex_);
+  for (int node = 0; node < work_.nodes(); ++node) {
+    seats_[node] = {.next_input = Skip(0, node, Sends), .next_result = Skip(0, node, Gets)};
+  }
+  Slide();
+}
+
+void Aggregation::Slide() {
+  constexpr size_t kWindowChunks = 8;
+  std::erase_if(window_, [](const auto& entry) {
+    return entry.second.result && entry.second.results_owed == 0;
+  });
+  for (; window_.size() < kWindowChunks && next_slot_ < work_.chunks_size(); ++next_slot_) {
+    Slot& slot = window_[next_slot_];
+    for (int node = 0; node < work_.nodes(); ++node) {
+      slot.inputs_missing += Sends(work_, next_slot_, node) ? 1 : 0;
+      slot.results_owed += Gets(work_, next_slot_, node) ? 1 : 0;
+    }
+  }
+  changed_.NotifyAll();
+}
+
+bool Aggregation::Join(int node) {
+  MutexLock lock(mutex_);
+  if (seats_[node].joined) {
+    fault_.Update(Unavailable("node ", node, " has begun the round again"));
+    changed_.NotifyAll();
+  }
+  seats_[node].joined = true;
+  return fault_.ok();
+}
+
+std::optional<Aggregation::Step> Aggregation::FindStep(int node) {
+  using Kind = Step::Kind;
+  Seat& seat = seats_[node];
+  if (const auto slot = window_.find(seat.next_result);
+      slot != window_.end() && slot->second.result) {
+    Step step{Kind::kWrite, seat.next_result, *slot->second.result};
+    seat.next_result = Skip(seat.next_result + 1, node, Gets);
+    if (--slot->second.results_owed == 0) Slide();
+    return step;
+  }
+  if (window_.contains(seat.next_input)) return Step{Kind::kRead, seat.next_input};
+  if (!seat.has_all && std::min(seat.next_input, seat.next_result) == work_.chunks_size()) {
+    return Step{Kind::kReadHasAll};
+  }
+  return std::nullopt;
+}
+
+absl::StatusOr<Aggregation::Step> Aggregation::Next(int node, Time deadline) {
+  MutexLock lock(mutex_);
+  do {
+    if (satisfied_ == work_.nodes()) return Step{Step::Kind::kEnd};
+    RF_RETURN_IF_ERROR(fault_);
+    if (std::optional<Step> step = FindStep(node)) return *std::move(step);
+  } while (changed_.WaitUntil(mutex_, deadline));
+  return Step{.kind = Step::Kind::kTellWaiting, .waiting_for = Laggards()};
+}
+
+std::vector<int> Aggregation::Laggards() const {
+  std::vector<int> nodes;
+  for (int node = 0; node < work_.nodes(); ++node) {
+    const Seat& seat = seats_[node];
+    bool lags = !seat.has_all;
+    if (!window_.empty() && seat.joined) {
+      const auto& [first, slot] = *window_.begin();
+      lags = (slot.result ? seat.next_result : seat.next_input) == first;
+    }
+    if (lags) nodes.push_back(node);
+  }
+  return nodes;
+}
+
+std::optional<std::map<int, Payload>> Aggregation::Deposit(int node, Payload input) {
+  MutexLock lock(mutex_);
+  Seat& seat = seats_[node];
+  Slot& slot = window_.at(seat.next_input);
+  seat.next_input = Skip(seat.next_input + 1, node, Sends);
+  slot.inputs.emplace(node, std::move(input));
+  if (--slot.inputs_missing > 0) return std::nullopt;
+  return std::exchange(slot.inputs, {});
+}
+
+void Aggregation::Publish(int chunk, Payload result) {
+  MutexLock lock(mutex_);
+  window_.at(chunk).result = std::move(result);
+  Slide();
+}
+
+void Aggregation::NoteHasAll(int node) {
+  MutexLock lock(mutex_);
+  seats_[node].has_all = true;
+  if (++satisfied_ == work_.nodes()) changed_.NotifyAll();
+}
+
+void Aggregation::Leave(int node, const absl::Status& status) {
+  MutexLock lock(mutex_);
+  if (seats_[node].has_all) return;
+  fault_.Update(status);
+  changed_.NotifyAll();
+}
+
+absl::StatusOr<std::shared_ptr<Aggregation>> Aggregations::Join(const v1::Work& work, int node) {
+  RF_RETURN_IF_ERROR(Aggregation::Check(work, node));
+  MutexLock lock(mutex_);
+  std::erase_if(open_, [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<Aggregation>& known = open_[{work.group(), work.round(), work.fingerprint()}];
+  std::shared_ptr<Aggregation> aggregation = known.lock();
+  if (aggregation != nullptr &&
+      aggregation->work().SerializeAsString() != work.SerializeAsString()) {
+    return InvalidArgument("the nodes of a round have sent different work");
+  }
+  if (aggregation == nullptr || !aggregation->Join(node)) {
+    known = aggregation = std::make_shared<Aggregation>(work);
+    aggregation->Join(node);
+  }
+  return aggregation;
+}
+
+}  // namespace rowfleet

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <tuple>
+#include <vector>
+
+#include "base/mutex.h"
+#include "collective/fold.h"
+
+namespace rowfleet {
+
+// One server's work in one round, shared by the threads of the nodes' calls. Only a few chunks are
+// held at a time, so the slowest node sets the pace. Thread-safe.
+class Aggregation {
+ public:
+  // What a node's thread is to do next.
+  struct Step {
+    enum class Kind { kRead, kWrite, kReadHasAll, kTellWaiting, kEnd };
+
+    Kind kind;
+    int chunk = 0;
+    collective::Payload result = {};    // For kWrite.
+    std::vector<int> waiting_for = {};  // For kTellWaiting.
+  };
+
+  static absl::Status Check(const v1::Work& work, int node);
+
+  // `work` has been checked.
+  explicit Aggregation(v1::Work work);
+
+  const v1::Work& work() const { return work_; }
+
+  // False if the node has joined before, or the work is over.
+  bool Join(int node);
+
+  // Waits for something to do, or gives kTellWaiting at the deadline.
+  absl::StatusOr<Step> Next(int node, Time deadline);
+
+  // After a kRead. The caller that gets the chunk's inputs, by node, is to Publish() their result.
+  std::optional<std::map<int, collective::Payload>> Deposit(int node, collective::Payload input);
+  void Publish(int chunk, collective::Payload result);
+
+  void NoteHasAll(int node);
+
+  // A node's call is over. If that is too early, all the others get `status`.
+  void Leave(int node, const absl::Status& status);
+
+ private:
+  struct Seat {
+    bool joined = false;
+    int next_input = 0;  // Chunks. At the end, their number.
+    int next_result = 0;
+    bool has_all = false;
+  };
+
+  struct Slot {
+    int inputs_missing = 0;
+    int results_owed = 0;
+    std::map<int, collective::Payload> inputs = {};
+    std::optional<collective::Payload> result = {};
+  };
+
+  template <typename Predicate>
+  int Skip(int from, int node, Predicate concerns) const;
+  std::optional<Step> FindStep(int node) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  std::vector<int> Laggards() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Slide() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  const v1::Work work_;
+
+  Mutex mutex_;
+  CondVar changed_;
+  std::vector<Seat> seats_ ABSL_GUARDED_BY(mutex_);
+  std::map<int, Slot> window_ ABSL_GUARDED_BY(mutex_);  // By chunk.
+  int next_slot_ ABSL_GUARDED_BY(mutex_) = 0;
+  int satisfied_ ABSL_GUARDED_BY(mutex_) = 0;
+  absl::Status fault_ ABSL_GUARDED_BY(mutex_);
+};
+
+// The aggregations that a server has in hand. Thread-safe.
+class Aggregations {
+ public:
+  // If the node was in it already, the old one fails and a new one begins.
+  absl::StatusOr<std::shared_ptr<Aggregation>> Join(const v1::Work& work, int node);
+
+ private:
+  using Key = std::tuple<uint64_t, uint64_t, uint64_t>;
+
+  Mutex mutex_;
+  std::map<Key, std::weak_ptr<Aggregation>> open_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace rowfleet

@@ -1,0 +1,225 @@
+#include "server/groups/matchmaker.h"
+
+#include <algorithm>
+
+#include "base/status.h"
+#include "collective/lineup.h"
+
+namespace rowfleet {
+namespace {
+
+using v1::MeetRequest;
+
+// Whether they could be in one group that forms itself.
+bool AreAlike(const MeetRequest& a, const MeetRequest& b) {
+  return a.layout() == b.layout() && a.open().target_size() == b.open().target_size() &&
+         a.open().min_size() == b.open().min_size();
+}
+
+}  // namespace
+
+Matchmaker::RoomKey Matchmaker::KeyOf(const MeetRequest& request) {
+  return {request.scope(), request.name(), request.kind_case()};
+}
+
+absl::Status Matchmaker::Arrive(const MeetRequest& request, Time now) {
+  RF_RETURN_IF_ERROR(collective::CheckMeetRequest(request));
+  Forget(now);
+  const v1::GroupNode& node = request.node();
+  if (outcomes_.contains(node.ticket())) return absl::OkStatus();
+  const RoomKey key = KeyOf(request);
+  if (const auto found = spoiled_.find(key); found != spoiled_.end()) {
+    Spoiled& spoiled = found->second;
+    if (spoiled.latecomers > 0 && spoiled.clients_told.insert(node.client_id()).second) {
+      --spoiled.latecomers;
+      return spoiled.fault;
+    }
+  }
+  std::list<Waiter>& room = rooms_[key];
+  for (Waiter& waiter : room) {
+    if (waiter.node().ticket() != node.ticket()) continue;
+    ++waiter.calls;  // The call before was cut, and the server has yet to notice.
+    return absl::OkStatus();
+  }
+  const Time since = now - Duration(request.waited_ms());
+  room.insert(std::ranges::find_if(room, [&](const Waiter& other) { return other.since > since; }),
+              {request, since});
+  return absl::OkStatus();
+}
+
+void Matchmaker::Depart(const MeetRequest& request) {
+  const auto room = rooms_.find(KeyOf(request));
+  if (room == rooms_.end()) return;
+  room->second.remove_if([&](Waiter& waiter) {
+    return waiter.node().ticket() == request.node().ticket() && --waiter.calls == 0;
+  });
+  if (room->second.empty()) rooms_.erase(room);
+}
+
+bool Matchmaker::Match(const MeetRequest& request, Time now) {
+  const RoomKey key = KeyOf(request);
+  const auto match = request.has_fixed()  ? &Matchmaker::MatchFixed
+                     : request.has_open() ? &Matchmaker::MatchOpen
+                                          : &Matchmaker::MatchTransfer;
+  bool any = false;
+  while (rooms_.contains(key) && (this->*match)(key, now)) any = true;
+  return any;
+}
+
+bool Matchmaker::MatchFixed(const RoomKey& key, Time now) {
+  Waiters waiters;
+  std::map<PeerId, const Waiter*> owners;
+  absl::Status fault;
+  int nodes = 0;
+  for (const Waiter& waiter : rooms_.at(key)) {
+    waiters.push_back(&waiter);
+    const int wanted = waiter.request.fixed().nodes();
+    if (const int first = waiters[0]->request.fixed().nodes(); wanted != first) {
+      fault.Update(InvalidArgument(waiters[0]->node().label(), " says that it has ", first,
+                                   " nodes, and ", waiter.node().label(), " says ", wanted));
+    }
+    nodes = std::max(nodes, wanted);
+    for (const PeerId peer : waiter.node().peers()) {
+      if (const auto [owner, is_new] = owners.emplace(peer, &waiter); !is_new) {
+        fault.Update(InvalidArgument("peer ", peer, " is repeated: it is on ",
+                                     owner->second->node().label(), " and on ",
+                                     waiter.node().label()));
+      }
+    }
+  }
+  if (!fault.ok()) {
+    Spoiled& spoiled =
+        spoiled_[key] = {fault, nodes - static_cast<int>(waiters.size()), {}, now + kMemory};
+    for (const Waiter* waiter : waiters) spoiled.clients_told.insert(waiter->node().client_id());
+    Decide(key, waiters, fault, now);
+    return true;
+  }
+  if (std::ssize(waiters) < nodes) return false;
+  std::ranges::sort(waiters, {}, [](const Waiter* waiter) { return waiter->node().peers(0); });
+  Decide(key, waiters, LineUp(waiters), now);
+  return true;
+}
+
+// The group around `anchor`, or none.
+Matchmaker::Waiters Matchmaker::PickOpen(const std::list<Waiter>& room, const Waiter& anchor,
+                                         Time now) {
+  const MeetRequest::Open& open = anchor.request.open();
+  const auto is_overdue = [now](const Waiter& waiter) {
+    return now - waiter.since >= Duration(waiter.request.open().window_ms());
+  };
+  Waiters picked;
+  Waiters strays;
+  for (const Waiter& waiter : room) {
+    if (!AreAlike(waiter.request, anchor.request)) continue;
+    if (waiter.request.open().cell() == open.cell()) {
+      picked.push_back(&waiter);
+    } else if (is_overdue(waiter)) {
+      strays.push_back(&waiter);
+    }
+  }
+  picked.insert(picked.end(), strays.begin(), strays.end());
+  const auto contributor = std::ranges::find_if(
+      picked, [](const Waiter* waiter) { return waiter->node().weight() > 0; });
+  if (contributor == picked.end() ||
+      std::ssize(picked) < (is_overdue(anchor) ? open.min_size() : open.target_size())) {
+    return {};
+  }
+  std::rotate(picked.begin(), contributor, contributor + 1);  // Helpers alone have no mean.
+  picked.resize(std::min<size_t>(picked.size(), open.target_size()));
+  return picked;
+}
+
+bool Matchmaker::MatchOpen(const RoomKey& key, Time now) {
+  const std::list<Waiter>& room = rooms_.at(key);
+  for (const Waiter& anchor : room) {
+    Waiters picked = PickOpen(room, anchor, now);
+    if (picked.empty()) continue;
+    // Positions choose the next partners, so they must not follow from who is quickest.
+    std::shuffle(picked.begin(), picked.end(), random_);
+    v1::Lineup lineup = LineUp(picked);
+    lineup.set_weighted(true);
+    Decide(key, picked, std::move(lineup), now);
+    return true;
+  }
+  return false;
+}
+
+bool Matchmaker::MatchTransfer(const RoomKey& key, Time now) {
+  const std::list<Waiter>& room = rooms_.at(key);
+  for (const Waiter& fetcher : room) {
+    if (fetcher.request.transfer() != MeetRequest::TRANSFER_FETCH) continue;
+    const Waiter* best = nullptr;
+    for (const Waiter& donor : room) {
+      if (donor.request.transfer() == MeetRequest::TRANSFER_OFFER &&
+          AreAlike(donor.request, fetcher.request) &&
+          (best == nullptr || donor.node().rounds() > best->node().rounds())) {
+        best = &donor;
+      }
+    }
+    if (best == nullptr) continue;
+    const Waiters pair = {best, &fetcher};
+    Decide(key, pair, LineUp(pair), now);
+    return true;
+  }
+  return false;
+}
+
+v1::Lineup Matchmaker::LineUp(const Waiters& waiters) {
+  v1::Lineup lineup = blank_;
+  lineup.set_id(random_());
+  for (const Waiter* waiter : waiters) {
+    v1::GroupNode& node = *lineup.add_nodes() = waiter->node();
+    if (!waiter->request.has_fixed()) node.add_peers(lineup.nodes_size() - 1);
+  }
+  return lineup;
+}
+
+void Matchmaker::Decide(const RoomKey& key, const Waiters& waiters,
+                        absl::StatusOr<v1::Lineup> outcome, Time now) {
+  const auto shared = std::make_shared<const absl::StatusOr<v1::Lineup>>(std::move(outcome));
+  for (const Waiter* waiter : waiters) {
+    outcomes_[waiter->node().ticket()] = shared;
+    expiries_.emplace(now + kMemory, waiter->node().ticket());
+  }
+  std::list<Waiter>& room = rooms_.at(key);
+  room.remove_if([&](const Waiter& waiter) { return outcomes_.contains(waiter.node().ticket()); });
+  if (room.empty()) rooms_.erase(key);
+}
+
+void Matchmaker::Forget(Time now) {
+  for (; !expiries_.empty() && expiries_.begin()->first <= now;
+       expiries_.erase(expiries_.begin())) {
+    outcomes_.erase(expiries_.begin()->second);
+  }
+  std::erase_if(spoiled_, [now](const auto& entry) { return entry.second.until <= now; });
+}
+
+const absl::StatusOr<v1::Lineup>* Matchmaker::OutcomeOf(uint64_t ticket) const {
+  const auto found = outcomes_.find(ticket);
+  return found == outcomes_.end() ? nullptr : found->second.get();
+}
+
+std::string Matchmaker::Describe(const MeetRequest& request) const {
+  const auto room = rooms_.find(KeyOf(request));
+  if (room == rooms_.end()) return "nobody is waiting";
+  std::vector<PeerId> peers;
+  size_t alike = 0;
+  for (const Waiter& waiter : room->second) {
+    peers.insert(peers.end(), waiter.node().peers().begin(), waiter.node().peers().end());
+    alike += AreAlike(waiter.request, request) ? 1 : 0;
+  }
+  std::ranges::sort(peers);
+  if (request.has_fixed()) {
+    return Cat(alike, " of ", request.fixed().nodes(), " nodes have come, with ",
+               collective::NamePeers(peers));
+  }
+  std::string text = "nobody offers these tensors";
+  if (request.has_open()) {
+    const int wanted = request.open().min_size();
+    text = Cat(alike, " are waiting, and a group needs ", wanted, " with some weight among them");
+  }
+  const size_t others = room->second.size() - alike;
+  return others == 0 ? text : Cat(text, "; ", others, " more have other tensors or group sizes");
+}
+
+}  // namespace rowfleet
