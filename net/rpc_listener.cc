@@ -42,16 +42,17 @@ Listener::Listener(Address address)
 
 Listener::~Listener() {
   if (serving_->server == nullptr) return;
-  // The shutdown waits for every call to be let go of, which happens only as the poller is drained.
-  serving_->next->dropped = true;
-  serving_->next.reset();
   Event stopped;
   std::thread stopper([&] {
     serving_->server->Shutdown(gpr_inf_past(GPR_CLOCK_REALTIME));
     stopped.Set();
     poller_->Wake();
   });
-  while (!stopped.IsSet()) {
+  // The shutdown waits for every call to be let go of, which happens only as the poller is drained.
+  // A last arrival uses the server when it is polled.
+  while (true) {
+    if (serving_->next != nullptr && serving_->next->accepted->arrived) serving_->next.reset();
+    if (serving_->next == nullptr && stopped.IsSet()) break;
     // gRPC does not close a connection in the middle of a write to a stalled caller.
     if (!poller_->Poll(After(Duration(50)))) HangUpAccepted(address_);
   }

@@ -193,16 +193,21 @@ class Averager::Core final : public Dependent {
 
   absl::StatusOr<int64_t> Download(std::vector<MutableTensorView> outputs, uint64_t layout,
                                    Duration wait) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    Rendezvous rendezvous = PlanMeeting(layout, wait, client_->options().barrier_timeout);
-    rendezvous.request.set_transfer(v1::MeetRequest::TRANSFER_FETCH);
-    const absl::StatusOr<collective::Member*> member = Join(std::move(rendezvous));
-    if (absl::IsDeadlineExceeded(member.status())) return NotFound(member.status().message());
-    RF_RETURN_IF_ERROR(member.status());
     int64_t rounds = 0;
     outputs.emplace_back(&rounds, DType::kInt64, Shape{1});
-    RF_RETURN_IF_ERROR(RunOnly(**member, {.kind = v1::Terms::KIND_BROADCAST, .root = 0},
-                               ReadOnly(outputs), outputs));
-    return rounds;
+    // If a donor goes, there may be another.
+    for (const Time deadline = After(wait);;) {
+      Rendezvous rendezvous = PlanMeeting(layout, wait, client_->options().barrier_timeout);
+      rendezvous.request.set_transfer(v1::MeetRequest::TRANSFER_FETCH);
+      const absl::StatusOr<collective::Member*> member = Join(std::move(rendezvous));
+      if (absl::IsDeadlineExceeded(member.status())) return NotFound(member.status().message());
+      RF_RETURN_IF_ERROR(member.status());
+      absl::Status status = RunOnly(**member, {.kind = v1::Terms::KIND_BROADCAST, .root = 0},
+                                    ReadOnly(outputs), outputs);
+      if (status.ok()) return rounds;
+      wait = std::chrono::ceil<Duration>(deadline - Clock::now());
+      if (!absl::IsAborted(status) || wait <= Duration(0)) return status;
+    }
   }
 
   // The spare has the result.

@@ -1,5 +1,6 @@
 // Groups that form themselves.
 #include <csignal>
+#include <mutex>
 
 #include "tests/collective/team.h"
 
@@ -10,11 +11,16 @@ using ::testing::FloatNear;
 
 class Averaging : public ::testing::Test {
  protected:
-  Averager Make(const AveragerOptions& options) const {
-    return Must(fleet_.Connect().MakeAverager("model", options));
+  // Each has a client of its own.
+  Averager Make(const AveragerOptions& options, const ClientOptions& connection = {}) {
+    Client client = fleet_.Connect(connection);
+    const std::lock_guard lock(mutex_);
+    return Must(clients_.emplace_back(std::move(client)).MakeAverager("model", options));
   }
 
   TestFleet fleet_;
+  std::mutex mutex_;
+  std::vector<Client> clients_;
 };
 
 TEST_F(Averaging, AllGetTheWeightedMeanAndEveryPayload) {
@@ -134,8 +140,7 @@ TEST_F(Averaging, ALatecomerFetchesTheLastMean) {
 
 TEST_F(Averaging, ABandwidthIsLearnedFromARound) {
   SideBySide(2, [&](int /*peer*/) {
-    const Averager averager = Must(fleet_.Connect({.same_host = false})
-                                       .MakeAverager("model", {.target_size = 2, .share = false}));
+    const Averager averager = Make({.target_size = 2, .share = false}, {.same_host = false});
     Floats values(2 << 20);
     EXPECT_EQ(Must(averager.Average(values)).members[0].bandwidth, 0);
     EXPECT_GT(Must(averager.Average(values)).members[0].bandwidth, 0);

@@ -28,11 +28,10 @@ std::vector<absl::Status> Survive(const TestFleet& fleet, int victim, Strategy s
       EXPECT_TRUE(actor.AwaitOutput("reducing")) << actor.output();
       return fault(actor);
     }
-    const Group group = Must(fleet.Connect({.chunk_bytes = 32 << 10})
-                                 .JoinGroup(name, {.nodes = 3,
-                                                   .peers = {(victim + 1 + index) % 3},
-                                                   .node = node,
-                                                   .all_or_nothing = true}));
+    const Client client = fleet.Connect({.chunk_bytes = 32 << 10});
+    const Group group = Must(client.JoinGroup(
+        name,
+        {.nodes = 3, .peers = {(victim + 1 + index) % 3}, .node = node, .all_or_nothing = true}));
     while (errors[index].ok()) {
       Floats ones(kActorLength, 1);
       errors[index] = group.AllReduce(ones, {.strategy = strategy});

@@ -35,11 +35,12 @@ class Team {
   // A node that is given no peers has one, whose id is its index.
   Team(const FleetConfig& fleet, std::vector<GroupOptions> nodes, const ClientOptions& options = {},
        const std::string& name = "team")
-      : groups_(nodes.size()) {
+      : clients_(nodes.size()), groups_(nodes.size()) {
     SideBySide(nodes.size(), [&](int node) {
       nodes[node].nodes = static_cast<int>(nodes.size());
       if (nodes[node].peers.empty()) nodes[node].peers = {node};
-      groups_[node] = Must(Must(Client::Connect(fleet, options)).JoinGroup(name, nodes[node]));
+      clients_[node] = Must(Client::Connect(fleet, options));
+      groups_[node] = Must(clients_[node]->JoinGroup(name, nodes[node]));
     });
   }
 
@@ -51,6 +52,7 @@ class Team {
   }
 
  private:
+  std::vector<std::optional<Client>> clients_;
   std::vector<std::optional<Group>> groups_;
 };
 
