@@ -24,6 +24,7 @@ void BindDefinitions(nb::module_& module);
 void BindClient(nb::module_& module);
 void BindTransfers(nb::module_& module);
 void BindShortcuts(nb::module_& module);
+void BindGroups(nb::module_& module);
 void BindServer(nb::module_& module);
 
 // Raises the rowfleet.Error for the status, unless it is OK.

@@ -17,5 +17,6 @@ NB_MODULE(_core, module) {
   rowfleet::BindClient(module);
   rowfleet::BindTransfers(module);
   rowfleet::BindShortcuts(module);
+  rowfleet::BindGroups(module);
   rowfleet::BindServer(module);
 }

@@ -52,6 +52,7 @@ ServerOptions ToServerOptions(const nb::dict& given) {
   ReadOption(given, "threads", options.threads);
   ReadOption(given, "max_memory", options.max_memory);
   ReadOption(given, "device", options.device);
+  ReadOption(given, "bandwidth", options.bandwidth);
   ReadOption(given, "plugins", options.plugins);
   ReadOption(given, "book", options.book);
   ReadOption(given, "min_copies", options.min_copies);

@@ -1,17 +1,13 @@
 // Pulls and pushes, straight from and into Python's memory.
-#include <list>
-
 #include "base/status.h"
 #include "base/time.h"
-#include "python/native/waiting.h"
+#include "python/native/pending_call.h"
 
 namespace rowfleet {
 namespace {
 
 // As in _calls.py.
 enum class CallKind { kPull, kRead, kPush, kAssign, kPullPooled };
-
-using Loans = std::list<Borrowed>;
 
 // Each call is a tuple of its kind, table, ids and rows. A push's goes on with its step and its
 // learning rate, and a pooled pull's with its offsets, its weights and whether it takes the mean.
@@ -50,55 +46,6 @@ Batch ToBatch(const nb::list& calls, Loans& loans) {
   return batch;
 }
 
-// Keeps an asynchronous call's memory until it is done, even if Python drops this.
-class PendingCall {
- public:
-  PendingCall(const Client& client, const nb::list& calls) {
-    ReleaseOrphans();
-    const Batch batch = ToBatch(calls, loan_.memory);
-    try {
-      RunInterruptibly([&] { loan_.future = client.RunAsync(batch); });
-    } catch (const nb::python_error&) {
-      Abandon();
-      throw;
-    }
-  }
-
-  ~PendingCall() { Abandon(); }
-  PendingCall(const PendingCall&) = delete;
-
-  const Future& future() const { return *loan_.future; }
-
-  static void ReleaseOrphans() {
-    if (IsForked()) return;
-    // Letting memory go may run Python code, and so other threads: the list is done with by then.
-    std::list<Loan> done;
-    for (auto next = Orphans().begin(); next != Orphans().end();) {
-      if (const auto loan = next++; loan->future->IsDone())
-        done.splice(done.end(), Orphans(), loan);
-    }
-  }
-
- private:
-  struct Loan {
-    std::optional<Future> future;
-    Loans memory;
-  };
-
-  // Guarded by the GIL. It is never destroyed, as a call may outlast Python.
-  static std::list<Loan>& Orphans() {
-    static auto* orphans = new std::list<Loan>;
-    return *orphans;
-  }
-
-  void Abandon() {
-    if (loan_.future && (IsForked() || !loan_.future->IsDone()))
-      Orphans().push_back(std::move(loan_));
-  }
-
-  Loan loan_;
-};
-
 }  // namespace
 
 void BindTransfers(nb::module_& module) {
@@ -118,8 +65,12 @@ void BindTransfers(nb::module_& module) {
   });
   module.def("release_finished", PendingCall::ReleaseOrphans);
   nb::class_<PendingCall>(module, "PendingCall")
-      .def("__init__", [](PendingCall* self, const Threaded<Client>& client,
-                          const nb::list& calls) { new (self) PendingCall(*client, calls); })
+      .def("__init__",
+           [](PendingCall* self, const Threaded<Client>& client, const nb::list& calls) {
+             Loans loans;
+             const Batch batch = ToBatch(calls, loans);
+             new (self) PendingCall(std::move(loans), [&] { return client->RunAsync(batch); });
+           })
       .def("wait_for",
            [](const PendingCall& call, int64_t ms) {
              return Blocking(

@@ -5,6 +5,7 @@
 
 from rowfleet import plan
 from rowfleet._core import __version__
+from rowfleet.averager import Averaged, Averager
 from rowfleet.batch import Batch
 from rowfleet.books import PartitionBook, Policy
 from rowfleet.client import Client, JobInfo
@@ -27,6 +28,7 @@ from rowfleet.errors import (
 )
 from rowfleet.futures import Future, prefetch
 from rowfleet.graph import partition_graph
+from rowfleet.group import Group
 from rowfleet.local_fleet import LocalFleet
 from rowfleet.server import HandlerCall, Preload, Server
 from rowfleet.specs import Constant, Handler, Normal, TableSpec, Uniform
@@ -35,6 +37,8 @@ from rowfleet.table import Table
 __all__ = [
     "Aborted",
     "AlreadyExists",
+    "Averaged",
+    "Averager",
     "Batch",
     "Client",
     "Constant",
@@ -44,6 +48,7 @@ __all__ = [
     "FailedPrecondition",
     "ForkError",
     "Future",
+    "Group",
     "Handler",
     "HandlerCall",
     "Internal",

@@ -8,9 +8,12 @@ from typing import Any, Literal, get_args
 
 from rowfleet import _core
 from rowfleet._at_exit import close_at_exit, is_ending_at_ctrl_c
+from rowfleet.averager import Averager
 from rowfleet.batch import Batch
 from rowfleet.books import PartitionBook, Policy
 from rowfleet.errors import FailedPrecondition, InvalidArgument
+from rowfleet.futures import milliseconds
+from rowfleet.group import Compression, Group
 from rowfleet.specs import Handler, Initializer, TableSpec, spec_from_native
 from rowfleet.table import Table
 
@@ -100,6 +103,60 @@ class Client:
     def batch(self) -> Batch:
         return Batch(self)
 
+    def group(
+        self,
+        name: str,
+        *,
+        nodes: int | None = None,
+        peers: Sequence[int] = (),
+        timeout: float | None = None,
+        all_or_nothing: bool = False,
+        listen: bool = True,
+        bind: str = "",
+        advertise: str = "",
+        bandwidth: float | None = None,
+        silence_timeout: float | None = None,
+    ) -> Group:
+        """Waits until all nodes have joined. By default they are the ranks of this role."""
+        options = {
+            "nodes": nodes,
+            "peers": list(peers),
+            "timeout": milliseconds(timeout),
+            "all_or_nothing": all_or_nothing,
+            **_node_options(listen, bind, advertise, bandwidth, silence_timeout),
+        }
+        return Group(_core.join_group(self._native, name, options))
+
+    def averager(
+        self,
+        key: str,
+        *,
+        target_size: int = 8,
+        min_size: int = 2,
+        window: float = 3,
+        dimensions: int = 1,
+        strategy: str = "auto",
+        compression: Compression = "none",
+        share: bool = True,
+        listen: bool = True,
+        bind: str = "",
+        advertise: str = "",
+        bandwidth: float | None = None,
+        silence_timeout: float | None = None,
+    ) -> Averager:
+        """A group starts at once with `target_size` members, or after `window` with `min_size`."""
+        options = {
+            "target_size": target_size,
+            "min_size": min_size,
+            "window": milliseconds(window),
+            "dimensions": dimensions,
+            "strategy": strategy,
+            "compression": compression,
+            "share": share,
+            **_node_options(listen, bind, advertise, bandwidth, silence_timeout),
+        }
+        return Averager(_core.make_averager(self._native, key, options))
+
     def describe_job(self) -> JobInfo:
         return JobInfo(*self._native.describe_job())
 
@@ -158,6 +215,18 @@ class Client:
 
     def __deepcopy__(self, memo: object) -> "Client":
         return self
+
+
+def _node_options(
+    listen: bool, bind: str, advertise: str, bandwidth: float | None, silence_timeout: float | None
+) -> dict[str, Any]:
+    return {
+        "listen": listen,
+        "bind": bind,
+        "advertise": advertise,
+        "bandwidth": bandwidth,
+        "silence_timeout": milliseconds(silence_timeout),
+    }
 
 
 _by_key: "weakref.WeakValueDictionary[str, Client]" = weakref.WeakValueDictionary()

@@ -36,7 +36,7 @@ class Unauthenticated(Error):
 
 
 class Aborted(Error):
-    """A member of a barrier or a step is gone, or this client has been declared dead."""
+    """A member of a barrier, step or group is gone, or this client has been declared dead."""
 
 
 class Unavailable(Error):

@@ -24,7 +24,7 @@ class Future(Generic[Result]):
     """An asynchronous call. Leave its rows alone until it is done.
 
     It goes on if it is dropped, and a failure that nobody has waited for is raised by the client's
-    next `flush`, `barrier` or `close`.
+    next `flush`, `barrier` or `close`, or for a collective by its group's `finish`.
     """
 
     def __init__(self, call: _core.PendingCall, finish: Callable[[], Result]) -> None:

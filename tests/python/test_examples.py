@@ -24,3 +24,7 @@ def test_graphsage_on_cora():
 
 def test_the_recommender_is_trained_by_two_processes():
     assert _last_figure("recommender.py") > 0.8
+
+
+def test_a_model_outlives_all_the_trainers_that_began_it():
+    assert _last_figure("periodic_averaging.py") > 0.88

@@ -1,5 +1,6 @@
-"""PyTorch modules whose weights are in a fleet, and their optimizers. See docs/pytorch.md."""
+"""Modules whose weights are in a fleet, their optimizers, and a DDP hook. See docs/pytorch.md."""
 
+from rowfleet.torch.ddp import HookState, all_reduce_hook
 from rowfleet.torch.modules import Embedding, EmbeddingBag
 from rowfleet.torch.optimizers import SGD, Adagrad, Adam, AdamW, Optimizer, RowwiseAdagrad
 
@@ -10,6 +11,8 @@ __all__ = [
     "AdamW",
     "Embedding",
     "EmbeddingBag",
+    "HookState",
     "Optimizer",
     "RowwiseAdagrad",
+    "all_reduce_hook",
 ]

@@ -1,0 +1,66 @@
+"""The tensors of a collective, as dense memory for the C++ client."""
+
+import functools
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from rowfleet._arrays import (
+    Array,
+    Dense,
+    as_rows,
+    copy_into,
+    dtype_name,
+    is_tensor,
+    memory_of,
+    storage_of,
+)
+from rowfleet.errors import InvalidArgument
+
+# An array or a tensor, or a list of them. An iterator will do, and a dict stands for its values.
+Tensors = Any
+Native = tuple[Dense, str, tuple[int, ...]]
+
+_name_of = functools.cache(dtype_name)
+
+
+def _is_array(value: object) -> bool:
+    return isinstance(value, np.ndarray) or is_tensor(value)
+
+
+class TensorList:
+    """One that is on a GPU or has gaps is copied, and if it is `written`, copied back later."""
+
+    def __init__(self, given: Tensors, written: bool) -> None:
+        self.is_single = _is_array(given) or not isinstance(given, Iterable)
+        listed = given.values() if isinstance(given, Mapping) else given
+        self.arrays: list[Array] = [given] if self.is_single else list(listed)
+        self.native: list[Native] = []
+        self._copies: list[tuple[Array, Dense]] = []
+        for index, array in enumerate(self.arrays):
+            if not _is_array(array):
+                raise InvalidArgument(
+                    f"tensor {index} is a {type(array).__name__}, and not an array or a tensor"
+                )
+            if written and not is_tensor(array) and not array.flags.writeable:
+                raise InvalidArgument(f"tensor {index} is read-only")
+            dtype, shape = _name_of(array.dtype), tuple(array.shape)
+            memory = memory_of(array, dtype, shape) if written else None
+            if memory is None:
+                memory = as_rows(array, storage_of(dtype), shape, broadcast=False)
+                if written:
+                    _check_distinct(array, index)
+                    self._copies.append((array, memory))
+            self.native.append((memory, dtype, shape))
+
+    def write_back(self) -> Tensors:
+        for array, memory in self._copies:
+            copy_into(array, memory)
+        return self.arrays[0] if self.is_single else self.arrays
+
+
+def _check_distinct(array: Array, index: int) -> None:
+    strides = array.stride() if is_tensor(array) else array.strides
+    if any(stride == 0 and size > 1 for stride, size in zip(strides, array.shape, strict=True)):
+        raise InvalidArgument(f"tensor {index} is expanded, so it cannot hold a result")

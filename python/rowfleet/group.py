@@ -1,0 +1,245 @@
+"""Collectives among a fixed set of trainers. See docs/collectives.md."""
+
+import enum
+import operator
+from collections.abc import Callable
+from typing import Literal, NoReturn, TypeVar
+
+import numpy as np
+
+from rowfleet import _core
+from rowfleet._arrays import BFLOAT16, Array, is_tensor, storage_of, widen
+from rowfleet._tensor_list import TensorList, Tensors
+from rowfleet.errors import ForkError, Internal, InvalidArgument
+from rowfleet.futures import Future
+
+Op = Literal["sum", "mean", "min", "max"]
+Compression = Literal["none", "float16", "bfloat16", "int8"]
+Result = TypeVar("Result")
+
+
+class _Kind(enum.IntEnum):
+    """As in groups.cc."""
+
+    ALL_REDUCE = 0
+    REDUCE = 1
+    BROADCAST = 2
+    ALL_GATHER = 3
+    REDUCE_SCATTER = 4
+
+
+class Group:
+    """Speaks for all of this node's peers, or for one. `Client.group` makes one. Thread-safe.
+
+    Each peer's n-th call belongs to the group's n-th round. If the members disagree on a round, or
+    one makes a bad call, all get InvalidArgument, no tensor changes, and the group goes on. Any
+    other error ends the group, and so does Ctrl-C in a blocking call.
+
+    A call takes an array or a tensor, or a list of them, and gives its result in the same form.
+    """
+
+    def __init__(self, native: _core.Group) -> None:
+        self.name, self.id, self.nodes, self.peers, self.own_peers = native.outline()
+        self._native = native
+
+    def for_peer(self, peer: int) -> "Group":
+        """For a node that hands in a tensor for each peer, and not their sum."""
+        return Group(self._native.for_peer(peer))
+
+    def all_reduce(
+        self,
+        tensors: Tensors,
+        op: Op = "sum",
+        *,
+        strategy: str = "auto",
+        compression: Compression = "none",
+    ) -> Tensors:
+        """In place."""
+        return self._wait(
+            self.all_reduce_async(tensors, op, strategy=strategy, compression=compression)
+        )
+
+    def reduce(
+        self,
+        tensors: Tensors,
+        root: int,
+        op: Op = "sum",
+        *,
+        strategy: str = "auto",
+        compression: Compression = "none",
+    ) -> Tensors:
+        """In place at the peer `root`. The others' tensors stay as they are."""
+        return self._wait(
+            self.reduce_async(tensors, root, op, strategy=strategy, compression=compression)
+        )
+
+    def broadcast(self, tensors: Tensors, root: int, *, strategy: str = "auto") -> Tensors:
+        """From the peer `root`, into the others' tensors."""
+        return self._wait(self.broadcast_async(tensors, root, strategy=strategy))
+
+    def receive(self, *, strategy: str = "auto") -> list[Array]:
+        """Takes a broadcast of any tensors, as NumPy arrays. bfloat16 comes as float32."""
+        return self._wait(self.receive_async(strategy=strategy))
+
+    def all_gather(
+        self, tensors: Tensors, out: Tensors = None, *, strategy: str = "auto"
+    ) -> Tensors:
+        """Joins the peers' tensors along their first axis, in the order of `peers`."""
+        return self._wait(self.all_gather_async(tensors, out, strategy=strategy))
+
+    def reduce_scatter(
+        self,
+        tensors: Tensors,
+        op: Op = "sum",
+        out: Tensors = None,
+        *,
+        strategy: str = "auto",
+        compression: Compression = "none",
+    ) -> Tensors:
+        """Reduces, cuts the first axis into a block for each peer, and gives `own_peers` theirs."""
+        return self._wait(
+            self.reduce_scatter_async(tensors, op, out, strategy=strategy, compression=compression)
+        )
+
+    def all_reduce_async(
+        self,
+        tensors: Tensors,
+        op: Op = "sum",
+        *,
+        strategy: str = "auto",
+        compression: Compression = "none",
+    ) -> Future[Tensors]:
+        return self._start(_Kind.ALL_REDUCE, None, tensors, 0, op, strategy, compression)
+
+    def reduce_async(
+        self,
+        tensors: Tensors,
+        root: int,
+        op: Op = "sum",
+        *,
+        strategy: str = "auto",
+        compression: Compression = "none",
+    ) -> Future[Tensors]:
+        return self._start(_Kind.REDUCE, None, tensors, root, op, strategy, compression)
+
+    def broadcast_async(
+        self, tensors: Tensors, root: int, *, strategy: str = "auto"
+    ) -> Future[Tensors]:
+        return self._start(_Kind.BROADCAST, None, tensors, root, "sum", strategy, "none")
+
+    def receive_async(self, *, strategy: str = "auto") -> Future[list[Array]]:
+        delivery = _core.Delivery()
+        return self._or_decline(
+            lambda: Future(
+                self._native.receive(delivery, _text("strategy", strategy)),
+                lambda: [_to_array(*tensor) for tensor in delivery.take()],
+            )
+        )
+
+    def all_gather_async(
+        self, tensors: Tensors, out: Tensors = None, *, strategy: str = "auto"
+    ) -> Future[Tensors]:
+        return self._start(_Kind.ALL_GATHER, tensors, out, 0, "sum", strategy, "none")
+
+    def reduce_scatter_async(
+        self,
+        tensors: Tensors,
+        op: Op = "sum",
+        out: Tensors = None,
+        *,
+        strategy: str = "auto",
+        compression: Compression = "none",
+    ) -> Future[Tensors]:
+        return self._start(_Kind.REDUCE_SCATTER, tensors, out, 0, op, strategy, compression)
+
+    def finish(self) -> None:
+        """Waits for the calls so far, and takes the whole node out of the group.
+
+        It raises the first failure that nobody has waited for. So does closing the client.
+        """
+        if not _core.is_forked():
+            self._native.finish()
+            _core.release_finished()
+
+    def _start(
+        self,
+        kind: _Kind,
+        inputs: Tensors,
+        outputs: Tensors,
+        root: int,
+        op: str,
+        strategy: str,
+        compression: str,
+    ) -> Future[Tensors]:
+        def start() -> Future[Tensors]:
+            has_blocks = kind >= _Kind.ALL_GATHER
+            read = TensorList(inputs if has_blocks else (), written=False)
+            made = self._make_outputs(kind, read) if has_blocks and outputs is None else outputs
+            written = TensorList(made, written=True)
+            words = _text("op", op), _text("strategy", strategy), _text("compression", compression)
+            call = (int(kind), read.native, written.native, _peer(root), *words)
+            return Future(self._native.start(call), written.write_back)
+
+        return self._or_decline(start)
+
+    def _or_decline(self, start: Callable[[], Future[Result]]) -> Future[Result]:
+        """A bad call still takes its turn, or the others would take the next for this one."""
+        try:
+            return start()
+        except ForkError:
+            raise
+        except Exception as error:
+            reason = str(error) if isinstance(error, InvalidArgument) else repr(error)
+        call = self._native.decline(reason.encode(errors="replace").decode())
+        return Future(call, _no_result)
+
+    def _make_outputs(self, kind: _Kind, inputs: TensorList) -> Tensors:
+        has, gets = len(self.own_peers), len(self.peers)
+        if kind is _Kind.REDUCE_SCATTER:
+            has, gets = gets, has
+        outputs = []
+        for index, array in enumerate(inputs.arrays):
+            rows, *rest = array.shape or (1,)
+            if rows % has != 0:
+                raise InvalidArgument(
+                    f"tensor {index} has {rows} rows, which {has} peers cannot share"
+                )
+            shape = (rows // has * gets, *rest)
+            outputs.append(
+                array.new_empty(shape) if is_tensor(array) else np.empty(shape, array.dtype)
+            )
+        return outputs[0] if inputs.is_single else outputs
+
+    def _wait(self, future: Future[Result]) -> Result:
+        self._native.wait(future._call)
+        return future._finish()
+
+    def __enter__(self) -> "Group":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.finish()
+
+    def __repr__(self) -> str:
+        return f"<Group {self.name!r}: peers {self.own_peers} of {len(self.peers)}>"
+
+
+def _no_result() -> NoReturn:
+    raise Internal("a declined round has not failed")
+
+
+def _text(name: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise InvalidArgument(f"{name} is {value!r}, and must be a name")
+    return value
+
+
+def _peer(root: int) -> int:
+    if not hasattr(root, "__index__") or not -(2**63) <= operator.index(root) < 2**63:
+        raise InvalidArgument(f"the root is {root!r}, and must be a peer's id")
+    return operator.index(root)
+
+
+def _to_array(memory: bytearray, dtype: str, shape: list[int]) -> Array:
+    array = np.frombuffer(memory, storage_of(dtype)).reshape(shape)
+    return widen(array) if array.dtype == BFLOAT16 else array
