@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "kernels/rows.h"
 
@@ -9,6 +10,7 @@
 #define HWY_TARGET_INCLUDE "kernels/reduce.cc"
 #include <hwy/foreach_target.h>
 // Only after foreach_target.h.
+#include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
@@ -29,10 +31,19 @@ void ReduceTyped(const Reduction& reduction, size_t begin, size_t end) {
                        : reduction.op == ReduceOp::kMin ? CombineBlock<T, ReduceOp::kMin>
                                                         : CombineBlock<T, ReduceOp::kMax>;
   const auto divisor = static_cast<W>(reduction.divisor);
-  std::array<W, 1024> totals;
+  // Small blocks, fetched ahead, keep every input's memory busy at once.
+  constexpr size_t kBlockBytes = 512;
+  constexpr size_t kAheadBytes = 2048;
+  const auto prefetch = [end](const std::byte* array, size_t first) {
+    const size_t ahead = first * sizeof(T) + kAheadBytes;
+    if (ahead + kBlockBytes <= end * sizeof(T)) PrefetchRow(array + ahead, kBlockBytes);
+  };
+  std::array<W, kBlockBytes / sizeof(T)> totals;
   for (size_t first = begin; first < end; first += totals.size()) {
     const size_t count = std::min(totals.size(), end - first);
+    prefetch(reduction.out, first);
     for (size_t n = 0; n < reduction.inputs.size(); ++n) {
+      prefetch(reduction.inputs[n], first);
       const std::byte* input = reduction.inputs[n] + first * sizeof(T);
       const double weight = reduction.weights.empty() ? 1 : reduction.weights[n];
       if (n > 0) {
@@ -87,6 +98,19 @@ void ConvertElements(const std::byte* from, DType from_dtype, size_t elements, s
   })(from, elements, to);
 }
 
+void StreamBytes(const std::byte* HWY_RESTRICT from, size_t bytes, std::byte* HWY_RESTRICT to) {
+  const hwy::HWY_NAMESPACE::ScalableTag<uint8_t> tag;
+  const size_t lanes = Lanes(tag);
+  size_t at = std::min(bytes, -reinterpret_cast<uintptr_t>(to) % std::max<size_t>(lanes, 64));
+  std::memcpy(to, from, at);
+  for (; at + lanes <= bytes; at += lanes) {
+    Stream(LoadU(tag, reinterpret_cast<const uint8_t*>(from + at)), tag,
+           reinterpret_cast<uint8_t*>(to + at));
+  }
+  std::memcpy(to + at, from + at, bytes - at);
+  hwy::FlushStream();
+}
+
 }  // namespace rowfleet::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -96,6 +120,7 @@ namespace rowfleet {
 HWY_EXPORT(ReduceRange);
 HWY_EXPORT(AddWeightedRow);
 HWY_EXPORT(ConvertElements);
+HWY_EXPORT(StreamBytes);
 
 void Reduce(const Reduction& reduction, ThreadPool& pool) {
   constexpr size_t kTaskElements = 1 << 17;
@@ -115,6 +140,10 @@ void AddWeighted(const std::byte* row, DType dtype, size_t elements, float weigh
 void Convert(const std::byte* from, DType from_dtype, size_t elements, std::byte* to,
              DType to_dtype) {
   HWY_DYNAMIC_DISPATCH(ConvertElements)(from, from_dtype, elements, to, to_dtype);
+}
+
+void CopyPastCache(const std::byte* from, size_t bytes, std::byte* to) {
+  HWY_DYNAMIC_DISPATCH(StreamBytes)(from, bytes, to);
 }
 
 }  // namespace rowfleet

@@ -32,4 +32,7 @@ void AddWeighted(const std::byte* row, DType dtype, size_t elements, float weigh
 void Convert(const std::byte* from, DType from_dtype, size_t elements, std::byte* to,
              DType to_dtype);
 
+// As memcpy, for a piece of something too large to stay in the cache. It does not read `to` first.
+void CopyPastCache(const std::byte* from, size_t bytes, std::byte* to);
+
 }  // namespace rowfleet

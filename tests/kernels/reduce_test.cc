@@ -15,6 +15,20 @@ Bytes ReduceAll(Device& device, Reduction reduction, std::vector<Bytes> inputs) 
   return inputs[0];
 }
 
+TEST(Copying, PastTheCacheWritesItsBytesAndNoOthers) {
+  std::mt19937_64 random(1);
+  const Bytes from = RandomBits(400, random);
+  for (size_t offset = 0; offset < 70; ++offset) {
+    for (const size_t bytes : {0, 1, 63, 64, 300}) {
+      Bytes to(from.size());
+      Bytes expected = to;
+      std::copy_n(from.begin() + 3, bytes, expected.begin() + offset);
+      CopyPastCache(from.data() + 3, bytes, to.data() + offset);
+      ASSERT_EQ(to, expected) << bytes << " bytes at " << offset;
+    }
+  }
+}
+
 TEST_P(Conformance, DenseReductionsFollowAFloat64Reference) {
   for (const DType dtype : std::span(kAllDTypes).subspan(1)) {
     for (const size_t elements : {0, 1, 48, 1037}) {
