@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <vector>
 
 #include "collective/lineup.h"
@@ -44,7 +45,10 @@ class Flat {
   std::vector<Chunk> Cut(int64_t begin, int64_t end, size_t max_bytes) const;
 
  private:
+  int64_t WantedElements(int64_t stretch, DType dtype) const;
+
   v1::Terms::Op op_;
+  double least_bandwidth_ = std::numeric_limits<double>::infinity();  // Of those known, in Gbit/s.
   std::vector<Strand> strands_;
   int64_t elements_ = 0;
   size_t bytes_ = 0;

@@ -10,8 +10,11 @@ namespace {
 
 class FleetReferee final : public Referee {
  public:
-  explicit FleetReferee(const Station& station)
-      : lineup_(station.lineup), self_(station.self), fleet_(station.fleet) {
+  FleetReferee(const Station& station, Duration claim_timeout)
+      : lineup_(station.lineup),
+        self_(station.self),
+        fleet_(station.fleet),
+        claim_timeout_(std::min(claim_timeout, kLongestWait)) {
     request_.set_generation(Raw(fleet_.access().generation));
     request_.set_group(lineup_.proto().id());
     for (const v1::GroupNode& node : lineup_.proto().nodes())
@@ -45,6 +48,10 @@ class FleetReferee final : public Referee {
     if (!wait.is_in_round) return absl::OkStatus();
     if (!check_ && now - std::max(asked_, wait.since) >= Beat(wait, now)) Ask();
     if (Answered()) RF_RETURN_IF_ERROR(FindFault(wait.round));
+    if (asking_ && !asking_->waiting_for().empty() &&
+        now - std::max(wait.since, wait.awake_since) > claim_timeout_) {
+      return Aborted(NameMissing(wait), " has been silent for ", FormatDuration(claim_timeout_));
+    }
     if (!wait.has_timed_out) return absl::OkStatus();
     return StillWaiting(Waited(wait, now), NameMissing(wait));
   }
@@ -99,6 +106,7 @@ class FleetReferee final : public Referee {
   const Lineup& lineup_;
   const int self_;
   FleetLine& fleet_;
+  const Duration claim_timeout_;
 
   Payload claims_{};
   std::unique_ptr<Leg> asking_;
@@ -115,8 +123,8 @@ class FleetReferee final : public Referee {
 
 }  // namespace
 
-std::unique_ptr<Referee> MakeFleetReferee(const Station& station) {
-  return std::make_unique<FleetReferee>(station);
+std::unique_ptr<Referee> MakeFleetReferee(const Station& station, Duration claim_timeout) {
+  return std::make_unique<FleetReferee>(station, claim_timeout);
 }
 
 }  // namespace rowfleet::collective

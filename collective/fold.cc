@@ -15,14 +15,17 @@ ReduceOp KernelOp(v1::Terms::Op op) {
 }
 
 // A run of elements at a time, that is in one piece in every input.
-absl::Status ReducePieces(Device& device, Reduction reduction, std::span<const Pieces> inputs) {
+absl::Status ReducePieces(Device& device, Reduction reduction, std::span<const Pieces> inputs,
+                          const decltype(Folding::keep)& keep) {
+  constexpr size_t kKeptBytes = 64 << 10;
   const size_t size = SizeOf(reduction.dtype);
+  const size_t all = reduction.elements;
   std::vector<PieceReader> readers(inputs.begin(), inputs.end());
   std::vector<const std::byte*> pointers(inputs.size());
   std::vector<std::array<std::byte, sizeof(double)>> split(inputs.size());
   reduction.inputs = pointers;
-  for (size_t left = reduction.elements; left > 0; left -= reduction.elements) {
-    reduction.elements = left;
+  for (size_t left = all; left > 0; left -= reduction.elements) {
+    reduction.elements = keep ? std::min(left, kKeptBytes / size) : left;
     for (PieceReader& reader : readers) {
       reduction.elements = std::clamp<size_t>(reader.Contiguous() / size, 1, reduction.elements);
     }
@@ -33,6 +36,7 @@ absl::Status ReducePieces(Device& device, Reduction reduction, std::span<const P
       pointers[i] = split[i].data();
     }
     RF_RETURN_IF_ERROR(device.Reduce(reduction));
+    if (keep) keep(all - left, {{reduction.out, reduction.elements * size}});
     reduction.out += reduction.elements * size;
   }
   return absl::OkStatus();
@@ -112,7 +116,7 @@ Pieces Folder::Decode(const Payload& payload, size_t elements) {
   return Widen(payload, elements, payload.dtype);
 }
 
-absl::Status Folder::Combine(const Folding& folding, DType dtype, std::byte* out) {
+absl::Status Folder::Combine(const Folding& folding, DType dtype, std::byte* out, bool keeps) {
   const size_t bytes = folding.elements * SizeOf(dtype);
   std::vector<Pieces> inputs;
   inputs.reserve(folding.inputs.size());
@@ -124,11 +128,12 @@ absl::Status Folder::Combine(const Folding& folding, DType dtype, std::byte* out
   const double divisor = folding.divisor.value_or(1);
   if (inputs.size() == 1 && divisor == 1 && (folding.weights.empty() || folding.weights[0] == 1)) {
     PieceReader(inputs[0]).CopyTo(out, bytes);
+    if (keeps) folding.keep(0, {{out, bytes}});
     return absl::OkStatus();
   }
   return ReducePieces(
       device_, {KernelOp(folding.op), dtype, folding.elements, {}, folding.weights, divisor, out},
-      inputs);
+      inputs, keeps ? folding.keep : nullptr);
 }
 
 absl::StatusOr<Payload> Folder::Fold(const Folding& folding, const RoomMaker& make_room) {
@@ -148,15 +153,17 @@ absl::StatusOr<Payload> Folder::Fold(const Folding& folding, const RoomMaker& ma
   Room room = make_room(plain_bytes);
   std::byte* const combined =
       compresses || working != result.dtype ? Scratch(elements * SizeOf(working)) : room.data;
-  RF_RETURN_IF_ERROR(Combine(folding, working, combined));
+  const bool is_final = combined == room.data;
+  RF_RETURN_IF_ERROR(Combine(folding, working, combined, folding.keep && is_final));
   if (compresses && Compress(combined, working, elements, folding.compression, room.data)) {
     result.compression = folding.compression;
-  } else if (combined != room.data) {
+  } else if (!is_final) {
     Convert(combined, working, elements, room.data, result.dtype);
   }
   result.bytes = {{room.data, EncodedBytes(result.dtype, result.compression, elements)}};
   result.owner = std::move(room.owner);
   result.slot = room.slot;
+  if (folding.keep && !is_final) folding.keep(0, Decode(result, elements));
   return result;
 }
 

@@ -51,6 +51,9 @@ struct Folding {
   // Unset for a partial result.
   std::optional<double> divisor = {};
   Compression compression = Compression::kNone;
+  // If set, it is given the result as others will decode it: a run of elements at a time, while
+  // that is in the cache.
+  std::function<void(size_t first, const Pieces& elements)> keep = nullptr;
 };
 
 // For one thread at a time.
@@ -70,7 +73,7 @@ class Folder {
  private:
   Pieces Widen(const Payload& payload, size_t elements, DType dtype);
   const std::byte* Join(const Pieces& pieces);
-  absl::Status Combine(const Folding& folding, DType dtype, std::byte* out);
+  absl::Status Combine(const Folding& folding, DType dtype, std::byte* out, bool keeps);
   std::byte* Scratch(size_t bytes);
 
   Device& device_;

@@ -102,6 +102,11 @@ absl::Status Leg::TryAgain(const absl::Status& failure) {
   return absl::OkStatus();
 }
 
+bool Leg::IsDone() const {
+  if (settled_ || !HasAll() || !attempt_) return settled_;
+  return attempt_->has_told_all || (attempt_->written == sent_.size() && attempt_->call.writable());
+}
+
 std::optional<int> Leg::Wanted() const {
   if (!attempt_ || attempt_->written < sent_.size() || sent_.size() == to_send_.size()) return {};
   return to_send_[sent_.size()];

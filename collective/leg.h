@@ -34,6 +34,7 @@ class Leg {
   std::optional<Result> Take();
 
   bool HasAll() const { return sent_.size() == to_send_.size() && taken_ == to_get_.size(); }
+  bool IsDone() const;  // It has all, and what it sent has left this process.
   bool is_settled() const { return settled_; }  // Every node has all.
 
   // Those whom the server last said it was waiting for.

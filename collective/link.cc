@@ -101,17 +101,11 @@ void Link::Write() {
   must_write_ = false;
 }
 
-size_t Link::Window(size_t bytes) const {
-  // In shared memory a few chunks are enough, and stay in the cache. A far link needs many.
-  constexpr size_t kLeastChunks = 4;
-  constexpr size_t kNetworkBytes = 8 << 20;
-  return shares_memory_ ? kLeastChunks
-                        : std::clamp<size_t>(kNetworkBytes / bytes, kLeastChunks, 64);
-}
-
-bool Link::HasRoom(const Flow& flow, size_t bytes) const {
+bool Link::HasRoom(const Flow& flow) const {
+  constexpr size_t kSharedWindow = 4;  // These are enough, and stay in the cache.
+  const size_t window = shares_memory_ ? kSharedWindow : window_.chunks();
   const auto found = unreceipted_.find(flow);
-  return end_.ok() && (found == unreceipted_.end() || found->second < Window(bytes)) &&
+  return end_.ok() && (found == unreceipted_.end() || found->second < window) &&
          std::ranges::all_of(outbox_, [&](const Queued& queued) {
            return queued.flow != flow || queued.chunk.payload.slot;
          });
@@ -123,8 +117,8 @@ void Link::Send(const Flow& flow, Payload payload, size_t to_follow) {
   // A flow's last chunk holds up no other, so a small round needs no receipts.
   if (payload.slot || to_follow > 0) {
     receipt = ++last_receipt_;
-    loans_.emplace(receipt, Loan{flow, payload.slot ? payload.owner : nullptr});
-    ++unreceipted_[flow];
+    loans_.emplace(receipt, Loan{flow, payload.slot ? payload.owner : nullptr, Clock::now(),
+                                 ++unreceipted_[flow]});
   }
   outbox_.push_back({flow, {std::move(payload), receipt}});
 }
@@ -148,6 +142,13 @@ void Link::GiveReceipt(uint64_t receipt) {
 }
 
 void Link::TakeReceipt(uint64_t receipt) {
+  if (const auto found = loans_.find(receipt); found != loans_.end()) {
+    window_.Record(heard_ - found->second.since, found->second.on_their_way);
+  }
+  EndLoan(receipt);
+}
+
+void Link::EndLoan(uint64_t receipt) {
   const auto loan = loans_.extract(receipt);
   if (loan && --unreceipted_[loan.mapped().flow] == 0) unreceipted_.erase(loan.mapped().flow);
 }
@@ -159,7 +160,7 @@ void Link::Retire(uint64_t first_live_round) {
     inbox_.erase(inbox_.begin());
   }
   while (!outbox_.empty() && outbox_.front().flow.round < first_live_round) {
-    TakeReceipt(outbox_.front().chunk.receipt);
+    EndLoan(outbox_.front().chunk.receipt);
     outbox_.pop_front();
   }
 }

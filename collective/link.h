@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "collective/arena.h"
+#include "collective/window.h"
 #include "net/rpc_client.h"
 
 namespace rowfleet::collective {
@@ -48,8 +49,8 @@ class Link {
   void SetView(Arena::View view);
   bool shares_memory() const { return shares_memory_; }  // The other reads this node's arena.
 
-  // Whether the flow's window and the socket have room for another chunk of about this size.
-  bool HasRoom(const Flow& flow, size_t bytes) const;
+  // Whether the flow's window and the socket have room for another chunk.
+  bool HasRoom(const Flow& flow) const;
   // `to_follow` is how many more chunks the flow has.
   void Send(const Flow& flow, Payload payload, size_t to_follow);
 
@@ -85,13 +86,15 @@ class Link {
   struct Loan {
     Flow flow;
     std::shared_ptr<const void> slot;
+    Time since;
+    size_t on_their_way;  // Of its flow, with it.
   };
 
-  size_t Window(size_t bytes) const;
   bool IsInline(const Payload& payload) const { return !shares_memory_ || !payload.slot; }
   absl::Status Park(const Notes& notes, const Pieces& data, const InFrame& frame);
   void GiveReceipt(uint64_t receipt);
   void TakeReceipt(uint64_t receipt);
+  void EndLoan(uint64_t receipt);
 
   std::unique_ptr<Call> call_;
   std::optional<InFrame> first_;
@@ -114,6 +117,7 @@ class Link {
   std::map<uint64_t, Loan> loans_;
   std::map<Flow, size_t> unreceipted_;
   uint64_t last_receipt_ = 0;
+  Window window_;
 };
 
 }  // namespace rowfleet::collective

@@ -21,7 +21,8 @@ class Member::Worker {
         fleet_(fleet, poller()),
         station_{member.lineup_, member.self_, mesh_, fleet_, folder_, stage_},
         referee_(member.lineup_.hub() == kNoNode
-                     ? MakeFleetReferee(station_)
+                     ? MakeFleetReferee(
+                           station_, options_.is_prompt ? options_.silence_timeout : kLongestWait)
                      : MakeHubReferee(station_, options_.silence_timeout)) {}
 
   Poller& poller() { return listener_ ? listener_->poller() : *own_poller_; }
@@ -207,7 +208,7 @@ class Member::Worker {
 
   void Leave(absl::Status fault) {
     const Time settled_by = After(std::chrono::seconds(10));
-    while (fault.ok() && Clock::now() < settled_by) {
+    while (fault.ok() && Clock::now() < settled_by && !member_.abandoned_.IsSet()) {
       const Time now = Clock::now();
       fault = referee_->Advance(now);
       AdvanceLingering(now);
@@ -224,8 +225,9 @@ class Member::Worker {
     farewell.set_code(fault.raw_code());
     farewell.set_message(MessageOf(fault));
     // A cancelled call drops what the other has yet to read, so the other hangs up first.
-    const Time told_by = After(std::chrono::seconds(fault.ok() ? 10 : 1));
-    while (!referee_->Leave(farewell) && Clock::now() < told_by) {
+    for (const Time since = Clock::now(); !referee_->Leave(farewell);) {
+      const bool hurries = !fault.ok() || member_.abandoned_.IsSet();
+      if (Clock::now() - since > std::chrono::seconds(hurries ? 1 : 10)) return;
       mesh_.Write();
       Poll(kTick);
     }
@@ -306,6 +308,7 @@ void Member::Finish() {
 }
 
 void Member::Abandon(std::string_view why) {
+  abandoned_.Set();
   MutexLock lock(mutex_);
   fault_.Update(Aborted(lineup_.Name(self_), " ", why));
   Wake();

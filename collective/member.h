@@ -25,6 +25,7 @@ class Member {
     Duration timeout;  // For a round. At most kLongestWait.
     Duration silence_timeout;
     bool same_host;
+    bool is_prompt;  // Every node calls its round as soon as it has joined.
   };
 
   // `listener` is null for a node that only dials. The locator in `fleet` outlives it.
@@ -56,6 +57,7 @@ class Member {
   const Lineup lineup_;
   const int self_;
   const Options options_;
+  Event abandoned_;
   Event left_;
 
   mutable Mutex mutex_;

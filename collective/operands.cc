@@ -144,12 +144,19 @@ void Operands::AddInputs(const Chunk& chunk, std::vector<Payload>& inputs) const
   }
 }
 
-void Operands::Store(const Chunk& chunk, const Pieces& elements) const {
+void Operands::Store(const Chunk& chunk, const Pieces& elements, bool is_warm) const {
+  constexpr size_t kCachedBytes = 16 << 20;
+  const bool is_cold = !is_warm && flat_->bytes() > kCachedBytes;
   for (const Places<std::byte>& places : is_staged() ? std::span(&stage_, 1) : outputs_) {
     PieceReader reader(elements);
     VisitStrands(*flat_, chunk, [&](size_t strand, size_t offset, size_t bytes) {
       if (places[strand] == nullptr) {
         reader.Take(bytes);
+      } else if (is_cold) {
+        for (const std::span<const std::byte> piece : reader.Take(bytes)) {
+          CopyPastCache(piece.data(), piece.size(), places[strand] + offset);
+          offset += piece.size();
+        }
       } else {
         reader.CopyTo(places[strand] + offset, bytes);
       }

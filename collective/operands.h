@@ -25,7 +25,8 @@ class Operands {
   // Adds this node's contributions to a chunk. They point into the callers' tensors.
   void AddInputs(const Chunk& chunk, std::vector<Payload>& inputs) const;
 
-  void Store(const Chunk& chunk, const Pieces& elements) const;
+  // `is_warm` if the chunk's inputs have just been read.
+  void Store(const Chunk& chunk, const Pieces& elements, bool is_warm = false) const;
 
   // Writes what the stage holds, and what this node sends to itself.
   void Commit() const;

@@ -51,8 +51,9 @@ class Referee {
 // The group's hub judges, and every node has a link to it.
 std::unique_ptr<Referee> MakeHubReferee(const Station& station, Duration silence_timeout);
 
-// For a group with no hub. The fleet judges, and knows who is alive.
-std::unique_ptr<Referee> MakeFleetReferee(const Station& station);
+// For a group with no hub. The fleet judges, and knows who is alive. A node whose claims are
+// later than `claim_timeout` is taken to have turned away, though its client lives.
+std::unique_ptr<Referee> MakeFleetReferee(const Station& station, Duration claim_timeout);
 
 inline absl::Status FaultIn(const v1::Farewell& farewell) {
   return {static_cast<absl::StatusCode>(farewell.code()), farewell.message()};

@@ -63,7 +63,7 @@ absl::StatusOr<bool> Round::Advance(bool agreed, Time now) {
 }
 
 bool Round::IsDone() const {
-  return std::ranges::all_of(legs_, &Leg::HasAll) &&
+  return std::ranges::all_of(legs_, &Leg::IsDone) &&
          std::ranges::all_of(tasks_, [](const Task& task) {
            return std::min(task.combined, task.delivered) == task.duty.chunks.size();
          });
@@ -73,10 +73,10 @@ Flow Round::FlowOf(const Duty& duty, bool is_result) const {
   return {number_, fingerprint_, duty.stretch, is_result};
 }
 
-bool Round::HasRoom(std::span<const int> nodes, const Flow& flow, const Chunk& chunk) {
+bool Round::HasRoom(std::span<const int> nodes, const Flow& flow) {
   const size_t before = awaited_.size();
   for (const int node : nodes) {
-    if (!station_.mesh.To(node).HasRoom(flow, chunk.bytes())) awaited_.push_back(node);
+    if (!station_.mesh.To(node).HasRoom(flow)) awaited_.push_back(node);
   }
   return awaited_.size() == before;
 }
@@ -103,10 +103,17 @@ absl::StatusOr<bool> Round::Combine(Task& task, bool may_store) {
   for (const int node : duty.inputs) {
     if (node != station_.self && mesh.To(node).Front(in) == nullptr) awaited_.push_back(node);
   }
-  if (awaited_.size() > before || !HasRoom(next, out, chunk) || (keeps && !may_store)) return false;
+  if (awaited_.size() > before || !HasRoom(next, out) || (keeps && !may_store)) return false;
 
   Folding folding = FoldingOf(chunk);
   if (duty.is_centre()) folding.divisor = plan_.divisor;
+  if (keeps) {
+    folding.keep = [&](size_t first, const Pieces& elements) {
+      const auto count = static_cast<int64_t>(TotalBytes(elements) / SizeOf(chunk.dtype));
+      const Chunk run{chunk.begin + static_cast<int64_t>(first), count, chunk.dtype};
+      operands_->Store(run, elements, /*is_warm=*/true);
+    };
+  }
   for (const int node : duty.inputs) {
     if (node == station_.self) {
       operands_->AddInputs(chunk, folding.inputs);
@@ -126,8 +133,6 @@ absl::StatusOr<bool> Round::Combine(Task& task, bool may_store) {
   }
   ++task.combined;
   for (const int node : next) mesh.To(node).Send(out, payload, duty.chunks.size() - task.combined);
-  // As the others will decode it, so that all hold the same bits.
-  if (keeps) operands_->Store(chunk, station_.folder.Decode(payload, chunk.elements));
   return true;
 }
 
@@ -141,7 +146,7 @@ absl::StatusOr<bool> Round::Deliver(Task& task, bool may_store) {
   Link& from = mesh.To(duty.result_from);
   const Payload* const result = from.Front(flow);
   if (result == nullptr) awaited_.push_back(duty.result_from);
-  if (result == nullptr || !HasRoom(duty.result_to, flow, chunk) || (duty.keeps && !may_store)) {
+  if (result == nullptr || !HasRoom(duty.result_to, flow) || (duty.keeps && !may_store)) {
     return false;
   }
   RF_RETURN_IF_ERROR(result->Check(chunk.dtype, chunk.elements, std::nullopt));

@@ -52,7 +52,7 @@ class Round {
   Round(const Station& station, uint64_t number, const v1::Terms& terms);
 
   Flow FlowOf(const Duty& duty, bool is_result) const;
-  bool HasRoom(std::span<const int> nodes, const Flow& flow, const Chunk& chunk);
+  bool HasRoom(std::span<const int> nodes, const Flow& flow);
   Folding FoldingOf(const Chunk& chunk) const;
 
   absl::StatusOr<bool> Combine(Task& task, bool may_store);

@@ -99,16 +99,9 @@ class Averager::Core final : public Dependent {
     MutexLock lock(mutex_);
     RF_ASSIGN_OR_RETURN(const uint64_t layout, LayoutOf(tensors));
     RF_ASSIGN_OR_RETURN(std::vector<MutableTensorView> outputs, PrepareSpare(tensors, layout));
-    // It offers nothing meanwhile, or it could meet itself.
-    std::shared_ptr<Mean> offered = donor_ ? donor_->Stop() : nullptr;
-    donor_.reset();
-    const absl::StatusOr<int64_t> rounds = Download(std::move(outputs), layout, wait);
-    if (!rounds.ok()) {
-      if (offered != nullptr) Offer(std::move(offered));
-      return rounds.status();
-    }
+    RF_ASSIGN_OR_RETURN(const int64_t rounds, Download(std::move(outputs), layout, wait));
     positions_.clear();
-    Adopt(tensors, *rounds);
+    Adopt(tensors, rounds);
     return rounds_;
   }
 
@@ -164,8 +157,10 @@ class Averager::Core final : public Dependent {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     RF_RETURN_IF_ERROR(CheckOpen());
     // A port that was given is needed again. Otherwise the last group may take its time to part.
-    std::erase_if(members_,
-                  [&](const auto& member) { return member->left().IsSet() || HasFixedPort(); });
+    if (HasFixedPort() && !members_.empty()) {
+      RF_RETURN_IF_ERROR(AwaitMember(*members_.back(), members_.back()->left()));
+    }
+    std::erase_if(members_, [](const auto& member) { return member->left().IsSet(); });
     RF_ASSIGN_OR_RETURN(std::unique_ptr<collective::Member> member,
                         Meet(*client_, std::move(rendezvous)));
     return members_.emplace_back(std::move(member)).get();
@@ -196,17 +191,18 @@ class Averager::Core final : public Dependent {
     int64_t rounds = 0;
     outputs.emplace_back(&rounds, DType::kInt64, Shape{1});
     // If a donor goes, there may be another.
-    for (const Time deadline = After(wait);;) {
+    constexpr int kLeastTries = 3;
+    const Time deadline = After(wait);
+    for (int tries = 1;; ++tries) {
       Rendezvous rendezvous = PlanMeeting(layout, wait, client_->options().barrier_timeout);
       rendezvous.request.set_transfer(v1::MeetRequest::TRANSFER_FETCH);
-      const absl::StatusOr<collective::Member*> member = Join(std::move(rendezvous));
-      if (absl::IsDeadlineExceeded(member.status())) return NotFound(member.status().message());
-      RF_RETURN_IF_ERROR(member.status());
-      absl::Status status = RunOnly(**member, {.kind = v1::Terms::KIND_BROADCAST, .root = 0},
+      rendezvous.request.set_owner(id_);
+      RF_ASSIGN_OR_RETURN(collective::Member* const member, Join(std::move(rendezvous)));
+      absl::Status status = RunOnly(*member, {.kind = v1::Terms::KIND_BROADCAST, .root = 0},
                                     ReadOnly(outputs), outputs);
       if (status.ok()) return rounds;
-      wait = std::chrono::ceil<Duration>(deadline - Clock::now());
-      if (!absl::IsAborted(status) || wait <= Duration(0)) return status;
+      if (!absl::IsAborted(status) || (tries >= kLeastTries && Clock::now() >= deadline))
+        return status;
     }
   }
 
@@ -220,25 +216,23 @@ class Averager::Core final : public Dependent {
     if (donor_) {
       spare_ = donor_->Replace(std::move(spare_));
     } else if (options_.share) {
-      Offer(std::move(spare_));
+      // The one port that it may have is for its rounds, so it then dials its latecomers.
+      const NodeOptions dialler{.listen = false, .silence_timeout = options_.node.silence_timeout};
+      donor_.emplace(*client_, key_, id_, HasFixedPort() ? dialler : options_.node,
+                     std::move(spare_));
     }
-  }
-
-  void Offer(std::shared_ptr<Mean> mean) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    // The one port that it may have is for its rounds, so it then dials its latecomers.
-    const NodeOptions dialler{.listen = false, .silence_timeout = options_.node.silence_timeout};
-    donor_.emplace(*client_, key_, HasFixedPort() ? dialler : options_.node, std::move(mean));
   }
 
   const std::shared_ptr<ClientCore> client_;
   const std::string key_;
   const AveragerOptions options_;
+  const uint64_t id_ = RandomId();
   Event closed_;
 
   Mutex mutex_;  // Held for the whole of a call.
   uint64_t rounds_ ABSL_GUARDED_BY(mutex_) = 0;
-  std::deque<int> positions_ ABSL_GUARDED_BY(
-      mutex_);  // In its last groups, one fewer than dimensions.
+  // In its last groups, one fewer than the dimensions.
+  std::deque<int> positions_ ABSL_GUARDED_BY(mutex_);
   double learned_bandwidth_ ABSL_GUARDED_BY(mutex_) = 0;
   std::shared_ptr<Mean> spare_ ABSL_GUARDED_BY(mutex_);
   std::vector<std::unique_ptr<collective::Member>> members_ ABSL_GUARDED_BY(mutex_);

@@ -5,9 +5,11 @@
 
 namespace rowfleet {
 
-Donor::Donor(ClientCore& client, std::string key, NodeOptions node, std::shared_ptr<Mean> first)
+Donor::Donor(ClientCore& client, std::string key, uint64_t owner, NodeOptions node,
+             std::shared_ptr<Mean> first)
     : client_(client),
       key_(std::move(key)),
+      owner_(owner),
       node_(std::move(node)),
       mean_(std::move(first)),
       thread_([this] {
@@ -18,17 +20,17 @@ Donor::Donor(ClientCore& client, std::string key, NodeOptions node, std::shared_
         }
       }) {}
 
-std::shared_ptr<Mean> Donor::Stop() {
+Donor::~Donor() {
   stopped_.Set();
-  if (thread_.joinable()) thread_.join();
-  MutexLock lock(mutex_);
-  return mean_;
+  thread_.join();
+  for (const auto& member : members_) member->Abandon("no longer offers its mean");
+  members_.clear();
 }
 
 std::shared_ptr<Mean> Donor::Replace(std::shared_ptr<Mean> mean) {
   MutexLock lock(mutex_);
   mean_.swap(mean);
-  return mean.get() == being_sent_ ? nullptr : std::move(mean);
+  return being_sent_.contains(mean.get()) ? nullptr : std::move(mean);
 }
 
 void Donor::Describe(v1::MeetRequest& request) {
@@ -37,35 +39,43 @@ void Donor::Describe(v1::MeetRequest& request) {
   request.mutable_node()->set_rounds(mean_->rounds);
 }
 
+void Donor::DropFinished() {
+  std::erase_if(members_, [](const auto& member) { return member->left().IsSet(); });
+}
+
 absl::Status Donor::ServeOne() {
+  DropFinished();
   Rendezvous rendezvous{{},
                         node_,
                         kLongestWait,
                         client_.options().barrier_timeout,
                         [this](v1::MeetRequest& request, const std::string& /*waiting*/) {
+                          DropFinished();
                           Describe(request);
                           return absl::OkStatus();
                         }};
   rendezvous.request.set_name(key_);
   rendezvous.request.set_transfer(v1::MeetRequest::TRANSFER_OFFER);
+  rendezvous.request.set_owner(owner_);
   Describe(rendezvous.request);
-  RF_ASSIGN_OR_RETURN(const std::unique_ptr<collective::Member> member,
+  RF_ASSIGN_OR_RETURN(std::unique_ptr<collective::Member> member,
                       Meet(client_, std::move(rendezvous)));
   std::shared_ptr<Mean> mean;
   {
     MutexLock lock(mutex_);
     mean = mean_;
-    being_sent_ = mean.get();
+    being_sent_.insert(mean.get());
   }
   std::vector<MutableTensorView> views;
   for (ReceivedTensor& tensor : mean->tensors) views.push_back(tensor.view());
   views.emplace_back(&mean->rounds, DType::kInt64, Shape{1});
-  absl::Status status =
-      RunRound(*member, {.kind = v1::Terms::KIND_BROADCAST, .root = 0}, ReadOnly(views), views);
-  member->Finish();
-  MutexLock lock(mutex_);
-  being_sent_ = nullptr;
-  return status;
+  PostRound(*member, {.kind = v1::Terms::KIND_BROADCAST, .root = 0}, ReadOnly(views), views,
+            [this, mean](const absl::Status& /*status*/) {
+              MutexLock lock(mutex_);
+              being_sent_.erase(being_sent_.find(mean.get()));
+            });
+  members_.emplace_back(std::move(member))->Finish();
+  return absl::OkStatus();
 }
 
 }  // namespace rowfleet

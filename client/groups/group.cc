@@ -52,11 +52,10 @@ class GroupCore final : public Dependent {
   // A blocking call may not return while its tensors are in use.
   absl::Status Await(const Future& future) {
     absl::Status status = future.Wait();
-    if (future.IsDone()) return status;
+    if (!absl::IsCancelled(status)) return status;
     member_->Abandon("was interrupted");
     const Interruptible never([] { return false; });
-    future.Wait().IgnoreError();
-    return status;
+    return future.Wait().ok() ? absl::OkStatus() : status;  // The round may have been quicker.
   }
 
   absl::Status Close() override {

@@ -45,12 +45,21 @@ absl::StatusOr<v1::Lineup> AwaitLineup(Control& control, Rendezvous& rendezvous)
     RF_ASSIGN_OR_RETURN(v1::MeetReply reply, control.Meet(request));
     if (reply.has_lineup()) return std::move(*reply.mutable_lineup());
     if (Clock::now() >= deadline) {
-      return DeadlineExceeded("no group after ", FormatDuration(rendezvous.patience), ": ",
-                              reply.waiting());
+      const std::string message =
+          Cat("no group after ", FormatDuration(rendezvous.patience), ": ", reply.waiting());
+      return request.has_transfer() ? NotFound(message) : DeadlineExceeded(message);
     }
     if (rendezvous.between_polls)
       RF_RETURN_IF_ERROR(rendezvous.between_polls(request, reply.waiting()));
   }
+}
+
+// The fleet takes a moment to see that a call has ended, and might put the node in a group by then.
+// This gives that group, if it is too late.
+absl::StatusOr<v1::MeetReply> Withdraw(Control& control, v1::MeetRequest request) {
+  const Interruptible brief([until = After(Duration(500))] { return Clock::now() > until; });
+  request.set_withdraw(true);
+  return control.Meet(request);
 }
 
 }  // namespace
@@ -84,17 +93,27 @@ absl::StatusOr<std::unique_ptr<collective::Member>> Meet(ClientCore& client,
   if (rendezvous.node.listen) {
     RF_ASSIGN_OR_RETURN(listener, Listen(client.fleet(), rendezvous.node, node));
   }
-  RF_ASSIGN_OR_RETURN(v1::Lineup proto, AwaitLineup(client.control(), rendezvous));
-  collective::Lineup lineup(std::move(proto));
+  absl::StatusOr<v1::Lineup> proto = AwaitLineup(client.control(), rendezvous);
+  const absl::Status failure = proto.status();
+  if (absl::IsCancelled(failure)) {
+    const absl::StatusOr<v1::MeetReply> late = Withdraw(client.control(), rendezvous.request);
+    if (late.ok() && late->has_lineup()) proto = late->lineup();
+  }
+  if (!proto.ok()) return failure;
+  collective::Lineup lineup(*std::move(proto));
   const int self = lineup.NodeWithTicket(node.ticket());
   if (self == collective::kNoNode) return Internal("the fleet's lineup lacks this node");
-  return std::make_unique<collective::Member>(
+  auto member = std::make_unique<collective::Member>(
       std::move(lineup), self, std::move(listener),
       collective::FleetAccess{session.locator(), session.generation(), options.token.value_or(""),
                               options.outage_timeout, options.timeout},
       collective::Member::Options{Cat("the group ", Quote(rendezvous.request.name())),
                                   std::min(rendezvous.round_timeout, kLongestWait),
-                                  rendezvous.node.silence_timeout, options.same_host});
+                                  rendezvous.node.silence_timeout, options.same_host,
+                                  /*is_prompt=*/!rendezvous.request.has_fixed()});
+  if (failure.ok()) return member;
+  member->Abandon("was interrupted");
+  return failure;
 }
 
 absl::Status AwaitMember(collective::Member& member, const Event& event) {
@@ -106,16 +125,23 @@ absl::Status AwaitMember(collective::Member& member, const Event& event) {
   return interruption;
 }
 
-absl::Status RunRound(collective::Member& member, const collective::Wish& wish,
-                      std::vector<TensorView> inputs, std::vector<MutableTensorView> outputs) {
+void PostRound(collective::Member& member, const collective::Wish& wish,
+               std::vector<TensorView> inputs, std::vector<MutableTensorView> outputs,
+               collective::Done done) {
   const collective::Lineup& lineup = member.lineup();
-  const auto task = std::make_shared<AsyncTask>();
   member.Post(MakeRequest(wish, lineup.PeersOf(member.self()), std::ssize(lineup.peers()),
                           std::move(inputs), std::move(outputs)),
-              [task](const absl::Status& status) {
-                task->status = status;
-                task->done.Set();
-              });
+              std::move(done));
+}
+
+absl::Status RunRound(collective::Member& member, const collective::Wish& wish,
+                      std::vector<TensorView> inputs, std::vector<MutableTensorView> outputs) {
+  const auto task = std::make_shared<AsyncTask>();
+  PostRound(member, wish, std::move(inputs), std::move(outputs),
+            [task](const absl::Status& status) {
+              task->status = status;
+              task->done.Set();
+            });
   RF_RETURN_IF_ERROR(AwaitMember(member, task->done));
   return task->status;
 }

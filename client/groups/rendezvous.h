@@ -24,14 +24,18 @@ struct Rendezvous {
 
 absl::Status CheckNodeOptions(const NodeOptions& node);
 
-// DEADLINE_EXCEEDED if no group has formed in time. `client` outlives the member.
+// DEADLINE_EXCEEDED if no group has formed in time, or for a transfer NOT_FOUND. `client` outlives
+// the member.
 absl::StatusOr<std::unique_ptr<collective::Member>> Meet(ClientCore& client, Rendezvous rendezvous);
 
 // Waits for an event that `member` will set. If this thread is interrupted, the member abandons its
 // group, so that it is done with the caller's memory when this returns CANCELLED.
 absl::Status AwaitMember(collective::Member& member, const Event& event);
 
-// One call for the whole node, to its end.
+// One call for the whole node. The second waits for its end.
+void PostRound(collective::Member& member, const collective::Wish& wish,
+               std::vector<TensorView> inputs, std::vector<MutableTensorView> outputs,
+               collective::Done done);
 absl::Status RunRound(collective::Member& member, const collective::Wish& wish,
                       std::vector<TensorView> inputs, std::vector<MutableTensorView> outputs);
 

@@ -28,6 +28,12 @@ absl::Status Matchmaker::Arrive(const MeetRequest& request, Time now) {
   const v1::GroupNode& node = request.node();
   if (outcomes_.contains(node.ticket())) return absl::OkStatus();
   const RoomKey key = KeyOf(request);
+  if (request.withdraw()) {
+    const Waiter waiter{request, now};
+    rooms_.try_emplace(key);
+    Decide(key, {&waiter}, absl::CancelledError("it has withdrawn"), now);
+    return absl::OkStatus();
+  }
   if (const auto found = spoiled_.find(key); found != spoiled_.end()) {
     Spoiled& spoiled = found->second;
     if (spoiled.latecomers > 0 && spoiled.clients_told.insert(node.client_id()).second) {
@@ -151,6 +157,7 @@ bool Matchmaker::MatchTransfer(const RoomKey& key, Time now) {
     const Waiter* best = nullptr;
     for (const Waiter& donor : room) {
       if (donor.request.transfer() == MeetRequest::TRANSFER_OFFER &&
+          donor.request.owner() != fetcher.request.owner() &&
           AreAlike(donor.request, fetcher.request) &&
           (best == nullptr || donor.node().rounds() > best->node().rounds())) {
         best = &donor;

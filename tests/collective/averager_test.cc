@@ -2,6 +2,9 @@
 #include <csignal>
 #include <mutex>
 
+#include "collective/request.h"
+#include "collective/terms.h"
+#include "net/messages.h"
 #include "tests/collective/team.h"
 
 namespace rowfleet {
@@ -132,10 +135,39 @@ TEST_F(Averaging, ALatecomerFetchesTheLastMean) {
 
   // It offers what it has fetched, also after a fetch that finds nobody else.
   old[1].Close();
-  EXPECT_FALSE(late.Fetch(fetched, Duration(50)).ok());
-  Floats again(50'000);
-  EXPECT_TRUE(Eventually([&] { return Make(pair).Fetch(again).ok(); }));
-  EXPECT_THAT(again, Each(2));
+  EXPECT_ERROR(late.Fetch(fetched, Duration(50)), kNotFound, "nobody offers");
+  SideBySide(4, [&](int /*peer*/) {
+    Floats again(50'000);
+    EXPECT_OK(Make({.share = false}).Fetch(again, kPatience));
+    EXPECT_THAT(again, Each(2));
+  });
+}
+
+TEST_F(Averaging, ANodeThatIsMatchedAndTurnsAwayHoldsNobodyUp) {
+  const Averager averager = Make({.target_size = 2,
+                                  .window = kPatience,
+                                  .node = {.listen = false, .silence_timeout = Duration(300)}});
+  Floats values = {1};
+  // It asks as an averager does, and then makes no call. Nobody listens, and no client dies.
+  const PeerId peer = 0;
+  v1::MeetRequest request;
+  request.set_generation(Must(Describe(fleet_.config(), 0)).generation());
+  request.set_name("model");
+  request.set_layout(collective::Fingerprint(
+      collective::MakeRequest({v1::Terms::KIND_ALL_REDUCE}, {&peer, 1}, 1, {values}, {values})
+          .claim.terms()));
+  request.set_wait_ms(10'000);
+  request.mutable_open()->set_target_size(2);
+  request.mutable_open()->set_min_size(2);
+  request.mutable_node()->set_label("a shy node");
+  request.mutable_node()->set_chunk_bytes(4096);
+  const auto shy = std::async(std::launch::async, [&] {
+    Poller poller;
+    Channel channel(poller, fleet_.config().servers[0], "");
+    EXPECT_TRUE(
+        Must(Invoke(channel, collective::kMeet, {request}, {After(kPatience)})).has_lineup());
+  });
+  EXPECT_ERROR(averager.Average(values), kAborted, "(a shy node) has been silent");
 }
 
 TEST_F(Averaging, ABandwidthIsLearnedFromARound) {

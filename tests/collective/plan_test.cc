@@ -1,10 +1,12 @@
 // The nodes' plans, set side by side, for more nodes than a test can run.
 #include "collective/plan.h"
 
+#include <deque>
 #include <random>
 
 #include "collective/request.h"
 #include "collective/terms.h"
+#include "collective/window.h"
 #include "tests/support/matchers.h"
 
 namespace rowfleet::collective {
@@ -20,6 +22,31 @@ Lineup RandomLineup(int nodes, std::mt19937& random) {
     node.set_chunk_bytes(4096);
   }
   return Lineup(lineup);
+}
+
+// The window after many receipts, on a link that takes `each` for a chunk.
+size_t SettledWindow(Duration round_trip, Duration each) {
+  Window window;
+  std::deque<std::tuple<Duration, Duration, size_t>> on_their_way;
+  Duration now(0);
+  Duration link_free(0);
+  for (int receipts = 0; receipts < 1000; ++receipts) {
+    while (on_their_way.size() < window.chunks()) {
+      link_free = std::max(link_free, now) + each;
+      on_their_way.emplace_back(now, link_free + round_trip, on_their_way.size() + 1);
+    }
+    const auto [sent, receipted, count] = on_their_way.front();
+    now = receipted;
+    window.Record(now - sent, count);
+    on_their_way.pop_front();
+  }
+  return window.chunks();
+}
+
+TEST(Windows, FillAFarLinkAndStaySmallOnANearOne) {
+  EXPECT_EQ(SettledWindow(Duration(0), Duration(3)), Window::kLeast);
+  EXPECT_NEAR(SettledWindow(Duration(45), Duration(3)), 32, 1);
+  EXPECT_EQ(SettledWindow(Duration(300), Duration(3)), Window::kMost);
 }
 
 TEST(Plans, EachContributionCountsOnceAndEachResultReachesAll) {

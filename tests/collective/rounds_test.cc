@@ -83,6 +83,17 @@ TEST_P(Rounds, EveryStrategyAgreesWithFloat64AndAllHoldTheSameBits) {
   }
 }
 
+TEST(LargeRounds, ResultsThatGoPastTheCacheAreWhole) {
+  const TestFleet fleet({.partitions = 1});
+  const Floats noise = Noise((4 << 20) + 3, 1);
+  Team(fleet.config(), Nodes(2), {.same_host = false}).Run([&](const Group& group, int /*node*/) {
+    Floats values = noise;
+    EXPECT_OK(group.AllReduce(values));
+    EXPECT_TRUE(
+        std::ranges::equal(values, noise, [](float sum, float one) { return sum == 2 * one; }));
+  });
+}
+
 TEST_P(Rounds, ATensorThatIsTooLargeToStageIsReducedWhereItLies) {
   MakeTeam(Nodes(3), 16 << 10).Run([](const Group& group, int node) {
     for (const Strategy strategy : kEveryStrategy) {

@@ -55,10 +55,37 @@ TEST_F(Matchmaking, OneWhoHasLeftIsNotMatched) {
   EXPECT_THAT(GroupOf(2), ElementsAre(2, 3, 4));
 }
 
+TEST_F(Matchmaking, OneWhoHasWithdrawnIsNotMatchedWhileItsCallLasts) {
+  v1::MeetRequest withdrawal = Arrive(1);
+  withdrawal.set_withdraw(true);
+  ASSERT_OK(matchmaker_.Arrive(withdrawal, now_));
+  EXPECT_ERROR(*matchmaker_.OutcomeOf(1), kCancelled, "withdrawn");
+  for (const uint64_t ticket : {1, 2, 3, 4}) Arrive(ticket);
+  withdrawal.mutable_node()->set_ticket(2);  // Too late.
+  ASSERT_OK(matchmaker_.Arrive(withdrawal, now_));
+  EXPECT_THAT(GroupOf(2), ElementsAre(2, 3, 4));
+}
+
 TEST_F(Matchmaking, ACallerWhoMissedItsGroupFindsItAndNoOther) {
   for (const uint64_t ticket : {1, 2, 3, 1, 4, 5}) Arrive(ticket);
   EXPECT_THAT(GroupOf(1), ElementsAre(1, 2, 3));
   EXPECT_THAT(GroupOf(4), IsEmpty());
+}
+
+TEST_F(Matchmaking, AFetchMeetsTheBestOfferThatIsNotItsOwn) {
+  for (const uint64_t ticket : {1, 2, 3, 4}) {
+    v1::MeetRequest request;
+    request.set_name("key");
+    request.set_transfer(ticket == 4 ? request.TRANSFER_FETCH : request.TRANSFER_OFFER);
+    request.set_owner(std::min<uint64_t>(ticket, 3));
+    request.mutable_node()->set_ticket(ticket);
+    request.mutable_node()->set_rounds(ticket);
+    request.mutable_node()->set_label("a node");
+    request.mutable_node()->set_chunk_bytes(4096);
+    ASSERT_OK(matchmaker_.Arrive(request, now_));
+    matchmaker_.Match(request, now_);
+  }
+  EXPECT_THAT(GroupOf(4), ElementsAre(2, 4));
 }
 
 TEST_F(Matchmaking, CellsMixOnlyAfterTheWindow) {
