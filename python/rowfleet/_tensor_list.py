@@ -1,11 +1,13 @@
 """The tensors of a collective, as dense memory for the C++ client."""
 
 import functools
+import threading
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
+from rowfleet import _core
 from rowfleet._arrays import (
     Array,
     Dense,
@@ -16,7 +18,8 @@ from rowfleet._arrays import (
     memory_of,
     storage_of,
 )
-from rowfleet.errors import InvalidArgument
+from rowfleet.errors import Error, InvalidArgument
+from rowfleet.futures import Future
 
 # An array or a tensor, or a list of them. An iterator will do, and a dict stands for its values.
 Tensors = Any
@@ -38,6 +41,7 @@ class TensorList:
         self.arrays: list[Array] = [given] if self.is_single else list(listed)
         self.native: list[Native] = []
         self._copies: list[tuple[Array, Dense]] = []
+        self._lock = threading.Lock()
         for index, array in enumerate(self.arrays):
             if not _is_array(array):
                 raise InvalidArgument(
@@ -54,10 +58,51 @@ class TensorList:
                     self._copies.append((array, memory))
             self.native.append((memory, dtype, shape))
 
+    @property
+    def has_copies(self) -> bool:
+        return bool(self._copies)
+
     def write_back(self) -> Tensors:
-        for array, memory in self._copies:
-            copy_into(array, memory)
+        """Only the first call copies."""
+        if self.has_copies:
+            with self._lock:
+                for array, memory in self._copies:
+                    copy_into(array, memory)
+                self._copies = []
         return self.arrays[0] if self.is_single else self.arrays
+
+
+class CopyingFuture(Future[Tensors]):
+    """Writes its tensors back as soon as it is seen to be done, even if nobody takes its result."""
+
+    def __init__(self, call: _core.PendingCall, written: TensorList) -> None:
+        super().__init__(call, written.write_back)
+
+    def done(self) -> bool:
+        is_done = super().done()
+        if is_done:
+            self._finish()
+        return is_done
+
+    def exception(self, timeout: float | None = None) -> Error | None:
+        error = super().exception(timeout)
+        self.done()
+        return error
+
+
+class Unwritten:
+    """A client's futures that may yet have to write back. Thread-safe."""
+
+    def __init__(self) -> None:
+        self._futures: set[CopyingFuture] = set()
+
+    def add(self, future: CopyingFuture) -> None:
+        self.write_those_done()
+        self._futures.add(future)
+
+    def write_those_done(self) -> None:
+        if self._futures:
+            self._futures.difference_update([one for one in self._futures.copy() if one.done()])
 
 
 def _check_distinct(array: Array, index: int) -> None:

@@ -8,6 +8,7 @@ from typing import Any, Literal, get_args
 
 from rowfleet import _core
 from rowfleet._at_exit import close_at_exit, is_ending_at_ctrl_c
+from rowfleet._tensor_list import Unwritten
 from rowfleet.averager import Averager
 from rowfleet.batch import Batch
 from rowfleet.books import PartitionBook, Policy
@@ -49,6 +50,7 @@ class Client:
         self._push_handlers: dict[str, Handler] = {}
         self._at_barrier: set[int] = set()  # Threads.
         self._steps: Counter[str] = Counter()
+        self._unwritten = Unwritten()
         _by_key[self._key] = self
         close_at_exit(self)
 
@@ -125,7 +127,7 @@ class Client:
             "all_or_nothing": all_or_nothing,
             **_node_options(listen, bind, advertise, bandwidth, silence_timeout),
         }
-        return Group(_core.join_group(self._native, name, options))
+        return Group(_core.join_group(self._native, name, options), self._unwritten)
 
     def averager(
         self,
@@ -190,6 +192,7 @@ class Client:
         try:
             self._native.close_soon() if is_ending_at_ctrl_c() else self._native.close()
         finally:
+            self._unwritten.write_those_done()
             _core.release_finished()
             fleet, self._own_fleet = self._own_fleet, None
             if fleet is not None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from rowfleet import _core
 from rowfleet._arrays import BFLOAT16, Array, is_tensor, storage_of, widen
-from rowfleet._tensor_list import TensorList, Tensors
+from rowfleet._tensor_list import CopyingFuture, TensorList, Tensors, Unwritten
 from rowfleet.errors import ForkError, Internal, InvalidArgument
 from rowfleet.futures import Future
 
@@ -38,13 +38,14 @@ class Group:
     A call takes an array or a tensor, or a list of them, and gives its result in the same form.
     """
 
-    def __init__(self, native: _core.Group) -> None:
+    def __init__(self, native: _core.Group, unwritten: Unwritten) -> None:
         self.name, self.id, self.nodes, self.peers, self.own_peers = native.outline()
         self._native = native
+        self._unwritten = unwritten
 
     def for_peer(self, peer: int) -> "Group":
         """For a node that hands in a tensor for each peer, and not their sum."""
-        return Group(self._native.for_peer(peer))
+        return Group(self._native.for_peer(peer), self._unwritten)
 
     def all_reduce(
         self,
@@ -157,8 +158,12 @@ class Group:
 
         It raises the first failure that nobody has waited for. So does closing the client.
         """
-        if not _core.is_forked():
+        if _core.is_forked():
+            return
+        try:
             self._native.finish()
+        finally:
+            self._unwritten.write_those_done()
             _core.release_finished()
 
     def _start(
@@ -178,7 +183,11 @@ class Group:
             written = TensorList(made, written=True)
             words = _text("op", op), _text("strategy", strategy), _text("compression", compression)
             call = (int(kind), read.native, written.native, _peer(root), *words)
-            return Future(self._native.start(call), written.write_back)
+            if not written.has_copies:
+                return Future(self._native.start(call), written.write_back)
+            future = CopyingFuture(self._native.start(call), written)
+            self._unwritten.add(future)
+            return future
 
         return self._or_decline(start)
 
@@ -212,6 +221,7 @@ class Group:
 
     def _wait(self, future: Future[Result]) -> Result:
         self._native.wait(future._call)
+        self._unwritten.write_those_done()
         return future._finish()
 
     def __enter__(self) -> "Group":

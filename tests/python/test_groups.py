@@ -50,6 +50,21 @@ def test_every_collective_on_arrays(ranks):
     ranks(work, 3)
 
 
+@pytest.mark.parametrize("way", ["exception", "later call", "finish", "close"])
+def test_a_copied_tensor_is_written_back_once_however_one_waits(ranks, way):
+    def work(client):
+        group = client.group("dense")
+        gapped = np.ones(8)[::2]
+        future = group.all_reduce_async(gapped)
+        waits = {"exception": future.exception, "finish": group.finish, "close": client.close}
+        waits.get(way, lambda: group.all_reduce(np.zeros(1)))()
+        assert (gapped == 2).all()
+        gapped[:] = 7
+        assert (future.result() == 7).all()
+
+    ranks(work)
+
+
 def test_tensors_of_any_layout_change_in_place(ranks):
     def work(client):
         group = client.group("dense")

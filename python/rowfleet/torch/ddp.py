@@ -26,7 +26,9 @@ def all_reduce_hook(state: HookState, bucket: GradBucket) -> torch.futures.Futur
     call = state.group.all_reduce_async(
         gradients, "mean", strategy=state.strategy, compression=state.compression
     )
-    devices: list[int | str | torch.device] | None = None if gradients.is_cpu else [gradients.device]
+    devices: list[int | str | torch.device] | None = (
+        None if gradients.is_cpu else [gradients.device]
+    )
     turn: torch.futures.Future[None] = torch.futures.Future(devices=devices)
     # Only an error that a callback raises reaches DDP as one, so the wait is a callback.
     averaged: torch.futures.Future[torch.Tensor] = turn.then(lambda _: call.result())
