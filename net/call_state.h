@@ -29,8 +29,10 @@ struct Call::State : std::enable_shared_from_this<State> {
   };
 
   struct Accepted {
+    Accepted() : stream(&context) {}
+
     grpc::GenericServerContext context;
-    grpc::GenericServerAsyncReaderWriter stream{&context};
+    grpc::GenericServerAsyncReaderWriter stream;
     std::optional<bool> arrived;  // False if the listener has stopped.
   };
 

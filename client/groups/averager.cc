@@ -248,12 +248,12 @@ absl::StatusOr<Averager> Client::MakeAverager(const std::string& key,
   return Averager(averager);
 }
 
-absl::StatusOr<Averaged> Averager::Average(MutableTensorList tensors,
+absl::StatusOr<Averaged> Averager::Average(const MutableTensorList& tensors,
                                            const AverageOptions& options) const {
   return Annotate(core_->Average(tensors.views, options), "average ", Quote(core_->key()));
 }
 
-absl::StatusOr<uint64_t> Averager::Fetch(MutableTensorList tensors, Duration wait) const {
+absl::StatusOr<uint64_t> Averager::Fetch(const MutableTensorList& tensors, Duration wait) const {
   return Annotate(core_->Fetch(tensors.views, wait), "fetch ", Quote(core_->key()));
 }
 

@@ -160,18 +160,19 @@ absl::StatusOr<Group> Group::ForPeer(PeerId peer) const {
                          collective::NamePeers(own_peers_));
 }
 
-Future Group::AllReduceAsync(MutableTensorList tensors, const ReduceOptions& options) const {
+Future Group::AllReduceAsync(const MutableTensorList& tensors, const ReduceOptions& options) const {
   return core_->Post("all_reduce", WishFor(Terms::KIND_ALL_REDUCE, options), own_peers_,
                      ReadOnly(tensors.views), tensors.views);
 }
 
-Future Group::ReduceAsync(MutableTensorList tensors, PeerId root,
+Future Group::ReduceAsync(const MutableTensorList& tensors, PeerId root,
                           const ReduceOptions& options) const {
   return core_->Post("reduce", WishFor(Terms::KIND_REDUCE, options, root), own_peers_,
                      ReadOnly(tensors.views), tensors.views);
 }
 
-Future Group::BroadcastAsync(MutableTensorList tensors, PeerId root, Strategy strategy) const {
+Future Group::BroadcastAsync(const MutableTensorList& tensors, PeerId root,
+                             Strategy strategy) const {
   return core_->Post("broadcast", WishFor(Terms::KIND_BROADCAST, {.strategy = strategy}, root),
                      own_peers_, ReadOnly(tensors.views), tensors.views);
 }
@@ -182,32 +183,35 @@ Future Group::ReceiveAsync(std::vector<ReceivedTensor>& received, Strategy strat
                      own_peers_, {}, {});
 }
 
-Future Group::AllGatherAsync(TensorList own, MutableTensorList all, Strategy strategy) const {
+Future Group::AllGatherAsync(const TensorList& own, const MutableTensorList& all,
+                             Strategy strategy) const {
   return core_->Post("all_gather", WishFor(Terms::KIND_ALL_GATHER, {.strategy = strategy}),
-                     own_peers_, std::move(own.views), std::move(all.views));
+                     own_peers_, own.views, all.views);
 }
 
-Future Group::ReduceScatterAsync(TensorList all, MutableTensorList own,
+Future Group::ReduceScatterAsync(const TensorList& all, const MutableTensorList& own,
                                  const ReduceOptions& options) const {
   return core_->Post("reduce_scatter", WishFor(Terms::KIND_REDUCE_SCATTER, options), own_peers_,
-                     std::move(all.views), std::move(own.views));
+                     all.views, own.views);
 }
 
 Future Group::Decline(std::string_view reason) const {
   return core_->Post("a round", collective::Complaint(own_peers_, reason));
 }
 
-absl::Status Group::AllReduce(MutableTensorList tensors, const ReduceOptions& options) const {
-  return core_->Await(AllReduceAsync(std::move(tensors), options));
+absl::Status Group::AllReduce(const MutableTensorList& tensors,
+                              const ReduceOptions& options) const {
+  return core_->Await(AllReduceAsync(tensors, options));
 }
 
-absl::Status Group::Reduce(MutableTensorList tensors, PeerId root,
+absl::Status Group::Reduce(const MutableTensorList& tensors, PeerId root,
                            const ReduceOptions& options) const {
-  return core_->Await(ReduceAsync(std::move(tensors), root, options));
+  return core_->Await(ReduceAsync(tensors, root, options));
 }
 
-absl::Status Group::Broadcast(MutableTensorList tensors, PeerId root, Strategy strategy) const {
-  return core_->Await(BroadcastAsync(std::move(tensors), root, strategy));
+absl::Status Group::Broadcast(const MutableTensorList& tensors, PeerId root,
+                              Strategy strategy) const {
+  return core_->Await(BroadcastAsync(tensors, root, strategy));
 }
 
 absl::StatusOr<std::vector<ReceivedTensor>> Group::Receive(Strategy strategy) const {
@@ -216,13 +220,14 @@ absl::StatusOr<std::vector<ReceivedTensor>> Group::Receive(Strategy strategy) co
   return received;
 }
 
-absl::Status Group::AllGather(TensorList own, MutableTensorList all, Strategy strategy) const {
-  return core_->Await(AllGatherAsync(std::move(own), std::move(all), strategy));
+absl::Status Group::AllGather(const TensorList& own, const MutableTensorList& all,
+                              Strategy strategy) const {
+  return core_->Await(AllGatherAsync(own, all, strategy));
 }
 
-absl::Status Group::ReduceScatter(TensorList all, MutableTensorList own,
+absl::Status Group::ReduceScatter(const TensorList& all, const MutableTensorList& own,
                                   const ReduceOptions& options) const {
-  return core_->Await(ReduceScatterAsync(std::move(all), std::move(own), options));
+  return core_->Await(ReduceScatterAsync(all, own, options));
 }
 
 absl::Status Group::Await(const Future& future) const { return core_->Await(future); }

@@ -56,12 +56,12 @@ class Averager {
  public:
   // Finds a group, and replaces the tensors, which are floating point, by its weighted mean. After
   // an error they are as they were, and it may be called again at once.
-  absl::StatusOr<Averaged> Average(MutableTensorList tensors,
+  absl::StatusOr<Averaged> Average(const MutableTensorList& tensors,
                                    const AverageOptions& options = {}) const;
 
   // Replaces the tensors by another trainer's last mean, and gives the rounds behind that.
   // NOT_FOUND if nobody offers one within `wait`. After an error they are as they were.
-  absl::StatusOr<uint64_t> Fetch(MutableTensorList tensors,
+  absl::StatusOr<uint64_t> Fetch(const MutableTensorList& tensors,
                                  std::chrono::milliseconds wait = std::chrono::seconds(3)) const;
 
   // So does closing the client, or dropping the last handle.

@@ -85,28 +85,32 @@ class Group {
   absl::StatusOr<Group> ForPeer(PeerId peer) const;
 
   // These three work in place. A reduce changes only the root's tensors.
-  absl::Status AllReduce(MutableTensorList tensors, const ReduceOptions& options = {}) const;
-  absl::Status Reduce(MutableTensorList tensors, PeerId root,
+  absl::Status AllReduce(const MutableTensorList& tensors, const ReduceOptions& options = {}) const;
+  absl::Status Reduce(const MutableTensorList& tensors, PeerId root,
                       const ReduceOptions& options = {}) const;
-  absl::Status Broadcast(MutableTensorList tensors, PeerId root, Strategy strategy = {}) const;
+  absl::Status Broadcast(const MutableTensorList& tensors, PeerId root,
+                         Strategy strategy = {}) const;
 
   // Takes a broadcast of any tensors from any sender.
   absl::StatusOr<std::vector<ReceivedTensor>> Receive(Strategy strategy = {}) const;
 
   // Along their first axis, `all` has a block for each peer, and `own` for each of own_peers().
-  absl::Status AllGather(TensorList own, MutableTensorList all, Strategy strategy = {}) const;
-  absl::Status ReduceScatter(TensorList all, MutableTensorList own,
+  absl::Status AllGather(const TensorList& own, const MutableTensorList& all,
+                         Strategy strategy = {}) const;
+  absl::Status ReduceScatter(const TensorList& all, const MutableTensorList& own,
                              const ReduceOptions& options = {}) const;
 
   // The tensors stay borrowed until the Future is done. Finish() reports a failure that nobody
   // waits for.
-  Future AllReduceAsync(MutableTensorList tensors, const ReduceOptions& options = {}) const;
-  Future ReduceAsync(MutableTensorList tensors, PeerId root,
+  Future AllReduceAsync(const MutableTensorList& tensors, const ReduceOptions& options = {}) const;
+  Future ReduceAsync(const MutableTensorList& tensors, PeerId root,
                      const ReduceOptions& options = {}) const;
-  Future BroadcastAsync(MutableTensorList tensors, PeerId root, Strategy strategy = {}) const;
+  Future BroadcastAsync(const MutableTensorList& tensors, PeerId root,
+                        Strategy strategy = {}) const;
   Future ReceiveAsync(std::vector<ReceivedTensor>& received, Strategy strategy = {}) const;
-  Future AllGatherAsync(TensorList own, MutableTensorList all, Strategy strategy = {}) const;
-  Future ReduceScatterAsync(TensorList all, MutableTensorList own,
+  Future AllGatherAsync(const TensorList& own, const MutableTensorList& all,
+                        Strategy strategy = {}) const;
+  Future ReduceScatterAsync(const TensorList& all, const MutableTensorList& own,
                             const ReduceOptions& options = {}) const;
 
   // In place of a call that cannot be made. The round fails everywhere, with this reason.
