@@ -11,6 +11,7 @@
 #include <filesystem>
 #include <thread>
 
+#include "absl/strings/str_split.h"
 #include "base/status.h"
 
 namespace rowfleet {
@@ -44,6 +45,8 @@ absl::StatusOr<Subprocess> Execute(const Subprocess::Options& options, Function 
   const std::vector<char*> envp = ToPointers(environment);
   return Subprocess::Fork([&] {
     if (!prepare()) return 0;
+    if (options.own_session) setsid();
+    if (options.input >= 0) dup2(options.input, STDIN_FILENO);
     if (options.output >= 0) dup2(options.output, STDOUT_FILENO);
     if (options.errors >= 0) dup2(options.errors, STDERR_FILENO);
     execve(argv[0], argv.data(), envp.data());
@@ -114,6 +117,17 @@ std::optional<Subprocess::Exit> Subprocess::WaitUntil(Time deadline) {
     }
   }
   return exit_;
+}
+
+absl::StatusOr<std::string> FindProgram(const std::string& name, const std::string& path) {
+  if (name.find('/') != std::string::npos) return name;
+  for (const absl::string_view folder : absl::StrSplit(path, ':')) {
+    std::string file = Cat(folder.empty() ? "." : folder, "/", name);
+    std::error_code error;
+    if (std::filesystem::is_regular_file(file, error) && access(file.c_str(), X_OK) == 0)
+      return file;
+  }
+  return NotFound("there is no program ", Quote(name), " on PATH");
 }
 
 absl::StatusOr<std::string> OwnExecutable() {

@@ -22,6 +22,8 @@ class Subprocess {
     std::vector<std::string> environment = {};  // "NAME=value", over this process's own.
     int output = -1;                            // For its standard output, if not ours.
     int errors = -1;                            // For its standard error.
+    int input = -1;
+    bool own_session = false;  // Then the signals of this process's terminal do not reach it.
   };
 
   struct Exit {
@@ -57,6 +59,9 @@ class Subprocess {
   pid_t pid_;
   std::optional<Exit> exit_;
 };
+
+// As a shell would find it, in the folders of `path`, which is as the variable PATH.
+absl::StatusOr<std::string> FindProgram(const std::string& name, const std::string& path);
 
 // The path of the running program.
 absl::StatusOr<std::string> OwnExecutable();

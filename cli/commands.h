@@ -63,6 +63,10 @@ struct ServeFlags {
   int min_copies = 1;
   std::string coordinator;
   std::string part_config;
+  std::string checkpoint_dir;
+  double checkpoint_every_seconds = 0;
+  int keep_checkpoints = 0;
+  std::string restore;
   std::vector<TableEntry> tables;
 };
 
@@ -73,9 +77,26 @@ absl::Status RunServer(const ServeFlags& flags, bool supervised);
 struct UpFlags {
   int partitions = 0;  // If it is above 0, the ip_config is written first.
   int parent = 0;
+  std::string host;  // If it is set, the servers of this name are run, and not all of this host.
 };
 
 absl::Status RunUp(ServeFlags flags, const UpFlags& own);
+
+struct LaunchFlags {
+  int trainers = 1;  // For each line of the ip_config.
+  int samplers = 0;
+  int master_port = 29500;
+  std::vector<std::string> variables;
+  std::string ssh_config;
+  std::vector<std::string> ssh_options;
+  bool always_ssh = false;
+  std::string remote_program;
+  std::vector<std::string> command;
+};
+
+// Gives the exit code of the job's first failure, or 0.
+absl::StatusOr<int> RunLaunch(const ServeFlags& serve, const LaunchFlags& flags);
+absl::Status RunLaunchAgent();
 
 struct CoordinatorFlags {
   FleetFlags fleet = {.copies = 2};  // Either it or `bind` says where to listen.
@@ -100,6 +121,27 @@ struct StatusFlags {
 };
 
 absl::Status RunStatus(const StatusFlags& flags);
+
+struct CheckpointFlags {
+  FleetFlags fleet;
+  std::string name;
+  std::vector<std::string> metadata;  // "KEY=VALUE".
+  bool json = false;
+};
+
+absl::Status RunCheckpointSave(const CheckpointFlags& flags);
+absl::Status RunCheckpointRestore(const CheckpointFlags& flags);
+absl::Status RunCheckpointList(const CheckpointFlags& flags);
+
+struct ExportFlags {
+  FleetFlags fleet;
+  std::string checkpoint;  // A folder, in place of the fleet.
+  std::string table;
+  std::string state;
+  std::string out;
+};
+
+absl::Status RunExport(const ExportFlags& flags);
 
 struct ProbeFlags {
   FleetFlags fleet;

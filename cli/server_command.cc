@@ -32,6 +32,8 @@ void TuneProcess() {
   }
 }
 
+Duration FromSeconds(double seconds) { return Duration(std::llround(seconds * 1000)); }
+
 }  // namespace
 
 absl::Status RunServer(const ServeFlags& flags, bool supervised) {
@@ -41,8 +43,7 @@ absl::Status RunServer(const ServeFlags& flags, bool supervised) {
                         .bind = flags.bind,
                         .insecure = flags.insecure,
                         .num_clients = flags.num_clients,
-                        .client_timeout = std::chrono::milliseconds(
-                            std::llround(flags.client_timeout_seconds * 1000)),
+                        .client_timeout = FromSeconds(flags.client_timeout_seconds),
                         .threads = flags.threads,
                         .max_memory = flags.max_memory,
                         .device = flags.device,
@@ -50,7 +51,11 @@ absl::Status RunServer(const ServeFlags& flags, bool supervised) {
                         .plugins = flags.plugins,
                         .min_copies = flags.min_copies,
                         .coordinator = flags.coordinator,
-                        .program = OwnExecutable().value_or("")};
+                        .program = OwnExecutable().value_or(""),
+                        .checkpoint_dir = flags.checkpoint_dir,
+                        .checkpoint_every = FromSeconds(flags.checkpoint_every_seconds),
+                        .keep_checkpoints = flags.keep_checkpoints,
+                        .restore = flags.restore};
   RF_ASSIGN_OR_RETURN(options.fleet, flags.fleet.Fleet());
   if (!flags.part_config.empty()) RF_RETURN_IF_ERROR(AddPartConfig(flags.part_config, options));
   for (const TableEntry& table : flags.tables) RF_RETURN_IF_ERROR(table.AddTo(options));

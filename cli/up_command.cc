@@ -4,6 +4,7 @@
 #include "base/status.h"
 #include "base/text_file.h"
 #include "cli/commands.h"
+#include "cli/serve_arguments.h"
 #include "cli/signals.h"
 #include "cli/supervisor.h"
 #include "net/host.h"
@@ -13,35 +14,10 @@
 namespace rowfleet {
 namespace {
 
-// With the flags that a server and a coordinator share.
-std::vector<std::string> CommandFor(const std::string& program, const char* verb,
-                                    const ServeFlags& flags) {
-  std::vector<std::string> command = {program, verb};
-  if (!flags.fleet.token_file.empty())
-    command.push_back(Cat("--token-file=", flags.fleet.token_file));
-  command.emplace_back(flags.insecure ? "--insecure" : "--insecure=false");
-  return command;
-}
-
 Supervisor::Task ServerTask(const std::string& program, const ServeFlags& flags, int id) {
-  std::vector<std::string> command = CommandFor(program, "server", flags);
-  command.insert(command.end(),
-                 {Cat("--server-id=", id), Cat("--copies=", flags.fleet.copies),
-                  Cat("--min-copies=", flags.min_copies), Cat("--num-clients=", flags.num_clients),
-                  Cat("--client-timeout=", flags.client_timeout_seconds),
-                  Cat("--threads=", flags.threads), Cat("--max-memory=", flags.max_memory),
-                  Cat("--device=", flags.device), Cat("--bandwidth=", flags.bandwidth)});
-  for (const std::string& plugin : flags.plugins) command.push_back(Cat("--plugin=", plugin));
-  for (const auto& [flag, value] :
-       {std::pair("--config", flags.fleet.config), std::pair("--ip-config", flags.fleet.ip_config),
-        std::pair("--part-config", flags.part_config), std::pair("--bind", flags.bind),
-        std::pair("--coordinator", flags.coordinator)}) {
-    if (!value.empty()) {
-      command.push_back(Cat(flag, "=", value));
-    } else if (!flags.fleet.config.empty()) {
-      command.insert(command.end(), {flag, ""});  // It may override the file's.
-    }
-  }
+  std::vector<std::string> command = ServeArguments("server", flags);
+  command.insert(command.begin(), program);
+  command.push_back(Cat("--server-id=", id));
   if (flags.fleet.copies > 1) command.emplace_back("--supervised");
   return {Cat("server ", id), command};
 }
@@ -85,7 +61,11 @@ absl::Status RunUp(ServeFlags flags, const UpFlags& own) {
   const ThisHost here;
   std::vector<int> server_ids;
   for (int id = 0; id < fleet.size(); ++id) {
-    if (here.IsNamed(fleet.servers[id].host)) server_ids.push_back(id);
+    const std::string& host = fleet.servers[id].host;
+    if (own.host.empty() ? here.IsNamed(host) : host == own.host) server_ids.push_back(id);
+  }
+  if (server_ids.empty() && !own.host.empty()) {
+    return NotFound("no server in ", Quote(path), " has the host ", Quote(own.host));
   }
   if (server_ids.empty()) {
     return FailedPrecondition("no server in ", Quote(path),
@@ -98,8 +78,11 @@ absl::Status RunUp(ServeFlags flags, const UpFlags& own) {
   if (fleet.copies > 1 && flags.coordinator.empty() && server_ids.front() == 0) {
     RF_ASSIGN_OR_RETURN(const Address address, OwnCoordinatorAddress(fleet, flags.bind));
     RF_ASSIGN_OR_RETURN(state, DefaultStatePath(DefaultCoordinator(fleet)));
-    std::vector<std::string> command = CommandFor(program, "coordinator", flags);
-    command.insert(command.end(), {Cat("--bind=", address.ToString()), Cat("--state=", state)});
+    std::vector<std::string> command = {program, "coordinator", Cat("--bind=", address.ToString()),
+                                        Cat("--state=", state)};
+    if (flags.insecure) command.emplace_back("--insecure");
+    if (const std::string& file = flags.fleet.token_file; !file.empty())
+      command.push_back(Cat("--token-file=", file));
     tasks.push_back({"the coordinator", command, /*is_helper=*/true});
     flags.coordinator = DefaultCoordinator(fleet).ToString();
   }

@@ -119,6 +119,11 @@ absl::StatusOr<TableHandle> Control::MakeHandle(const v1::Table& table) {
                      .policy = std::move(policy)};
 }
 
+absl::StatusOr<v1::CheckpointList> Control::ListCheckpoints(
+    const v1::ListCheckpointsRequest& request) {
+  return Ask(methods::kListCheckpoints, {request});
+}
+
 absl::StatusOr<v1::JobInfo> Control::DescribeJob() {
   v1::DescribeJobRequest request;
   request.set_client_id(Raw(session_.client()));

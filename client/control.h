@@ -29,6 +29,7 @@ class Control {
   absl::StatusOr<v1::TableList> ListTables();
   absl::StatusOr<v1::Table> FindTable(const std::string& name);
   absl::StatusOr<Policy> FindPolicy(const std::string& name);
+  absl::StatusOr<v1::CheckpointList> ListCheckpoints(const v1::ListCheckpointsRequest& request);
   absl::StatusOr<v1::JobInfo> DescribeJob();
   absl::Status Barrier(BarrierScope scope);
   absl::Status CheckRole();

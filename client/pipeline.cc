@@ -6,6 +6,7 @@
 #include "client/exchange.h"
 #include "client/partial_sums.h"
 #include "kernels/gather.h"
+#include "net/discovery.h"
 #include "net/messages.h"
 #include "partition/router.h"
 
@@ -228,7 +229,16 @@ void Pipeline::CheckProgress() {
     context_.lane.channels[server_].DialAfresh();
     return StartOver();
   }
-  if (Clock::now() < last_progress_ + std::min(context_.options.timeout, kLongestWait)) return;
+  const Duration timeout = std::min(context_.options.timeout, kLongestWait);
+  if (Clock::now() < last_progress_ + timeout) return;
+  // Pushes wait for a checkpoint, so its progress counts as theirs.
+  const Address& address = context_.lane.channels[server_].address();
+  const std::optional<Duration> ago =
+      TimeSinceSaving(address, context_.options.token.value_or(""), timeout);
+  if (ago && *ago < timeout) {
+    last_progress_ = Clock::now() - *ago;
+    return;
+  }
   FailAll(DeadlineExceeded("no progress for ", FormatDuration(context_.options.timeout)));
 }
 

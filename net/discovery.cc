@@ -6,12 +6,22 @@
 namespace rowfleet {
 namespace {
 
-absl::StatusOr<FleetConfig> AskForFleet(const Address& server, const v1::Greeting& greeting,
-                                        const std::string& token, Time deadline) {
+v1::Greeting PlainGreeting() {
+  v1::Greeting greeting;
+  greeting.set_protocol_version(kProtocolVersion);
+  return greeting;
+}
+
+absl::StatusOr<v1::ServerInfo> AskOnce(const Address& server, const v1::Greeting& greeting,
+                                       const std::string& token, Time deadline) {
   Poller poller;
   Channel channel(poller, server, token);
-  const absl::StatusOr<v1::ServerInfo> info =
-      Invoke(channel, methods::kDescribe, {greeting}, {deadline});
+  return Invoke(channel, methods::kDescribe, {greeting}, {deadline});
+}
+
+absl::StatusOr<FleetConfig> AskForFleet(const Address& server, const v1::Greeting& greeting,
+                                        const std::string& token, Time deadline) {
+  const absl::StatusOr<v1::ServerInfo> info = AskOnce(server, greeting, token, deadline);
   if (IsOutage(info.status()) || absl::IsDeadlineExceeded(info.status())) {
     return Unavailable(info.status().message());
   }
@@ -28,9 +38,7 @@ absl::StatusOr<FleetConfig> AskForFleet(const Address& server, const v1::Greetin
 
 absl::StatusOr<FleetConfig> DiscoverFleet(const Address& server, const std::string& token,
                                           Time deadline) {
-  v1::Greeting greeting;
-  greeting.set_protocol_version(kProtocolVersion);
-  return AskForFleet(server, greeting, token, deadline);
+  return AskForFleet(server, PlainGreeting(), token, deadline);
 }
 
 absl::StatusOr<FleetConfig> DiscoverCopies(const FleetConfig& machines, const std::string& token,
@@ -54,6 +62,14 @@ absl::StatusOr<FleetConfig> DiscoverCopies(const FleetConfig& machines, const st
     if (fleet.ok()) return fleet;
   }
   return silence;
+}
+
+std::optional<Duration> TimeSinceSaving(const Address& server, const std::string& token,
+                                        Duration patience) {
+  const absl::StatusOr<v1::ServerInfo> info =
+      AskOnce(server, PlainGreeting(), token, After(std::min(patience, kDirectiveTimeout)));
+  if (!info.ok() || !info->has_ms_since_saving()) return std::nullopt;
+  return Duration(info->ms_since_saving());
 }
 
 }  // namespace rowfleet

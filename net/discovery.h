@@ -1,6 +1,7 @@
-// Learning a whole fleet from any one of its servers.
+// Learning about a fleet from any one of its servers.
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -17,5 +18,10 @@ absl::StatusOr<FleetConfig> DiscoverFleet(const Address& server, const std::stri
 // turn, and is UNAVAILABLE if none answers within `patience`.
 absl::StatusOr<FleetConfig> DiscoverCopies(const FleetConfig& machines, const std::string& token,
                                            Duration patience, Time deadline = Time::max());
+
+// Since the server last got on with saving a checkpoint. Nothing if it never has, or gives no quick
+// answer.
+std::optional<Duration> TimeSinceSaving(const Address& server, const std::string& token,
+                                        Duration patience);
 
 }  // namespace rowfleet

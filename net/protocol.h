@@ -43,10 +43,14 @@ inline constexpr Method<v1::GetPolicyRequest, v1::Policy> kGetPolicy{
     "/rowfleet.v1.Control/GetPolicy"};
 inline constexpr Method<v1::ChangeRequest, v1::ChangeReply> kChangeCatalogue{
     "/rowfleet.v1.Control/ChangeCatalogue"};
+inline constexpr Method<v1::ListCheckpointsRequest, v1::CheckpointList> kListCheckpoints{
+    "/rowfleet.v1.Control/ListCheckpoints"};
 
 inline constexpr Method<v1::Directive, v1::ServerInfo> kDirect{"/rowfleet.v1.Peer/Direct"};
 inline constexpr Method<v1::Change, v1::StageReply> kStage{"/rowfleet.v1.Peer/Stage"};
 inline constexpr Method<v1::VerifyRequest, v1::Checksums> kVerify{"/rowfleet.v1.Peer/Verify"};
+inline constexpr Method<v1::SaveShardRequest, v1::SavedShard> kSaveShard{
+    "/rowfleet.v1.Peer/SaveShard"};
 
 }  // namespace methods
 }  // namespace rowfleet

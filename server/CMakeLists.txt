@@ -6,6 +6,9 @@ rowfleet_library(server
           routes.cc rows_reads.cc rows_request.cc rows_service.cc rows_writes.cc server.cc
           sessions.cc shard.cc shard_table.cc snapshot.cc staging.cc startup.cc steps.cc sum_runs.cc
           table_builder.cc table_writes.cc
+          checkpoints/fleet_save.cc checkpoints/manifest.cc checkpoints/restore.cc
+          checkpoints/saved_table.cc checkpoints/shard_save.cc checkpoints/shelf.cc
+          checkpoints/summed_file.cc
           groups/aggregate_service.cc groups/aggregation.cc groups/matchmaker.cc
           groups/meeting_place.cc
           log/link.cc log/replicated_log.cc log/replicated_log_work.cc log/view_desk.cc log/wire.cc

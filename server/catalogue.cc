@@ -1,7 +1,10 @@
 #include "server/catalogue.h"
 
+#include "base/log.h"
 #include "base/status.h"
 #include "net/convert.h"
+#include "server/checkpoints/fleet_save.h"
+#include "server/checkpoints/shelf.h"
 #include "server/startup.h"
 
 namespace rowfleet {
@@ -52,6 +55,12 @@ absl::StatusOr<v1::ChangeReply> Catalogue::Change(const v1::ChangeRequest& reque
   MutexLock lock(mutex_);
   // From here on every server, this one too, has applied all that was committed.
   RF_RETURN_IF_ERROR(director_.Broadcast(peers_));
+  if (request.has_save_checkpoint()) {
+    v1::ChangeReply reply;
+    RF_ASSIGN_OR_RETURN(*reply.mutable_checkpoint(),
+                        SaveCheckpoint(office_, director_, peers_, request));
+    return reply;
+  }
   const v1::DecisionsImage decisions = director_.decisions();
   for (const v1::DecisionsImage::Reply& given : decisions.replies()) {
     if (given.request_id() == request.request_id()) return given.reply();
@@ -75,6 +84,9 @@ absl::StatusOr<Catalogue::Plan> Catalogue::PlanFor(const v1::ChangeRequest& requ
       RF_ASSIGN_OR_RETURN(const Policy policy, FromProto(request.register_policy()));
       return RegisterPolicy(policy);
     }
+    case v1::ChangeRequest::kRestoreCheckpoint:
+      return Restore(request.restore_checkpoint());
+    case v1::ChangeRequest::kSaveCheckpoint:
     case v1::ChangeRequest::KIND_NOT_SET:
       break;
   }
@@ -153,6 +165,30 @@ absl::StatusOr<Catalogue::Plan> Catalogue::RegisterPolicy(const Policy& policy) 
   return plan;
 }
 
+absl::StatusOr<Catalogue::Plan> Catalogue::Restore(const std::string& name) const {
+  RF_ASSIGN_OR_RETURN(const Shelf shelf, Shelf::At(office_.server.options.checkpoint_dir));
+  RF_ASSIGN_OR_RETURN(const SavedCheckpoint saved, shelf.Find(name));
+  RF_RETURN_IF_ERROR(saved.CheckFiles());
+  Plan plan;
+  *plan.reply.mutable_checkpoint() = saved.Info();
+  v1::Change::Restore& restore = *plan.parts.emplace_back().mutable_restore();
+  restore.set_checkpoint(plan.reply.checkpoint().name());
+  restore.set_manifest_xxh3(saved.xxh3);
+  restore.set_last_table_id(director_.decisions().last_table_id() + saved.manifest.tables_size());
+  return plan;
+}
+
+absl::Status Catalogue::RestoreAtStart(const std::string& name) {
+  const absl::StatusOr<Plan> plan = Restore(name);
+  if (name == kLatestCheckpoint && absl::IsNotFound(plan.status())) {
+    LogInfo(plan.status().message(), ", so the fleet starts afresh");
+    return absl::OkStatus();
+  }
+  RF_RETURN_IF_ERROR(plan.status());
+  LogInfo("restoring the checkpoint ", Quote(plan->reply.checkpoint().name()));
+  return CarryOut(*plan);
+}
+
 absl::Status Catalogue::CarryOut(const Plan& plan, uint64_t request_id) {
   if (plan.parts.empty()) return absl::OkStatus();
   const uint64_t number = director_.decisions().directive().settled_change() + 1;
@@ -162,7 +198,9 @@ absl::Status Catalogue::CarryOut(const Plan& plan, uint64_t request_id) {
     if (!staged.ok()) return;
     decisions.mutable_directive()->set_committed_change(number);
     decisions.set_last_table_id(
-        std::max(decisions.last_table_id(), plan.parts[0].create_table().table_id()));
+        std::max({decisions.last_table_id(), plan.parts[0].create_table().table_id(),
+                  plan.parts[0].restore().last_table_id()}));
+    if (plan.reply.has_checkpoint()) *decisions.mutable_restored() = plan.reply.checkpoint();
     if (request_id == 0) return;
     if (decisions.replies_size() == kRememberedReplies)
       decisions.mutable_replies()->DeleteSubrange(0, 1);
@@ -179,11 +217,20 @@ absl::Status Catalogue::CarryOut(const Plan& plan, uint64_t request_id) {
 absl::Status Catalogue::Preload(const ServerOptions& options) {
   MutexLock lock(mutex_);
   RF_RETURN_IF_ERROR(director_.Broadcast(peers_));
+  if (!options.restore.empty()) {
+    RF_RETURN_IF_ERROR(Annotate(RestoreAtStart(options.restore), "--restore"));
+  }
   for (const Policy& policy : options.book ? options.book->policies() : std::vector<Policy>()) {
     RF_ASSIGN_OR_RETURN(const Plan plan, RegisterPolicy(policy));
     RF_RETURN_IF_ERROR(CarryOut(plan));
   }
   for (const PreloadedTable& table : options.tables) {
+    if (const Shard::TablePtr restored = shard_.FindTable(table.spec.name).value_or(nullptr)) {
+      const TableSpec& spec = restored->spec;
+      if (spec.dtype == table.spec.dtype && spec.shape == table.spec.shape) continue;
+      return AlreadyExists(DescribePreloading(table), ": it is ", Summary(table.spec),
+                           ", and the checkpoint has ", Summary(spec));
+    }
     Plan plan{{NewTable(ToProto(table.spec))}};
     plan.parts[0].mutable_create_table()->set_preload(true);
     RF_RETURN_IF_ERROR(Annotate(CarryOut(plan), DescribePreloading(table)));

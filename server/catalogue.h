@@ -14,14 +14,15 @@ class Catalogue {
  public:
   // Both outlive it.
   Catalogue(const Office& office, Director& director)
-      : partitions_(office.fleet.partitions()),
+      : office_(office),
+        partitions_(office.fleet.partitions()),
         shard_(office.tenure.shard()),
         director_(director),
         peers_(office.fleet, office.server.token) {}
 
   absl::StatusOr<v1::ChangeReply> Change(const v1::ChangeRequest& request);
 
-  // Makes the book and the tables that the servers were started with.
+  // Restores the checkpoint, and makes the book and the tables, that the servers were started with.
   absl::Status Preload(const ServerOptions& options);
 
  private:
@@ -36,12 +37,16 @@ class Catalogue {
   absl::StatusOr<Plan> SetHandler(const v1::ChangeRequest::SetHandler& set,
                                   Handler TableSpec::*which) const;
   absl::StatusOr<Plan> RegisterPolicy(const Policy& policy) const;
+  absl::StatusOr<Plan> Restore(const std::string& name) const;
   v1::Change NewTable(const v1::TableSpec& spec) const;
+
+  absl::Status RestoreAtStart(const std::string& name) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   // Stages a change everywhere, decides it, and tells the partitions.
   absl::Status CarryOut(const Plan& plan, uint64_t request_id = 0)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
+  const Office& office_;
   const int partitions_;
   const Shard& shard_;
   Director& director_;

@@ -59,8 +59,24 @@ absl::Status Copy::Excuse(const absl::Status& status) {
   return steps_down ? Unavailable(status.message()) : status;
 }
 
+absl::Status Copy::WhileStill(Term term, const WaitLimit& limit, const Reading& read) {
+  return gate_.WhileShut(limit, [&] {
+    if (log_) RF_RETURN_IF_ERROR(log_->Drain(term, limit));
+    RF_RETURN_IF_ERROR(Excuse(read([&] {
+      gate_.NoteProgress();
+      return IsOver(term) ? Unavailable("the primary has been replaced") : limit.Check();
+    })));
+    return Confirm(term, limit);
+  });
+}
+
 absl::StatusOr<ReceiptPtr> Copy::Write(Term term, const std::shared_ptr<CheckedWrite>& write,
                                        const WaitLimit& limit) {
+  return gate_.Pass(limit, [&] { return WriteNow(term, write, limit); });
+}
+
+absl::StatusOr<ReceiptPtr> Copy::WriteNow(Term term, const std::shared_ptr<CheckedWrite>& write,
+                                          const WaitLimit& limit) {
   Shard& shard = state_.shard();
   if (!log_) return Receipt::Done(write->ApplyTo(shard).status);
   MutexLock lock(order_mutex_);

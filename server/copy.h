@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "server/checked_write.h"
+#include "server/checkpoints/write_gate.h"
 #include "server/copy_state.h"
 #include "server/log/replicated_log.h"
 
@@ -45,6 +46,12 @@ class Copy {
   // Returns once every in-sync copy holds the entry, which is of the control state.
   absl::Status Save(Term term, const v1::LogEntry& entry, const WaitLimit& limit);
 
+  // Runs `read` while writes wait, with every write before them applied. `read` calls its argument
+  // now and then, and ends with any error from it.
+  using Reading = std::function<absl::Status(const std::function<absl::Status()>& watch)>;
+  absl::Status WhileStill(Term term, const WaitLimit& limit, const Reading& read);
+  const WriteGate& gate() const { return gate_; }
+
   // Lets clients on this host read for a while longer, if they may.
   void RenewLeases();
 
@@ -52,11 +59,14 @@ class Copy {
   ReplicatedLog* log() { return log_ ? &*log_ : nullptr; }
 
  private:
+  absl::StatusOr<ReceiptPtr> WriteNow(Term term, const std::shared_ptr<CheckedWrite>& write,
+                                      const WaitLimit& limit);
   absl::StatusOr<ReceiptPtr> Submit(Term term, const v1::LogEntry& entry, ReplicatedLog::Kind kind,
                                     const WaitLimit& limit);
 
   CopyState state_;
   Event stopped_;
+  WriteGate gate_;
   Mutex apply_mutex_;  // With no log, it orders the entries other than writes.
 
   // Orders writes with changes of the catalogue, so that a write knows its handler.

@@ -146,6 +146,17 @@ absl::Status Director::Stage(Peers& peers, uint64_t number, std::vector<v1::Chan
   return status;
 }
 
+absl::StatusOr<std::vector<v1::SavedShard>> Director::SaveShards(
+    Peers& peers, const v1::SaveShardRequest& request) {
+  const std::vector<int> servers = Primaries();
+  std::vector<v1::SavedShard> shards;
+  for (auto& result : peers.Ask(servers, methods::kSaveShard, {request},
+                                WhilePrimaries(servers, kLongestChange))) {
+    RF_ASSIGN_OR_RETURN(shards.emplace_back(), std::move(result));
+  }
+  return shards;
+}
+
 void Director::EndFleet(Peers& peers, const absl::Status& reason) {
   v1::Directive directive = decisions().directive();
   directive.set_end(true);

@@ -34,6 +34,10 @@ class Director {
   // Has every partition stage the change with this number.
   absl::Status Stage(Peers& peers, uint64_t number, std::vector<v1::Change> parts);
 
+  // A reply from each partition.
+  absl::StatusOr<std::vector<v1::SavedShard>> SaveShards(Peers& peers,
+                                                         const v1::SaveShardRequest& request);
+
   // Tells every server to stop.
   void EndFleet(Peers& peers, const absl::Status& reason);
 

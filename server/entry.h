@@ -80,10 +80,16 @@ struct PutPolicy {
   Policy policy;
 };
 
+// Those of a checkpoint.
+struct PutAll {
+  std::vector<PutPolicy> policies;
+  std::vector<PutTable> tables;
+};
+
 // Empties the shard.
 struct Clear {};
 
-using Entry =
-    std::variant<WriteRows, OfferRows, AbortStep, PutTable, DropTable, PutPolicy, Roster, Clear>;
+using Entry = std::variant<WriteRows, OfferRows, AbortStep, PutTable, DropTable, PutPolicy, PutAll,
+                           Roster, Clear>;
 
 }  // namespace rowfleet

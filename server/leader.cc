@@ -27,6 +27,9 @@ absl::StatusOr<std::shared_ptr<Leader>> Leader::TakeOver(const Office& office,
   leader->director_.locator().Learn(own);
   RF_RETURN_IF_ERROR(leader->director_.TakeOver());
   leader->thread_.emplace([self = leader.get()] { return self->Step(); });
+  if (office.server.options.checkpoint_every > Duration(0)) {
+    leader->saver_.emplace([self = leader.get()] { return self->SaveIfDue(); });
+  }
   return leader;
 }
 
@@ -36,6 +39,22 @@ absl::StatusOr<v1::MeetReply> Leader::Meet(const v1::MeetRequest& request,
   for (const double bandwidth : director_.bandwidths()) blank.add_server_bandwidths(bandwidth);
   blank.set_insecure(office_.server.options.insecure);
   return meeting_place_.Meet(request, blank, office_.Limit(kLongestWait, std::move(watch)));
+}
+
+Duration Leader::SaveIfDue() {
+  if (IsOver()) return kLongestWait;
+  if (Clock::now() < next_save_) return std::chrono::ceil<Duration>(next_save_ - Clock::now());
+  Duration pause = office_.server.options.checkpoint_every;
+  // An empty one would be the latest, and would push a good one out.
+  if (!shard().Tables().empty()) {
+    v1::ChangeRequest request;
+    request.mutable_save_checkpoint();
+    const absl::Status status = catalogue_.Change(request).status();
+    if (!status.ok() && !IsOver()) LogWarning("cannot save a checkpoint: ", status.message());
+    if (absl::IsUnavailable(status)) pause = std::min<Duration>(pause, std::chrono::seconds(10));
+  }
+  next_save_ = After(pause);
+  return pause;
 }
 
 Duration Leader::Step() {

@@ -36,6 +36,7 @@ class Leader {
   Leader(Office office, Membership membership, v1::DecisionsImage decisions);
 
   Duration Step();
+  Duration SaveIfDue();
 
   const Office office_;
   Sessions sessions_;
@@ -50,6 +51,9 @@ class Leader {
   Time last_whole_ = Clock::now();
   std::string logged_obstacle_;
   std::optional<Periodic> thread_;
+
+  Time next_save_ = After(office_.server.options.checkpoint_every);  // For the thread below alone.
+  std::optional<Periodic> saver_;
 };
 
 }  // namespace rowfleet

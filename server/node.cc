@@ -168,6 +168,9 @@ v1::ServerInfo Node::Info() const {
     (*info.mutable_table_devices())[Raw(table->id)] = table->device->name();
   }
   info.set_missing_bytes(state.missing_bytes());
+  if (const std::optional<Time> saving = here.copy->gate().last_progress()) {
+    info.set_ms_since_saving(std::chrono::floor<Duration>(Clock::now() - *saving).count());
+  }
   info.set_directive_version(state.directive().version());
   ReplicatedLog::Standing standing{ServerInfo::STATE_SERVING, {.members = {{options_.server_id}}}};
   if (const ReplicatedLog* log = here.copy->log()) standing = log->standing();

@@ -1,8 +1,11 @@
 #include "server/routes.h"
 
+#include "base/log.h"
 #include "net/convert.h"
 #include "net/messages.h"
 #include "net/rows_codec.h"
+#include "server/checkpoints/shard_save.h"
+#include "server/checkpoints/shelf.h"
 #include "server/groups/aggregate_service.h"
 #include "server/leader.h"
 #include "server/peer_service.h"
@@ -45,6 +48,20 @@ absl::StatusOr<v1::ChangeReply> ChangeCatalogue(Leader& leader, const v1::Change
   const ClientId client{request.client_id()};
   if (client != ClientId::kNone) RF_RETURN_IF_ERROR(leader.sessions().CheckLive(client));
   return leader.catalogue().Change(request);
+}
+
+absl::StatusOr<std::vector<v1::CheckpointList>> ListCheckpoints(
+    Leader& leader, const std::string& directory, const v1::ListCheckpointsRequest& request) {
+  std::vector<v1::CheckpointList> parts(1);
+  const v1::DecisionsImage decisions = leader.director().decisions();
+  if (decisions.has_restored()) *parts[0].mutable_restored() = decisions.restored();
+  if (request.only_restored()) return parts;
+  RF_ASSIGN_OR_RETURN(const Shelf shelf, Shelf::At(directory));
+  RF_ASSIGN_OR_RETURN(const Shelf::Contents contents, shelf.List());
+  if (!contents.damage.ok()) LogWarning(contents.damage.message());
+  for (const SavedCheckpoint& saved : contents.readable)
+    *parts.emplace_back().add_checkpoints() = saved.Info();
+  return parts;
 }
 
 absl::Status ServeMeet(const Leadership& leadership, ServerStream& stream) {
@@ -95,6 +112,10 @@ void AddControlRoutes(Routes& routes, Node& node, const Leadership& leadership) 
     return GetPolicy(leader.shard(), request.name());
   });
   AddControlRoute(routes, leadership, methods::kChangeCatalogue, ChangeCatalogue);
+  AddControlRoute(routes, leadership, methods::kListCheckpoints,
+                  [&node](Leader& leader, const auto& request) {
+                    return ListCheckpoints(leader, node.server().options.checkpoint_dir, request);
+                  });
   routes[collective::kMeet.path] = [&](ServerStream& stream) {
     return ServeMeet(leadership, stream);
   };
@@ -123,6 +144,7 @@ Routes MakeRoutes(Node& node, const Leadership& leadership) {
   AddRoute(routes, methods::kVerify,
            [&](const v1::VerifyRequest& request) { return ServeVerify(node, request); });
   routes[kLinkPath] = [&](ServerStream& stream) { return ServeLink(node, stream); };
+  AddSaveShardRoute(routes, node);
   AddProbeRoutes(routes, node);
   AddAggregateRoute(routes, node);
   if (node.server().partition() == 0) AddControlRoutes(routes, node, leadership);

@@ -134,6 +134,13 @@ absl::Status Shard::ApplyLocked(const PutPolicy& put) {
   return absl::OkStatus();
 }
 
+absl::Status Shard::ApplyLocked(const PutAll& all) {
+  absl::Status status;
+  for (const PutPolicy& policy : all.policies) status.Update(ApplyLocked(policy));
+  for (const PutTable& table : all.tables) status.Update(ApplyLocked(table));
+  return status;
+}
+
 absl::Status Shard::ApplyLocked(const Roster& roster) {
   ledger_.SetRoster(roster);
   steps_.SetRoster(roster);

@@ -73,6 +73,7 @@ class Shard {
   absl::Status ApplyLocked(const PutTable& put) ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
   absl::Status ApplyLocked(const DropTable& drop) ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
   absl::Status ApplyLocked(const PutPolicy& put) ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
+  absl::Status ApplyLocked(const PutAll& all) ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
   absl::Status ApplyLocked(const Roster& roster) ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
   absl::Status ApplyLocked(const Clear& clear) ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
 

@@ -1,6 +1,7 @@
 #include "server/shard_table.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/status.h"
 
@@ -18,6 +19,16 @@ absl::StatusOr<RowArray> ShardTable::FindArray(std::string_view state_name,
                     "; open it again");
   }
   return array;
+}
+
+absl::Status ShardTable::CopyOut(const RowArray& run, std::byte* out) const {
+  if (device->is_host()) {
+    std::memcpy(out, run.data, run.rows * run.row_bytes());
+    return absl::OkStatus();
+  }
+  std::vector<LocalRow> all(run.rows);
+  for (int64_t row = 0; row < run.rows; ++row) all[row] = LocalRow{row};
+  return device->Fetch(GatherOf(run, all, out));
 }
 
 std::vector<const Storage*> ShardTable::Arrays() const {

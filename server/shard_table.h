@@ -23,6 +23,7 @@ namespace rowfleet {
 struct Storage {
   std::string name;  // Empty for the table's own rows, else that of a handler's state.
   RowArray array;
+  Shape row_shape;
 
   // On the host these two hold it, and on a GPU the third.
   std::shared_ptr<Segment> segment = nullptr;
@@ -49,6 +50,9 @@ struct ShardTable {
             .out_dtype = array.dtype,
             .out = out};
   }
+
+  // Of a run of one of its arrays, to which nothing is being written.
+  absl::Status CopyOut(const RowArray& run, std::byte* out) const;
 
   // The table's own rows, and then its handler's state.
   std::vector<const Storage*> Arrays() const;

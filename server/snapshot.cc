@@ -3,8 +3,6 @@
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 
-#include <cstring>
-
 #include "base/status.h"
 #include "base/system_memory.h"
 #include "net/convert.h"
@@ -22,16 +20,6 @@ std::string StableBytes(const google::protobuf::MessageLite& message) {
   message.SerializeToCodedStream(&stream);
   stream.Trim();
   return bytes;
-}
-
-absl::Status CopyOut(const ShardTable& table, const RowArray& rows, std::byte* out) {
-  if (table.device->is_host()) {
-    std::memcpy(out, rows.data, rows.rows * rows.row_bytes());
-    return absl::OkStatus();
-  }
-  std::vector<LocalRow> all(rows.rows);
-  for (int64_t row = 0; row < rows.rows; ++row) all[row] = LocalRow{row};
-  return table.device->Fetch(table.GatherOf(rows, all, out));
 }
 
 // Takes the memory of the huge pages that begin within `rows`. Earlier rows have taken the others.
@@ -123,7 +111,7 @@ absl::StatusOr<ParcelPtr> CaptureRange(const Shard& shard, const RowRange& range
     const size_t bytes = rows.rows * rows.row_bytes();
     Buffer buffer = buffers.Take(bytes);
     const std::span<std::byte> copy(buffer.data(), bytes);
-    RF_RETURN_IF_ERROR(CopyOut(*table, rows, copy.data()));
+    RF_RETURN_IF_ERROR(table->CopyOut(rows, copy.data()));
     parcel->Add(OutFrame{std::move(buffer), copy});
   }
   return parcel;

@@ -2,6 +2,7 @@
 
 #include "base/status.h"
 #include "net/convert.h"
+#include "server/checkpoints/restore.h"
 #include "server/table_builder.h"
 
 namespace rowfleet {
@@ -79,6 +80,8 @@ absl::StatusOr<std::optional<Entry>> PrepareChange(const v1::Change& change, con
       RF_ASSIGN_OR_RETURN(Policy policy, FromProto(change.register_policy()));
       return std::optional<Entry>(PutPolicy{std::move(policy)});
     }
+    case v1::Change::kRestore:
+      return PrepareRestore(change.restore(), shard, builder);
     case v1::Change::kFinishPreload:
       RF_RETURN_IF_ERROR(CheckAllPreloaded(shard, options));
       return std::optional<Entry>();

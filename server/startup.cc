@@ -1,6 +1,7 @@
 #include "server/startup.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <set>
 
 #include "base/status.h"
@@ -11,8 +12,24 @@
 namespace rowfleet {
 namespace {
 
+absl::Status CheckCheckpointOptions(const ServerOptions& options) {
+  if (options.checkpoint_every < Duration(0) || options.keep_checkpoints < 0) {
+    return InvalidArgument("--checkpoint-every and --keep-checkpoints cannot be negative");
+  }
+  if (options.checkpoint_dir.empty()) {
+    if (options.restore.empty() && options.checkpoint_every == Duration(0)) return absl::OkStatus();
+    return InvalidArgument("--restore and --checkpoint-every need a --checkpoint-dir");
+  }
+  // It is not made here: after a slip of the hand, or of a mount, the fleet would start afresh.
+  std::error_code ignored;
+  if (std::filesystem::is_directory(options.checkpoint_dir, ignored)) return absl::OkStatus();
+  return InvalidArgument("--checkpoint-dir ", Quote(options.checkpoint_dir),
+                         " is not a directory; make it first");
+}
+
 absl::Status CheckOptions(const ServerOptions& options) {
   RF_RETURN_IF_ERROR(CheckServerId(options));
+  RF_RETURN_IF_ERROR(CheckCheckpointOptions(options));
   if (options.num_clients < 0 || options.threads < 0) {
     return InvalidArgument("the numbers of clients and of threads cannot be negative");
   }

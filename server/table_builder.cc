@@ -12,10 +12,6 @@ namespace {
 
 constexpr size_t kStepBytes = 16 << 20;
 
-absl::Status CheckRunning(const TableBuilder& builder) {
-  return builder.stopping.IsSet() ? Unavailable("the server is stopping") : absl::OkStatus();
-}
-
 // Servers on one host would each find room for their own shard, and only fail with the host full.
 absl::Status CheckHostCouldHold(const TableBuilder& builder, const Policy& policy,
                                 size_t row_bytes) {
@@ -36,7 +32,7 @@ absl::Status CheckHostCouldHold(const TableBuilder& builder, const Policy& polic
 absl::Status Populate(const TableBuilder& builder, Segment& segment, size_t bytes) {
   const size_t stride = kStepBytes * builder.server.pool.threads();
   for (size_t done = 0; done < bytes; done += stride) {
-    RF_RETURN_IF_ERROR(CheckRunning(builder));
+    RF_RETURN_IF_ERROR(builder.CheckRunning());
     RF_RETURN_IF_ERROR(CheckSpareMemory(bytes - done));
     std::vector<absl::Status> results((std::min(stride, bytes - done) - 1) / kStepBytes + 1);
     builder.server.pool.Run(static_cast<int>(results.size()), [&](int task) {
@@ -55,11 +51,12 @@ absl::StatusOr<std::shared_ptr<const Storage>> Allocate(const TableBuilder& buil
   RowArray array{nullptr, what.dtype, table.policy.RowsIn(builder.server.partition()),
                  RowElements(what.shape)};
   const size_t bytes = array.rows * array.row_bytes();
+  const Shape row_shape(what.shape.begin() + 1, what.shape.end());
   if (!table.device->is_host()) {
     RF_ASSIGN_OR_RETURN(const std::shared_ptr<std::byte> memory, table.device->Allocate(bytes));
     array.data = memory.get();
     return std::make_shared<const Storage>(
-        Storage{.name = what.name, .array = array, .gpu_memory = memory});
+        Storage{.name = what.name, .array = array, .row_shape = row_shape, .gpu_memory = memory});
   }
   RF_RETURN_IF_ERROR(CheckHostCouldHold(builder, table.policy, array.row_bytes()));
   RF_ASSIGN_OR_RETURN(MemoryBudget::Reservation reservation, builder.server.budget.Reserve(bytes));
@@ -69,7 +66,7 @@ absl::StatusOr<std::shared_ptr<const Storage>> Allocate(const TableBuilder& buil
   if (builder.takes_memory) RF_RETURN_IF_ERROR(Populate(builder, *segment, bytes));
   array.data = segment->data();
   return std::make_shared<const Storage>(
-      Storage{what.name, array, std::move(segment), std::move(reservation)});
+      Storage{what.name, array, row_shape, std::move(segment), std::move(reservation)});
 }
 
 // Gives the table the state that its rule needs. What it has under the same name, it keeps.
@@ -113,28 +110,36 @@ absl::Status CallFill(const PreloadedTable& preloaded, std::span<const int64_t> 
   return status.ok() ? status : FailedPrecondition("its fill failed: ", status.ToString());
 }
 
-absl::Status Fill(const TableBuilder& builder, const ShardTable& table,
-                  const PreloadedTable* preloaded) {
-  const bool initializes = !IsAllZeroBits(table.spec.initializer);
-  const bool preloads = preloaded != nullptr && preloaded->fill != nullptr;
-  if (!initializes && !preloads) return absl::OkStatus();
-  const RowArray& all = table.rows->array;
+// `fill` is given each run of `all`, which is one of the table's arrays, with its ids.
+template <typename Function>
+absl::Status FillRuns(const TableBuilder& builder, const ShardTable& table, const RowArray& all,
+                      Function fill) {
   const auto step =
       static_cast<int64_t>(std::clamp<size_t>(kStepBytes / all.row_bytes(), 1, 1 << 18));
   for (int64_t first = 0; first < all.rows; first += step) {
-    RF_RETURN_IF_ERROR(CheckRunning(builder));
+    RF_RETURN_IF_ERROR(builder.CheckRunning());
     const RowArray target = all.Slice(first, step);
     // A GPU's rows are made on the host too, so that they are the same.
     std::vector<std::byte> staged(table.device->is_host() ? 0 : target.rows * target.row_bytes());
     RowArray run = target;
     if (!staged.empty()) run.data = staged.data();
-    const std::vector<int64_t> ids =
-        table.policy.IdsIn(builder.server.partition(), first, run.rows);
-    if (initializes) Initialize(table.spec.initializer, ids, run, builder.server.pool);
-    if (preloads) RF_RETURN_IF_ERROR(CallFill(*preloaded, ids, run));
+    RF_RETURN_IF_ERROR(fill(table.policy.IdsIn(builder.server.partition(), first, run.rows), run));
     if (!staged.empty()) RF_RETURN_IF_ERROR(table.device->Fill(target, staged.data()));
   }
   return absl::OkStatus();
+}
+
+absl::Status Fill(const TableBuilder& builder, const ShardTable& table,
+                  const PreloadedTable* preloaded) {
+  const bool initializes = !IsAllZeroBits(table.spec.initializer);
+  const bool preloads = preloaded != nullptr && preloaded->fill != nullptr;
+  if (!initializes && !preloads) return absl::OkStatus();
+  return FillRuns(builder, table, table.rows->array,
+                  [&](std::span<const int64_t> ids, const RowArray& run) {
+                    if (initializes)
+                      Initialize(table.spec.initializer, ids, run, builder.server.pool);
+                    return preloads ? CallFill(*preloaded, ids, run) : absl::OkStatus();
+                  });
 }
 
 absl::StatusOr<std::shared_ptr<const ShardTable>> Build(const TableBuilder& builder,
@@ -154,6 +159,20 @@ absl::StatusOr<std::shared_ptr<const ShardTable>> TableBuilder::Create(
     const PreloadedTable* preloaded) const {
   RF_ASSIGN_OR_RETURN(std::shared_ptr<const ShardTable> table, Build(*this, {id, spec, policy}));
   RF_RETURN_IF_ERROR(Fill(*this, *table, preloaded));
+  return table;
+}
+
+absl::StatusOr<std::shared_ptr<const ShardTable>> TableBuilder::CreateFrom(
+    TableId id, const TableSpec& spec, const Policy& policy, const Reader& read) const {
+  RF_ASSIGN_OR_RETURN(std::shared_ptr<const ShardTable> table, Build(*this, {id, spec, policy}));
+  for (const Storage* storage : table->Arrays()) {
+    RF_RETURN_IF_ERROR(FillRuns(
+        *this, *table, storage->array, [&](std::span<const int64_t> ids, const RowArray& run) {
+          Shape shape = storage->row_shape;
+          shape.insert(shape.begin(), run.rows);
+          return read(storage->name, ids, MutableTensorView(run.data, run.dtype, shape));
+        }));
+  }
   return table;
 }
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/mutex.h"
+#include "base/status.h"
 #include "server/equipment.h"
 #include "server/shard_table.h"
 
@@ -16,6 +17,14 @@ struct TableBuilder {
                                                            const Policy& policy,
                                                            const PreloadedTable* preloaded) const;
 
+  // `read` gives runs of rows of each array, by the name of its state, or by "" for the table's
+  // own.
+  using Reader = std::function<absl::Status(const std::string& state, std::span<const int64_t> ids,
+                                            const MutableTensorView& out)>;
+  absl::StatusOr<std::shared_ptr<const ShardTable>> CreateFrom(TableId id, const TableSpec& spec,
+                                                               const Policy& policy,
+                                                               const Reader& read) const;
+
   // For rows that are to be copied in. Their memory on the host is counted, but not yet taken.
   absl::StatusOr<std::shared_ptr<const ShardTable>> CreateBlank(TableId id, const TableSpec& spec,
                                                                 const Policy& policy) const;
@@ -24,6 +33,10 @@ struct TableBuilder {
   absl::StatusOr<std::shared_ptr<const ShardTable>> WithHandlers(const ShardTable& table,
                                                                  const Handler& push,
                                                                  const Handler& pull) const;
+
+  absl::Status CheckRunning() const {
+    return stopping.IsSet() ? Unavailable("the server is stopping") : absl::OkStatus();
+  }
 
   Equipment& server;
   Generation generation;

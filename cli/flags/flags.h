@@ -9,6 +9,8 @@ namespace rowfleet {
 
 // Each adds commands to the program. The one that is chosen sets `status` as it ends.
 void AddFleetCommands(CLI::App& app, absl::Status& status);
+void AddLaunchCommand(CLI::App& app, std::vector<std::string> command, absl::Status& status);
+void AddCheckpointCommands(CLI::App& app, absl::Status& status);
 void AddPlanningCommands(CLI::App& app, absl::Status& status);
 
 // Those of `server` but for its id. Each is a key of fleet.yaml too.

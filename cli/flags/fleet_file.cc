@@ -28,7 +28,7 @@ absl::Status SetOption(CLI::Option& option, const Field& entry, const std::strin
   } else {
     RF_ASSIGN_OR_RETURN(values.emplace_back(), entry.As<std::string>());
   }
-  const bool is_path = option.get_type_name() == "FILE";
+  const bool is_path = option.get_type_name() == "FILE" || option.get_type_name() == "DIR";
   try {
     for (const std::string& value : values) {
       option.add_result(is_path && !value.empty() ? PathBeside(config, value) : value);

@@ -1,26 +1,10 @@
-#include <functional>
 #include <memory>
 
-#include "cli/flags/flags.h"
+#include "cli/flags/fleet_command.h"
 #include "rowfleet/policy.h"
 
 namespace rowfleet {
 namespace {
-
-CLI::Option* AddFleetFlags(CLI::App& command, FleetFlags& flags) {
-  CLI::Option* ip_config =
-      command
-          .add_option("--ip-config", flags.ip_config,
-                      "The fleet: a machine to a line, as host, host port or host:port")
-          ->type_name("FILE");
-  command.add_option("--config", flags.config, "A fleet.yaml, for whatever no flag says")
-      ->type_name("FILE");
-  command
-      .add_option("--token-file", flags.token_file,
-                  "A file with the fleet's token (default: ROWFLEET_TOKEN, ROWFLEET_TOKEN_FILE)")
-      ->type_name("FILE");
-  return ip_config;
-}
 
 void AddCopiesFlag(CLI::App& command, int& copies) {
   command
@@ -79,45 +63,6 @@ void AddProbeFlags(CLI::App& command, ProbeFlags& flags) {
       ->check(CLI::Range(1, kMaxPartitions));
 }
 
-void TakeFrom(const ServeFlags& file, ServeFlags& flags) { flags = file; }
-
-void TakeFrom(const ServeFlags& file, CoordinatorFlags& flags) {
-  flags.fleet = file.fleet;
-  flags.insecure = file.insecure;
-  if (file.coordinator.find("://") == std::string::npos) flags.bind = file.coordinator;
-}
-
-void TakeFrom(const ServeFlags& file, auto& flags) { flags.fleet = file.fleet; }
-
-enum class Fleet { kRequired, kOptional };
-
-// A command whose flags are laid over its --config.
-template <typename Flags>
-struct FleetCommand {
-  void OnParsed(Fleet fleet, absl::Status& status, std::function<absl::Status(const Flags&)> run) {
-    app.callback([=, &status, &command = app, kept = flags] {
-      status = ReadConfig(command, *kept);
-      if (!status.ok()) return;
-      if (fleet == Fleet::kRequired && !kept->fleet.names_a_fleet()) {
-        throw CLI::RequiredError("--ip-config, or a --config with ip_config or servers,");
-      }
-      status = run(*kept);
-    });
-  }
-
-  static absl::Status ReadConfig(CLI::App& command, Flags& flags) {
-    if (flags.fleet.config.empty()) return absl::OkStatus();
-    RF_ASSIGN_OR_RETURN(const ServeFlags file,
-                        LoadFleetFile(flags.fleet.config, flags.fleet.copies));
-    TakeFrom(file, flags);
-    for (CLI::Option* option : command.parse_order()) option->run_callback();
-    return absl::OkStatus();
-  }
-
-  CLI::App& app;
-  std::shared_ptr<Flags> flags = std::make_shared<Flags>();
-};
-
 void AddServingCommands(CLI::App& app, absl::Status& status) {
   FleetCommand<ServeFlags> server{*app.add_subcommand("server", "Run one server")};
   AddServeFlags(server.app, *server.flags);
@@ -137,6 +82,7 @@ void AddServingCommands(CLI::App& app, absl::Status& status) {
       .add_option("--partitions", own->partitions,
                   "First write the ip_config, with free loopback ports")
       ->check(CLI::Range(1, kMaxPartitions));
+  up.app.add_option("--host", own->host, "Run only the servers that the ip_config lists so");
   up.OnParsed(Fleet::kRequired, status,
               [=](const ServeFlags& flags) { return RunUp(flags, *own); });
 
@@ -212,6 +158,21 @@ void AddServeFlags(CLI::App& command, ServeFlags& flags) {
       .add_option("--part-config", flags.part_config,
                   "Serve the graph that this JSON of DGL's, or of rowfleet partition, describes")
       ->type_name("FILE");
+  command
+      .add_option("--checkpoint-dir", flags.checkpoint_dir, "A directory that all servers share")
+      ->type_name("DIR");
+  command
+      .add_option("--checkpoint-every", flags.checkpoint_every_seconds,
+                  "Save one after each such pause")
+      ->check(Seconds());
+  command
+      .add_option("--keep-checkpoints", flags.keep_checkpoints,
+                  "Of those with no name, keep only the last so many")
+      ->check(CLI::Range(0, 1 << 20));
+  command
+      .add_option("--restore", flags.restore,
+                  "Start from this checkpoint, or from the latest, if there is one")
+      ->type_name("NAME|latest");
 }
 
 void AddServerIdFlag(CLI::App& command, ServeFlags& flags) {

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "absl/strings/str_join.h"
+#include "base/status.h"
 #include "base/system_memory.h"
 #include "client/groups/donor.h"
 #include "collective/terms.h"

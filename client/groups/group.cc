@@ -4,6 +4,7 @@
 
 #include "base/interrupt.h"
 #include "base/log.h"
+#include "base/status.h"
 #include "client/groups/rendezvous.h"
 #include "rowfleet/client.h"
 

@@ -61,6 +61,38 @@ void BindTable(nb::module_& module) {
       });
 }
 
+nb::object CheckpointFields(const Checkpoint& one) {
+  return nb::make_tuple(one.name, one.number, ToSeconds(one.saved.time_since_epoch()), one.metadata,
+                        one.tables, one.partitions, one.bytes);
+}
+
+void BindCheckpoints(nb::class_<PyClient>& type) {
+  type.def("save_checkpoint",
+           [](const PyClient& client, const std::string& name,
+              const std::map<std::string, std::string>& metadata) {
+             return CheckpointFields(Blocking([&] {
+               return client->SaveCheckpoint({name, metadata});
+             }));
+           })
+      .def("restore_checkpoint",
+           [](const PyClient& client, const std::string& name) {
+             return CheckpointFields(Blocking([&] { return client->RestoreCheckpoint(name); }));
+           })
+      .def("checkpoints",
+           [](const PyClient& client) {
+             nb::list all;
+             for (const Checkpoint& one : Blocking([&] { return client->ListCheckpoints(); })) {
+               all.append(CheckpointFields(one));
+             }
+             return all;
+           })
+      .def("restored_checkpoint", [](const PyClient& client) {
+        const std::optional<Checkpoint> last =
+            Blocking([&] { return client->RestoredCheckpoint(); });
+        return last ? CheckpointFields(*last) : nb::none();
+      });
+}
+
 }  // namespace
 
 void BindClient(nb::module_& module) {
@@ -70,8 +102,9 @@ void BindClient(nb::module_& module) {
   };
   module.def("connect", Connect, nb::arg(), nb::arg().none(), nb::arg());
   module.def("is_forked", IsForked);
-  nb::class_<PyClient>(module, "Client")
-      .def("identity",
+  nb::class_<PyClient> type(module, "Client");
+  BindCheckpoints(type);
+  type.def("identity",
            [](const PyClient& client) {
              return std::tuple(client->job(), client->role(), client->rank(), client->world_size());
            })

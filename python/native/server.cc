@@ -58,6 +58,10 @@ ServerOptions ToServerOptions(const nb::dict& given) {
   ReadOption(given, "min_copies", options.min_copies);
   ReadOption(given, "coordinator", options.coordinator);
   ReadOption(given, "program", options.program);
+  ReadOption(given, "checkpoint_dir", options.checkpoint_dir);
+  ReadOption(given, "checkpoint_every", options.checkpoint_every);
+  ReadOption(given, "keep_checkpoints", options.keep_checkpoints);
+  ReadOption(given, "restore", options.restore);
   if (const nb::object path = given["part_config"]; !path.is_none()) {
     Unwrap(AddPartConfig(nb::cast<std::string>(path), options));
   }

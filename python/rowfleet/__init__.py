@@ -8,6 +8,7 @@ from rowfleet._core import __version__
 from rowfleet.averager import Averaged, Averager
 from rowfleet.batch import Batch
 from rowfleet.books import PartitionBook, Policy
+from rowfleet.checkpoint import Checkpoint
 from rowfleet.client import Client, JobInfo
 from rowfleet.connecting import connect
 from rowfleet.errors import (
@@ -40,6 +41,7 @@ __all__ = [
     "Averaged",
     "Averager",
     "Batch",
+    "Checkpoint",
     "Client",
     "Constant",
     "DataLoss",

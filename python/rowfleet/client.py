@@ -2,8 +2,9 @@ import threading
 import uuid
 import weakref
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Number
 from typing import Any, Literal, get_args
 
 from rowfleet import _core
@@ -12,6 +13,7 @@ from rowfleet._tensor_list import Unwritten
 from rowfleet.averager import Averager
 from rowfleet.batch import Batch
 from rowfleet.books import PartitionBook, Policy
+from rowfleet.checkpoint import Checkpoint, checkpoint_from_native
 from rowfleet.errors import FailedPrecondition, InvalidArgument
 from rowfleet.futures import milliseconds
 from rowfleet.group import Compression, Group
@@ -158,6 +160,31 @@ class Client:
             **_node_options(listen, bind, advertise, bandwidth, silence_timeout),
         }
         return Averager(_core.make_averager(self._native, key, options))
+
+    def save_checkpoint(self, name: str = "", *, metadata: Mapping[str, object] | None = None) -> Checkpoint:
+        """Flushes, and saves all tables in the servers' checkpoint directory. One client calls it.
+
+        The metadata's values are text, or numbers, which are kept as text.
+        """
+        texts = {}
+        for key, value in (metadata or {}).items():
+            if not isinstance(key, str) or not isinstance(value, str | Number):
+                raise InvalidArgument(f"the metadata {key!r} is neither text nor a number by a name")
+            texts[key] = str(value)
+        return checkpoint_from_native(self._native.save_checkpoint(name, texts))
+
+    def restore_checkpoint(self, name: str = "latest") -> Checkpoint:
+        """Its tables replace those of the same names, all or none, so open them afterwards."""
+        return checkpoint_from_native(self._native.restore_checkpoint(name))
+
+    def checkpoints(self) -> list[Checkpoint]:
+        """Oldest first."""
+        return [checkpoint_from_native(fields) for fields in self._native.checkpoints()]
+
+    def restored_checkpoint(self) -> Checkpoint | None:
+        """The one that the fleet last restored, at its start or since."""
+        fields = self._native.restored_checkpoint()
+        return None if fields is None else checkpoint_from_native(fields)
 
     def describe_job(self) -> JobInfo:
         return JobInfo(*self._native.describe_job())

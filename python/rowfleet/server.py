@@ -102,6 +102,10 @@ class Server:
         plugins: Sequence[StrPath] = (),
         min_copies: int = 1,
         coordinator: str | None = None,
+        checkpoint_dir: StrPath | None = None,
+        checkpoint_every: float | None = None,
+        keep_checkpoints: int = 0,
+        restore: str | None = None,
     ) -> None:
         def wrapped(handlers: Mapping[str, Callable[[HandlerCall], None]] | None) -> dict[str, Any]:
             return {name: partial(_call_handler, code) for name, code in (handlers or {}).items()}
@@ -132,6 +136,10 @@ class Server:
                 "min_copies": min_copies,
                 "coordinator": coordinator,
                 "program": PROGRAM,
+                "checkpoint_dir": checkpoint_dir and os.fspath(checkpoint_dir),
+                "checkpoint_every": milliseconds(checkpoint_every),
+                "keep_checkpoints": keep_checkpoints,
+                "restore": restore,
             }
         )
         self._has_ended = False

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "base/document.h"
 
 namespace rowfleet {
@@ -58,6 +60,25 @@ absl::StatusOr<std::vector<StoredTensor>> FindSafetensors(const InputFile& file,
                         PlaceSafetensor(entry, file, sizeof(length) + length));
   }
   return tensors;
+}
+
+std::string SafetensorsHeader(std::span<const StoredTensor> tensors) {
+  std::string text = "{";
+  uint64_t offset = 0;
+  for (const StoredTensor& tensor : tensors) {
+    const uint64_t end = offset + tensor.shape[0] * tensor.row_bytes();
+    const auto type = std::ranges::find(kAllDTypes, tensor.dtype) - kAllDTypes.begin();
+    // A name has no control characters.
+    const std::string name = absl::StrReplaceAll(tensor.name, {{"\\", "\\\\"}, {"\"", "\\\""}});
+    text += Cat(text.size() > 1 ? "," : "", "\"", name, R"(":{"dtype":")", kSafetensorsTypes[type],
+                R"(","shape":[)", absl::StrJoin(tensor.shape, ","), R"(],"data_offsets":[)", offset,
+                ",", end, "]}");
+    offset = end;
+  }
+  text += '}';
+  const uint64_t length = (text.size() + 7) / 8 * 8;
+  text.resize(length, ' ');
+  return std::string(reinterpret_cast<const char*>(&length), sizeof(length)) + text;
 }
 
 }  // namespace rowfleet

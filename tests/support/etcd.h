@@ -19,7 +19,7 @@ class TestEtcd {
     };
     // scripts/install-deps unpacks one there.
     const std::string path =
-        Cat("PATH=", GetEnv("PATH").value_or(""), ":" ROWFLEET_SOURCE_DIR "/build/etcd/usr/bin");
+        Cat("PATH=", GetEnv("PATH").value_or(""), ":" ROWFLEET_SOURCE_DIR "/build/servers/usr/bin");
     std::string cluster;
     for (int i = 0; i < members; ++i) {
       cluster += Cat(i > 0 ? "," : "", "m", i, "=", url(members + i));

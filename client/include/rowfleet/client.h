@@ -3,6 +3,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "rowfleet/averager.h"
 #include "rowfleet/batch.h"
+#include "rowfleet/checkpoint.h"
 #include "rowfleet/client_options.h"
 #include "rowfleet/fleet_config.h"
 #include "rowfleet/future.h"
@@ -81,6 +83,14 @@ class Client {
 
   absl::StatusOr<Averager> MakeAverager(const std::string& key,
                                         const AveragerOptions& options = {}) const;
+
+  // Flushes, and saves all tables in the servers' checkpoint directory. One client calls it.
+  absl::StatusOr<Checkpoint> SaveCheckpoint(const SaveOptions& options = {}) const;
+  // Its tables replace those of the same names, all or none, so open them afterwards.
+  absl::StatusOr<Checkpoint> RestoreCheckpoint(const std::string& name = "latest") const;
+  absl::StatusOr<std::vector<Checkpoint>> ListCheckpoints() const;  // Oldest first.
+  // The one that the fleet last restored, at its start or since.
+  absl::StatusOr<std::optional<Checkpoint>> RestoredCheckpoint() const;
 
   // Flushes, finishes its groups, and leaves the job. The tables stay in the fleet.
   absl::Status Close();

@@ -79,6 +79,16 @@ struct ServerOptions {
   // program or on PATH.
   std::string coordinator = {};
   std::string program = {};
+
+  // A directory that exists, on storage that all servers share. It is for this fleet alone.
+  std::string checkpoint_dir = {};
+  // If above 0, the pause from the end of one automatic save to the next.
+  std::chrono::milliseconds checkpoint_every = {};
+  // If above 0, only so many of the checkpoints that were given no name are kept.
+  int keep_checkpoints = 0;
+  // A checkpoint to start from, or "latest", with which the fleet starts afresh if there is none.
+  // Its tables take the place of preloaded ones of the same names.
+  std::string restore = {};
 };
 
 // Thread-safe. Destroying it stops it, and its rows are gone.

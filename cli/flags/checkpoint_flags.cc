@@ -1,0 +1,54 @@
+#include "cli/flags/fleet_command.h"
+
+namespace rowfleet {
+namespace {
+
+FleetCommand<CheckpointFlags> AddCheckpointVerb(CLI::App& parent, const char* verb,
+                                                const char* about,
+                                                absl::Status (*run)(const CheckpointFlags&),
+                                                absl::Status& status) {
+  FleetCommand<CheckpointFlags> command{*parent.add_subcommand(verb, about)};
+  AddFleetFlags(command.app, command.flags->fleet);
+  command.app.add_flag("--json", command.flags->json, "Print JSON");
+  command.OnParsed(Fleet::kRequired, status, run);
+  return command;
+}
+
+void AddExportCommand(CLI::App& app, absl::Status& status) {
+  FleetCommand<ExportFlags> command{
+      *app.add_subcommand("export", "Write a table as one .npy or safetensors file")};
+  ExportFlags& flags = *command.flags;
+  CLI::Option* ip_config = AddFleetFlags(command.app, flags.fleet);
+  command.app
+      .add_option("--checkpoint", flags.checkpoint, "A checkpoint's folder, in place of a fleet")
+      ->type_name("DIR")
+      ->excludes(ip_config, "--config");
+  command.app.add_option("--table", flags.table, "Its name")->required();
+  command.app.add_option("--state", flags.state, "An array of its handler's, in place of its rows");
+  command.app.add_option("--out", flags.out, "The file")->type_name("FILE")->required();
+  command.OnParsed(Fleet::kOptional, status, [](const ExportFlags& given) {
+    if (given.checkpoint.empty() && !given.fleet.names_a_fleet())
+      throw CLI::RequiredError("--ip-config or --checkpoint");
+    return RunExport(given);
+  });
+}
+
+}  // namespace
+
+void AddCheckpointCommands(CLI::App& app, absl::Status& status) {
+  CLI::App& parent =
+      *app.add_subcommand("checkpoint", "Save, restore and list a fleet's checkpoints")
+           ->require_subcommand(1);
+  const auto save = AddCheckpointVerb(parent, "save", "Save all tables", RunCheckpointSave, status);
+  save.app.add_option("name", save.flags->name, "Its name (default: the next number)");
+  save.app.add_option("--metadata", save.flags->metadata, "Kept with it; may be repeated")
+      ->type_name("KEY=VALUE")
+      ->allow_extra_args(false);
+  const auto restore = AddCheckpointVerb(parent, "restore", "Replace tables by a checkpoint's",
+                                         RunCheckpointRestore, status);
+  restore.app.add_option("name", restore.flags->name, "Its name, or latest")->required();
+  AddCheckpointVerb(parent, "list", "Show them, oldest first", RunCheckpointList, status);
+  AddExportCommand(app, status);
+}
+
+}  // namespace rowfleet

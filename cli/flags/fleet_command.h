@@ -1,0 +1,66 @@
+// What the commands that name a fleet share.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "cli/flags/flags.h"
+
+namespace rowfleet {
+
+// Gives --ip-config.
+inline CLI::Option* AddFleetFlags(CLI::App& command, FleetFlags& flags) {
+  CLI::Option* ip_config =
+      command
+          .add_option("--ip-config", flags.ip_config,
+                      "The fleet: a machine to a line, as host, host port or host:port")
+          ->type_name("FILE");
+  command.add_option("--config", flags.config, "A fleet.yaml, for whatever no flag says")
+      ->type_name("FILE");
+  command
+      .add_option("--token-file", flags.token_file,
+                  "A file with the fleet's token (default: ROWFLEET_TOKEN, ROWFLEET_TOKEN_FILE)")
+      ->type_name("FILE");
+  return ip_config;
+}
+
+inline void TakeFrom(const ServeFlags& file, ServeFlags& flags) { flags = file; }
+
+inline void TakeFrom(const ServeFlags& file, CoordinatorFlags& flags) {
+  flags.fleet = file.fleet;
+  flags.insecure = file.insecure;
+  if (file.coordinator.find("://") == std::string::npos) flags.bind = file.coordinator;
+}
+
+void TakeFrom(const ServeFlags& file, auto& flags) { flags.fleet = file.fleet; }
+
+enum class Fleet { kRequired, kOptional };
+
+// A command whose flags are laid over its --config.
+template <typename Flags>
+struct FleetCommand {
+  void OnParsed(Fleet fleet, absl::Status& status, std::function<absl::Status(const Flags&)> run) {
+    app.callback([=, &status, &command = app, kept = flags] {
+      status = ReadConfig(command, *kept);
+      if (!status.ok()) return;
+      if (fleet == Fleet::kRequired && !kept->fleet.names_a_fleet()) {
+        throw CLI::RequiredError("--ip-config, or a --config with ip_config or servers,");
+      }
+      status = run(*kept);
+    });
+  }
+
+  static absl::Status ReadConfig(CLI::App& command, Flags& flags) {
+    if (flags.fleet.config.empty()) return absl::OkStatus();
+    RF_ASSIGN_OR_RETURN(const ServeFlags file,
+                        LoadFleetFile(flags.fleet.config, flags.fleet.copies));
+    TakeFrom(file, flags);
+    for (CLI::Option* option : command.parse_order()) option->run_callback();
+    return absl::OkStatus();
+  }
+
+  CLI::App& app;
+  std::shared_ptr<Flags> flags = std::make_shared<Flags>();
+};
+
+}  // namespace rowfleet

@@ -1,0 +1,139 @@
+#include "cli/launch/job_plan.h"
+
+#include <sys/random.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+
+#include "absl/strings/escaping.h"
+#include "cli/serve_arguments.h"
+#include "net/host.h"
+
+namespace rowfleet {
+namespace {
+
+using Variables = std::map<std::string, std::string>;
+
+absl::StatusOr<std::string> RandomHex(size_t bytes) {
+  std::string random(bytes, '\0');
+  if (getrandom(random.data(), bytes, 0) != std::ssize(random)) return ErrnoError("getrandom");
+  return absl::BytesToHexString(random);
+}
+
+std::vector<std::string> ToEnvironment(const Variables& variables) {
+  std::vector<std::string> environment;
+  for (const auto& [name, value] : variables) environment.push_back(Cat(name, "=", value));
+  return environment;
+}
+
+// For servers and trainers alike. A login over ssh has none of this shell's variables.
+absl::StatusOr<Variables> CommonVariables(const ServeFlags& serve, const LaunchFlags& flags) {
+  Variables variables;
+  for (const char* name :
+       {"PATH", "PYTHONPATH", "LD_LIBRARY_PATH", "OMP_NUM_THREADS", "ROWFLEET_LOG"}) {
+    if (const std::optional<std::string> value = GetEnv(name)) variables[name] = *value;
+  }
+  for (const std::string& given : flags.variables) {
+    const size_t equals = given.find('=');
+    const std::string name = given.substr(0, equals);
+    const std::optional<std::string> value =
+        equals == std::string::npos ? GetEnv(name.c_str()) : given.substr(equals + 1);
+    if (name.empty() || !value) {
+      return InvalidArgument("--env ", Quote(given),
+                             " is neither NAME=value nor a variable that is set");
+    }
+    variables[name] = *value;
+  }
+  RF_ASSIGN_OR_RETURN(std::string token, serve.fleet.ResolvedToken());
+  if (token.empty()) {
+    RF_ASSIGN_OR_RETURN(token, RandomHex(32));
+  }
+  variables["ROWFLEET_TOKEN"] = token;
+  return variables;
+}
+
+// Those of torchrun and of DGL's launcher that are the same for all trainers.
+absl::StatusOr<Variables> JobVariables(const ServeFlags& serve, const LaunchFlags& flags,
+                                       const FleetConfig& fleet, size_t hosts) {
+  RF_ASSIGN_OR_RETURN(const std::string run, RandomHex(8));
+  const int64_t world = int64_t{fleet.partitions()} * flags.trainers;
+  const std::string ip_config = std::filesystem::absolute(serve.fleet.ip_config);
+  Variables variables = {{"ROWFLEET_IP_CONFIG", ip_config},
+                         {"WORLD_SIZE", Cat(world)},
+                         {"GROUP_WORLD_SIZE", Cat(hosts)},
+                         {"MASTER_ADDR", fleet.servers[0].host},
+                         {"MASTER_PORT", Cat(flags.master_port)},
+                         {"TORCHELASTIC_RUN_ID", run},
+                         {"TORCHELASTIC_RESTART_COUNT", "0"},
+                         {"PYTHONUNBUFFERED", "1"},
+                         {"DGL_ROLE", "client"},
+                         {"DGL_DIST_MODE", "distributed"},
+                         {"DGL_GROUP_ID", "0"},
+                         {"DGL_IP_CONFIG", ip_config},
+                         {"DGL_NUM_SERVER", Cat(fleet.copies)},
+                         {"DGL_NUM_SAMPLER", Cat(flags.samplers)},
+                         {"DGL_NUM_CLIENT", Cat(world * (1 + flags.samplers))}};
+  if (!serve.part_config.empty()) {
+    variables["DGL_CONF_PATH"] = std::filesystem::absolute(serve.part_config);
+  }
+  return variables;
+}
+
+struct HostLines {
+  std::string name;
+  bool is_direct;
+  std::vector<int> lines = {};
+};
+
+// In the order of their first lines. All names of this host are one.
+std::vector<HostLines> LinesByHost(const FleetConfig& fleet, bool always_ssh) {
+  const ThisHost here;
+  std::vector<HostLines> hosts;
+  for (int line = 0; line < fleet.partitions(); ++line) {
+    const std::string& name = fleet.servers[fleet.ServerOf(line, 0)].host;
+    const bool is_direct = !always_ssh && here.IsNamed(name);
+    auto host = std::ranges::find_if(hosts, [&](const HostLines& known) {
+      return known.name == name || (known.is_direct && is_direct);
+    });
+    if (host == hosts.end()) host = hosts.insert(host, {name, is_direct});
+    host->lines.push_back(line);
+  }
+  return hosts;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<HostPlan>> PlanJob(const ServeFlags& serve, const LaunchFlags& flags) {
+  if (serve.fleet.ip_config.empty()) return InvalidArgument("launch needs an ip_config");
+  RF_ASSIGN_OR_RETURN(const FleetConfig fleet, serve.fleet.Fleet());
+  const std::vector<HostLines> hosts = LinesByHost(fleet, flags.always_ssh);
+  RF_ASSIGN_OR_RETURN(const Variables common, CommonVariables(serve, flags));
+  RF_ASSIGN_OR_RETURN(const Variables job, JobVariables(serve, flags, fleet, hosts.size()));
+  ServeFlags up = serve;
+  up.fleet.token_file.clear();  // The other hosts need not have it.
+
+  std::vector<HostPlan> plans;
+  for (const HostLines& host : hosts) {
+    Orders orders{std::filesystem::current_path(),
+                  {Cat("servers ", host.name), ServeArguments("up", up), ToEnvironment(common)}};
+    if (!host.is_direct) orders.servers.command.push_back(Cat("--host=", host.name));
+    const size_t trainers = host.lines.size() * flags.trainers;
+    for (size_t local = 0; local < trainers; ++local) {
+      const size_t line = host.lines[local / flags.trainers];
+      const size_t rank = line * flags.trainers + local % flags.trainers;
+      Variables own = common;  // What the user has set stands.
+      own.insert(job.begin(), job.end());
+      own.insert({{"RANK", Cat(rank)},
+                  {"LOCAL_RANK", Cat(local)},
+                  {"LOCAL_WORLD_SIZE", Cat(trainers)},
+                  {"GROUP_RANK", Cat(plans.size())}});
+      if (trainers > 1) own.emplace("OMP_NUM_THREADS", "1");
+      orders.trainers.push_back({Cat("trainer ", rank), flags.command, ToEnvironment(own)});
+    }
+    plans.push_back({host.name, host.is_direct, std::move(orders)});
+  }
+  return plans;
+}
+
+}  // namespace rowfleet

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/commands.h"
+#include "cli/launch/orders.h"
+
+namespace rowfleet {
+
+struct HostPlan {
+  std::string host;
+  bool is_direct;  // It is this one, and needs no ssh.
+  Orders orders;
+};
+
+// What runs on each host, and with which variables.
+absl::StatusOr<std::vector<HostPlan>> PlanJob(const ServeFlags& serve, const LaunchFlags& flags);
+
+}  // namespace rowfleet

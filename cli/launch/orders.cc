@@ -1,0 +1,82 @@
+#include "cli/launch/orders.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/status.h"
+
+namespace rowfleet {
+namespace {
+
+// Orders are entries that end in a NUL, which no argument can hold. Each begins with its kind.
+constexpr char kFolder = 'f';
+constexpr char kProcess = 'p';
+constexpr char kArgument = 'a';
+constexpr char kVariable = 'v';
+constexpr char kEnd = '.';
+constexpr std::string_view kOrdersHeading = "rowfleet " ROWFLEET_VERSION;
+
+// Every other line begins with a bracket, or comes from the user's login scripts.
+constexpr std::string_view kReportMark = "\x01rowfleet-report ";
+
+}  // namespace
+
+std::string Orders::Encode() const {
+  std::string bytes = std::string(kOrdersHeading) + '\0';
+  const auto add = [&](char kind, const std::string& text) { bytes += kind + text + '\0'; };
+  const auto add_process = [&](const Process& process) {
+    add(kProcess, process.name);
+    for (const std::string& argument : process.command) add(kArgument, argument);
+    for (const std::string& variable : process.environment) add(kVariable, variable);
+  };
+  add(kFolder, folder);
+  add_process(servers);
+  std::ranges::for_each(trainers, add_process);
+  add(kEnd, "");
+  return bytes;
+}
+
+absl::StatusOr<std::optional<Orders>> Orders::Decode(std::string_view bytes) {
+  Orders orders;
+  Process* last = nullptr;
+  for (size_t at = 0, end = 0; (end = bytes.find('\0', at)) != std::string::npos; at = end + 1) {
+    const std::string_view entry = bytes.substr(at, end - at);
+    if (at == 0) {
+      if (entry == kOrdersHeading) continue;
+      return FailedPrecondition("this is ", kOrdersHeading, ", and the launcher is ", Quote(entry));
+    }
+    const char kind = bytes[at];
+    const std::string text(entry.substr(std::min<size_t>(1, entry.size())));
+    if (kind == kFolder) {
+      orders.folder = text;
+    } else if (kind == kProcess) {
+      last = last == nullptr ? &orders.servers : &orders.trainers.emplace_back();
+      last->name = text;
+    } else if (last != nullptr && (kind == kArgument || kind == kVariable)) {
+      (kind == kArgument ? last->command : last->environment).push_back(text);
+    } else if (last != nullptr && kind == kEnd) {
+      return orders;
+    } else {
+      return InvalidArgument("the launcher's orders are damaged");
+    }
+  }
+  return std::nullopt;
+}
+
+std::string HostReport::ToLine() const {
+  return Cat(kReportMark, exit_code, " ", IsPrintable(message) ? message : Quote(message), "\n");
+}
+
+std::optional<HostReport> HostReport::FromLine(std::string_view line) {
+  // A login script's last words may have no line end.
+  const size_t mark = line.find(kReportMark);
+  if (mark == std::string_view::npos || line.starts_with('[')) return std::nullopt;
+  line.remove_prefix(mark + kReportMark.size());
+  const size_t space = line.find(' ');
+  const std::optional<int64_t> code = ParseInteger(line.substr(0, space));
+  if (!code || space == std::string_view::npos) return std::nullopt;
+  return HostReport{static_cast<int>(*code),
+                    std::string(line.substr(space + 1, line.size() - space - 2))};
+}
+
+}  // namespace rowfleet

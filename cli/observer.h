@@ -1,0 +1,16 @@
+#pragma once
+
+#include "cli/commands.h"
+#include "rowfleet/client.h"
+
+namespace rowfleet {
+
+// A client of a fleet that should be running already.
+inline absl::StatusOr<Client> ConnectObserver(const FleetFlags& flags) {
+  RF_ASSIGN_OR_RETURN(const FleetConfig machines, flags.Machines());
+  ClientOptions options{.observer = true, .connect_timeout = std::chrono::seconds(10)};
+  RF_ASSIGN_OR_RETURN(options.token, flags.Token());
+  return Client::Connect(machines, options);
+}
+
+}  // namespace rowfleet

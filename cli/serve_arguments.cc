@@ -1,0 +1,36 @@
+#include "cli/serve_arguments.h"
+
+namespace rowfleet {
+
+std::vector<std::string> ServeArguments(const char* verb, const ServeFlags& flags) {
+  std::vector<std::string> arguments = {verb,
+                                        flags.insecure ? "--insecure" : "--insecure=false",
+                                        Cat("--copies=", flags.fleet.copies),
+                                        Cat("--min-copies=", flags.min_copies),
+                                        Cat("--num-clients=", flags.num_clients),
+                                        Cat("--client-timeout=", flags.client_timeout_seconds),
+                                        Cat("--threads=", flags.threads),
+                                        Cat("--max-memory=", flags.max_memory),
+                                        Cat("--device=", flags.device),
+                                        Cat("--bandwidth=", flags.bandwidth),
+                                        Cat("--checkpoint-every=", flags.checkpoint_every_seconds),
+                                        Cat("--keep-checkpoints=", flags.keep_checkpoints)};
+  for (const std::string& plugin : flags.plugins) arguments.push_back(Cat("--plugin=", plugin));
+  for (const auto& [flag, value] : {std::pair("--config", flags.fleet.config),
+                                    {"--ip-config", flags.fleet.ip_config},
+                                    {"--token-file", flags.fleet.token_file},
+                                    {"--part-config", flags.part_config},
+                                    {"--checkpoint-dir", flags.checkpoint_dir},
+                                    {"--restore", flags.restore},
+                                    {"--bind", flags.bind},
+                                    {"--coordinator", flags.coordinator}}) {
+    if (!value.empty()) {
+      arguments.push_back(Cat(flag, "=", value));
+    } else if (!flags.fleet.config.empty()) {
+      arguments.insert(arguments.end(), {flag, ""});
+    }
+  }
+  return arguments;
+}
+
+}  // namespace rowfleet

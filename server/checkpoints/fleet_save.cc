@@ -1,0 +1,97 @@
+#include "server/checkpoints/fleet_save.h"
+
+#include "base/log.h"
+#include "net/convert.h"
+#include "server/checkpoints/shelf.h"
+
+namespace rowfleet {
+namespace {
+
+absl::Status CheckSave(const v1::ChangeRequest::SaveCheckpoint& save) {
+  constexpr size_t kMostBytes = 64 << 10;
+  if (save.ByteSizeLong() > kMostBytes) {
+    return InvalidArgument("the metadata has over ", FormatBytes(kMostBytes));
+  }
+  return save.name().empty() ? absl::OkStatus() : Shelf::CheckNewName(save.name());
+}
+
+// Adds the tables, once their files are on the disk.
+absl::Status SaveShards(const Office& office, Director& director, Peers& peers, uint64_t draft,
+                        v1::Manifest& manifest) {
+  const v1::Directive directive = director.decisions().directive();
+  v1::SaveShardRequest request;
+  request.set_generation(directive.generation());
+  request.set_key(directive.key());
+  request.set_draft(draft);
+  request.set_only_check(true);
+  // Backups too, as they will save after a failover, and read at a restore. One may be down.
+  for (const auto& reply :
+       peers.Ask(peers.All(), methods::kSaveShard, {request}, office.Limit(kDirectiveTimeout))) {
+    if (!absl::IsUnavailable(reply.status())) RF_RETURN_IF_ERROR(reply.status());
+  }
+  request.set_only_check(false);
+  RF_ASSIGN_OR_RETURN(const std::vector<v1::SavedShard> shards,
+                      director.SaveShards(peers, request));
+  const std::vector<Shard::TablePtr> tables = office.tenure.shard().Tables();
+  for (int index = 0; index < std::ssize(tables); ++index) {
+    v1::Manifest::SavedTable& saved = *manifest.add_tables();
+    *saved.mutable_spec() = ToProto(tables[index]->spec);
+    *saved.mutable_outline() = ToOutline(tables[index]->policy);
+    for (const v1::SavedShard& shard : shards) {
+      if (shard.files_size() != std::ssize(tables)) return Unavailable("the tables have changed");
+      *saved.add_parts() = shard.files(index);
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status FillDraft(const Office& office, Director& director, Peers& peers, const Shelf& shelf,
+                       uint64_t draft, v1::Manifest manifest) {
+  const std::vector<Policy> policies = office.tenure.shard().Policies();
+  RF_RETURN_IF_ERROR(SaveShards(office, director, peers, draft, manifest));
+  RF_RETURN_IF_ERROR(WriteManifest(shelf.DraftFolder(draft), std::move(manifest), policies));
+  // Under a new leader the tables might have changed before some were saved.
+  return office.tenure.Confirm(office.Limit(kLongestWait));
+}
+
+}  // namespace
+
+absl::StatusOr<v1::CheckpointInfo> SaveCheckpoint(const Office& office, Director& director,
+                                                  Peers& peers, const v1::ChangeRequest& request) {
+  const ServerOptions& options = office.server.options;
+  const v1::ChangeRequest::SaveCheckpoint& save = request.save_checkpoint();
+  RF_RETURN_IF_ERROR(CheckSave(save));
+  RF_ASSIGN_OR_RETURN(const Shelf shelf, Shelf::At(options.checkpoint_dir));
+  RF_ASSIGN_OR_RETURN(const Shelf::Contents contents, shelf.List());
+  for (const SavedCheckpoint& saved : contents.readable) {
+    if (request.request_id() != 0 && saved.manifest.request_id() == request.request_id())
+      return saved.Info();
+  }
+  const std::string name =
+      save.name().empty() ? Shelf::NameFor(contents.last_number + 1) : save.name();
+  if (shelf.Has(name)) return AlreadyExists("there is a checkpoint ", Quote(name), " already");
+
+  v1::Manifest manifest;
+  manifest.set_number(contents.last_number + 1);
+  manifest.set_saved_unix_ms(
+      std::chrono::floor<Duration>(std::chrono::system_clock::now().time_since_epoch()).count());
+  *manifest.mutable_metadata() = save.metadata();
+  manifest.set_partitions(office.fleet.partitions());
+  manifest.set_request_id(request.request_id());
+  const Time began = Clock::now();
+  const uint64_t draft = RandomId();
+  RF_RETURN_IF_ERROR(shelf.BeginDraft(draft));
+  absl::Status status = FillDraft(office, director, peers, shelf, draft, std::move(manifest));
+  if (status.ok()) status = shelf.Publish(draft, name);
+  if (!status.ok()) {
+    shelf.DropDraft(draft);
+    return status;
+  }
+  RF_ASSIGN_OR_RETURN(const SavedCheckpoint saved, shelf.Find(name));
+  LogInfo("saved ", Quote(saved.folder), ", ", FormatBytes(saved.Info().bytes()), " in ",
+          FormatDuration(std::chrono::ceil<Duration>(Clock::now() - began)));
+  if (options.keep_checkpoints > 0) shelf.Prune(options.keep_checkpoints);
+  return saved.Info();
+}
+
+}  // namespace rowfleet
