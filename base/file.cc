@@ -96,8 +96,6 @@ absl::Status OutputFile::Append(std::span<const std::byte> bytes) {
   return absl::OkStatus();
 }
 
-void OutputFile::BeginSync() { sync_file_range(fd_.get(), 0, 0, SYNC_FILE_RANGE_WRITE); }
-
 absl::Status OutputFile::Sync() {
   return Synced(fd_) ? absl::OkStatus() : ErrnoError("cannot write ", Quote(path_));
 }

@@ -58,9 +58,6 @@ class OutputFile {
   absl::Status Append(std::span<const std::byte> bytes);
   absl::Status Append(std::string_view text) { return Append(std::as_bytes(std::span(text))); }
 
-  // Has the disk begin on what has been appended, so that Sync() has less to wait for.
-  void BeginSync();
-
   // Once it returns, the content would survive a loss of power.
   absl::Status Sync();
 

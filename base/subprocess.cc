@@ -45,6 +45,7 @@ absl::StatusOr<Subprocess> Execute(const Subprocess::Options& options, Function 
   const std::vector<char*> envp = ToPointers(environment);
   return Subprocess::Fork([&] {
     if (!prepare()) return 0;
+    for (const int ignored : {SIGPIPE, SIGXFSZ}) signal(ignored, SIG_DFL);
     if (options.own_session) setsid();
     if (options.input >= 0) dup2(options.input, STDIN_FILENO);
     if (options.output >= 0) dup2(options.output, STDOUT_FILENO);

@@ -22,6 +22,7 @@ Json DescribeCheckpoint(const Checkpoint& checkpoint) {
   return {{"name", checkpoint.name},
           {"number", checkpoint.number},
           {"saved", FormatUtc(checkpoint.saved)},
+          {"automatic", checkpoint.automatic},
           {"partitions", checkpoint.partitions},
           {"tables", checkpoint.tables},
           {"bytes", checkpoint.bytes},

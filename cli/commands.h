@@ -71,8 +71,8 @@ struct ServeFlags {
 };
 
 // If it is `supervised`, a signal that stops it is also how it ends, so that `up` can tell that
-// from the end of the fleet.
-absl::Status RunServer(const ServeFlags& flags, bool supervised);
+// from the end of the fleet. It gives the exit code.
+absl::StatusOr<int> RunServer(const ServeFlags& flags, bool supervised);
 
 struct UpFlags {
   int partitions = 0;  // If it is above 0, the ip_config is written first.

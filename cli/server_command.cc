@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cmath>
+#include <iostream>
 #include <thread>
 
 #include "absl/synchronization/mutex.h"
@@ -13,7 +14,9 @@
 #include "base/thread_pool.h"
 #include "cli/commands.h"
 #include "cli/signals.h"
+#include "cli/supervisor.h"
 #include "rowfleet/server.h"
+#include "server/lifetime.h"
 
 namespace rowfleet {
 namespace {
@@ -36,7 +39,7 @@ Duration FromSeconds(double seconds) { return Duration(std::llround(seconds * 10
 
 }  // namespace
 
-absl::Status RunServer(const ServeFlags& flags, bool supervised) {
+absl::StatusOr<int> RunServer(const ServeFlags& flags, bool supervised) {
   const sigset_t signals = BlockStopSignals();
   TuneProcess();
   ServerOptions options{.server_id = *flags.server_id,
@@ -83,7 +86,12 @@ absl::Status RunServer(const ServeFlags& flags, bool supervised) {
     raise(SIGTERM);
     pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
   }
-  return status;
+  if (supervised && status.GetPayload(kFleetEndedPayload)) {
+    std::cerr << Cat("rowfleet: ", status.message(), "\n");
+    return Supervisor::kFleetHasFailed;
+  }
+  RF_RETURN_IF_ERROR(status);
+  return 0;
 }
 
 }  // namespace rowfleet

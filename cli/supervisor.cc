@@ -40,7 +40,7 @@ absl::Status Supervisor::Tend(Child& child) const {
   if (const auto exit = child.process ? child.process->WaitUntil(Clock::now()) : std::nullopt) {
     child.process.reset();
     const bool has_got_going = child.starts > 1 || Clock::now() - child.started > kStartUp;
-    if (exit->code != 0 && !(has_backups_ && has_got_going)) {
+    if (exit->code == kFleetHasFailed || (exit->code != 0 && !(has_backups_ && has_got_going))) {
       return FailedPrecondition(child.task.name, " failed");
     }
     child.finished = exit->code == 0 && exit->signal == 0 && !child.task.is_helper;

@@ -14,6 +14,9 @@ namespace rowfleet {
 // stops them all.
 class Supervisor {
  public:
+  // A task that exits with this is never started again.
+  static constexpr int kFleetHasFailed = 3;
+
   struct Task {
     std::string name;
     std::vector<std::string> command;

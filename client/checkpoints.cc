@@ -12,7 +12,8 @@ Checkpoint ToCheckpoint(const v1::CheckpointInfo& info) {
           {info.metadata().begin(), info.metadata().end()},
           {info.tables().begin(), info.tables().end()},
           info.partitions(),
-          info.bytes()};
+          info.bytes(),
+          info.automatic()};
 }
 
 bool IsText(std::string value) {

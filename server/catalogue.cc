@@ -58,7 +58,10 @@ absl::StatusOr<v1::ChangeReply> Catalogue::Change(const v1::ChangeRequest& reque
   if (request.has_save_checkpoint()) {
     v1::ChangeReply reply;
     RF_ASSIGN_OR_RETURN(*reply.mutable_checkpoint(),
-                        SaveCheckpoint(office_, director_, peers_, request));
+                        SaveCheckpoint(office_, director_, peers_, &request));
+    RF_RETURN_IF_ERROR(director_.Decide([&](v1::DecisionsImage& decided) {
+      *decided.mutable_metadata() = reply.checkpoint().metadata();
+    }));
     return reply;
   }
   const v1::DecisionsImage decisions = director_.decisions();
@@ -68,6 +71,13 @@ absl::StatusOr<v1::ChangeReply> Catalogue::Change(const v1::ChangeRequest& reque
   RF_ASSIGN_OR_RETURN(Plan plan, PlanFor(request));
   RF_RETURN_IF_ERROR(CarryOut(plan, request.request_id()));
   return std::move(plan.reply);
+}
+
+absl::Status Catalogue::SaveOnTime() {
+  MutexLock lock(mutex_);
+  RF_RETURN_IF_ERROR(director_.Broadcast(peers_));
+  if (shard_.Tables().empty()) return absl::OkStatus();  // It would be the latest, and of no use.
+  return SaveCheckpoint(office_, director_, peers_, nullptr).status();
 }
 
 absl::StatusOr<Catalogue::Plan> Catalogue::PlanFor(const v1::ChangeRequest& request) const {
@@ -200,7 +210,10 @@ absl::Status Catalogue::CarryOut(const Plan& plan, uint64_t request_id) {
     decisions.set_last_table_id(
         std::max({decisions.last_table_id(), plan.parts[0].create_table().table_id(),
                   plan.parts[0].restore().last_table_id()}));
-    if (plan.reply.has_checkpoint()) *decisions.mutable_restored() = plan.reply.checkpoint();
+    if (plan.reply.has_checkpoint()) {
+      *decisions.mutable_restored() = plan.reply.checkpoint();
+      *decisions.mutable_metadata() = plan.reply.checkpoint().metadata();
+    }
     if (request_id == 0) return;
     if (decisions.replies_size() == kRememberedReplies)
       decisions.mutable_replies()->DeleteSubrange(0, 1);

@@ -22,6 +22,9 @@ class Catalogue {
 
   absl::StatusOr<v1::ChangeReply> Change(const v1::ChangeRequest& request);
 
+  // An automatic checkpoint.
+  absl::Status SaveOnTime();
+
   // Restores the checkpoint, and makes the book and the tables, that the servers were started with.
   absl::Status Preload(const ServerOptions& options);
 

@@ -165,7 +165,7 @@ void Director::EndFleet(Peers& peers, const absl::Status& reason) {
   std::erase(others, office_.server.options.server_id);
   // Not bound to the office, which is over as soon as the backups stop.
   peers.Ask(others, methods::kDirect, {directive}, {After(kDirectiveTimeout)});
-  office_.server.lifetime.End(reason);
+  office_.server.lifetime.End(AsFleetsEnd(reason));
 }
 
 }  // namespace rowfleet

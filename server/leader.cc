@@ -45,14 +45,9 @@ Duration Leader::SaveIfDue() {
   if (IsOver()) return kLongestWait;
   if (Clock::now() < next_save_) return std::chrono::ceil<Duration>(next_save_ - Clock::now());
   Duration pause = office_.server.options.checkpoint_every;
-  // An empty one would be the latest, and would push a good one out.
-  if (!shard().Tables().empty()) {
-    v1::ChangeRequest request;
-    request.mutable_save_checkpoint();
-    const absl::Status status = catalogue_.Change(request).status();
-    if (!status.ok() && !IsOver()) LogWarning("cannot save a checkpoint: ", status.message());
-    if (absl::IsUnavailable(status)) pause = std::min<Duration>(pause, std::chrono::seconds(10));
-  }
+  const absl::Status status = catalogue_.SaveOnTime();
+  if (!status.ok() && !IsOver()) LogWarning("cannot save a checkpoint: ", status.message());
+  if (absl::IsUnavailable(status)) pause = std::min<Duration>(pause, std::chrono::seconds(10));
   next_save_ = After(pause);
   return pause;
 }

@@ -7,6 +7,14 @@
 
 namespace rowfleet {
 
+// For the reason why a whole fleet has ended, which starting a server again would not mend.
+inline constexpr const char* kFleetEndedPayload = "rowfleet/fleet-ended";
+
+inline absl::Status AsFleetsEnd(absl::Status reason) {
+  reason.SetPayload(kFleetEndedPayload, {});
+  return reason;
+}
+
 // Whether a server is to stop, and why. The first reason stands. Thread-safe.
 class Lifetime {
  public:

@@ -93,8 +93,9 @@ std::shared_ptr<Copy> Node::Heed(const v1::Directive& directive) {
     }
   }
   if (directive.end() && theirs.key != 0) {
-    server_.lifetime.End(directive.end_error().empty() ? absl::OkStatus()
-                                                       : FailedPrecondition(directive.end_error()));
+    server_.lifetime.End(directive.end_error().empty()
+                             ? absl::OkStatus()
+                             : AsFleetsEnd(FailedPrecondition(directive.end_error())));
   }
   return now.copy;
 }

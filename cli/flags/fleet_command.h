@@ -34,6 +34,12 @@ inline void TakeFrom(const ServeFlags& file, CoordinatorFlags& flags) {
 
 void TakeFrom(const ServeFlags& file, auto& flags) { flags.fleet = file.fleet; }
 
+// For a command that has an exit code of its own, and has said why.
+inline absl::Status ExitWith(const absl::StatusOr<int>& code) {
+  if (code.value_or(0) != 0) throw CLI::RuntimeError(*code);
+  return code.status();
+}
+
 enum class Fleet { kRequired, kOptional };
 
 // A command whose flags are laid over its --config.

@@ -70,7 +70,7 @@ void AddServingCommands(CLI::App& app, absl::Status& status) {
   const CLI::Option* supervised = server.app.add_flag("--supervised")->group("");
   server.OnParsed(Fleet::kRequired, status, [=](const ServeFlags& flags) {
     if (!flags.server_id) throw CLI::RequiredError("--server-id");
-    return RunServer(flags, supervised->count() > 0);
+    return ExitWith(RunServer(flags, supervised->count() > 0));
   });
 
   FleetCommand<ServeFlags> up{*app.add_subcommand("up", "Run and supervise this host's servers")};

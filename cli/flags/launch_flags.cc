@@ -36,9 +36,7 @@ void AddLaunchCommand(CLI::App& app, std::vector<std::string> command, absl::Sta
   AddLaunchFlags(launch.app, *own);
   launch.OnParsed(Fleet::kRequired, status, [=](const ServeFlags& flags) {
     if (own->command.empty()) throw CLI::RequiredError("The trainers' command, after --,");
-    const absl::StatusOr<int> code = RunLaunch(flags, *own);
-    if (code.value_or(0) != 0) throw CLI::RuntimeError(*code);
-    return code.status();
+    return ExitWith(RunLaunch(flags, *own));
   });
   app.add_subcommand("launch-agent")->group("")->callback([&] { status = RunLaunchAgent(); });
 }

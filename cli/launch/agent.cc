@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <span>
 #include <thread>
 
 #include "base/text_file.h"
@@ -16,28 +15,54 @@
 namespace rowfleet {
 namespace {
 
-// The bytes that have come. Nothing once the launcher has hung up.
-std::optional<std::string> ReadFromLauncher() {
-  std::string bytes(1 << 16, '\0');
-  const ssize_t got = read(STDIN_FILENO, bytes.data(), bytes.size());
-  if (got <= 0) return std::nullopt;
-  bytes.resize(got);
-  return bytes;
-}
+// The launcher, as its agent hears it.
+class Launcher {
+ public:
+  explicit Launcher(const sigset_t& signals) : signals_(signals) {}
 
-// Nothing if it is told to stop first.
-absl::StatusOr<std::optional<Orders>> AwaitOrders(const sigset_t& signals) {
-  std::string bytes;
-  for (std::vector<pollfd> input = {{STDIN_FILENO, POLLIN}}; !PollOrSignal(input, signals);) {
-    if (input[0].revents == 0) continue;
-    const std::optional<std::string> more = ReadFromLauncher();
-    if (!more) break;
-    bytes += *more;
-    RF_ASSIGN_OR_RETURN(std::optional<Orders> orders, Orders::Decode(bytes));
-    if (orders) return orders;
+  // Nothing if it is gone first.
+  absl::StatusOr<std::optional<Orders>> AwaitOrders() {
+    std::string bytes;
+    for (std::vector<pollfd> input = {{STDIN_FILENO, POLLIN}}; !is_gone_;) {
+      PollBriefly(input);
+      bytes += Read();
+      RF_ASSIGN_OR_RETURN(std::optional<Orders> orders, Orders::Decode(bytes));
+      if (orders) return orders;
+    }
+    return std::nullopt;
   }
-  return std::nullopt;
-}
+
+  void Listen() { stops_trainers_ |= Read().find(kStopTrainersBeat) != std::string::npos; }
+
+  void Write(int stream, std::string_view text) {
+    WriteTo(stream, text, [this] {
+      Listen();
+      return is_gone_;
+    });
+  }
+
+  bool is_gone() const { return is_gone_; }
+  bool stops_trainers() const { return stops_trainers_ || is_gone_; }
+
+ private:
+  std::string Read() {
+    constexpr Duration kLongestSilence = std::chrono::minutes(2);
+    std::string bytes;
+    if (pollfd input{STDIN_FILENO, POLLIN}; !is_gone_ && poll(&input, 1, 0) > 0) {
+      bytes.resize(1 << 16);
+      bytes.resize(std::max<ssize_t>(read(STDIN_FILENO, bytes.data(), bytes.size()), 0));
+      is_gone_ = bytes.empty();
+      heard_ = Clock::now();
+    }
+    is_gone_ |= TakeSignal(signals_) || Clock::now() - heard_ > kLongestSilence;
+    return bytes;
+  }
+
+  const sigset_t& signals_;
+  Time heard_ = Clock::now();
+  bool stops_trainers_ = false;
+  bool is_gone_ = false;
+};
 
 std::vector<pid_t> OwnChildren() {
   std::vector<pid_t> children;
@@ -69,93 +94,115 @@ void KillDescendants() {
 
 class Agent {
  public:
-  explicit Agent(const sigset_t& signals) : signals_(signals) {}
+  explicit Agent(Launcher& launcher) : launcher_(launcher) {}
 
   void Run(Orders orders) {
-    if (const absl::Status status = StartAll(std::move(orders)); !status.ok()) {
-      Report({1, MessageOf(status)});
-    }
-    while (!is_told_to_stop_) {
-      Turn();
-      if (!children_.empty() && HaveEnded(trainers())) Report({});
-    }
-    is_silent_ = true;  // What dies from here on is no news.
-    if (!children_.empty()) {
-      Stop(trainers());  // They may want the servers to the last.
-      Stop(std::span(children_).first(1));
-    }
+    if (const absl::Status status = StartAll(std::move(orders)); !status.ok())
+      Fail(1, MessageOf(status));
+    while (!launcher_.stops_trainers() && !HaveEnded(Role::kTrainer)) Turn();
+    Stop(Role::kWait);
+    Stop(Role::kTrainer);
+    if (!launcher_.is_gone()) launcher_.Write(STDOUT_FILENO, HostReport().ToLine());
+    while (!launcher_.is_gone()) Turn();
+    Stop(Role::kServers);
     children_.clear();
     KillDescendants();
   }
 
  private:
+  enum class Role { kServers, kWait, kTrainer };
+
   struct Child {
+    Role role;
     std::string name;
     PipedProcess process;
   };
 
-  std::span<Child> trainers() { return std::span(children_).subspan(1); }
-
-  static bool HaveEnded(std::span<const Child> children) {
-    return std::ranges::all_of(children, [](const Child& one) { return one.process.has_ended(); });
+  bool HaveEnded(Role role) const {
+    return std::ranges::all_of(children_, [role](const Child& one) {
+      return one.role != role || one.process.has_ended();
+    });
   }
 
   absl::Status StartAll(Orders orders) {
     if (chdir(orders.folder.c_str()) != 0) return ErrnoError("cannot enter ", Quote(orders.folder));
+    for (Orders::Process& trainer : orders.trainers) RF_RETURN_IF_ERROR(FindCommand(trainer));
     RF_ASSIGN_OR_RETURN(const std::string program, OwnExecutable());
-    orders.servers.command.insert(orders.servers.command.begin(), program);
-    RF_RETURN_IF_ERROR(Start(std::move(orders.servers)));
-    for (Orders::Process& trainer : orders.trainers) RF_RETURN_IF_ERROR(Start(std::move(trainer)));
+    for (Orders::Process* own : {&orders.servers, &orders.wait})
+      own->command.insert(own->command.begin(), program);
+    RF_RETURN_IF_ERROR(Start(Role::kServers, orders.servers));
+    RF_RETURN_IF_ERROR(Start(Role::kWait, orders.wait));
+    while (!launcher_.stops_trainers() && !HaveEnded(Role::kWait)) Turn();
+    if (launcher_.stops_trainers() || has_failed_) return absl::OkStatus();
+    for (const Orders::Process& trainer : orders.trainers)
+      RF_RETURN_IF_ERROR(Start(Role::kTrainer, trainer));
     return absl::OkStatus();
   }
 
-  absl::Status Start(Orders::Process order) {
-    constexpr size_t kLongestLine = 64 << 10;
+  static absl::Status FindCommand(Orders::Process& order) {
     if (order.command.empty()) return InvalidArgument(order.name, " has no command");
     std::string path = GetEnv("PATH").value_or("/usr/bin:/bin");
     for (const std::string& variable : order.environment) {
       if (variable.starts_with("PATH=")) path = variable.substr(variable.find('=') + 1);
     }
     RF_ASSIGN_OR_RETURN(order.command[0], FindProgram(order.command[0], path));
+    return absl::OkStatus();
+  }
+
+  absl::Status Start(Role role, const Orders::Process& order) {
+    constexpr size_t kLongestLine = 64 << 10;
     RF_ASSIGN_OR_RETURN(PipedProcess process,
                         PipedProcess::Start({order.command, order.environment}, "", kLongestLine));
     process.CloseInput();
-    children_.push_back({std::move(order.name), std::move(process)});
+    children_.push_back({role, order.name, std::move(process)});
     return absl::OkStatus();
   }
 
   void Turn() {
-    std::vector<pollfd> watched = {{is_told_to_stop_ ? -1 : STDIN_FILENO, POLLIN}};
+    std::vector<pollfd> watched = {{launcher_.is_gone() ? -1 : STDIN_FILENO, POLLIN}};
     for (const Child& child : children_) child.process.AddTo(watched);
-    is_told_to_stop_ |= PollOrSignal(watched, signals_);
-    is_told_to_stop_ |= watched[0].revents != 0 && !ReadFromLauncher();
+    PollBriefly(watched);
+    launcher_.Listen();
     for (Child& child : children_) {
       const std::optional<int> code = child.process.Advance([&](int stream, std::string_view line) {
-        WriteTo(stream, Cat("[", child.name, "] ", line));
+        if (child.role == Role::kWait && stream == STDOUT_FILENO) return;
+        launcher_.Write(stream, Cat("[", child.name, "] ", line));
       });
-      if (code.value_or(0) != 0) Report({*code, Cat(child.name, " has ended with code ", *code)});
+      if (code.value_or(0) != 0) Fail(*code, Cat(child.name, " has ended with code ", *code));
+    }
+    ReapOrphans();
+  }
+
+  void ReapOrphans() const {
+    while (true) {
+      siginfo_t ended{};
+      if (waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) != 0 || ended.si_pid == 0) return;
+      const auto is_it = [&](const Child& own) {
+        return !own.process.has_ended() && own.process.pid() == ended.si_pid;
+      };
+      if (std::ranges::any_of(children_, is_it)) return;
+      waitpid(ended.si_pid, nullptr, 0);
     }
   }
 
-  // The servers may still fail after the trainers here have ended well.
-  void Report(const HostReport& report) {
-    if (is_silent_ || (report.exit_code == 0 && std::exchange(has_told_end_, true))) return;
-    is_silent_ = report.exit_code != 0;
-    WriteTo(STDOUT_FILENO, report.ToLine());
+  void Fail(int code, const std::string& message) {
+    if (launcher_.stops_trainers() || std::exchange(has_failed_, true)) return;
+    launcher_.Write(STDOUT_FILENO, HostReport{code, message}.ToLine());
   }
 
-  void Stop(std::span<Child> children) {
-    for (const Child& child : children) child.process.SignalGroup(SIGTERM);
-    const Time deadline = After(std::chrono::seconds(15));
-    while (!HaveEnded(children) && Clock::now() < deadline) Turn();
-    for (const Child& child : children) child.process.SignalGroup(SIGKILL);
+  void Stop(Role role) {
+    for (const int signal : {SIGTERM, SIGKILL}) {
+      for (const Child& child : children_) {
+        if (child.role == role) child.process.SignalGroup(signal);
+      }
+      const Time deadline = After(std::chrono::seconds(signal == SIGTERM ? 15 : 1));
+      while (!HaveEnded(role) && Clock::now() < deadline) Turn();
+    }
   }
 
-  const sigset_t& signals_;
-  std::vector<Child> children_;  // The servers' supervisor, and then the trainers.
-  bool is_told_to_stop_ = false;
-  bool has_told_end_ = false;
-  bool is_silent_ = false;
+  Launcher& launcher_;
+  std::vector<Child> children_;
+  bool has_failed_ = false;
 };
 
 }  // namespace
@@ -164,8 +211,9 @@ absl::Status RunLaunchAgent() {
   const sigset_t signals = BlockStopSignals();
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   prctl(PR_SET_PDEATHSIG, SIGTERM);  // Not SIGKILL, as it has to clean up.
-  RF_ASSIGN_OR_RETURN(std::optional<Orders> orders, AwaitOrders(signals));
-  if (orders) Agent(signals).Run(*std::move(orders));
+  Launcher launcher(signals);
+  RF_ASSIGN_OR_RETURN(std::optional<Orders> orders, launcher.AwaitOrders());
+  if (orders) Agent(launcher).Run(*std::move(orders));
   return absl::OkStatus();
 }
 

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "absl/strings/escaping.h"
+#include "base/time.h"
 #include "cli/serve_arguments.h"
 #include "net/host.h"
 
@@ -117,6 +118,11 @@ absl::StatusOr<std::vector<HostPlan>> PlanJob(const ServeFlags& serve, const Lau
   for (const HostLines& host : hosts) {
     Orders orders{std::filesystem::current_path(),
                   {Cat("servers ", host.name), ServeArguments("up", up), ToEnvironment(common)}};
+    // A restore may take longer than the trainers would wait.
+    orders.wait = {Cat("status ", host.name),
+                   {"status", "--ip-config=" + serve.fleet.ip_config,
+                    Cat("--wait=", kLongestWait / std::chrono::seconds(1))},
+                   orders.servers.environment};
     if (!host.is_direct) orders.servers.command.push_back(Cat("--host=", host.name));
     const size_t trainers = host.lines.size() * flags.trainers;
     for (size_t local = 0; local < trainers; ++local) {

@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "absl/strings/str_replace.h"
-#include "base/log.h"
 #include "cli/launch/job_plan.h"
 #include "cli/launch/piped_process.h"
 #include "cli/signals.h"
@@ -29,6 +28,8 @@ absl::StatusOr<std::vector<std::string>> AgentCommand(const HostPlan& plan,
 
 class Launch {
  public:
+  explicit Launch(const sigset_t& signals) : signals_(signals) {}
+
   absl::Status Start(const HostPlan& plan, const LaunchFlags& flags) {
     constexpr size_t kLongestLine = 1 << 20;  // The agents cut theirs sooner.
     RF_ASSIGN_OR_RETURN(const std::vector<std::string> command, AgentCommand(plan, flags));
@@ -38,62 +39,90 @@ class Launch {
     return absl::OkStatus();
   }
 
-  void Fail(const HostReport& report) {
+  // The first outcome stands.
+  void Settle(const HostReport& report) {
     if (!outcome_) outcome_ = report;
   }
 
-  // Until the job has an outcome, and every host has cleaned up.
-  HostReport Finish(const sigset_t& signals) {
-    while (!outcome_) {
-      if (Turn(signals)) Fail({128 + SIGINT, "interrupted"});
-      if (!outcome_ && std::ranges::all_of(hosts_, &Host::is_done)) outcome_.emplace();
-    }
+  // Until the job has an outcome, and every host has cleaned up. Gives the exit code.
+  int Finish() {
+    while (!outcome_ && !std::ranges::all_of(hosts_, &Host::has_no_trainers)) Turn();
+    Settle({});
+    next_beat_ = {};
+    AwaitAll(&Host::has_no_trainers);
     for (Host& host : hosts_) host.agent.CloseInput();
-    const auto has_ended = [](const Host& host) { return host.agent.has_ended(); };
-    // An agent goes on cleaning up even if it is no longer waited for.
-    for (const Time deadline = After(std::chrono::minutes(1));
-         !std::ranges::all_of(hosts_, has_ended) && Clock::now() < deadline;) {
-      Turn(signals);
-    }
+    AwaitAll(&Host::has_ended);  // An agent goes on cleaning up even if it is no longer waited for.
     for (const Host& host : hosts_) {
-      if (!has_ended(host)) LogWarning(host.name, " has not confirmed that its processes are gone");
+      if (!host.has_ended)
+        Write(STDERR_FILENO,
+              Cat("rowfleet: ", host.name, " has not confirmed that its processes are gone\n"));
     }
-    return *outcome_;
+    if (outcome_->exit_code != 0) Write(STDERR_FILENO, Cat("rowfleet: ", outcome_->message, "\n"));
+    return outcome_->exit_code;
   }
 
  private:
   struct Host {
     std::string name;
     PipedProcess agent;
-    bool is_done = false;
+    bool has_no_trainers = false;
+    bool has_ended = false;
   };
 
-  // True if a signal has come.
-  bool Turn(const sigset_t& signals) {
+  void AwaitAll(bool Host::*fact) {
+    const Time deadline = After(std::chrono::seconds(40));
+    while (!std::ranges::all_of(hosts_, fact) && Clock::now() < deadline) Turn();
+  }
+
+  // It goes on while the output is blocked.
+  void Beat() {
+    if (const std::optional<int> signal = TakeSignal(signals_)) {
+      is_signalled_ = true;
+      Settle({128 + *signal, "interrupted"});
+    }
+    if (Clock::now() < next_beat_) return;
+    next_beat_ = After(Duration(outcome_ ? 100 : 1000));
+    for (Host& host : hosts_) host.agent.Nudge(outcome_ ? kStopTrainersBeat : kGoOnBeat);
+  }
+
+  void Write(int stream, std::string_view text) {
+    WriteTo(stream, text, [this] {
+      Beat();
+      return is_signalled_;
+    });
+  }
+
+  void Turn() {
+    Beat();
     std::vector<pollfd> watched;
     for (const Host& host : hosts_) host.agent.AddTo(watched);
-    const bool is_signalled = PollOrSignal(watched, signals);
+    PollBriefly(watched);
     for (Host& host : hosts_) {
       const std::optional<int> code =
           host.agent.Advance([&](int stream, std::string_view line) { Hear(host, stream, line); });
-      if (code)
-        Fail({std::max(*code, 1), Cat(host.name, ": its session has ended with code ", *code)});
+      if (!code) continue;
+      host.has_no_trainers = host.has_ended = true;
+      Settle({std::max(*code, 1), Cat(host.name, ": its session has ended with code ", *code)});
     }
-    return is_signalled;
   }
 
   void Hear(Host& host, int stream, std::string_view line) {
-    if (const std::optional<HostReport> report = HostReport::FromLine(line)) {
-      host.is_done = true;
-      if (report->exit_code != 0) Fail({report->exit_code, Cat(host.name, ": ", report->message)});
-    } else {
+    const std::optional<HostReport> report = HostReport::FromLine(line);
+    if (!report) {
       // A line with no prefix is from ssh, or from a login script.
-      WriteTo(stream, line.starts_with('[') ? std::string(line) : Cat("[", host.name, "] ", line));
+      Write(stream, line.starts_with('[') ? std::string(line) : Cat("[", host.name, "] ", line));
+    } else if (report->exit_code == 0) {
+      host.has_no_trainers = true;
+    } else {
+      Settle({report->exit_code, Cat(host.name, ": ", report->message)});
     }
   }
 
+  const sigset_t& signals_;
   std::vector<Host> hosts_;
   std::optional<HostReport> outcome_;
+  Time next_beat_ = {};
+  bool is_signalled_ = false;
 };
 
 }  // namespace
@@ -101,16 +130,14 @@ class Launch {
 absl::StatusOr<int> RunLaunch(const ServeFlags& serve, const LaunchFlags& flags) {
   const sigset_t signals = BlockStopSignals();
   RF_ASSIGN_OR_RETURN(const std::vector<HostPlan> plans, PlanJob(serve, flags));
-  Launch launch;
+  Launch launch(signals);
   for (const HostPlan& plan : plans) {
     const absl::Status status = launch.Start(plan, flags);
     if (status.ok()) continue;
-    launch.Fail({1, Cat(plan.host, ": ", status.message())});
+    launch.Settle({1, Cat(plan.host, ": ", status.message())});
     break;
   }
-  const HostReport outcome = launch.Finish(signals);
-  if (outcome.exit_code != 0) WriteTo(STDERR_FILENO, Cat("rowfleet: ", outcome.message, "\n"));
-  return outcome.exit_code;
+  return launch.Finish();
 }
 
 }  // namespace rowfleet

@@ -31,6 +31,7 @@ std::string Orders::Encode() const {
   };
   add(kFolder, folder);
   add_process(servers);
+  add_process(wait);
   std::ranges::for_each(trainers, add_process);
   add(kEnd, "");
   return bytes;
@@ -50,7 +51,9 @@ absl::StatusOr<std::optional<Orders>> Orders::Decode(std::string_view bytes) {
     if (kind == kFolder) {
       orders.folder = text;
     } else if (kind == kProcess) {
-      last = last == nullptr ? &orders.servers : &orders.trainers.emplace_back();
+      last = last == nullptr           ? &orders.servers
+             : last == &orders.servers ? &orders.wait
+                                       : &orders.trainers.emplace_back();
       last->name = text;
     } else if (last != nullptr && (kind == kArgument || kind == kVariable)) {
       (kind == kArgument ? last->command : last->environment).push_back(text);

@@ -1,8 +1,9 @@
 // What `rowfleet launch` and its agent on each host tell each other.
 //
 // Orders go to the agent's standard input, so neither the token nor the user's arguments pass
-// through a shell. When that input ends, the agent ends all that it has started. Its standard
-// output and error are its processes' lines, each with a prefix, and among them its reports.
+// through a shell. After them comes a heartbeat every second. When that input ends or falls silent,
+// the agent ends all that it has started. Its standard output and error are its processes' lines,
+// each with a prefix, and among them its reports.
 #pragma once
 
 #include <optional>
@@ -13,6 +14,10 @@
 #include "absl/status/statusor.h"
 
 namespace rowfleet {
+
+// The heartbeats. Servers stop only once no host has a trainer left.
+inline constexpr char kGoOnBeat = '.';
+inline constexpr char kStopTrainersBeat = 's';
 
 struct Orders {
   struct Process {
@@ -26,11 +31,13 @@ struct Orders {
   static absl::StatusOr<std::optional<Orders>> Decode(std::string_view bytes);
 
   std::string folder;
-  Process servers;  // Its command is the arguments of `rowfleet`.
+  // The commands of these two are the arguments of `rowfleet`.
+  Process servers;
+  Process wait;  // The trainers start when it has ended.
   std::vector<Process> trainers;
 };
 
-// That all of a host's trainers have ended well, or else its first failure.
+// A host's first failure, or with the code 0 that it has no trainers any more.
 struct HostReport {
   std::string ToLine() const;
   static std::optional<HostReport> FromLine(std::string_view line);

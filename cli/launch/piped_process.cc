@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/ioctl.h>
 
+#include <climits>
 #include <csignal>
 
 #include "base/status.h"
@@ -55,6 +56,11 @@ std::optional<int> PipedProcess::Advance(const OnLine& on_line) {
   return exit_code_;
 }
 
+void PipedProcess::Nudge(char byte) {
+  if (input_.valid() && unsent_.empty() && write(input_.get(), &byte, 1) < 0 && errno == EPIPE)
+    CloseInput();
+}
+
 void PipedProcess::Read(int number, bool is_last, const OnLine& on_line) {
   Stream& stream = streams_.at(number - STDOUT_FILENO);
   if (!stream.pipe.valid()) return;
@@ -89,22 +95,25 @@ void PipedProcess::SignalGroup(int signal) const {
   if (!has_ended() && kill(-process_.pid(), signal) != 0) process_.Signal(signal);
 }
 
-bool PollOrSignal(std::vector<pollfd>& watched, const sigset_t& signals) {
-  poll(watched.data(), watched.size(), 100);
+void PollBriefly(std::vector<pollfd>& watched) { poll(watched.data(), watched.size(), 100); }
+
+std::optional<int> TakeSignal(const sigset_t& signals) {
   const timespec now{};
-  return sigtimedwait(&signals, nullptr, &now) > 0;
+  const int signal = sigtimedwait(&signals, nullptr, &now);
+  return signal > 0 ? std::optional(signal) : std::nullopt;
 }
 
-void WriteTo(int stream, std::string_view text) {
-  while (!text.empty()) {
-    const ssize_t written = write(stream, text.data(), text.size());
-    if (written < 0 && errno != EAGAIN && errno != EINTR) return;
-    if (written >= 0) {
-      text.remove_prefix(written);
-    } else {
-      pollfd full{stream, POLLOUT};
-      poll(&full, 1, -1);
+void WriteTo(int stream, std::string_view text, const std::function<bool()>& gives_up) {
+  for (pollfd room{stream, POLLOUT}; !text.empty();) {
+    if (poll(&room, 1, 0) == 0) {
+      if (gives_up()) return;
+      poll(&room, 1, 100);
+      continue;
     }
+    // So much fits in a pipe that has any room.
+    const ssize_t written = write(stream, text.data(), std::min<size_t>(text.size(), PIPE_BUF));
+    if (written < 0 && errno != EAGAIN && errno != EINTR) return;
+    if (written > 0) text.remove_prefix(written);
   }
 }
 

@@ -31,11 +31,14 @@ class PipedProcess {
   // exit code, or 128 and the signal.
   std::optional<int> Advance(const OnLine& on_line);
 
+  // It is dropped if earlier input is still waiting.
+  void Nudge(char byte);
   void CloseInput() { input_ = {}; }
 
   // To it and to what it has started, unless it has ended.
   void SignalGroup(int signal) const;
 
+  pid_t pid() const { return process_.pid(); }
   bool has_ended() const { return exit_code_.has_value(); }
 
  private:
@@ -57,10 +60,14 @@ class PipedProcess {
   std::optional<int> exit_code_;
 };
 
-// Waits for a tenth of a second at most. True if one of `signals`, which are blocked, has come.
-bool PollOrSignal(std::vector<pollfd>& watched, const sigset_t& signals);
+// Waits for a tenth of a second at most.
+void PollBriefly(std::vector<pollfd>& watched);
 
-// In one piece if it can. A stream that nobody reads any more loses it.
-void WriteTo(int stream, std::string_view text);
+// One of `signals`, which are blocked, if it has come.
+std::optional<int> TakeSignal(const sigset_t& signals);
+
+// While the stream is full, it asks `gives_up` ten times a second. A stream that nobody reads any
+// more loses the text.
+void WriteTo(int stream, std::string_view text, const std::function<bool()>& gives_up);
 
 }  // namespace rowfleet

@@ -63,7 +63,7 @@ void BindTable(nb::module_& module) {
 
 nb::object CheckpointFields(const Checkpoint& one) {
   return nb::make_tuple(one.name, one.number, ToSeconds(one.saved.time_since_epoch()), one.metadata,
-                        one.tables, one.partitions, one.bytes);
+                        one.tables, one.partitions, one.bytes, one.automatic);
 }
 
 void BindCheckpoints(nb::class_<PyClient>& type) {

@@ -16,6 +16,8 @@ class Checkpoint:
     partitions: int
     """Of the fleet that saved it."""
     bytes: int
+    automatic: bool
+    """A timer saved it, so its tables may be newer than its metadata."""
 
 
 def checkpoint_from_native(fields: tuple[Any, ...]) -> Checkpoint:

@@ -54,30 +54,42 @@ absl::Status FillDraft(const Office& office, Director& director, Peers& peers, c
   return office.tenure.Confirm(office.Limit(kLongestWait));
 }
 
+v1::Manifest BeginManifest(const Office& office, const v1::DecisionsImage& decisions,
+                           const v1::ChangeRequest* request, int64_t number) {
+  v1::Manifest manifest;
+  manifest.set_number(number);
+  manifest.set_saved_unix_ms(
+      std::chrono::floor<Duration>(std::chrono::system_clock::now().time_since_epoch()).count());
+  manifest.set_partitions(office.fleet.partitions());
+  manifest.set_lineage(decisions.has_restored() ? decisions.restored().lineage()
+                                                : decisions.directive().generation());
+  manifest.set_automatic(request == nullptr);
+  if (request != nullptr) manifest.set_request_id(request->request_id());
+  *manifest.mutable_metadata() =
+      request != nullptr ? request->save_checkpoint().metadata() : decisions.metadata();
+  return manifest;
+}
+
 }  // namespace
 
 absl::StatusOr<v1::CheckpointInfo> SaveCheckpoint(const Office& office, Director& director,
-                                                  Peers& peers, const v1::ChangeRequest& request) {
+                                                  Peers& peers, const v1::ChangeRequest* request) {
   const ServerOptions& options = office.server.options;
-  const v1::ChangeRequest::SaveCheckpoint& save = request.save_checkpoint();
-  RF_RETURN_IF_ERROR(CheckSave(save));
   RF_ASSIGN_OR_RETURN(const Shelf shelf, Shelf::At(options.checkpoint_dir));
   RF_ASSIGN_OR_RETURN(const Shelf::Contents contents, shelf.List());
+  v1::Manifest manifest =
+      BeginManifest(office, director.decisions(), request, contents.last_number + 1);
   for (const SavedCheckpoint& saved : contents.readable) {
-    if (request.request_id() != 0 && saved.manifest.request_id() == request.request_id())
+    if (manifest.request_id() != 0 && saved.manifest.request_id() == manifest.request_id())
       return saved.Info();
   }
-  const std::string name =
-      save.name().empty() ? Shelf::NameFor(contents.last_number + 1) : save.name();
+  std::string name = Shelf::NameFor(manifest.number());
+  if (request != nullptr) {
+    RF_RETURN_IF_ERROR(CheckSave(request->save_checkpoint()));
+    if (!request->save_checkpoint().name().empty()) name = request->save_checkpoint().name();
+  }
   if (shelf.Has(name)) return AlreadyExists("there is a checkpoint ", Quote(name), " already");
 
-  v1::Manifest manifest;
-  manifest.set_number(contents.last_number + 1);
-  manifest.set_saved_unix_ms(
-      std::chrono::floor<Duration>(std::chrono::system_clock::now().time_since_epoch()).count());
-  *manifest.mutable_metadata() = save.metadata();
-  manifest.set_partitions(office.fleet.partitions());
-  manifest.set_request_id(request.request_id());
   const Time began = Clock::now();
   const uint64_t draft = RandomId();
   RF_RETURN_IF_ERROR(shelf.BeginDraft(draft));
@@ -90,7 +102,7 @@ absl::StatusOr<v1::CheckpointInfo> SaveCheckpoint(const Office& office, Director
   RF_ASSIGN_OR_RETURN(const SavedCheckpoint saved, shelf.Find(name));
   LogInfo("saved ", Quote(saved.folder), ", ", FormatBytes(saved.Info().bytes()), " in ",
           FormatDuration(std::chrono::ceil<Duration>(Clock::now() - began)));
-  if (options.keep_checkpoints > 0) shelf.Prune(options.keep_checkpoints);
+  if (options.keep_checkpoints > 0) shelf.Prune(saved.manifest, options.keep_checkpoints);
   return saved.Info();
 }
 

@@ -113,6 +113,8 @@ v1::CheckpointInfo SavedCheckpoint::Info() const {
   info.set_number(manifest.number());
   info.set_saved_unix_ms(manifest.saved_unix_ms());
   *info.mutable_metadata() = manifest.metadata();
+  info.set_automatic(manifest.automatic());
+  info.set_lineage(manifest.lineage());
   info.set_partitions(manifest.partitions());
   for (const v1::Manifest::SavedTable& table : manifest.tables()) {
     info.add_tables(table.spec().name());

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <map>
 
 #include "absl/strings/ascii.h"
 #include "base/ids.h"
@@ -66,6 +67,7 @@ absl::StatusOr<std::vector<std::string>> Shelf::Names() const {
 absl::StatusOr<Shelf::Contents> Shelf::List() const {
   RF_ASSIGN_OR_RETURN(const std::vector<std::string> names, Names());
   Contents contents;
+  std::map<int64_t, absl::Status> damaged;  // By number, as far as that is known.
   for (const std::string& name : names) {
     if (!CheckFolderName(name).ok() || !(NumberIn(name) || SavedCheckpoint::IsIn(FolderOf(name))))
       continue;
@@ -75,12 +77,16 @@ absl::StatusOr<Shelf::Contents> Shelf::List() const {
     if (saved.ok()) {
       contents.readable.push_back(*std::move(saved));
     } else if (Has(name)) {  // Or else it has just been pruned.
-      contents.damage.Update(saved.status());
+      damaged[NumberIn(name).value_or(INT64_MAX)] = saved.status();
     }
   }
   std::sort(contents.readable.begin(), contents.readable.end(), [](const auto& a, const auto& b) {
     return std::pair(a.manifest.number(), a.folder) < std::pair(b.manifest.number(), b.folder);
   });
+  const int64_t newest =
+      contents.readable.empty() ? INT64_MIN : contents.readable.back().manifest.number();
+  if (!damaged.empty() && damaged.rbegin()->first >= newest)
+    contents.damage = damaged.rbegin()->second;
   return contents;
 }
 
@@ -121,11 +127,13 @@ absl::Status Shelf::Publish(uint64_t draft, const std::string& name) const {
   return DiskFault(SyncFolder(directory_));
 }
 
-void Shelf::Prune(int count) const {
+void Shelf::Prune(const v1::Manifest& like, int count) const {
   const absl::StatusOr<Contents> contents = List();
   if (!contents.ok()) return;
   for (auto saved = contents->readable.rbegin(); saved != contents->readable.rend(); ++saved) {
-    if (NumberIn(saved->Info().name()) && count-- <= 0) Remove(saved->folder);
+    const bool is_alike = saved->manifest.lineage() == like.lineage() &&
+                          saved->manifest.automatic() == like.automatic();
+    if (is_alike && NumberIn(saved->Info().name()) && count-- <= 0) Remove(saved->folder);
   }
 }
 

@@ -21,14 +21,13 @@ class Shelf {
 
   struct Contents {
     std::vector<SavedCheckpoint> readable;  // Oldest first.
-    absl::Status damage;                    // Of one that is not among them.
+    absl::Status damage;  // Of one that is not among them, and that may be newer than all.
     int64_t last_number = 0;
   };
 
   absl::StatusOr<Contents> List() const;
 
-  // By its name, or the latest. NOT_FOUND if there is none. One whose manifest is damaged may be
-  // the latest, and so is an error.
+  // By its name, or the latest. NOT_FOUND if there is none. It never passes over a damaged one.
   absl::StatusOr<SavedCheckpoint> Find(const std::string& name) const;
 
   bool Has(const std::string& name) const;
@@ -40,8 +39,9 @@ class Shelf {
   absl::Status Publish(uint64_t draft, const std::string& name) const;
   void DropDraft(uint64_t draft) const { Remove(DraftFolder(draft)); }
 
-  // Of those that NameFor() named, it removes all but the last `count`.
-  void Prune(int count) const;
+  // Of those that NameFor() named, and that have the lineage of `like` and are as automatic, it
+  // removes all but the last `count`.
+  void Prune(const v1::Manifest& like, int count) const;
 
  private:
   explicit Shelf(std::string directory) : directory_(std::move(directory)) {}

@@ -12,15 +12,9 @@ absl::Status DiskFault(const absl::Status& status) {
 }
 
 absl::Status SummedFile::Append(std::span<const std::byte> bytes) {
-  constexpr int64_t kSyncBytes = 32 << 20;
   sum_.Add(bytes);
-  RF_RETURN_IF_ERROR(DiskFault(file_.Append(bytes)));
   bytes_ += std::ssize(bytes);
-  if (bytes_ - sync_begun_ >= kSyncBytes) {
-    file_.BeginSync();
-    sync_begun_ = bytes_;
-  }
-  return absl::OkStatus();
+  return DiskFault(file_.Append(bytes));
 }
 
 absl::StatusOr<v1::Manifest::File> SummedFile::Finish() {

@@ -31,7 +31,6 @@ class SummedFile {
   std::string name_;
   StreamChecksum sum_;
   int64_t bytes_ = 0;
-  int64_t sync_begun_ = 0;
 };
 
 // An error unless it is there, and has its size.

@@ -126,6 +126,24 @@ TEST_P(Launching, NothingIsLeftAfterCtrlCOrAKill) {
   }
 }
 
+TEST_P(Launching, ServersOutlastTheLastTrainer) {
+  // The other host's trainer is gone by then.
+  Program launch = Launch(R"(
+      [ "$RANK" = 1 ] && echo $$ > "$DIR/other" && echo ready && exec sleep 600
+      last() {
+        read other < "$DIR/other"
+        while kill -0 $other; do sleep 0.01; done 2> /dev/null
+        "$BIN/rowfleet" checkpoint save --ip-config "$ROWFLEET_IP_CONFIG"; exit
+      }
+      trap last TERM; sleep 600 & echo ready; wait)",
+                          {"--checkpoint-dir", folder_.Path("")});
+  ASSERT_TRUE(launch.AwaitOutput("[trainer 0] ready") && launch.AwaitOutput("[trainer 1] ready"))
+      << launch.errors();
+  launch.Signal(SIGTERM);
+  EXPECT_EQ(launch.Wait(), 128 + SIGTERM);
+  EXPECT_THAT(launch.output(), HasSubstr("[trainer 0] checkpoint-000001")) << launch.errors();
+}
+
 TEST_P(Launching, WhatCannotStartIsNamed) {
   Program no_plugin = Launch("exec sleep 600", {"--plugin=/no/such.so"});
   EXPECT_EQ(no_plugin.Wait(), 1);

@@ -160,7 +160,8 @@ TEST_F(Checkpoints, ADamagedOrMissingPieceIsNamedAndNothingChanges) {
 
   std::filesystem::remove(shelf_ + "/good/table-1.part-1.safetensors");
   Program up({Built("rowfleet"), "up", "--ip-config", folder_.Path("ip"), "--partitions=2",
-              "--checkpoint-dir", shelf_, "--restore=latest"});
+              "--checkpoint-dir", shelf_, "--restore=latest", "--copies=2"},
+             {"XDG_STATE_HOME=" + folder_.Path("")});
   EXPECT_EQ(up.Wait(), 1);
   EXPECT_THAT(up.errors(), HasSubstr("table-1.part-1.safetensors"));
 }
@@ -189,15 +190,24 @@ TEST_F(Checkpoints, AFullDiskOrAKillMidSaveLeavesThePreviousOneGood) {
   EXPECT_THAT(OnTheShelf(), ElementsAre("checkpoint-000002"));
 }
 
-TEST_F(Checkpoints, ATimerKeepsTheLastFewAndThoseWithNames) {
-  const TestFleet fleet(Shelved(1, {"--checkpoint-every=0.02", "--keep-checkpoints=2"}));
+TEST_F(Checkpoints, ATimerPrunesOnlyItsOwnAndKeepsTheMetadata) {
+  ASSERT_OK(TestFleet(Shelved(1)).Connect().SaveCheckpoint());  // Of another run.
+  const TestFleet fleet(Shelved(1, {"--checkpoint-every=0.02", "--keep-checkpoints=1"}));
   const Client client = fleet.Connect();
-  EXPECT_EQ(Must(client.SaveCheckpoint({"best"})).number, 1);  // The timer saves no empty fleet.
+  EXPECT_EQ(Must(client.SaveCheckpoint({"best"})).number, 2);  // The timer saves no empty fleet.
+  for (const char* step : {"1", "2"})
+    ASSERT_OK(client.SaveCheckpoint({.metadata = {{"step", step}}}));
   Fill(client, "t", 1);
-  EXPECT_TRUE(Eventually([&] { return Must(client.ListCheckpoints()).back().number >= 6; }));
+  EXPECT_TRUE(Eventually([&] { return Must(client.ListCheckpoints()).back().number >= 7; }));
   ASSERT_OK(client.DeleteTable("t"));
-  EXPECT_TRUE(Eventually([&] { return OnTheShelf().size() == 3; }));
-  EXPECT_TRUE(OnTheShelf().contains("best"));
+  const Checkpoint last = Must(client.ListCheckpoints()).back();
+  EXPECT_TRUE(last.automatic);
+  EXPECT_EQ(last.metadata.at("step"), "2");
+  EXPECT_THAT(OnTheShelf(),
+              ElementsAre("best", "checkpoint-000001", "checkpoint-000004", last.name));
+
+  std::filesystem::remove(shelf_ + "/checkpoint-000004/manifest.json");
+  EXPECT_OK(client.RestoreCheckpoint());  // That one is known to be older.
 }
 
 TEST_F(Checkpoints, BadNamesAndDirectoriesAreRefused) {

@@ -25,6 +25,7 @@ struct Checkpoint {
   std::vector<std::string> tables;
   int partitions;  // Of the fleet that saved it.
   uint64_t bytes;
+  bool automatic;  // A timer saved it, so its tables may be newer than its metadata.
 };
 
 }  // namespace rowfleet

@@ -84,7 +84,7 @@ struct ServerOptions {
   std::string checkpoint_dir = {};
   // If above 0, the pause from the end of one automatic save to the next.
   std::chrono::milliseconds checkpoint_every = {};
-  // If above 0, only so many of the checkpoints that were given no name are kept.
+  // If above 0, it keeps so many automatic checkpoints, and so many that clients gave no name.
   int keep_checkpoints = 0;
   // A checkpoint to start from, or "latest", with which the fleet starts afresh if there is none.
   // Its tables take the place of preloaded ones of the same names.
