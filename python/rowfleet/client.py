@@ -161,7 +161,9 @@ class Client:
         }
         return Averager(_core.make_averager(self._native, key, options))
 
-    def save_checkpoint(self, name: str = "", *, metadata: Mapping[str, object] | None = None) -> Checkpoint:
+    def save_checkpoint(
+        self, name: str = "", *, metadata: Mapping[str, object] | None = None
+    ) -> Checkpoint:
         """Flushes, and saves all tables in the servers' checkpoint directory. One client calls it.
 
         The metadata's values are text, or numbers, which are kept as text.
@@ -169,7 +171,9 @@ class Client:
         texts = {}
         for key, value in (metadata or {}).items():
             if not isinstance(key, str) or not isinstance(value, str | Number):
-                raise InvalidArgument(f"the metadata {key!r} is neither text nor a number by a name")
+                raise InvalidArgument(
+                    f"the metadata {key!r} is neither text nor a number by a name"
+                )
             texts[key] = str(value)
         return checkpoint_from_native(self._native.save_checkpoint(name, texts))
 
