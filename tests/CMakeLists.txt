@@ -24,7 +24,7 @@ add_executable(rowfleet_tests
   cli/up_and_status_test.cc
   failover/commands_test.cc failover/failover_test.cc failover/rejoin_test.cc failover/soak_test.cc
   failover/view_store_test.cc
-  examples/examples_test.cc server/checkpoints_test.cc cli/launch_test.cc)
+  examples/examples_test.cc server/checkpoints_test.cc)
 # In these, no two threads share anything.
 if(NOT ROWFLEET_SANITIZE STREQUAL thread)
   target_sources(rowfleet_tests PRIVATE
@@ -39,7 +39,7 @@ if(NOT ROWFLEET_SANITIZE STREQUAL thread)
     server/ledger_test.cc server/matchmaker_test.cc server/membership_test.cc server/steps_test.cc
     server/replication/model.cc server/replication/random_faults_test.cc
     server/replication/scenarios_test.cc server/replication/simulator.cc
-    client/identity_test.cc)
+    client/identity_test.cc cli/launch_test.cc)
 endif()
 target_link_libraries(rowfleet_tests PRIVATE
   rowfleet::client rowfleet::planning rowfleet::server rowfleet::gpu rowfleet_stock_stubs

@@ -68,8 +68,10 @@ absl::StatusOr<v1::SavedShard> SaveShard(const Tenure& tenure, int partition,
 absl::StatusOr<v1::SavedShard> ServeSaveShard(Node& node, const v1::SaveShardRequest& request,
                                               const WaitLimit& limit) {
   const Seal seal = node.place().seal;
-  if (Generation{request.generation()} != seal.generation) return Unavailable("it has restarted");
-  if (request.key() != seal.key) return FailedPrecondition("only the leader saves shards");
+  if (seal.key == 0) return Unavailable("it has restarted");
+  if (Generation{request.generation()} != seal.generation || request.key() != seal.key) {
+    return FailedPrecondition("only its own fleet's leader saves shards");
+  }
   const std::string& directory = node.server().options.checkpoint_dir;
   RF_ASSIGN_OR_RETURN(const Shelf shelf, Shelf::At(directory));
   const std::string folder = shelf.DraftFolder(request.draft());

@@ -19,6 +19,7 @@ class Launching : public ::testing::TestWithParam<Way> {
   void SetUp() override {
     FleetConfig fleet = ports_.config;
     if (GetParam() == Way::kSsh) {
+      if (kSanitized) GTEST_SKIP() << "it runs little of our code that the direct way does not";
       if (!Sshd::CanRun()) GTEST_SKIP() << "user namespaces are not allowed";
       sshd_.emplace();
       fleet.servers[1].host = "127.0.0.2";

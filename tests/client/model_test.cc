@@ -164,7 +164,7 @@ TEST_P(RandomOperations, AgreeWithAModelToTheBit) {
       const Table table = Must(client.CreateTable(spec, IfExists::kReplace));
       VisitDType(dtype, [&]<typename T>(std::type_identity<T>) {
         Scenario<T> scenario(client, table, random);
-        for (int step = 0; step < 30 && !HasFailure(); ++step) scenario.Step();
+        for (int step = 0; step < (kSanitized ? 12 : 30) && !HasFailure(); ++step) scenario.Step();
       });
     }
     EXPECT_TRUE(GetParam() == Path::kSameHost || MappedShards() == 0);

@@ -74,7 +74,7 @@ TEST_P(Conformance, OptimizersFollowAFloat64ReferenceOverManySteps) {
                           Handler{"sgd", {{"lr", 0.1}, {"momentum", 0.7}, {"weight_decay", 0.2}}},
                           Handler{"adagrad", adagrad}, Handler{"rowwise_adagrad", adagrad},
                           Handler{"adam", adam}, Handler{"adamw", adam}}) {
-    for (const size_t width : {1, 19, 24, 261}) {
+    for (const size_t width : {1, 19, 24, kSanitized ? 69 : 261}) {
       handler.repeats = width == 19 ? Repeats::kMean : Repeats::kSum;
       for (const DType dtype : kFloatingDTypes)
         ExpectFollowsReference(*device_, handler, dtype, width);

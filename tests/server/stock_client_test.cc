@@ -5,6 +5,7 @@
 
 #include <random>
 
+#include "collective/protocol.h"
 #include "net/bag_term.h"
 #include "net/protocol.h"
 #include "net/rows_codec.h"
@@ -57,8 +58,9 @@ absl::Status SendBytes(grpc::Channel& channel, const std::string& path,
 // Of every method that a server has.
 std::vector<std::string> AllPaths() {
   std::vector<std::string> paths = {kLinkPath};
-  for (const auto* message : {v1::Greeting::descriptor(), RowsRequest::descriptor(),
-                              v1::Join::descriptor(), v1::Directive::descriptor()}) {
+  for (const auto* message :
+       {v1::Greeting::descriptor(), RowsRequest::descriptor(), v1::Join::descriptor(),
+        v1::Directive::descriptor(), v1::MeetRequest::descriptor()}) {
     const google::protobuf::ServiceDescriptor& service = *message->file()->service(0);
     for (int i = 0; i < service.method_count(); ++i) {
       paths.push_back(Cat("/", service.full_name(), "/", service.method(i)->name()));
