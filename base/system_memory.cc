@@ -1,8 +1,11 @@
 #include "base/system_memory.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <limits>
 #include <optional>
+#include <sstream>
 #include <string_view>
 #include <vector>
 
@@ -74,6 +77,13 @@ SystemMemory ReadSystemMemory(const std::string& root) {
     if (absl::StrContains(fields[1], "memory")) ApplyCgroup(root, kVersion1, fields[2], memory);
   }
   return memory;
+}
+
+uint64_t ResidentBytes() {
+  uint64_t mapped_pages = 0;
+  uint64_t resident_pages = 0;
+  std::istringstream(ReadFile("/proc/self/statm").value_or("")) >> mapped_pages >> resident_pages;
+  return resident_pages * sysconf(_SC_PAGESIZE);
 }
 
 absl::Status CheckSpareMemory(uint64_t bytes) {

@@ -7,9 +7,13 @@
 #include <vector>
 
 #include "base/status.h"
+#include "cli/compose/files.h"
 #include "cli/table_entry.h"
+#include "net/credentials.h"
 #include "net/token.h"
+#include "rowfleet/client_options.h"
 #include "rowfleet/fleet_config.h"
+#include "rowfleet/server.h"
 
 namespace rowfleet {
 
@@ -35,9 +39,14 @@ struct FleetFlags {
     return ReadTokenFile(token_file);
   }
 
-  absl::StatusOr<std::string> ResolvedToken() const {
-    const absl::StatusOr<std::optional<std::string>> given = Token();
-    return given.ok() ? ResolveToken(*given) : given.status();
+  absl::StatusOr<Credentials> ResolvedCredentials() const {
+    RF_ASSIGN_OR_RETURN(const std::optional<std::string> token, Token());
+    return Credentials::Resolve(token, tls);
+  }
+
+  absl::StatusOr<ClientOptions> ForObserver() const {
+    RF_ASSIGN_OR_RETURN(const std::optional<std::string> token, Token());
+    return ClientOptions{.observer = true, .token = token, .tls = tls};
   }
 
   std::string config;  // A fleet.yaml, from which the rest has been filled in.
@@ -45,6 +54,7 @@ struct FleetFlags {
   std::vector<Address> servers;  // Unless there is an ip_config.
   int copies = 1;
   std::string token_file;
+  TlsOptions tls;
 };
 
 // What `server` takes, and `up` passes on.
@@ -53,6 +63,11 @@ struct ServeFlags {
   std::optional<int> server_id;
   std::string bind;
   bool insecure = false;
+  bool mutual_tls = false;
+  TlsOptions etcd_tls;
+  int metrics_port = 0;
+  int max_tables = ServerOptions().max_tables;
+  int max_clients = ServerOptions().max_clients;
   int num_clients = 0;
   double client_timeout_seconds = 60;
   int threads = 0;
@@ -98,10 +113,19 @@ struct LaunchFlags {
 absl::StatusOr<int> RunLaunch(const ServeFlags& serve, const LaunchFlags& flags);
 absl::Status RunLaunchAgent();
 
+struct ComposeFlags {
+  compose::Size size;
+  std::string out;
+  bool force = false;
+};
+
+absl::Status RunCompose(const ComposeFlags& flags);
+
 struct CoordinatorFlags {
   FleetFlags fleet = {.copies = 2};  // Either it or `bind` says where to listen.
   std::string bind;
   bool insecure = false;
+  bool mutual_tls = false;
   std::string state;
   std::vector<std::string> ends_with;
 };
@@ -118,9 +142,20 @@ struct StatusFlags {
   FleetFlags fleet;
   bool json = false;
   double wait_seconds = 0;
+  bool watch = false;
+  double interval_seconds = 2;
+  int count = 0;  // Of the reports of a watch. 0 means no end.
 };
 
 absl::Status RunStatus(const StatusFlags& flags);
+
+struct HealthFlags {
+  FleetFlags fleet;  // For its TLS files.
+  std::string address;
+  bool in_sync = false;
+};
+
+absl::Status RunHealth(const HealthFlags& flags);
 
 struct CheckpointFlags {
   FleetFlags fleet;

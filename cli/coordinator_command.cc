@@ -9,34 +9,55 @@
 namespace rowfleet {
 namespace {
 
-// Tells when the servers that a coordinator was started for have all ended.
+// Tells when the servers that a coordinator was started for have ended, or have outgrown it.
 class FleetWatch {
  public:
-  FleetWatch(const FleetConfig& fleet, const std::string& token) : peers_(fleet, token) {}
+  FleetWatch(const FleetConfig& fleet, const StartupPlan& plan, const TlsOptions& files)
+      : peers_(fleet, plan.credentials), tls_(plan.door.tls), files_(WithEnvironment(files)) {
+    greeting_.set_mutual_tls(plan.door.mutual_tls);
+  }
 
-  enum Verdict { kLives, kHasEnded, kIsSilent };
+  // After the last two its views are still wanted, by the coordinator that server 0 starts next.
+  enum Verdict { kLives, kHasEnded, kIsSilent, kHasOtherTls };
 
   Verdict Look() {
     bool all_gone = true;
+    bool all_turned_away = true;
     for (const int server : peers_.All()) {
       const WaitLimit limit{After(std::chrono::seconds(1))};
       const absl::Status status =
-          peers_.Ask({server}, methods::kDescribe, {v1::Greeting()}, limit)[0].status();
+          peers_.Ask({server}, methods::kDescribe, {greeting_}, limit)[0].status();
       // One that is silent may be paused, or cut off. One with another token is of a later fleet.
-      all_gone &= IsRefusal(status) || absl::IsUnauthenticated(status);
+      const bool is_gone = IsRefusal(status) || absl::IsUnauthenticated(status);
+      all_gone &= is_gone;
+      all_turned_away &=
+          is_gone || IsDistrust(status) || IsHangUp(status) || absl::IsFailedPrecondition(status);
       if (!status.ok()) continue;
+      if (server == 0 && FilesHaveChanged()) return kHasOtherTls;
       last_answer_ = Clock::now();
       break;
     }
     // Twice, as servers that are restarted in turn could each be down just when they are asked.
     if (std::exchange(all_were_gone_, all_gone) && all_gone) return kHasEnded;
+    const bool differ = all_turned_away && !all_gone;
+    if (std::exchange(differed_, differ) && differ) return kHasOtherTls;
     return Clock::now() - last_answer_ > std::chrono::hours(1) ? kIsSilent : kLives;
   }
 
  private:
+  bool FilesHaveChanged() const {
+    const std::shared_ptr<const Tls> now = Tls::Load(files_).value_or(nullptr);
+    return now != nullptr &&
+           (now->certificate != tls_->certificate || now->authorities != tls_->authorities);
+  }
+
   Peers peers_;
+  const std::shared_ptr<const Tls> tls_;
+  const TlsOptions files_;
+  v1::Greeting greeting_;
   Time last_answer_ = Clock::now();
   bool all_were_gone_ = false;
+  bool differed_ = false;
 };
 
 absl::StatusOr<Address> AddressOf(const CoordinatorFlags& flags) {
@@ -58,8 +79,10 @@ absl::StatusOr<Address> AddressOf(const CoordinatorFlags& flags) {
 absl::Status RunCoordinator(const CoordinatorFlags& flags) {
   const sigset_t signals = BlockStopSignals();
   RF_ASSIGN_OR_RETURN(const Address address, AddressOf(flags));
-  RF_ASSIGN_OR_RETURN(const std::optional<std::string> token, flags.fleet.Token());
-  RF_ASSIGN_OR_RETURN(const StartupPlan plan, PlanCoordinator(address, token, flags.insecure));
+  ServerOptions access{
+      .insecure = flags.insecure, .tls = flags.fleet.tls, .mutual_tls = flags.mutual_tls};
+  RF_ASSIGN_OR_RETURN(access.token, flags.fleet.Token());
+  RF_ASSIGN_OR_RETURN(const StartupPlan plan, PlanCoordinator(address, access));
   RF_ASSIGN_OR_RETURN(const std::string state,
                       flags.state.empty() ? DefaultStatePath(address) : flags.state);
   FleetConfig watched;
@@ -71,12 +94,13 @@ absl::Status RunCoordinator(const CoordinatorFlags& flags) {
                       StartCoordinator({plan.listen, plan.door, Duration(0)}, state));
   LogInfo("the coordinator listens on ", plan.listen.front().ToString(), ", for ",
           plan.door.Describe(), ", with its state in ", Quote(state));
-  FleetWatch watch(watched, plan.door.token);
+  FleetWatch watch(watched, plan, access.tls);
   const timespec pause{.tv_nsec = 500'000'000};
   while (sigtimedwait(&signals, nullptr, &pause) < 0) {
     const FleetWatch::Verdict verdict = watched.servers.empty() ? FleetWatch::kLives : watch.Look();
     if (verdict == FleetWatch::kLives) continue;
-    LogInfo("its fleet has gone, so the coordinator ends");
+    LogInfo("the coordinator ends, as its fleet has ",
+            verdict == FleetWatch::kHasOtherTls ? "other TLS files" : "gone");
     if (verdict == FleetWatch::kHasEnded) RemoveCoordinatorState(state);
     break;
   }

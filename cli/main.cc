@@ -19,6 +19,7 @@ int Main(int argc, char** argv) {
   char** const dashes = launches ? std::find(argv, end, std::string_view("--")) : end;
   AddFleetCommands(app, status);
   AddLaunchCommand(app, {dashes == end ? end : dashes + 1, end}, status);
+  AddComposeCommand(app, status);
   AddCheckpointCommands(app, status);
   AddPlanningCommands(app, status);
   try {

@@ -8,8 +8,8 @@ namespace rowfleet {
 // A client of a fleet that should be running already.
 inline absl::StatusOr<Client> ConnectObserver(const FleetFlags& flags) {
   RF_ASSIGN_OR_RETURN(const FleetConfig machines, flags.Machines());
-  ClientOptions options{.observer = true, .connect_timeout = std::chrono::seconds(10)};
-  RF_ASSIGN_OR_RETURN(options.token, flags.Token());
+  RF_ASSIGN_OR_RETURN(ClientOptions options, flags.ForObserver());
+  options.connect_timeout = std::chrono::seconds(10);
   return Client::Connect(machines, options);
 }
 

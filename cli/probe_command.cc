@@ -44,12 +44,12 @@ double ToFourDigits(double value) {
 }  // namespace
 
 absl::Status RunProbe(const ProbeFlags& flags) {
-  RF_ASSIGN_OR_RETURN(const std::string token, flags.fleet.ResolvedToken());
+  RF_ASSIGN_OR_RETURN(const Credentials credentials, flags.fleet.ResolvedCredentials());
   RF_ASSIGN_OR_RETURN(const FleetConfig machines, flags.fleet.Machines());
   const int size = machines.partitions();
   if (size > kMaxDevices)
     return InvalidArgument("a network has at most ", kMaxDevices, " machines");
-  const Survey survey = Survey::Take(machines, token);
+  const Survey survey = Survey::Take(machines, credentials);
   RF_ASSIGN_OR_RETURN(const std::vector<int> servers, ChooseServers(survey));
   Network network(size);
   for (int machine = 0; machine < size; ++machine) {
@@ -63,7 +63,7 @@ absl::Status RunProbe(const ProbeFlags& flags) {
     v1::MeasureRequest request;
     request.set_server_id(servers[to]);
     request.set_milliseconds(span.count());
-    Peers peers(survey.fleet, token);
+    Peers peers(survey.fleet, credentials);
     RF_ASSIGN_OR_RETURN(const v1::Measurement link,
                         peers.Ask({servers[from]}, kMeasure, {request},
                                   {After(ProbeTimeout(span) + kDirectiveTimeout)})[0]);

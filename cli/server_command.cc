@@ -58,7 +58,13 @@ absl::StatusOr<int> RunServer(const ServeFlags& flags, bool supervised) {
                         .checkpoint_dir = flags.checkpoint_dir,
                         .checkpoint_every = FromSeconds(flags.checkpoint_every_seconds),
                         .keep_checkpoints = flags.keep_checkpoints,
-                        .restore = flags.restore};
+                        .restore = flags.restore,
+                        .tls = flags.fleet.tls,
+                        .mutual_tls = flags.mutual_tls,
+                        .etcd_tls = flags.etcd_tls,
+                        .metrics_port = flags.metrics_port,
+                        .max_tables = flags.max_tables,
+                        .max_clients = flags.max_clients};
   RF_ASSIGN_OR_RETURN(options.fleet, flags.fleet.Fleet());
   if (!flags.part_config.empty()) RF_RETURN_IF_ERROR(AddPartConfig(flags.part_config, options));
   for (const TableEntry& table : flags.tables) RF_RETURN_IF_ERROR(table.AddTo(options));

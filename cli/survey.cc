@@ -11,11 +11,11 @@ namespace rowfleet {
 
 using v1::ServerInfo;
 
-Survey Survey::Take(const FleetConfig& machines, const std::string& token) {
+Survey Survey::Take(const FleetConfig& machines, const Credentials& credentials) {
   constexpr Duration kTimeout = std::chrono::seconds(2);
   Survey survey;
-  survey.fleet = DiscoverCopies(machines, token, kTimeout / 2).value_or(machines);
-  Peers peers(survey.fleet, token);
+  survey.fleet = DiscoverCopies(machines, credentials, kTimeout / 2).value_or(machines);
+  Peers peers(survey.fleet, credentials);
   survey.servers =
       peers.Ask(peers.All(), methods::kDescribe, {MakeGreeting(survey.fleet)}, {After(kTimeout)});
   survey.tables = Unavailable("partition 0 has no primary");

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "net/credentials.h"
 #include "rowfleet/fleet_config.h"
 #include "rowfleet/v1/fleet.pb.h"
 
@@ -13,7 +14,7 @@ namespace rowfleet {
 // What a fleet says of itself. Asking joins nothing, and takes a few seconds at most.
 struct Survey {
   // `machines` may be an ip_config, without the copies.
-  static Survey Take(const FleetConfig& machines, const std::string& token);
+  static Survey Take(const FleetConfig& machines, const Credentials& credentials);
 
   // Null if it has none that answered.
   const v1::ServerInfo* PrimaryOf(int partition) const;

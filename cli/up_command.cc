@@ -81,6 +81,8 @@ absl::Status RunUp(ServeFlags flags, const UpFlags& own) {
     std::vector<std::string> command = {program, "coordinator", Cat("--bind=", address.ToString()),
                                         Cat("--state=", state)};
     if (flags.insecure) command.emplace_back("--insecure");
+    if (flags.mutual_tls) command.emplace_back("--mutual-tls");
+    std::ranges::move(TlsArguments(flags.fleet.tls), std::back_inserter(command));
     if (const std::string& file = flags.fleet.token_file; !file.empty())
       command.push_back(Cat("--token-file=", file));
     tasks.push_back({"the coordinator", command, /*is_helper=*/true});

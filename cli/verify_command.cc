@@ -27,10 +27,10 @@ absl::Status Compare(const v1::Checksums& primary, const v1::Checksums& backup) 
 
 // What was found to be equal.
 absl::StatusOr<std::string> VerifyPartition(const Survey& survey, int partition,
-                                            const std::string& token) {
+                                            const Credentials& credentials) {
   const v1::ServerInfo* primary = survey.PrimaryOf(partition);
   if (primary == nullptr) return Unavailable("it has no primary");
-  Peers peers(survey.fleet, token);
+  Peers peers(survey.fleet, credentials);
   v1::VerifyRequest request;
   request.set_generation(primary->generation());
   request.set_run(RandomId());
@@ -59,9 +59,9 @@ absl::StatusOr<std::string> VerifyPartition(const Survey& survey, int partition,
 }  // namespace
 
 absl::Status RunVerify(const VerifyFlags& flags) {
-  RF_ASSIGN_OR_RETURN(const std::string token, flags.fleet.ResolvedToken());
+  RF_ASSIGN_OR_RETURN(const Credentials credentials, flags.fleet.ResolvedCredentials());
   RF_ASSIGN_OR_RETURN(const FleetConfig machines, flags.fleet.Machines());
-  const Survey survey = Survey::Take(machines, token);
+  const Survey survey = Survey::Take(machines, credentials);
   RF_RETURN_IF_ERROR(survey.CheckAnswered());
   if (survey.fleet.copies == 1) {
     std::cout << "the fleet has one copy, so there is nothing to compare\n";
@@ -70,7 +70,7 @@ absl::Status RunVerify(const VerifyFlags& flags) {
   std::vector<std::future<absl::StatusOr<std::string>>> runs(survey.fleet.partitions());
   for (int partition = 0; partition < std::ssize(runs); ++partition) {
     runs[partition] = std::async(std::launch::async, VerifyPartition, std::cref(survey), partition,
-                                 std::cref(token));
+                                 std::cref(credentials));
   }
   int failures = 0;
   for (int partition = 0; partition < std::ssize(runs); ++partition) {

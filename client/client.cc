@@ -6,7 +6,6 @@
 #include "client/table_info.h"
 #include "net/discovery.h"
 #include "net/rows_codec.h"
-#include "net/token.h"
 
 namespace rowfleet {
 namespace {
@@ -22,7 +21,6 @@ absl::StatusOr<ClientOptions> Settle(ClientOptions options) {
                 options.barrier_timeout}) <= Duration(0)) {
     return InvalidArgument("every timeout must be above zero");
   }
-  RF_ASSIGN_OR_RETURN(options.token, ResolveToken(options.token));
   return WithLauncherIdentity(std::move(options), GetEnv);
 }
 
@@ -46,23 +44,27 @@ absl::StatusOr<Client> Client::Connect(const std::string& ip_config_path,
 
 absl::StatusOr<Client> Client::Connect(const Address& server, const ClientOptions& options) {
   RF_ASSIGN_OR_RETURN(const ClientOptions settled, Annotate(Settle(options), "connect"));
+  RF_ASSIGN_OR_RETURN(const Credentials credentials,
+                      Annotate(Credentials::Resolve(options.token, options.tls), "connect"));
   FleetConfig fleet;
-  RF_RETURN_IF_ERROR(Annotate(
-      AwaitFleet(server, settled.connect_timeout,
-                 [&](Time deadline) {
-                   RF_ASSIGN_OR_RETURN(fleet, DiscoverFleet(server, *settled.token, deadline));
-                   return absl::OkStatus();
-                 }),
-      "connect to the fleet at ", server.ToString()));
+  RF_RETURN_IF_ERROR(Annotate(AwaitFleet(server, settled.connect_timeout,
+                                         [&](Time deadline) {
+                                           RF_ASSIGN_OR_RETURN(
+                                               fleet, DiscoverFleet(server, credentials, deadline));
+                                           return absl::OkStatus();
+                                         }),
+                              "connect to the fleet at ", server.ToString()));
   return Connect(fleet, options);
 }
 
 absl::StatusOr<Client> Client::Connect(const FleetConfig& fleet, const ClientOptions& options) {
   RF_RETURN_IF_ERROR(Annotate(fleet.Check(), "connect"));
   RF_ASSIGN_OR_RETURN(ClientOptions settled, Annotate(Settle(options), "connect"));
+  RF_ASSIGN_OR_RETURN(const Credentials credentials,
+                      Annotate(Credentials::Resolve(options.token, options.tls), "connect"));
   RF_ASSIGN_OR_RETURN(std::unique_ptr<Session> session,
-                      Annotate(Session::Join(fleet, settled), "connect to the fleet at ",
-                               fleet.servers[0].ToString()));
+                      Annotate(Session::Join(fleet, credentials, settled),
+                               "connect to the fleet at ", fleet.servers[0].ToString()));
   return Client(std::make_shared<ClientCore>(std::move(settled), std::move(session)));
 }
 

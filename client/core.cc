@@ -7,7 +7,7 @@ namespace rowfleet {
 ClientCore::ClientCore(ClientOptions options, std::unique_ptr<Session> session)
     : options_(std::move(options)),
       session_(std::move(session)),
-      lanes_(fleet(), options_.token.value_or("")),
+      lanes_(fleet(), session_->credentials()),
       control_(options_, *session_, lanes_),
       transfers_(options_, *session_, lanes_, control_),
       queue_(transfers_) {}

@@ -19,7 +19,7 @@ class Dependent {
 // The parts of a client, which its table handles share with it. Thread-safe.
 class ClientCore {
  public:
-  // `options` has its identity and token filled in.
+  // `options` has its identity filled in.
   ClientCore(ClientOptions options, std::unique_ptr<Session> session);
 
   // Checks them all, and then runs them.

@@ -13,7 +13,7 @@ LanePool::Borrowed LanePool::Borrow() {
   }
   Borrowed lane(new Lane, GiveBack{this});
   for (const Address& server : fleet_.servers)
-    lane->channels.emplace_back(lane->poller, server, token_);
+    lane->channels.emplace_back(lane->poller, server, credentials_);
   lane->streams.resize(fleet_.partitions());
   return lane;
 }

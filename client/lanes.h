@@ -32,8 +32,8 @@ class LanePool {
   };
   using Borrowed = std::unique_ptr<Lane, GiveBack>;
 
-  LanePool(FleetConfig fleet, std::string token)
-      : fleet_(std::move(fleet)), token_(std::move(token)) {}
+  LanePool(FleetConfig fleet, Credentials credentials)
+      : fleet_(std::move(fleet)), credentials_(std::move(credentials)) {}
 
   Borrowed Borrow();
 
@@ -42,7 +42,7 @@ class LanePool {
 
  private:
   const FleetConfig fleet_;
-  const std::string token_;
+  const Credentials credentials_;
   Mutex mutex_;
   std::vector<std::unique_ptr<Lane>> idle_ ABSL_GUARDED_BY(mutex_);
 };

@@ -100,6 +100,7 @@ bool Pipeline::MustWait(const Operation& operation) const {
 bool Pipeline::ServeMapped() {
   const std::shared_ptr<const Segment> segment = std::move(mapped_);
   if (segment == nullptr) return false;
+  const Time began = Clock::now();
   Share& share = shares_[next_share_];
   const Operation& operation = *share.operation;
   const TableHandle& table = *operation.table;
@@ -109,6 +110,8 @@ bool Pipeline::ServeMapped() {
       Router(table.policy).LocalRowsAt(operation.ids, share.positions);
   if (Gather(source, segment->versions(), rows, share.positions, operation.out) &&
       segment->IsCurrent() && MayUse(*segment, operation)) {
+    context_.same_host_pulls.Count(Raw(table.id), began, rows.size(),
+                                   rows.size() * table.row_bytes());
     ++next_share_;
     Finish(share);
   } else {
@@ -234,7 +237,7 @@ void Pipeline::CheckProgress() {
   // Pushes wait for a checkpoint, so its progress counts as theirs.
   const Address& address = context_.lane.channels[server_].address();
   const std::optional<Duration> ago =
-      TimeSinceSaving(address, context_.options.token.value_or(""), timeout);
+      TimeSinceSaving(address, context_.locator.credentials(), timeout);
   if (ago && *ago < timeout) {
     last_progress_ = Clock::now() - *ago;
     return;

@@ -10,6 +10,7 @@
 #include "client/sequencer.h"
 #include "client/share.h"
 #include "net/locator.h"
+#include "net/meter.h"
 #include "net/retry.h"
 #include "net/rows_codec.h"
 #include "rowfleet/client_options.h"
@@ -24,6 +25,7 @@ struct TransferContext {
   Locator& locator;
   Lane& lane;
   Mappings& mappings;
+  Meter& same_host_pulls;
   Sequencer& sequencer;
   Outages& outages;
   std::function<void(Operation&)> on_share_finished;

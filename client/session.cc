@@ -48,6 +48,7 @@ absl::Status AwaitFleet(const Address& first, Duration timeout,
   std::string obstacle = "no answer";
   while (Clock::now() < deadline) {
     absl::Status status = attempt(deadline);
+    if (IsDistrust(status)) return Unauthenticated(status.message());
     if (!IsOutage(status) && !absl::IsDeadlineExceeded(status)) return status;
     RF_RETURN_IF_ERROR(Interruptible::Check());
     if (IsOutage(status) && Clock::now() < deadline) obstacle = MessageOf(status);
@@ -60,22 +61,23 @@ absl::Status AwaitFleet(const Address& first, Duration timeout,
   return DeadlineExceeded("not ready after ", FormatDuration(timeout), ": ", obstacle);
 }
 
-Session::Session(const FleetConfig& fleet, const std::string& token) : locator_(fleet, token) {
-  for (const Address& server : fleet.servers) channels_.emplace_back(poller_, server, token);
+Session::Session(const FleetConfig& fleet, const Credentials& credentials)
+    : locator_(fleet, credentials) {
+  for (const Address& server : fleet.servers) channels_.emplace_back(poller_, server, credentials);
 }
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Join(const FleetConfig& fleet,
+                                                       const Credentials& credentials,
                                                        const ClientOptions& options) {
   RF_ASSIGN_OR_RETURN(const v1::SessionRequest join, MakeJoin(fleet, options));
-  const std::string token = options.token.value_or("");
   std::unique_ptr<Session> session;
   Duration patience(500);  // For one server. It grows, in case the network is slow.
   RF_RETURN_IF_ERROR(AwaitFleet(fleet.servers[0], options.connect_timeout, [&](Time deadline) {
     if (session == nullptr) {
       patience = std::min(patience * 5 / 4, Duration(5000));
       RF_ASSIGN_OR_RETURN(const FleetConfig whole,
-                          DiscoverCopies(fleet, token, patience, deadline));
-      session.reset(new Session(whole, token));
+                          DiscoverCopies(fleet, credentials, patience, deadline));
+      session.reset(new Session(whole, credentials));
     }
     return session->AskToJoin(join, deadline);
   }));
@@ -115,12 +117,19 @@ Duration Session::Beat() {
   return kLongestWait;
 }
 
-absl::StatusOr<v1::SessionReply> Session::Ping(Time deadline, const Event* abandon) {
+v1::SessionRequest Session::TakeNews() {
   v1::SessionRequest request;
-  if (!call_) {
-    request.mutable_resume()->set_generation(welcome_.generation());
-    request.mutable_resume()->set_client_id(welcome_.client_id());
+  for (auto& [table, traffic] : same_host_pulls_.Take()) {
+    (*request.mutable_same_host_pulls())[table] = std::move(traffic);
   }
+  return request;
+}
+
+absl::StatusOr<v1::SessionReply> Session::Ping(Time deadline, const Event* abandon) {
+  if (call_) return Exchange(TakeNews(), deadline, abandon);
+  v1::SessionRequest request;
+  request.mutable_resume()->set_generation(welcome_.generation());
+  request.mutable_resume()->set_client_id(welcome_.client_id());
   return Exchange(request, deadline, abandon);
 }
 
@@ -165,7 +174,7 @@ void Session::Leave() {
   left_.Set();
   heartbeat_.reset();
   if (over_ || client() == ClientId::kNone) return;
-  v1::SessionRequest leave;
+  v1::SessionRequest leave = TakeNews();
   leave.set_leave(true);
   // If the word does not get through, the fleet finds this client dead a few seconds later. With
   // backups it is worth waiting out a failover.

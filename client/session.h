@@ -7,6 +7,7 @@
 #include "base/ids.h"
 #include "base/periodic.h"
 #include "net/locator.h"
+#include "net/meter.h"
 #include "net/rpc_client.h"
 #include "rowfleet/client_options.h"
 #include "rowfleet/v1/control.pb.h"
@@ -22,8 +23,9 @@ absl::Status AwaitFleet(const Address& first, Duration timeout,
 class Session {
  public:
   // Waits for the fleet, and for a rank. `fleet` may be its ip_config, without the copies.
-  // `options` has its identity and token filled in.
+  // `options` has its identity filled in.
   static absl::StatusOr<std::unique_ptr<Session>> Join(const FleetConfig& fleet,
+                                                       const Credentials& credentials,
                                                        const ClientOptions& options);
   ~Session() { Leave(); }
 
@@ -32,7 +34,11 @@ class Session {
   ClientId client() const { return ClientId{welcome_.client_id()}; }
 
   const FleetConfig& fleet() const { return locator_.fleet(); }
+  const Credentials& credentials() const { return locator_.credentials(); }
   Locator& locator() const { return locator_; }
+
+  // By table id. No server sees these, so the heartbeats tell of them.
+  Meter& same_host_pulls() const { return same_host_pulls_; }
 
   // An error once this client has left, or knows that it has been declared dead.
   absl::Status CheckLive() const;
@@ -40,18 +46,20 @@ class Session {
   void Leave();
 
  private:
-  Session(const FleetConfig& fleet, const std::string& token);
+  Session(const FleetConfig& fleet, const Credentials& credentials);
 
   // OK once it is a member, and UNAVAILABLE while it waits to be.
   absl::Status AskToJoin(const v1::SessionRequest& join, Time deadline);
   void LearnPrimaries(const v1::SessionReply& reply);
   Duration Beat();
+  v1::SessionRequest TakeNews();
   // A heartbeat, or a resume if the stream was cut.
   absl::StatusOr<v1::SessionReply> Ping(Time deadline, const Event* abandon);
   absl::StatusOr<v1::SessionReply> Exchange(const v1::SessionRequest& request, Time deadline,
                                             const Event* abandon);
 
   mutable Locator locator_;
+  mutable Meter same_host_pulls_;
   v1::SessionReply welcome_;  // Fixed once Join() returns.
   Event left_;
   Event declared_dead_;

@@ -125,6 +125,7 @@ void Transfers::Carry(std::span<Operation* const> operations, const OnDone& on_c
                                 .locator = session_.locator(),
                                 .lane = *lane,
                                 .mappings = mappings_,
+                                .same_host_pulls = session_.same_host_pulls(),
                                 .sequencer = sequencer_,
                                 .outages = outages_,
                                 .on_share_finished = release};

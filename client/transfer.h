@@ -26,7 +26,7 @@ class Transfers {
         session_(session),
         lanes_(lanes),
         control_(control),
-        mappings_(options.token.value_or("")) {}
+        mappings_(session.credentials().token) {}
 
   // Runs checked operations on the calling thread, talking to all partitions at once. Each ends
   // with its status set and a call of `on_done`, if given, after which it is not touched again.

@@ -9,16 +9,19 @@ constexpr uint32_t kSlots = 128;
 
 size_t SlotStride(size_t slot_bytes) { return (slot_bytes + 63) / 64 * 64; }
 
-SegmentId ArenaId(uint64_t name) { return {Generation::kNone, Incarnation{name}, TableId{}}; }
+// Anyone on the host can see the name, and only the group's nodes know its id.
+SegmentId ArenaId(uint64_t name, const Lineup& group) {
+  return {Generation{group.proto().id()}, Incarnation{name}, TableId{}};
+}
 
 }  // namespace
 
-absl::StatusOr<Arena::View> Arena::View::Map(uint64_t name, size_t slot_bytes,
+absl::StatusOr<Arena::View> Arena::View::Map(uint64_t name, const Lineup& group,
                                              const std::string& token) {
   View view;
-  view.slot_bytes_ = slot_bytes;
-  RF_ASSIGN_OR_RETURN(view.segment_,
-                      FetchSegment(ArenaId(name), kSlots * SlotStride(slot_bytes), token));
+  view.slot_bytes_ = group.chunk_bytes();
+  RF_ASSIGN_OR_RETURN(view.segment_, FetchSegment(ArenaId(name, group),
+                                                  kSlots * SlotStride(view.slot_bytes_), token));
   return view;
 }
 
@@ -27,14 +30,17 @@ std::optional<Pieces> Arena::View::Read(uint32_t slot, size_t bytes) const {
   return Pieces{{segment_->data() + slot * SlotStride(slot_bytes_), bytes}};
 }
 
-absl::StatusOr<std::shared_ptr<Arena>> Arena::Make(size_t slot_bytes, const std::string& token) {
+absl::StatusOr<std::shared_ptr<Arena>> Arena::Make(const Lineup& group, const std::string& token) {
   const uint64_t name = RandomId();
+  const SegmentId id = ArenaId(name, group);
+  const size_t slot_bytes = group.chunk_bytes();
   RF_ASSIGN_OR_RETURN(const std::shared_ptr<Segment> segment,
-                      Segment::Create(ArenaId(name), kSlots * SlotStride(slot_bytes)));
+                      Segment::Create(id, kSlots * SlotStride(slot_bytes)));
   const std::shared_ptr<Arena> arena(new Arena(name, slot_bytes, segment));
-  RF_ASSIGN_OR_RETURN(arena->server_,
-                      SegmentServer::Start(Incarnation{name}, token,
-                                           [segment](const SegmentId&) { return segment; }));
+  RF_ASSIGN_OR_RETURN(arena->server_, SegmentServer::Start(Incarnation{name}, {token},
+                                                           [id, segment](const SegmentId& asked) {
+                                                             return asked == id ? segment : nullptr;
+                                                           }));
   return arena;
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "collective/fold.h"
+#include "collective/lineup.h"
 #include "net/segment_exchange.h"
 
 namespace rowfleet::collective {
@@ -17,7 +18,7 @@ class Arena : public std::enable_shared_from_this<Arena> {
   class View {
    public:
     // An error if the node is on another host.
-    static absl::StatusOr<View> Map(uint64_t name, size_t slot_bytes, const std::string& token);
+    static absl::StatusOr<View> Map(uint64_t name, const Lineup& group, const std::string& token);
 
     // Nothing if there is no such slot.
     std::optional<Pieces> Read(uint32_t slot, size_t bytes) const;
@@ -27,7 +28,7 @@ class Arena : public std::enable_shared_from_this<Arena> {
     size_t slot_bytes_ = 0;
   };
 
-  static absl::StatusOr<std::shared_ptr<Arena>> Make(size_t slot_bytes, const std::string& token);
+  static absl::StatusOr<std::shared_ptr<Arena>> Make(const Lineup& group, const std::string& token);
 
   // What View::Map() takes.
   uint64_t name() const { return name_; }

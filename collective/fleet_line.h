@@ -12,7 +12,7 @@ namespace rowfleet::collective {
 struct FleetAccess {
   Locator& locator;
   Generation generation;
-  std::string token;
+  Credentials credentials;
   Duration outage_timeout;  // See ClientOptions for these two.
   Duration timeout;
 };
@@ -27,7 +27,7 @@ class FleetLine {
 
   Channel& To(int server) {
     const Address& address = access_.locator.fleet().servers[server];
-    return channels_.try_emplace(server, poller_, address, access_.token).first->second;
+    return channels_.try_emplace(server, poller_, address, access_.credentials).first->second;
   }
 
  private:

@@ -27,6 +27,7 @@ absl::Status CheckNode(const v1::GroupNode& node) {
     return InvalidArgument("the payload has ", node.payload().size(), " bytes, over ",
                            kMaxPayloadBytes);
   }
+  if (node.certificate().size() > 4096) return InvalidArgument("the certificate is too long");
   if (node.chunk_bytes() < kMinChunkBytes) return InvalidArgument("the chunk size is too small");
   RF_RETURN_IF_ERROR(CheckName("node's label", node.label()));
   return node.address().empty() ? absl::OkStatus() : Address::Parse(node.address()).status();

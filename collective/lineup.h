@@ -9,6 +9,9 @@
 
 namespace rowfleet::collective {
 
+// The name in the certificate of a node that listens.
+inline constexpr const char* kMemberName = "member";
+
 // As in "peer 3" or "peers 10, 11". A long list is cut.
 std::string NamePeers(std::span<const PeerId> peers);
 

@@ -16,7 +16,7 @@ class Member::Worker {
         options_(member.options_),
         listener_(std::move(listener)),
         own_poller_(listener_ ? nullptr : std::make_unique<Poller>()),
-        mesh_(member.lineup_, member.self_, poller(), listener_.get(), fleet.token,
+        mesh_(member.lineup_, member.self_, poller(), listener_.get(), fleet.credentials,
               options_.same_host),
         fleet_(fleet, poller()),
         station_{member.lineup_, member.self_, mesh_, fleet_, folder_, stage_},

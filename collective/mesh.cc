@@ -7,21 +7,26 @@
 
 namespace rowfleet::collective {
 
-Mesh::Mesh(const Lineup& lineup, int self, Poller& poller, Listener* listener, std::string token,
-           bool same_host)
+Mesh::Mesh(const Lineup& lineup, int self, Poller& poller, Listener* listener,
+           Credentials credentials, bool same_host)
     : lineup_(lineup),
       self_(self),
       poller_(poller),
       listener_(listener),
-      door_{std::move(token), lineup.proto().insecure()} {
+      credentials_(std::move(credentials)) {
   if (same_host && lineup.size() > 1 && lineup.hub() != kNoNode) {
-    arena_ = Arena::Make(lineup.chunk_bytes(), door_.token).value_or(nullptr);
+    arena_ = Arena::Make(lineup, credentials_.token).value_or(nullptr);
   }
 }
 
 std::unique_ptr<Call> Mesh::Dial(int node) {
   const absl::StatusOr<Address> address = Address::Parse(lineup_.node(node).address());
-  Channel channel(poller_, address.value_or(Address()), door_.token);
+  Credentials credentials = credentials_;
+  if (const Tls* own = credentials_.tls.get()) {
+    credentials.tls = std::make_shared<Tls>(
+        Tls{lineup_.node(node).certificate(), own->certificate, own->key, kMemberName});
+  }
+  Channel channel(poller_, address.value_or(Address()), std::move(credentials));
   return std::make_unique<Call>(channel, kTalkPath);
 }
 
@@ -50,8 +55,7 @@ void Mesh::SayHello(Link& link) const {
 
 void Mesh::HearHello(Link& link, const v1::Letter::Hello& hello) {
   if (arena_ == nullptr || hello.arena() == 0) return;
-  absl::StatusOr<Arena::View> view =
-      Arena::View::Map(hello.arena(), lineup_.chunk_bytes(), door_.token);
+  absl::StatusOr<Arena::View> view = Arena::View::Map(hello.arena(), lineup_, credentials_.token);
   if (view.ok()) link.SetView(*std::move(view));
 }
 
@@ -76,7 +80,7 @@ void Mesh::Identify(std::unique_ptr<Call>& stranger) {
 
 std::vector<Mesh::Letter> Mesh::Read() {
   if (listener_ != nullptr) {
-    if (auto call = listener_->Accept(kTalkPath, door_)) strangers_.push_back(std::move(call));
+    if (auto call = listener_->Accept(kTalkPath)) strangers_.push_back(std::move(call));
     for (std::unique_ptr<Call>& stranger : strangers_) Identify(stranger);
     strangers_.remove(nullptr);
   }

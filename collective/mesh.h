@@ -21,7 +21,7 @@ class Mesh {
   };
 
   // `listener` is null for a node that only dials. It, `lineup` and `poller` outlive the mesh.
-  Mesh(const Lineup& lineup, int self, Poller& poller, Listener* listener, std::string token,
+  Mesh(const Lineup& lineup, int self, Poller& poller, Listener* listener, Credentials credentials,
        bool same_host);
 
   // It dials, if that is for this node to do.
@@ -53,7 +53,7 @@ class Mesh {
   const int self_;
   Poller& poller_;
   Listener* const listener_;
-  const Door door_;
+  const Credentials credentials_;
   // Its memory is that of the round that had the most on its way.
   const std::shared_ptr<BufferPool> buffers_ = std::make_shared<BufferPool>(SIZE_MAX);
   std::shared_ptr<Arena> arena_;  // Null if this node shares no memory.

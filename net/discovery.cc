@@ -6,22 +6,16 @@
 namespace rowfleet {
 namespace {
 
-v1::Greeting PlainGreeting() {
-  v1::Greeting greeting;
-  greeting.set_protocol_version(kProtocolVersion);
-  return greeting;
-}
-
 absl::StatusOr<v1::ServerInfo> AskOnce(const Address& server, const v1::Greeting& greeting,
-                                       const std::string& token, Time deadline) {
+                                       const Credentials& credentials, Time deadline) {
   Poller poller;
-  Channel channel(poller, server, token);
+  Channel channel(poller, server, credentials);
   return Invoke(channel, methods::kDescribe, {greeting}, {deadline});
 }
 
 absl::StatusOr<FleetConfig> AskForFleet(const Address& server, const v1::Greeting& greeting,
-                                        const std::string& token, Time deadline) {
-  const absl::StatusOr<v1::ServerInfo> info = AskOnce(server, greeting, token, deadline);
+                                        const Credentials& credentials, Time deadline) {
+  const absl::StatusOr<v1::ServerInfo> info = AskOnce(server, greeting, credentials, deadline);
   if (IsOutage(info.status()) || absl::IsDeadlineExceeded(info.status())) {
     return Unavailable(info.status().message());
   }
@@ -36,18 +30,19 @@ absl::StatusOr<FleetConfig> AskForFleet(const Address& server, const v1::Greetin
 
 }  // namespace
 
-absl::StatusOr<FleetConfig> DiscoverFleet(const Address& server, const std::string& token,
+absl::StatusOr<FleetConfig> DiscoverFleet(const Address& server, const Credentials& credentials,
                                           Time deadline) {
-  return AskForFleet(server, PlainGreeting(), token, deadline);
+  return AskForFleet(server, PlainGreeting(), credentials, deadline);
 }
 
-absl::StatusOr<FleetConfig> DiscoverCopies(const FleetConfig& machines, const std::string& token,
-                                           Duration patience, Time deadline) {
+absl::StatusOr<FleetConfig> DiscoverCopies(const FleetConfig& machines,
+                                           const Credentials& credentials, Duration patience,
+                                           Time deadline) {
   constexpr int kMostAsked = 4;
   if (machines.copies > 1) return machines;
   const v1::Greeting greeting = MakeGreeting(machines);
   const auto ask = [&](const Address& server) {
-    return AskForFleet(server, greeting, token, std::min(deadline, After(patience)));
+    return AskForFleet(server, greeting, credentials, std::min(deadline, After(patience)));
   };
   absl::Status silence;
   for (int machine = 0; machine < std::min(machines.size(), kMostAsked); ++machine) {
@@ -64,10 +59,10 @@ absl::StatusOr<FleetConfig> DiscoverCopies(const FleetConfig& machines, const st
   return silence;
 }
 
-std::optional<Duration> TimeSinceSaving(const Address& server, const std::string& token,
+std::optional<Duration> TimeSinceSaving(const Address& server, const Credentials& credentials,
                                         Duration patience) {
   const absl::StatusOr<v1::ServerInfo> info =
-      AskOnce(server, PlainGreeting(), token, After(std::min(patience, kDirectiveTimeout)));
+      AskOnce(server, PlainGreeting(), credentials, After(std::min(patience, kDirectiveTimeout)));
   if (!info.ok() || !info->has_ms_since_saving()) return std::nullopt;
   return Duration(info->ms_since_saving());
 }

@@ -6,21 +6,31 @@
 
 namespace rowfleet {
 
-absl::Status Door::Admit(std::string_view peer,
-                         std::optional<std::string_view> offered_token) const {
+absl::Status Door::Admit(const Caller& caller) const {
+  if (mutual_tls && !caller.has_certificate) {
+    return Unauthenticated("the fleet has mutual TLS and the caller has no certificate;",
+                           " set ROWFLEET_TLS_CERT and ROWFLEET_TLS_KEY");
+  }
   if (!token.empty()) {
-    if (!offered_token) {
+    if (!caller.token) {
       return Unauthenticated("the fleet has a token and the call has none; set ROWFLEET_TOKEN");
     }
-    if (!TokensMatch(token, *offered_token)) return Unauthenticated("the token is not the fleet's");
-    return absl::OkStatus();
+    if (!TokensMatch(token, *caller.token)) return Unauthenticated("the token is not the fleet's");
   }
-  if (insecure) return absl::OkStatus();
-  const absl::StatusOr<Address> caller = Address::Parse(absl::StrReplaceAll(
-      std::string(peer.substr(peer.find(':') + 1)), {{"%5B", "["}, {"%5D", "]"}, {"%25", "%"}}));
-  if (caller.ok() && this_host.HasIp(caller->host)) return absl::OkStatus();
+  if (admits_other_hosts()) return absl::OkStatus();
+  const absl::StatusOr<Address> address =
+      Address::Parse(absl::StrReplaceAll(std::string(caller.peer.substr(caller.peer.find(':') + 1)),
+                                         {{"%5B", "["}, {"%5D", "]"}, {"%25", "%"}}));
+  if (address.ok() && this_host.HasIp(address->host)) return absl::OkStatus();
   return Unauthenticated("the server has no token, so it admits only callers on its own host;",
                          " set ROWFLEET_TOKEN on both, or start it with --insecure");
+}
+
+std::string Door::Describe() const {
+  if (mutual_tls) return Cat("callers with a certificate", token.empty() ? "" : " and the token");
+  const char* const without_token = insecure ? "anyone (--insecure)" : "callers on this host";
+  return Cat(token.empty() ? without_token : "callers with the token",
+             tls == nullptr ? "" : ", over TLS");
 }
 
 }  // namespace rowfleet

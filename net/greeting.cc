@@ -7,9 +7,14 @@
 
 namespace rowfleet {
 
-v1::Greeting MakeGreeting(const FleetConfig& config) {
+v1::Greeting PlainGreeting() {
   v1::Greeting greeting;
   greeting.set_protocol_version(kProtocolVersion);
+  return greeting;
+}
+
+v1::Greeting MakeGreeting(const FleetConfig& config) {
+  v1::Greeting greeting = PlainGreeting();
   for (int machine = 0; machine < config.partitions(); ++machine) {
     greeting.add_addresses(config.servers[config.ServerOf(machine, 0)].ToString());
   }

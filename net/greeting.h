@@ -7,6 +7,9 @@
 
 namespace rowfleet {
 
+// Of a caller that does not know the fleet, or does not claim to.
+v1::Greeting PlainGreeting();
+
 v1::Greeting MakeGreeting(const FleetConfig& config);
 
 // FAILED_PRECONDITION, with the first difference, unless the caller's fleet is `config`.

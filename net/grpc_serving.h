@@ -31,14 +31,30 @@ inline void ConfigureServer(grpc::ServerBuilder& builder, Duration silence_timeo
                                            std::numeric_limits<int>::max() - 1)));
 }
 
+// A caller with no certificate gets as far as the door, which can tell it why it is refused, and
+// lets health checks by.
+inline std::shared_ptr<grpc::ServerCredentials> CredentialsOf(const Door& door) {
+  if (door.tls == nullptr) return grpc::InsecureServerCredentials();
+  grpc::SslServerCredentialsOptions options(door.mutual_tls
+                                                ? GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_AND_VERIFY
+                                                : GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE);
+  options.pem_root_certs = door.tls->authorities;
+  options.pem_key_cert_pairs = {{door.tls->key, door.tls->certificate}};
+  return grpc::SslServerCredentials(options);
+}
+
 inline absl::Status Admit(const Door& door, const grpc::ServerContext& context) {
-  std::optional<std::string_view> token;
+  const std::string peer = context.peer();
+  Caller caller{peer};
   const auto found = context.client_metadata().find(kAuthorizationKey);
   if (found != context.client_metadata().end()) {
     const std::string_view value(found->second.data(), found->second.size());
-    if (value.starts_with(kBearerPrefix)) token = value.substr(kBearerPrefix.size());
+    if (value.starts_with(kBearerPrefix)) caller.token = value.substr(kBearerPrefix.size());
   }
-  return door.Admit(context.peer(), token);
+  caller.has_certificate =
+      door.mutual_tls &&
+      !context.auth_context()->FindPropertyValues(GRPC_X509_PEM_CERT_PROPERTY_NAME).empty();
+  return door.Admit(caller);
 }
 
 }  // namespace rowfleet

@@ -21,7 +21,8 @@ absl::StatusOr<AddressList> Lookup(const Address& address, int flags) {
   addrinfo* list = nullptr;
   const int error = getaddrinfo(address.host.c_str(), Cat(address.port).c_str(), &hints, &list);
   if (error != 0) {
-    return NotFound("cannot resolve ", Quote(address.host), ": ", gai_strerror(error));
+    const std::string why = Cat("cannot resolve ", Quote(address.host), ": ", gai_strerror(error));
+    return error == EAI_AGAIN ? Unavailable(why) : NotFound(why);
   }
   return AddressList(list, freeaddrinfo);
 }

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "net/greeting.h"
 #include "net/messages.h"
 
 namespace rowfleet {
@@ -37,8 +38,8 @@ struct Locator::Probe {
   Invocation call;
 };
 
-Locator::Locator(FleetConfig fleet, std::string token)
-    : fleet_(std::move(fleet)), token_(std::move(token)), sightings_(fleet_.size()) {
+Locator::Locator(FleetConfig fleet, Credentials credentials)
+    : fleet_(std::move(fleet)), credentials_(std::move(credentials)), sightings_(fleet_.size()) {
   for (int partition = 0; partition < fleet_.partitions(); ++partition) {
     primaries_.push_back({fleet_.ServerOf(partition, 0)});
   }
@@ -133,8 +134,7 @@ void Locator::Ask(int partition, Duration period) {
 }
 
 void Locator::Run() {
-  v1::Greeting greeting;
-  greeting.set_protocol_version(kProtocolVersion);
+  const v1::Greeting greeting = PlainGreeting();
   Poller poller;
   std::map<int, Channel> channels;
   std::map<int, Probe> probes;
@@ -151,7 +151,8 @@ void Locator::Run() {
       }
     }
     for (const int server : due) {
-      const auto channel = channels.try_emplace(server, poller, fleet_.servers[server], token_);
+      const auto channel =
+          channels.try_emplace(server, poller, fleet_.servers[server], credentials_);
       probes.try_emplace(server, server, channel.first->second, greeting);
     }
     poller.Poll(After(kPeriodAfterFailure));

@@ -8,6 +8,7 @@
 #include "absl/status/status.h"
 #include "base/ids.h"
 #include "base/mutex.h"
+#include "net/credentials.h"
 #include "rowfleet/fleet_config.h"
 
 namespace rowfleet {
@@ -34,7 +35,7 @@ class Locator {
     uint64_t reign = 0;  // 0 for a guess.
   };
 
-  Locator(FleetConfig fleet, std::string token);
+  Locator(FleetConfig fleet, Credentials credentials);
   ~Locator();
 
   // From now on only this generation's servers count. Until then any one's do.
@@ -60,6 +61,7 @@ class Locator {
   // Calls NoteSilence(), for a call that starts now.
   std::function<absl::Status()> Watch(int server);
 
+  const Credentials& credentials() const { return credentials_; }
   const FleetConfig& fleet() const { return fleet_; }
 
  private:
@@ -80,7 +82,7 @@ class Locator {
   void Record(const Probe& probe);
 
   const FleetConfig fleet_;
-  const std::string token_;
+  const Credentials credentials_;
 
   mutable Mutex mutex_;
   CondVar wanted_;

@@ -12,8 +12,9 @@ namespace rowfleet {
 // time.
 class Peers {
  public:
-  Peers(const FleetConfig& fleet, const std::string& token) {
-    for (const Address& address : fleet.servers) channels_.emplace_back(poller_, address, token);
+  Peers(const FleetConfig& fleet, const Credentials& credentials) {
+    for (const Address& address : fleet.servers)
+      channels_.emplace_back(poller_, address, credentials);
   }
 
   // A result for each of `servers`. An error starts with the server's name, and is UNAVAILABLE if

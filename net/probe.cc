@@ -18,8 +18,8 @@ class Pipe {
     int64_t nanoseconds = 0;  // On the receiver's clock.
   };
 
-  Pipe(const Address& server, const std::string& token, const WaitLimit& limit)
-      : channel_(poller_, server, token), limit_(limit) {}
+  Pipe(const Address& server, const Credentials& credentials, const WaitLimit& limit)
+      : channel_(poller_, server, credentials), limit_(limit) {}
 
   bool writable() const { return call_.writable(); }
   int64_t in_flight() const { return in_flight_.empty() ? 0 : in_flight_.back() - last_.bytes; }
@@ -94,10 +94,10 @@ absl::Status SendUntil(Pipe& pipe, Time end) {
 
 }  // namespace
 
-absl::StatusOr<v1::Measurement> MeasureLink(const Address& server, const std::string& token,
+absl::StatusOr<v1::Measurement> MeasureLink(const Address& server, const Credentials& credentials,
                                             Duration span, const WaitLimit& limit) {
   constexpr int kTripsToGetGoing = 16;  // TCP's window and gRPC's both start small, and double.
-  Pipe pipe(server, token, limit);
+  Pipe pipe(server, credentials, limit);
   RF_ASSIGN_OR_RETURN(const Clock::duration trip, ShortestRoundTrip(pipe, span));
   const Clock::duration warm_up = std::max<Clock::duration>(span / 3, kTripsToGetGoing * trip);
   RF_RETURN_IF_ERROR(SendUntil(pipe, Clock::now() + warm_up));

@@ -1,6 +1,7 @@
 // Both ends of the measuring of a link.
 #pragma once
 
+#include "net/credentials.h"
 #include "net/messages.h"
 #include "rowfleet/v1/probe.pb.h"
 
@@ -14,7 +15,7 @@ inline constexpr Duration kLongestProbe = std::chrono::minutes(1);
 // For a measurement that sends for `span`.
 inline Duration ProbeTimeout(Duration span) { return 3 * span + std::chrono::seconds(30); }
 
-absl::StatusOr<v1::Measurement> MeasureLink(const Address& server, const std::string& token,
+absl::StatusOr<v1::Measurement> MeasureLink(const Address& server, const Credentials& credentials,
                                             Duration span, const WaitLimit& limit);
 
 absl::Status ServeDrain(ServerStream& stream);

@@ -9,6 +9,7 @@
 #include "net/membership_terms.h"
 #include "rowfleet/v1/control.pb.h"
 #include "rowfleet/v1/fleet.pb.h"
+#include "rowfleet/v1/monitor.pb.h"
 #include "rowfleet/v1/peer.pb.h"
 
 namespace rowfleet {
@@ -28,6 +29,7 @@ struct Method {
 namespace methods {
 
 inline constexpr Method<v1::Greeting, v1::ServerInfo> kDescribe{"/rowfleet.v1.Fleet/Describe"};
+inline constexpr Method<v1::ReadingsRequest, v1::Readings> kRead{"/rowfleet.v1.Monitor/Read"};
 
 inline constexpr Method<v1::SessionRequest, v1::SessionReply> kSession{
     "/rowfleet.v1.Control/Session"};

@@ -10,6 +10,7 @@
 #include "base/status.h"
 #include "net/call_state.h"
 #include "net/host.h"
+#include "net/name_cache.h"
 
 namespace rowfleet {
 namespace {
@@ -24,24 +25,20 @@ gpr_timespec ToTimespec(Time deadline) {
 
 // Names go to the system's resolver, as a server's own does. gRPC's knows only /etc/hosts and DNS,
 // and so can disagree with it.
-absl::StatusOr<std::string> TargetOf(const Address& address) {
-  RF_ASSIGN_OR_RETURN(const std::vector<std::string> ips, Resolve(address.host));
+NameCache::Answer LookUp(const std::string& host) {
+  static auto& names = *new NameCache(Resolve, std::chrono::seconds(6), Duration(50));
+  return IsIpAddress(host) ? NameCache::Answer{Resolve(host)} : names.Find(host);
+}
+
+std::string TargetOf(const std::vector<std::string>& ips, int port) {
   const auto is_v4 = [](const std::string& ip) { return ip.find(':') == std::string::npos; };
   const bool all_v4 = std::ranges::all_of(ips, is_v4);
   std::string list;
   for (const std::string& ip : ips) {
-    const Address one{!all_v4 && is_v4(ip) ? "::ffff:" + ip : ip, address.port};
+    const Address one{!all_v4 && is_v4(ip) ? "::ffff:" + ip : ip, port};
     list += Cat(list.empty() ? "" : ",", absl::StrReplaceAll(one.ToString(), {{"%", "%25"}}));
   }
   return Cat(all_v4 ? "ipv4:" : "ipv6:", list);
-}
-
-// gRPC's own words for a failed dial are a line of internals, with the system's reason at the end.
-absl::Status Tidy(const absl::Status& status) {
-  const std::string message = MessageOf(status);
-  const size_t reason = message.rfind(": ");
-  if (!message.starts_with("failed to connect") || reason == std::string::npos) return status;
-  return {status.code(), message.substr(reason + 2)};
 }
 
 }  // namespace
@@ -66,7 +63,9 @@ void Call::State::OnRead(bool ok) {
   }
 }
 
-void Call::State::OnFinished(bool /*ok*/) { outcome = Tidy(FromGrpc(status)); }
+void Call::State::OnFinished(bool /*ok*/) {
+  outcome = ExplainDialFailure(FromGrpc(status), dialled && dialled->with_tls);
+}
 
 grpc::CompletionQueue::NextStatus Poller::Queue::Next(Time deadline) {
   void* tag = nullptr;
@@ -111,14 +110,20 @@ void Poller::Wake() {
   if (!queue.wake_up) queue.wake_up.emplace().Set(queue.events.get(), ToTimespec({}), &queue);
 }
 
-Channel::Channel(Poller& poller, Address address, std::string token)
-    : poller_(poller), address_(std::move(address)), token_(std::move(token)) {}
+Channel::Channel(Poller& poller, Address address, Credentials credentials)
+    : poller_(poller), address_(std::move(address)), credentials_(std::move(credentials)) {}
 
 absl::Status Channel::Dial() {
-  // A channel that has failed backs off, and would be slow to see that the server is back.
-  if (channel_ && channel_->GetState(false) != GRPC_CHANNEL_TRANSIENT_FAILURE)
-    return absl::OkStatus();
-  RF_ASSIGN_OR_RETURN(const std::string target, TargetOf(address_));
+  // A channel that has failed backs off, and would be slow to see that the server is back. One
+  // that has gone idle would dial the old address, where another server may be by now.
+  const grpc_connectivity_state state = channel_ ? channel_->GetState(false) : GRPC_CHANNEL_IDLE;
+  const bool is_open = state == GRPC_CHANNEL_READY || state == GRPC_CHANNEL_CONNECTING;
+  if (is_open && !is_guess_) return absl::OkStatus();
+  const NameCache::Answer answer = LookUp(address_.host);
+  RF_RETURN_IF_ERROR(answer.ips.status());
+  is_guess_ = answer.is_stand_in;
+  const std::string last = std::exchange(target_, TargetOf(*answer.ips, address_.port));
+  if (is_open && target_ == last) return absl::OkStatus();
   grpc::ChannelArguments arguments;
   for (const auto& [key, value] : kTransportArguments) arguments.SetInt(key, value);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
@@ -126,7 +131,13 @@ absl::Status Channel::Dial() {
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 10'000);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 20'000);
-  channel_ = grpc::CreateCustomChannel(target, grpc::InsecureChannelCredentials(), arguments);
+  const Tls* const tls = credentials_.tls.get();
+  if (tls != nullptr) arguments.SetSslTargetNameOverride(tls->NameAt(address_));
+  channel_ = grpc::CreateCustomChannel(
+      target_,
+      tls == nullptr ? grpc::InsecureChannelCredentials()
+                     : grpc::SslCredentials({tls->authorities, tls->key, tls->certificate}),
+      arguments);
   return absl::OkStatus();
 }
 
@@ -141,8 +152,9 @@ Call::Call(Channel& channel, const char* path) : state_(std::make_shared<State>(
     return;
   }
   own.channel = channel.channel_;
-  if (!channel.token_.empty()) {
-    own.context.AddMetadata(kAuthorizationKey, Cat(kBearerPrefix, channel.token_));
+  own.with_tls = channel.credentials_.tls != nullptr;
+  if (const std::string& token = channel.credentials_.token; !token.empty()) {
+    own.context.AddMetadata(kAuthorizationKey, Cat(kBearerPrefix, token));
   }
   own.stream = grpc::GenericStub(own.channel).PrepareCall(&own.context, path, events);
   own.stream->StartCall(state.Begin(state.write));
@@ -192,11 +204,6 @@ bool IsOutage(const absl::Status& status) {
   // gRPC reports a connection that breaks under a call in all of these ways.
   return absl::IsUnavailable(status) || absl::IsCancelled(status) || absl::IsUnknown(status) ||
          absl::IsInternal(status);
-}
-
-bool IsRefusal(const absl::Status& status) {
-  return absl::IsUnavailable(status) &&
-         MessageOf(status).find("Connection refused") != std::string::npos;
 }
 
 }  // namespace rowfleet

@@ -10,6 +10,8 @@
 
 #include "absl/status/status.h"
 #include "base/time.h"
+#include "net/credentials.h"
+#include "net/dial_failure.h"
 #include "net/frame.h"
 #include "rowfleet/fleet_config.h"
 
@@ -44,7 +46,7 @@ class Poller {
 class Channel {
  public:
   // The poller outlives it.
-  Channel(Poller& poller, Address address, std::string token);
+  Channel(Poller& poller, Address address, Credentials credentials);
 
   // After a silence: TCP backs off, and would be slow to see that a cut link has healed.
   void DialAfresh() { channel_.reset(); }
@@ -59,11 +61,13 @@ class Channel {
 
   Poller& poller_;
   Address address_;
-  std::string token_;
+  Credentials credentials_;
   std::shared_ptr<grpc::Channel> channel_;
+  std::string target_;
+  bool is_guess_ = false;  // The target is where the name used to lead.
 };
 
-// None of its methods waits, but for the lookup of a host name. Destroying it cancels it.
+// None of its methods waits, but briefly for the lookup of a host name. Destroying it cancels it.
 class Call {
  public:
   Call(Channel& channel, const char* path);
@@ -94,8 +98,5 @@ class Call {
 
 // Whether the error came from the connection, so that the same call may yet succeed.
 bool IsOutage(const absl::Status& status);
-
-// Whether the host answered that nothing listens at the port.
-bool IsRefusal(const absl::Status& status);
 
 }  // namespace rowfleet

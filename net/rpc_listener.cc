@@ -16,11 +16,11 @@ struct Listener::Serving {
   std::shared_ptr<Call::State> next;
 };
 
-absl::StatusOr<std::unique_ptr<Listener>> Listener::Start(Address address) {
+absl::StatusOr<std::unique_ptr<Listener>> Listener::Start(Address address, Door door) {
   // gRPC does not say why it cannot listen. This also keeps the port until it does.
   RF_ASSIGN_OR_RETURN(const UniqueFd reservation, BindTcp(address));
   address.port = PortOf(reservation);
-  std::unique_ptr<Listener> listener(new Listener(address));
+  std::unique_ptr<Listener> listener(new Listener(address, std::move(door)));
   if (listener->serving_->server == nullptr) {
     return Unavailable("cannot listen on ", address.ToString());
   }
@@ -28,11 +28,11 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::Start(Address address) {
   return listener;
 }
 
-Listener::Listener(Address address)
-    : address_(std::move(address)), serving_(std::make_unique<Serving>()) {
+Listener::Listener(Address address, Door door)
+    : address_(std::move(address)), door_(std::move(door)), serving_(std::make_unique<Serving>()) {
   grpc::ServerBuilder builder;
   ConfigureServer(builder, std::chrono::minutes(1));
-  builder.AddListeningPort(address_.ToString(), grpc::InsecureServerCredentials());
+  builder.AddListeningPort(address_.ToString(), CredentialsOf(door_));
   builder.RegisterAsyncGenericService(&serving_->service);
   std::unique_ptr<grpc::ServerCompletionQueue> events = builder.AddCompletionQueue();
   serving_->events = events.get();
@@ -67,12 +67,12 @@ void Listener::AwaitCall() {
                                 state.Begin(state.arrival));
 }
 
-std::unique_ptr<Call> Listener::Accept(std::string_view path, const Door& door) {
+std::unique_ptr<Call> Listener::Accept(std::string_view path) {
   if (!serving_->next->accepted->arrived.value_or(false)) return nullptr;
   std::shared_ptr<Call::State> state = std::move(serving_->next);
   AwaitCall();
   Call::State::Accepted& own = *state->accepted;
-  absl::Status refusal = Admit(door, own.context);
+  absl::Status refusal = Admit(door_, own.context);
   if (own.context.method() != path) {
     refusal.Update(absl::UnimplementedError("this is a member of a group, and not a server"));
   }

@@ -14,24 +14,25 @@ namespace rowfleet {
 class Listener {
  public:
   // `address` is an IP address. Port 0 takes a free one.
-  static absl::StatusOr<std::unique_ptr<Listener>> Start(Address address);
+  static absl::StatusOr<std::unique_ptr<Listener>> Start(Address address, Door door);
   ~Listener();
 
   const Address& address() const { return address_; }
   Poller& poller() { return *poller_; }
 
-  // The next call of `path` that `door` admits, if one has come. Its replies are what the caller
+  // The next call of `path` that the door admits, if one has come. Its replies are what the caller
   // writes.
-  std::unique_ptr<Call> Accept(std::string_view path, const Door& door);
+  std::unique_ptr<Call> Accept(std::string_view path);
 
  private:
   struct Serving;
 
-  explicit Listener(Address address);
+  Listener(Address address, Door door);
 
   void AwaitCall();
 
   const Address address_;
+  const Door door_;
   std::unique_ptr<Poller> poller_;
   std::unique_ptr<Serving> serving_;
 };

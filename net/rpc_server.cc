@@ -36,26 +36,66 @@ class GrpcStream final : public ServerStream {
   RawStream& stream_;
 };
 
-// Registers its methods as generated code does. Every call passes the door here.
+// A call whose one message gRPC has read already.
+class UnaryStream final : public ServerStream {
+ public:
+  UnaryStream(const grpc::ByteBuffer& request, grpc::ByteBuffer& reply)
+      : request_(ToInFrame(request)), reply_(reply) {}
+
+  std::optional<InFrame> Read() override { return std::exchange(request_, std::nullopt); }
+
+  bool Write(OutFrame frame) override {
+    reply_ = ToByteBuffer(std::move(frame));
+    return true;
+  }
+
+  bool cancelled() const override { return false; }
+
+ private:
+  std::optional<InFrame> request_;
+  grpc::ByteBuffer& reply_;
+};
+
+// Registers its methods as generated code does. Every call but a health check passes the door here.
 class RawService final : public grpc::Service {
  public:
   RawService(Door door, Routes routes) : door_(std::move(door)), routes_(std::move(routes)) {
-    using Handler =
-        grpc::internal::BidiStreamingHandler<RawService, grpc::ByteBuffer, grpc::ByteBuffer>;
-    for (const auto& route : routes_) {
-      const auto serve = [&route](RawService* self, grpc::ServerContext* context, RawStream* raw) {
-        return ToGrpc(self->Serve(route.second, *context, *raw));
-      };
-      AddMethod(new grpc::internal::RpcServiceMethod(route.first.c_str(),
-                                                     grpc::internal::RpcMethod::BIDI_STREAMING,
-                                                     new Handler(serve, this)));
+    for (const auto& [path, handler] : routes_) {
+      if (path == kHealthCheckPath) {
+        AddOpen(path, handler);
+      } else {
+        AddGuarded(path, handler);
+      }
     }
   }
 
  private:
-  absl::Status Serve(const StreamHandler& handler, grpc::ServerContext& context, RawStream& raw) {
-    RF_RETURN_IF_ERROR(Admit(door_, context));
-    GrpcStream stream(context, raw);
+  using Bytes = grpc::ByteBuffer;
+
+  void AddGuarded(const std::string& path, const StreamHandler& handler) {
+    const auto serve = [&handler](RawService* self, grpc::ServerContext* context, RawStream* raw) {
+      GrpcStream stream(*context, *raw);
+      const absl::Status admitted = Admit(self->door_, *context);
+      return ToGrpc(admitted.ok() ? Run(handler, stream) : admitted);
+    };
+    AddMethod(new grpc::internal::RpcServiceMethod(
+        path.c_str(), grpc::internal::RpcMethod::BIDI_STREAMING,
+        new grpc::internal::BidiStreamingHandler<RawService, Bytes, Bytes>(serve, this)));
+  }
+
+  // As a unary method, so that a stranger who says nothing holds no thread.
+  void AddOpen(const std::string& path, const StreamHandler& handler) {
+    const auto serve = [&handler](RawService* /*self*/, grpc::ServerContext* /*context*/,
+                                  const Bytes* request, Bytes* reply) {
+      UnaryStream stream(*request, *reply);
+      return ToGrpc(Run(handler, stream));
+    };
+    AddMethod(new grpc::internal::RpcServiceMethod(
+        path.c_str(), grpc::internal::RpcMethod::NORMAL_RPC,
+        new grpc::internal::RpcMethodHandler<RawService, Bytes, Bytes>(serve, this)));
+  }
+
+  static absl::Status Run(const StreamHandler& handler, ServerStream& stream) {
     try {
       return handler(stream);
     } catch (const std::bad_alloc&) {
@@ -74,7 +114,7 @@ class GrpcServer final : public RpcServer {
     grpc::ServerBuilder builder;
     ConfigureServer(builder, options.silence_timeout);
     for (const Address& address : options.listen) {
-      builder.AddListeningPort(address.ToString(), grpc::InsecureServerCredentials());
+      builder.AddListeningPort(address.ToString(), CredentialsOf(options.door));
     }
     builder.RegisterService(&service_);
     server_ = builder.BuildAndStart();

@@ -33,6 +33,9 @@ class ServerStream {
 using StreamHandler = std::function<absl::Status(ServerStream&)>;
 using Routes = std::map<std::string, StreamHandler>;  // By the method's path.
 
+// The one method that strangers may call, as an orchestrator's probes carry no credentials.
+inline constexpr const char* kHealthCheckPath = "/grpc.health.v1.Health/Check";
+
 class RpcServer {
  public:
   struct Options {

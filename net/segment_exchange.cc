@@ -1,5 +1,6 @@
-// A request is a SegmentId followed by the token. The reply is one byte, with the descriptor
-// attached. A refusal is a closed connection.
+// A request is a SegmentId followed by a proof of the token. The reply is another, with the
+// descriptor attached. A refusal is a closed connection. The token itself is never sent, as anyone
+// on the host may take the socket's name once its server has died.
 #include "net/segment_exchange.h"
 
 #include <poll.h>
@@ -7,6 +8,8 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include <openssl/hmac.h>
+#include <openssl/sha.h>
 #include <array>
 #include <cstring>
 
@@ -29,10 +32,37 @@ struct SocketName {
   socklen_t size;
 };
 
-// One byte, and room for one descriptor.
+using Proof = std::array<char, SHA256_DIGEST_LENGTH>;
+
+Proof Prove(const std::string& token, const char* speaker, const SegmentId& id) {
+  const std::string text = speaker + std::string(reinterpret_cast<const char*>(&id), sizeof id);
+  Proof proof{};
+  HMAC(EVP_sha256(), token.data(), static_cast<int>(token.size()),
+       reinterpret_cast<const unsigned char*>(text.data()), text.size(),
+       reinterpret_cast<unsigned char*>(proof.data()), nullptr);
+  return proof;
+}
+
+bool ProofsMatch(const Proof& a, const Proof& b) {
+  return TokensMatch({a.data(), a.size()}, {b.data(), b.size()});
+}
+
+struct SegmentRequest {
+  SegmentId id;
+  Proof proof;
+};
+
+bool IsFromOwnUserOrRoot(const UniqueFd& connection) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  return getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+         (peer.uid == geteuid() || peer.uid == 0);
+}
+
+// A proof, and room for one descriptor.
 struct DescriptorMessage {
-  char byte = 0;
-  iovec data{&byte, 1};
+  Proof proof{};
+  iovec data{proof.data(), proof.size()};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
   msghdr header{.msg_iov = &data,
                 .msg_iovlen = 1,
@@ -48,8 +78,7 @@ void LimitWaits(const UniqueFd& socket) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<SegmentServer>> SegmentServer::Start(Incarnation server,
-                                                                    std::string token,
+absl::StatusOr<std::unique_ptr<SegmentServer>> SegmentServer::Start(Incarnation server, Guard guard,
                                                                     Finder find) {
   const SocketName name(server);
   UniqueFd stop(eventfd(0, EFD_CLOEXEC));
@@ -59,13 +88,13 @@ absl::StatusOr<std::unique_ptr<SegmentServer>> SegmentServer::Start(Incarnation 
     return ErrnoError("cannot listen on a Unix socket");
   }
   return std::unique_ptr<SegmentServer>(
-      new SegmentServer(std::move(listener), std::move(stop), std::move(token), std::move(find)));
+      new SegmentServer(std::move(listener), std::move(stop), std::move(guard), std::move(find)));
 }
 
-SegmentServer::SegmentServer(UniqueFd listener, UniqueFd stop, std::string token, Finder find)
+SegmentServer::SegmentServer(UniqueFd listener, UniqueFd stop, Guard guard, Finder find)
     : listener_(std::move(listener)),
       stop_(std::move(stop)),
-      token_(std::move(token)),
+      guard_(std::move(guard)),
       find_(std::move(find)),
       thread_([this] { Run(); }) {}
 
@@ -88,19 +117,18 @@ void SegmentServer::Run() {
 
 void SegmentServer::Answer(const UniqueFd& connection) {
   LimitWaits(connection);
-  std::array<char, sizeof(SegmentId) + kMaxTokenBytes + 1> request;
-  const ssize_t size = recv(connection.get(), request.data(), request.size(), 0);
-  if (size < static_cast<ssize_t>(sizeof(SegmentId))) return;
-  const std::string_view offered = std::string_view(request.data(), size).substr(sizeof(SegmentId));
-  if (!token_.empty() && !TokensMatch(token_, offered)) return;
-  SegmentId id;
-  std::memcpy(&id, request.data(), sizeof id);
+  if (guard_.own_user_only && !IsFromOwnUserOrRoot(connection)) return;
+  SegmentRequest request{};
+  if (recv(connection.get(), &request, sizeof request, 0) != sizeof request) return;
+  const SegmentId& id = request.id;
+  const std::string& token = guard_.token;
+  if (!token.empty() && !ProofsMatch(Prove(token, "client", id), request.proof)) return;
   const std::shared_ptr<Segment> segment = find_(id);
   if (segment == nullptr) return;
   const absl::StatusOr<int> fd = segment->Share();
   if (!fd.ok()) return;
 
-  DescriptorMessage reply;
+  DescriptorMessage reply{Prove(token, "server", id)};
   cmsghdr* rights = CMSG_FIRSTHDR(&reply.header);
   rights->cmsg_level = SOL_SOCKET;
   rights->cmsg_type = SCM_RIGHTS;
@@ -115,10 +143,10 @@ absl::StatusOr<std::shared_ptr<const Segment>> FetchSegment(const SegmentId& id,
   if (!connection.valid()) return ErrnoError("cannot open a Unix socket");
   LimitWaits(connection);
   const SocketName name(id.server);
-  const std::string request = std::string(reinterpret_cast<const char*>(&id), sizeof id) + token;
+  const SegmentRequest request{id, Prove(token, "client", id)};
   DescriptorMessage reply;
   if (connect(connection.get(), name.get(), name.size) != 0 ||
-      send(connection.get(), request.data(), request.size(), MSG_NOSIGNAL) < 0 ||
+      send(connection.get(), &request, sizeof request, MSG_NOSIGNAL) < 0 ||
       recvmsg(connection.get(), &reply.header, MSG_CMSG_CLOEXEC) < 0) {
     return ErrnoError("cannot reach the server on this host");
   }
@@ -128,7 +156,11 @@ absl::StatusOr<std::shared_ptr<const Segment>> FetchSegment(const SegmentId& id,
   }
   int fd = -1;
   std::memcpy(&fd, CMSG_DATA(rights), sizeof fd);
-  return Segment::Map(UniqueFd(fd), id, bytes);
+  const UniqueFd shared(fd);
+  if (!token.empty() && !ProofsMatch(Prove(token, "server", id), reply.proof)) {
+    return absl::PermissionDeniedError("the server has another token");
+  }
+  return Segment::Map(shared, id, bytes);
 }
 
 }  // namespace rowfleet

@@ -18,20 +18,24 @@ class SegmentServer {
   // Null if there is no such segment to serve.
   using Finder = std::function<std::shared_ptr<Segment>(const SegmentId&)>;
 
-  // Callers must offer `token`, unless it is empty.
-  static absl::StatusOr<std::unique_ptr<SegmentServer>> Start(Incarnation server, std::string token,
+  struct Guard {
+    std::string token;           // Callers must have it, unless it is empty.
+    bool own_user_only = false;  // And root. It stands in for a certificate.
+  };
+
+  static absl::StatusOr<std::unique_ptr<SegmentServer>> Start(Incarnation server, Guard guard,
                                                               Finder find);
   ~SegmentServer();
 
  private:
-  SegmentServer(UniqueFd listener, UniqueFd stop, std::string token, Finder find);
+  SegmentServer(UniqueFd listener, UniqueFd stop, Guard guard, Finder find);
 
   void Run();
   void Answer(const UniqueFd& connection);
 
   const UniqueFd listener_;
   const UniqueFd stop_;
-  const std::string token_;
+  const Guard guard_;
   const Finder find_;
   std::thread thread_;
 };

@@ -12,10 +12,12 @@ rowfleet_library(server
           groups/aggregate_service.cc groups/aggregation.cc groups/matchmaker.cc
           groups/meeting_place.cc
           log/link.cc log/replicated_log.cc log/replicated_log_work.cc log/view_desk.cc log/wire.cc
+          metrics/endpoint.cc metrics/exposition.cc metrics/readings.cc
           replication/follower.cc replication/peer.cc replication/primary.cc replication/replica.cc
           views/coordinator.cc views/own_coordinator.cc views/view_store.cc
   PUBLIC rowfleet::collective
-  PRIVATE rowfleet::gpu absl::str_format ${CMAKE_DL_LIBS})
+  PRIVATE rowfleet::gpu absl::str_format prometheus-cpp::core OpenSSL::SSL
+          ${ROWFLEET_EVENT_OPENSSL} ${ROWFLEET_EVENT} ${CMAKE_DL_LIBS})
 
 # The headers that a plugin needs, with nothing to link.
 add_library(rowfleet_plugin INTERFACE)

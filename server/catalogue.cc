@@ -117,6 +117,11 @@ absl::StatusOr<Catalogue::Plan> Catalogue::CreateTable(const Create& create) con
     RF_RETURN_IF_ERROR(CheckCanAttach(*old, spec, policy));
     return Plan{.reply = ReplyWith(*old)};
   }
+  const int64_t tables = std::ssize(shard_.Tables());
+  if (old == nullptr && tables >= office_.server.options.max_tables) {
+    return ResourceExhausted("the fleet has ", tables,
+                             " tables, and its --max-tables allows no more");
+  }
   RF_RETURN_IF_ERROR(policy.status());
   RF_ASSIGN_OR_RETURN(const UpdateRule rule, UpdateRule::From(spec.push_handler, spec.dtype));
   Plan plan{{NewTable(create.spec())}};
@@ -156,9 +161,9 @@ absl::StatusOr<Catalogue::Plan> Catalogue::SetHandler(const v1::ChangeRequest::S
 
 absl::StatusOr<Catalogue::Plan> Catalogue::RegisterPolicy(const Policy& policy) const {
   RF_RETURN_IF_ERROR(CheckBookPolicyName(policy.name()));
-  if (policy.partitions() != partitions_) {
+  if (policy.partitions() != office_.fleet.partitions()) {
     return InvalidArgument("the policy ", Quote(policy.name()), " has ", policy.partitions(),
-                           " partitions, and the fleet has ", partitions_);
+                           " partitions, and the fleet has ", office_.fleet.partitions());
   }
   const absl::StatusOr<Policy> old = shard_.FindPolicy(policy.name());
   if (old.ok() && old->fingerprint() == policy.fingerprint()) return Plan();
@@ -179,6 +184,13 @@ absl::StatusOr<Catalogue::Plan> Catalogue::Restore(const std::string& name) cons
   RF_ASSIGN_OR_RETURN(const Shelf shelf, Shelf::At(office_.server.options.checkpoint_dir));
   RF_ASSIGN_OR_RETURN(const SavedCheckpoint saved, shelf.Find(name));
   RF_RETURN_IF_ERROR(saved.CheckFiles());
+  int64_t tables = std::ssize(shard_.Tables());
+  for (const auto& table : saved.manifest.tables())
+    tables += shard_.FindTable(table.spec().name()).ok() ? 0 : 1;
+  if (tables > office_.server.options.max_tables) {
+    return ResourceExhausted("the fleet would have ", tables,
+                             " tables, and its --max-tables allows fewer");
+  }
   Plan plan;
   *plan.reply.mutable_checkpoint() = saved.Info();
   v1::Change::Restore& restore = *plan.parts.emplace_back().mutable_restore();

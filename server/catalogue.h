@@ -15,10 +15,9 @@ class Catalogue {
   // Both outlive it.
   Catalogue(const Office& office, Director& director)
       : office_(office),
-        partitions_(office.fleet.partitions()),
         shard_(office.tenure.shard()),
         director_(director),
-        peers_(office.fleet, office.server.token) {}
+        peers_(office.fleet, office.server.credentials) {}
 
   absl::StatusOr<v1::ChangeReply> Change(const v1::ChangeRequest& request);
 
@@ -50,7 +49,6 @@ class Catalogue {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const Office& office_;
-  const int partitions_;
   const Shard& shard_;
   Director& director_;
 

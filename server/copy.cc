@@ -22,7 +22,8 @@ Copy::Copy(Equipment& server, const v1::Directive& directive, uint32_t attempt)
     log_.emplace(
         ReplicatedLog::Setup{
             .fleet = options.fleet,
-            .token = server.token,
+            .credentials = server.credentials,
+            .store_credentials = server.view_store_credentials,
             .store = *ViewStoreOf(options),
             .seal = {Generation{directive.generation()}, directive.key()},
             .self = {options.server_id, server.incarnation, attempt},

@@ -7,7 +7,7 @@ namespace rowfleet {
 Director::Director(const Office& office, v1::DecisionsImage decisions, Sessions* sessions)
     : office_(office),
       sessions_(sessions),
-      locator_(office.fleet, office.server.token),
+      locator_(office.fleet, office.server.credentials),
       decisions_(std::move(decisions)),
       bandwidths_(office.fleet.partitions()) {
   const v1::Directive& directive = decisions_.directive();
@@ -62,6 +62,8 @@ absl::StatusOr<v1::Directive> Director::NextDirective() {
 
 v1::SessionReply Director::Welcome() const {
   v1::SessionReply reply;
+  reply.set_insecure(office_.server.options.insecure);
+  reply.set_mutual_tls(office_.server.options.mutual_tls);
   for (int partition = 0; partition < office_.fleet.partitions(); ++partition) {
     const Locator::Primary primary = locator_.Find(partition);
     v1::SessionReply::Primary& told = *reply.add_primaries();

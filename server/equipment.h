@@ -5,6 +5,7 @@
 
 #include "base/thread_pool.h"
 #include "net/buffer_pool.h"
+#include "net/credentials.h"
 #include "rowfleet/server.h"
 #include "server/devices.h"
 #include "server/handler_registry.h"
@@ -18,7 +19,8 @@ struct Equipment {
   int partition() const { return options.fleet.PartitionOf(options.server_id); }
 
   const ServerOptions options;
-  const std::string token;
+  const Credentials credentials;
+  const Credentials view_store_credentials;
   const Incarnation incarnation{RandomId()};
   Lifetime lifetime = {};
   MemoryBudget budget{options.max_memory};

@@ -11,7 +11,7 @@ Founder::Founder(Node& node, const FleetConfig& fleet, OnObstacle on_obstacle)
       server_(node.server()),
       fleet_(fleet),
       on_obstacle_(std::move(on_obstacle)),
-      peers_(fleet, server_.token) {}
+      peers_(fleet, server_.credentials) {}
 
 void Founder::Try() {
   const absl::StatusOr<std::vector<v1::ServerInfo>> servers = FindEmptyFleet();
@@ -91,8 +91,8 @@ absl::Status Founder::Found(const std::vector<v1::ServerInfo>& servers) {
 
 absl::Status Founder::StoreFirstViews(const v1::Directive& directive) {
   if (fleet_.copies == 1) return absl::OkStatus();
-  const std::unique_ptr<ViewStore> store =
-      ViewStore::Open(*ViewStoreOf(server_.options), server_.token, server_.lifetime.ended());
+  const std::unique_ptr<ViewStore> store = ViewStore::Open(
+      *ViewStoreOf(server_.options), server_.view_store_credentials, server_.lifetime.ended());
   for (int partition = 0; partition < fleet_.partitions(); ++partition) {
     const ViewKey key{Generation{directive.generation()}, partition};
     RF_RETURN_IF_ERROR(store->Access(key, FirstView(fleet_, directive, partition)).status());

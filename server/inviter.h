@@ -12,7 +12,9 @@ class Inviter {
  public:
   // `node` outlives it, and its fleet has backups.
   explicit Inviter(Node& node)
-      : node_(node), peers_(node.server().options.fleet, node.server().token), thread_([this] {
+      : node_(node),
+        peers_(node.server().options.fleet, node.server().credentials),
+        thread_([this] {
           Invite();
           return Duration(100);
         }) {}

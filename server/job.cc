@@ -149,6 +149,11 @@ void Job::Withdraw(const Seat& seat, uint64_t number) {
   if (member.barrier == number && member.IsWaiting()) member.state = BarrierState::kWithdrawn;
 }
 
+std::optional<BarrierScope> Job::WaitsAt(const Seat& seat) const {
+  const Member* member = Find(seat);
+  return member != nullptr && member->IsWaiting() ? std::optional(member->scope) : std::nullopt;
+}
+
 std::string Job::Missing(const Seat& seat, BarrierScope scope) const {
   constexpr int kMostNamed = 8;
   std::string names;

@@ -60,6 +60,8 @@ class Job {
   // member that the barrier needs is gone.
   absl::StatusOr<BarrierState> Arrive(const Seat& seat, uint64_t number, BarrierScope scope);
   void Withdraw(const Seat& seat, uint64_t number);
+  // Of the barrier at which the member waits, if it does.
+  std::optional<BarrierScope> WaitsAt(const Seat& seat) const;
   // Who that barrier still waits for, in words.
   std::string Missing(const Seat& seat, BarrierScope scope) const;
 

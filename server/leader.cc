@@ -10,7 +10,7 @@ Leader::Leader(Office office, Membership membership, v1::DecisionsImage decision
       sessions_(office_, std::move(membership)),
       director_(office_, std::move(decisions), &sessions_),
       catalogue_(office_, director_),
-      peers_(office_.fleet, office_.server.token) {}
+      peers_(office_.fleet, office_.server.credentials) {}
 
 absl::StatusOr<std::shared_ptr<Leader>> Leader::TakeOver(const Office& office,
                                                          const v1::ServerInfo& own) {
@@ -37,7 +37,6 @@ absl::StatusOr<v1::MeetReply> Leader::Meet(const v1::MeetRequest& request,
                                            std::function<absl::Status()> watch) {
   v1::Lineup blank;
   for (const double bandwidth : director_.bandwidths()) blank.add_server_bandwidths(bandwidth);
-  blank.set_insecure(office_.server.options.insecure);
   return meeting_place_.Meet(request, blank, office_.Limit(kLongestWait, std::move(watch)));
 }
 

@@ -58,10 +58,19 @@ absl::Status ClientGone() {
 
 }  // namespace
 
-absl::StatusOr<Membership::Connection> Membership::Join(const JoinRequest& request, Time now) {
+absl::StatusOr<Membership::Connection> Membership::Join(const JoinRequest& request, Time now,
+                                                        size_t max_clients) {
   RF_RETURN_IF_ERROR(CheckRequest(request));
   for (const auto& [id, client] : clients_) {
     if (request.nonce != 0 && client.request.nonce == request.nonce) return Resume(id, now);
+  }
+  if (clients_.size() >= max_clients) {
+    if (std::ranges::any_of(
+            clients_, [](const auto& entry) { return entry.second.disconnected.has_value(); })) {
+      return Unavailable("the fleet has all that its --max-clients allows, and some may be dead");
+    }
+    return ResourceExhausted("the fleet has ", clients_.size(),
+                             " clients, and its --max-clients allows no more");
   }
   const bool counted = num_clients_ > 0 && !request.observer;
   if (counted && come_ == num_clients_) {
@@ -211,6 +220,29 @@ Roster Membership::roster() const {
   Roster roster{next_client_};
   for (const auto& [id, client] : clients_) roster.live.insert(id);
   return roster;
+}
+
+Time Membership::NoteArrival(ClientId client, uint64_t number, Time now) {
+  Client& known = clients_.at(client);
+  if (std::exchange(known.barrier, number) != number) known.arrived = now;
+  return known.arrived;
+}
+
+std::vector<Membership::WaitingBarrier> Membership::WaitingBarriers(Time now) const {
+  std::vector<WaitingBarrier> barriers;
+  std::map<std::pair<const Job*, std::string>, size_t> places;
+  for (const auto& [id, client] : clients_) {
+    const Job* const job = client.job.get();
+    const std::optional<BarrierScope> scope = job ? job->WaitsAt(client.seat) : std::nullopt;
+    if (!scope) continue;
+    const std::string role = *scope == BarrierScope::kRole ? client.seat.role : "";
+    const auto [place, is_new] = places.try_emplace({job, role}, barriers.size());
+    if (is_new) barriers.push_back({job->name(), role, job->Missing(client.seat, *scope), now});
+    WaitingBarrier& barrier = barriers[place->second];
+    ++barrier.waiting;
+    if (client.barrier != 0) barrier.since = std::min(barrier.since, client.arrived);
+  }
+  return barriers;
 }
 
 bool Membership::IsOver() const {

@@ -43,12 +43,21 @@ class Membership {
     bool awaiting_rank = false;
   };
 
+  struct WaitingBarrier {
+    std::string job;
+    std::string role;  // Empty for all.
+    std::string missing;
+    Time since;
+    int waiting = 0;
+  };
+
   // `num_clients` may be 0.
   Membership(int num_clients, Duration client_timeout, ClientId first_client = ClientId{1})
       : num_clients_(num_clients), client_timeout_(client_timeout), next_client_(first_client) {}
 
   // UNAVAILABLE means that the answer depends on whether a silent client returns: ask again.
-  absl::StatusOr<Connection> Join(const JoinRequest& request, Time now);
+  absl::StatusOr<Connection> Join(const JoinRequest& request, Time now,
+                                  size_t max_clients = SIZE_MAX);
   absl::StatusOr<Connection> Resume(ClientId client, Time now);
   void Heard(const Connection& connection, Time now);
   void Disconnected(const Connection& connection, Time now);
@@ -61,6 +70,11 @@ class Membership {
   absl::StatusOr<Placement> Find(ClientId client) const;
 
   Roster roster() const;
+  size_t size() const { return clients_.size(); }
+
+  // When the client, which is live, first asked for its barrier `number`.
+  Time NoteArrival(ClientId client, uint64_t number, Time now);
+  std::vector<WaitingBarrier> WaitingBarriers(Time now) const;
 
   // Whether the expected number of clients has come and gone.
   bool IsOver() const;
@@ -75,6 +89,8 @@ class Membership {
     std::optional<Time> disconnected = {};
     std::shared_ptr<Job> job = nullptr;
     Seat seat = {};
+    uint64_t barrier = 0;
+    Time arrived = {};  // At `barrier`.
   };
 
   bool AwaitsRank(const JoinRequest& request) const;

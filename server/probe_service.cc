@@ -19,7 +19,7 @@ absl::Status ServeMeasure(Node& node, ServerStream& stream) {
   limit.watch = [&] { return stream.cancelled() ? absl::CancelledError() : absl::OkStatus(); };
   const Address& target = fleet.servers[request.server_id()];
   RF_ASSIGN_OR_RETURN(const v1::Measurement measurement,
-                      Annotate(MeasureLink(target, node.server().token, span, limit),
+                      Annotate(MeasureLink(target, node.server().credentials, span, limit),
                                "its link to ", target.ToString()));
   WriteParts(stream, measurement);
   return absl::OkStatus();

@@ -4,10 +4,13 @@
 #include "net/convert.h"
 #include "net/messages.h"
 #include "net/rows_codec.h"
+#include "net/standard/health.h"
+#include "net/standard/reflection.h"
 #include "server/checkpoints/shard_save.h"
 #include "server/checkpoints/shelf.h"
 #include "server/groups/aggregate_service.h"
 #include "server/leader.h"
+#include "server/metrics/readings.h"
 #include "server/peer_service.h"
 #include "server/probe_service.h"
 #include "server/rows_service.h"
@@ -61,6 +64,16 @@ absl::StatusOr<std::vector<v1::CheckpointList>> ListCheckpoints(
   if (!contents.damage.ok()) LogWarning(contents.damage.message());
   for (const SavedCheckpoint& saved : contents.readable)
     *parts.emplace_back().add_checkpoints() = saved.Info();
+  return parts;
+}
+
+std::vector<v1::Readings> InParts(v1::Readings whole) {
+  std::vector<v1::Readings> parts(whole.tables_size() / 256 + 1);
+  for (int i = 0; i < whole.tables_size(); ++i) {
+    *parts[i / 256].add_tables() = std::move(*whole.mutable_tables(i));
+  }
+  whole.clear_tables();
+  parts.push_back(std::move(whole));
   return parts;
 }
 
@@ -148,6 +161,11 @@ Routes MakeRoutes(Node& node, const Leadership& leadership) {
   AddProbeRoutes(routes, node);
   AddAggregateRoute(routes, node);
   if (node.server().partition() == 0) AddControlRoutes(routes, node, leadership);
+  AddRoute(routes, methods::kRead, [&](const v1::ReadingsRequest& /*request*/) {
+    return absl::StatusOr<std::vector<v1::Readings>>(InParts(TakeReadings(node, leadership)));
+  });
+  AddHealthRoutes(routes, [&] { return IsInSync(node.Info()); });
+  AddReflectionRoutes(routes);
   return routes;
 }
 

@@ -128,8 +128,8 @@ absl::Status SendLongRows(const Output& output, Replier::Header header, size_t r
 
 }  // namespace
 
-absl::Status ServeRead(const Tenure& tenure, const WaitLimit& limit, const Request& request,
-                       const Target& target, Replier& replier) {
+absl::StatusOr<size_t> ServeRead(const Tenure& tenure, const WaitLimit& limit,
+                                 const Request& request, const Target& target, Replier& replier) {
   const RowsRequest::Operation operation = request.header.operation();
   Output output(tenure, limit, target);
   if (operation == RowsRequest::OPERATION_PULL_POOLED) RF_RETURN_IF_ERROR(output.Pool(request));
@@ -143,15 +143,14 @@ absl::Status ServeRead(const Tenure& tenure, const WaitLimit& limit, const Reque
     reply_bytes =
         std::max<size_t>(reply_bytes / SizeOf(output.dtype()), 1) * SizeOf(output.dtype());
   }
-  if (output.row_bytes() <= reply_bytes || output.rows() == 0) {
-    return SendRows(output, header, reply_bytes, replier);
-  }
-  if (output.row_bytes() > kMaxFrameBytes) {
+  const bool is_long = output.row_bytes() > reply_bytes && output.rows() > 0;
+  if (is_long && output.row_bytes() > kMaxFrameBytes) {
     // Pooling holds a stored row and its sums too.
     const bool plain = operation != RowsRequest::OPERATION_PULL_POOLED && header.dtype() == 0;
     RF_RETURN_IF_ERROR(CheckSpareMemory(output.row_bytes() * (plain ? 1 : 5)));
   }
-  return SendLongRows(output, header, reply_bytes, replier);
+  RF_RETURN_IF_ERROR((is_long ? SendLongRows : SendRows)(output, header, reply_bytes, replier));
+  return output.rows() * output.row_bytes();
 }
 
 }  // namespace rowfleet

@@ -5,8 +5,9 @@
 
 namespace rowfleet {
 
-// Serves a read, a pull or a pooled pull. After an error it has not sent its last reply.
-absl::Status ServeRead(const Tenure& tenure, const WaitLimit& limit, const Request& request,
-                       const Target& target, Replier& replier);
+// Serves a read, a pull or a pooled pull, and gives the bytes of its rows. After an error it has
+// not sent its last reply.
+absl::StatusOr<size_t> ServeRead(const Tenure& tenure, const WaitLimit& limit,
+                                 const Request& request, const Target& target, Replier& replier);
 
 }  // namespace rowfleet

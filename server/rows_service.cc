@@ -41,17 +41,25 @@ class Exchange {
   absl::Status Serve(Request request) {
     RF_RETURN_IF_ERROR(request.refusal);
     RF_RETURN_IF_ERROR(node_.CheckServes(Generation{request.header.generation()}));
+    const Time began = Clock::now();
     RF_ASSIGN_OR_RETURN(const Tenure tenure, node_.AwaitTenure(limit_));
     const auto table = tenure.shard().FindTable(TableId{request.header.table_id()});
-    const absl::Status status =
-        table.ok() ? tenure.copy->Excuse(ServeTable(tenure, std::move(request), *table))
-                   : table.status();
+    absl::Status status = table.status();
+    if (table.ok()) {
+      const MeteredRequest metered{(*table)->meter, request.header.operation(), began,
+                                   TotalBytes(request.ids) / sizeof(int64_t),
+                                   TotalBytes(request.rows)};
+      status = tenure.copy->Excuse(ServeTable(tenure, std::move(request), *table, metered));
+      if (!status.ok()) metered.Finish(status);
+    }
     if (status.ok() || EndsStream(status)) return status;
     RF_RETURN_IF_ERROR(tenure.Confirm(limit_));  // Or it may have come of a shard that was wiped.
     return table.ok() ? Annotate(status, "table ", Quote((*table)->spec.name)) : status;
   }
 
-  absl::Status ServeTable(const Tenure& tenure, Request request, const Shard::TablePtr& table) {
+  // It finishes `metered`, unless it gives an error.
+  absl::Status ServeTable(const Tenure& tenure, Request request, const Shard::TablePtr& table,
+                          MeteredRequest metered) {
     const RowsRequest::Operation operation = request.header.operation();
     if (!request.header.state().empty() &&
         (operation == RowsRequest::OPERATION_PULL || operation == RowsRequest::OPERATION_PUSH ||
@@ -62,13 +70,15 @@ class Exchange {
     switch (operation) {
       case RowsRequest::OPERATION_PULL:
       case RowsRequest::OPERATION_READ:
-      case RowsRequest::OPERATION_PULL_POOLED:
+      case RowsRequest::OPERATION_PULL_POOLED: {
         RF_RETURN_IF_ERROR(writes_.late_replies().Drain());
-        return ServeRead(tenure, limit_, request, target, replier_);
+        RF_ASSIGN_OR_RETURN(metered.bytes, ServeRead(tenure, limit_, request, target, replier_));
+        break;
+      }
       case RowsRequest::OPERATION_PUSH:
       case RowsRequest::OPERATION_ASSIGN:
       case RowsRequest::OPERATION_AWAIT_STEP:
-        return writes_.Serve(tenure, std::move(request), std::move(target));
+        return writes_.Serve(tenure, std::move(request), std::move(target), std::move(metered));
       case RowsRequest::OPERATION_COUNT_NONZERO: {
         RF_RETURN_IF_ERROR(writes_.late_replies().Drain());
         RF_ASSIGN_OR_RETURN(const int64_t count, tenure.shard().CountNonzero(*table, target.array));
@@ -76,11 +86,13 @@ class Exchange {
         Replier::Header header;
         header.set_count(count);
         replier_.Send(absl::OkStatus(), header);
-        return absl::OkStatus();
+        break;
       }
       default:
         return InvalidArgument("there is no operation number ", operation);
     }
+    metered.Finish(absl::OkStatus());
+    return absl::OkStatus();
   }
 
   Node& node_;

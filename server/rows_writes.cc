@@ -21,10 +21,11 @@ Replier::Header HeaderFor(const StepState& state) {
 
 }  // namespace
 
-absl::Status Writes::Serve(const Tenure& tenure, Request request, Target target) {
+absl::Status Writes::Serve(const Tenure& tenure, Request request, Target target,
+                           MeteredRequest metered) {
   const v1::RowsRequest::Header& header = request.header;
   const bool awaits = header.operation() == v1::RowsRequest::OPERATION_AWAIT_STEP;
-  Answer answer{tenure, target.table->spec.name};
+  Answer answer{tenure, target.table->spec.name, std::move(metered)};
   if (awaits || (header.has_step() && header.operation() == v1::RowsRequest::OPERATION_PUSH)) {
     RF_ASSIGN_OR_RETURN(answer.step, TicketOf(header));
   }
@@ -54,11 +55,13 @@ absl::Status Writes::Reply(const Answer& answer) {
   if (status.ok() && answer.step) {
     const absl::StatusOr<StepState> state = AwaitStep(answer);
     if (state.ok()) {
+      answer.metered.Finish(state->failure);
       replier_.Send(state->failure, HeaderFor(*state));
       return absl::OkStatus();
     }
     status = state.status();
   }
+  answer.metered.Finish(status);
   if (EndsStream(status)) {
     replier_.SendLast(Unavailable(status.message()));
     return status;

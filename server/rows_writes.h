@@ -2,6 +2,7 @@
 
 #include "server/copy.h"
 #include "server/late_replies.h"
+#include "server/metrics/table_meter.h"
 #include "server/rows_request.h"
 
 namespace rowfleet {
@@ -19,7 +20,7 @@ class Writes {
       : budget_(budget), limit_(limit), replier_(replier) {}
 
   // A push, which may be a part of a step, an assign, or the wait for a step.
-  absl::Status Serve(const Tenure& tenure, Request request, Target target);
+  absl::Status Serve(const Tenure& tenure, Request request, Target target, MeteredRequest metered);
 
   // Nobody else may reply until these have been drained.
   LateReplies& late_replies() { return late_; }
@@ -29,6 +30,7 @@ class Writes {
   struct Answer {
     Tenure tenure;
     std::string table;
+    MeteredRequest metered;
     ReceiptPtr receipt = nullptr;
     std::optional<StepTicket> step = {};
     Duration wait{0};

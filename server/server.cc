@@ -3,6 +3,9 @@
 #include "base/log.h"
 #include "net/segment_exchange.h"
 #include "server/inviter.h"
+#include "server/metrics/endpoint.h"
+#include "server/metrics/exposition.h"
+#include "server/metrics/readings.h"
 #include "server/routes.h"
 #include "server/startup.h"
 #include "server/views/own_coordinator.h"
@@ -16,7 +19,7 @@ class Greeter {
  public:
   explicit Greeter(Node& node)
       : node_(node),
-        peers_(node.server().options.fleet, node.server().token),
+        peers_(node.server().options.fleet, node.server().credentials),
         thread_([this] { return Greet(); }) {}
 
  private:
@@ -52,7 +55,7 @@ FleetConfig AsDialled(const ServerOptions& options, const StartupPlan& plan) {
 class RunningServer final : public Server {
  public:
   RunningServer(ServerOptions options, const StartupPlan& plan)
-      : server_{std::move(options), plan.door.token},
+      : server_{std::move(options), plan.credentials, plan.view_store_credentials},
         leadership_(node_, AsDialled(server_.options, plan)) {}
 
   // Ends every wait, so that the members can stop in turn.
@@ -64,9 +67,10 @@ class RunningServer final : public Server {
   absl::Status Listen(const StartupPlan& plan) {
     RF_RETURN_IF_ERROR(node_.Equip());
     const ServerOptions& options = server_.options;
-    const std::string& token = server_.token;
-    auto segments = SegmentServer::Start(
-        server_.incarnation, token, [this](const SegmentId& id) { return node_.FindSegment(id); });
+    const std::string& token = server_.credentials.token;
+    auto segments =
+        SegmentServer::Start(server_.incarnation, {token, options.mutual_tls},
+                             [this](const SegmentId& id) { return node_.FindSegment(id); });
     if (!segments.ok()) {
       LogWarning("clients on this host will pull over the network: ", segments.status().message());
     }
@@ -74,6 +78,7 @@ class RunningServer final : public Server {
     RF_ASSIGN_OR_RETURN(rpc_server_,
                         RpcServer::Start({plan.listen, plan.door, options.client_timeout},
                                          MakeRoutes(node_, leadership_)));
+    RF_RETURN_IF_ERROR(Annotate(ServeMetrics(plan), "--metrics-port"));
     const bool has_backups = options.fleet.copies > 1;
     if (has_backups && options.server_id == 0 && options.coordinator.empty()) {
       RF_ASSIGN_OR_RETURN(keeper_, Annotate(CoordinatorKeeper::Start(options, token),
@@ -93,6 +98,19 @@ class RunningServer final : public Server {
   void Stop() override { server_.lifetime.End(absl::OkStatus()); }
 
  private:
+  absl::Status ServeMetrics(const StartupPlan& plan) {
+    const int port = static_cast<int>(MetricsPortOf(server_.options));
+    if (port == 0) return absl::OkStatus();
+    std::vector<Address> listen = plan.listen;
+    for (Address& address : listen) address.port = port;
+    RF_ASSIGN_OR_RETURN(metrics_, MetricsEndpoint::Start(listen, plan.door, [this] {
+                          return FormatMetrics(node_.Info(), TakeReadings(node_, leadership_));
+                        }));
+    LogInfo("server ", server_.options.server_id, " has its metrics at ",
+            plan.door.tls == nullptr ? "http://" : "https://", listen[0].ToString(), "/metrics");
+    return absl::OkStatus();
+  }
+
   Equipment server_;
   Node node_{server_};
   Leadership leadership_;
@@ -101,6 +119,7 @@ class RunningServer final : public Server {
   std::unique_ptr<CoordinatorKeeper> keeper_;
   std::unique_ptr<SegmentServer> segment_server_;
   std::unique_ptr<RpcServer> rpc_server_;
+  std::unique_ptr<MetricsEndpoint> metrics_;
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "server/images.h"
+#include "server/metrics/table_meter.h"
 
 namespace rowfleet {
 
@@ -70,7 +71,8 @@ absl::StatusOr<Membership::Connection> Sessions::Open(const v1::SessionRequest& 
   if (!first.has_join()) return InvalidArgument("a session starts with a join or a resume");
   ++changes_;
   changed_.NotifyAll();
-  return membership_.Join(FromProto(first.join()), Clock::now());
+  return membership_.Join(FromProto(first.join()), Clock::now(),
+                          office_.server.options.max_clients);
 }
 
 absl::Status Sessions::Converse(const Membership::Connection& connection, const Welcome& welcome,
@@ -84,6 +86,10 @@ absl::Status Sessions::Converse(const Membership::Connection& connection, const 
     if (!frame) return absl::OkStatus();
     request.Clear();
     RF_RETURN_IF_ERROR(MergePieces(frame->pieces, request));
+    for (const auto& [id, traffic] : request.same_host_pulls()) {
+      const absl::StatusOr<Shard::TablePtr> table = office_.tenure.shard().FindTable(TableId{id});
+      if (table.ok()) (*table)->meter->Add(kSameHostPullKey, traffic);
+    }
   }
   {
     MutexLock lock(mutex_);
@@ -131,14 +137,16 @@ absl::StatusOr<v1::BarrierReply> Sessions::Barrier(const v1::BarrierRequest& req
   MutexLock lock(mutex_);
   for (bool first = true;; first = false) {
     if (office_.IsOver()) return Unavailable("the server is stopping, or has been replaced");
-    RF_ASSIGN_OR_RETURN(const Membership::Placement member,
-                        FindMember(ClientId{request.client_id()}));
+    const ClientId client{request.client_id()};
+    RF_ASSIGN_OR_RETURN(const Membership::Placement member, FindMember(client));
+    const Time since = membership_.NoteArrival(client, request.number(), Clock::now());
     const absl::StatusOr<BarrierState> arrived =
         member.job->Arrive(member.seat, request.number(), scope);
     if (first || !arrived.ok()) ++changes_;
     RF_ASSIGN_OR_RETURN(const BarrierState state, arrived);
     if (state == BarrierState::kReleased) {
       if (first) changed_.NotifyAll();  // Only an arrival can have released the others.
+      CountCall(barrier_waits_, since);
       reply.set_released(true);
       return reply;
     }
@@ -180,6 +188,23 @@ absl::Status Sessions::CheckLive(ClientId client) {
 Roster Sessions::roster() {
   MutexLock lock(mutex_);
   return membership_.roster();
+}
+
+v1::Readings::Jobs Sessions::Read() {
+  const Time now = Clock::now();
+  v1::Readings::Jobs jobs;
+  MutexLock lock(mutex_);
+  jobs.set_clients(static_cast<int>(membership_.size()));
+  *jobs.mutable_barrier_waits() = barrier_waits_;
+  for (const Membership::WaitingBarrier& waiting : membership_.WaitingBarriers(now)) {
+    v1::Readings::Barrier& barrier = *jobs.add_barriers();
+    barrier.set_job(waiting.job);
+    barrier.set_role(waiting.role);
+    barrier.set_waiting(waiting.waiting);
+    barrier.set_seconds(std::chrono::duration<double>(now - waiting.since).count());
+    barrier.set_missing(waiting.missing);
+  }
+  return jobs;
 }
 
 bool Sessions::IsOver() {

@@ -31,6 +31,7 @@ class Sessions {
   absl::Status CheckLive(ClientId client);
   Roster roster();
   bool IsOver();
+  v1::Readings::Jobs Read();
 
  private:
   absl::StatusOr<Membership::Connection> Open(const v1::SessionRequest& first);
@@ -51,6 +52,7 @@ class Sessions {
   CondVar changed_;  // A barrier was released, or a client came or went.
   Membership membership_ ABSL_GUARDED_BY(mutex_);
   uint64_t changes_ ABSL_GUARDED_BY(mutex_) = 0;
+  v1::Traffic barrier_waits_ ABSL_GUARDED_BY(mutex_);
   Periodic ticker_;
 };
 

@@ -11,6 +11,7 @@
 #include "kernels/device.h"
 #include "kernels/pull_rule.h"
 #include "kernels/update_rule.h"
+#include "net/meter.h"
 #include "net/segment.h"
 #include "rowfleet/plugin.h"
 #include "rowfleet/policy.h"
@@ -71,6 +72,7 @@ struct ShardTable {
   Device* device = nullptr;
   std::shared_ptr<const Storage> rows = nullptr;
   std::vector<std::shared_ptr<const Storage>> state = {};
+  std::shared_ptr<Meter> meter = std::make_shared<Meter>();
 };
 
 }  // namespace rowfleet

@@ -5,9 +5,9 @@
 #include <set>
 
 #include "base/status.h"
+#include "net/certificates.h"
 #include "net/greeting.h"
 #include "net/membership_terms.h"
-#include "net/token.h"
 
 namespace rowfleet {
 namespace {
@@ -33,6 +33,10 @@ absl::Status CheckOptions(const ServerOptions& options) {
   if (options.num_clients < 0 || options.threads < 0) {
     return InvalidArgument("the numbers of clients and of threads cannot be negative");
   }
+  if (options.max_tables < 1 || options.max_clients < std::max(options.num_clients, 1)) {
+    return InvalidArgument("--max-tables and --max-clients must be 1 or more, and allow for",
+                           " --num-clients");
+  }
   if (options.client_timeout < 2 * kHeartbeatPeriod || options.client_timeout > kLongestWait) {
     return InvalidArgument("the client timeout must be from ", FormatDuration(2 * kHeartbeatPeriod),
                            ", which is two heartbeats, to a year");
@@ -43,6 +47,9 @@ absl::Status CheckOptions(const ServerOptions& options) {
   }
   if (!(options.bandwidth >= 0 && options.bandwidth <= 1e9)) {
     return InvalidArgument("--bandwidth is ", options.bandwidth, ", and must be Gbit/s from 0 up");
+  }
+  if (options.metrics_port < 0 || MetricsPortOf(options) > 65535) {
+    return InvalidArgument("--metrics-port ", options.metrics_port, " leaves this server no port");
   }
   RF_RETURN_IF_ERROR(ViewStoreOf(options).status());
   if (options.book && options.book->partitions() != options.fleet.partitions()) {
@@ -87,6 +94,35 @@ bool IsHiddenByName(const Address& own, const std::vector<Address>& listen) {
   return !IsIpAddress(own.host) && std::ranges::all_of(listen, is_loopback);
 }
 
+absl::StatusOr<StartupPlan> PlanDoor(const ServerOptions& options) {
+  RF_ASSIGN_OR_RETURN(const Credentials own, Credentials::Resolve(options.token, options.tls));
+  if (own.tls == nullptr ? options.mutual_tls : own.tls->certificate.empty()) {
+    return InvalidArgument("to serve TLS takes --tls-ca, --tls-cert and --tls-key");
+  }
+  if (own.tls != nullptr) RF_RETURN_IF_ERROR(CheckTrusted(*own.tls, CertificateUse::kServer));
+  if (options.mutual_tls) {
+    RF_RETURN_IF_ERROR(Annotate(CheckTrusted(*own.tls, CertificateUse::kClient),
+                                "under mutual TLS, servers are each other's clients"));
+  }
+  return StartupPlan{.door = {own.token, options.insecure, own.tls, options.mutual_tls},
+                     .credentials = own};
+}
+
+// etcd is never shown the token, and is never called in the clear by a fleet that has TLS.
+absl::StatusOr<Credentials> ViewStoreCredentials(const ServerOptions& options,
+                                                 const Credentials& own) {
+  RF_ASSIGN_OR_RETURN(std::shared_ptr<const Tls> tls,
+                      Annotate(Tls::Load(options.etcd_tls), "etcd"));
+  if (!ViewStoreOf(options)->etcd_prefix) {
+    if (tls == nullptr) return own;
+    return InvalidArgument("--etcd-ca is for a --coordinator etcd://...");
+  }
+  if (tls == nullptr && own.tls != nullptr) {
+    tls = std::make_shared<Tls>(Tls{own.tls->authorities, own.tls->certificate, own.tls->key});
+  }
+  return Credentials{.tls = std::move(tls)};
+}
+
 }  // namespace
 
 absl::Status CheckServerId(const ServerOptions& options) {
@@ -104,9 +140,8 @@ std::string DescribePreloading(const PreloadedTable& table) {
 
 absl::StatusOr<StartupPlan> PlanStartup(const ServerOptions& options) {
   RF_RETURN_IF_ERROR(CheckOptions(options));
-  StartupPlan plan;
-  plan.door.insecure = options.insecure;
-  RF_ASSIGN_OR_RETURN(plan.door.token, ResolveToken(options.token));
+  RF_ASSIGN_OR_RETURN(StartupPlan plan, PlanDoor(options));
+  RF_ASSIGN_OR_RETURN(plan.view_store_credentials, ViewStoreCredentials(options, plan.credentials));
 
   const Address& own = options.fleet.servers[options.server_id];
   const ThisHost& here = plan.door.this_host;
@@ -126,7 +161,7 @@ absl::StatusOr<StartupPlan> PlanStartup(const ServerOptions& options) {
   }
 
   const std::optional<std::string> other = FindOtherHost(options, here);
-  if (other && plan.door.token.empty() && !options.insecure) {
+  if (other && !plan.door.admits_other_hosts()) {
     return FailedPrecondition("the fleet spans several hosts (", *other,
                               " is not this one) and has no token; set ROWFLEET_TOKEN to the same",
                               " secret everywhere, or pass --insecure to admit anyone");
@@ -134,18 +169,20 @@ absl::StatusOr<StartupPlan> PlanStartup(const ServerOptions& options) {
   if (other && options.bind.empty() && IsHiddenByName(own, plan.listen)) {
     plan.listen = {{"0.0.0.0", own.port}};
   }
+  if (plan.door.tls != nullptr) {
+    Tls tls = *plan.door.tls;
+    RF_RETURN_IF_ERROR(CheckNames(tls, tls.NameAt(own)));
+    tls.aliases[plan.listen.front().ToString()] = own.host;  // It calls itself there.
+    plan.credentials.tls = std::make_shared<Tls>(std::move(tls));
+  }
   return plan;
 }
 
-absl::StatusOr<StartupPlan> PlanCoordinator(const Address& address,
-                                            const std::optional<std::string>& token,
-                                            bool insecure) {
-  StartupPlan plan;
-  plan.door.insecure = insecure;
-  RF_ASSIGN_OR_RETURN(plan.door.token, ResolveToken(token));
+absl::StatusOr<StartupPlan> PlanCoordinator(const Address& address, const ServerOptions& options) {
+  RF_ASSIGN_OR_RETURN(StartupPlan plan, PlanDoor(options));
   RF_ASSIGN_OR_RETURN(plan.listen, ListenAddresses(address, plan.door.this_host));
-  const bool admits_others = insecure || !plan.door.token.empty();
-  if (admits_others && address.host != "localhost" && IsHiddenByName(address, plan.listen)) {
+  if (plan.door.admits_other_hosts() && address.host != "localhost" &&
+      IsHiddenByName(address, plan.listen)) {
     plan.listen = {{"0.0.0.0", address.port}};
   }
   return plan;
@@ -154,6 +191,13 @@ absl::StatusOr<StartupPlan> PlanCoordinator(const Address& address,
 absl::StatusOr<ViewStoreAddress> ViewStoreOf(const ServerOptions& options) {
   if (options.coordinator.empty()) return ViewStoreAddress{{DefaultCoordinator(options.fleet)}};
   return Annotate(ViewStoreAddress::Parse(options.coordinator), "--coordinator");
+}
+
+int64_t MetricsPortOf(const ServerOptions& options) {
+  if (options.metrics_port == 0) return 0;
+  const auto own = options.fleet.servers.begin() + options.server_id;
+  return options.metrics_port +
+         std::ranges::count(options.fleet.servers.begin(), own, own->host, &Address::host);
 }
 
 std::string DescribeCopies(const ServerOptions& options) {
@@ -183,11 +227,16 @@ v1::Greeting MakeServerGreeting(const ServerOptions& options) {
   greeting.set_server_id(options.server_id);
   greeting.set_copies(options.fleet.copies);
   greeting.set_min_copies(options.min_copies);
+  greeting.set_mutual_tls(options.mutual_tls);
   if (options.fleet.copies > 1) greeting.set_view_store(ViewStoreOf(options)->ToString());
   return greeting;
 }
 
 absl::Status CheckServerGreeting(const v1::Greeting& greeting, const ServerOptions& options) {
+  if (greeting.has_mutual_tls() && greeting.mutual_tls() != options.mutual_tls) {
+    return FailedPrecondition("only one of servers ", greeting.server_id(), " and ",
+                              options.server_id, " has --mutual-tls");
+  }
   if (greeting.view_store().empty()) return absl::OkStatus();
   const v1::Greeting own = MakeServerGreeting(options);
   const auto differ = [&](const char* flag, const auto& theirs, const auto& ours) {

@@ -14,6 +14,8 @@ namespace rowfleet {
 struct StartupPlan {
   std::vector<Address> listen;  // IP addresses.
   Door door;
+  Credentials credentials;  // For the calls that it makes.
+  Credentials view_store_credentials;
 };
 
 // And the fleet that it is an id of.
@@ -25,11 +27,13 @@ std::string DescribePreloading(const PreloadedTable& table);
 // Checks the options, and that this host may serve as they say.
 absl::StatusOr<StartupPlan> PlanStartup(const ServerOptions& options);
 
-// The same for a coordinator.
-absl::StatusOr<StartupPlan> PlanCoordinator(const Address& address,
-                                            const std::optional<std::string>& token, bool insecure);
+// The same for a coordinator, from the options that say who may call.
+absl::StatusOr<StartupPlan> PlanCoordinator(const Address& address, const ServerOptions& options);
 
 absl::StatusOr<ViewStoreAddress> ViewStoreOf(const ServerOptions& options);
+
+// 0 if it serves no metrics.
+int64_t MetricsPortOf(const ServerOptions& options);
 
 // What the copies cost, and what they survive, for the log.
 std::string DescribeCopies(const ServerOptions& options);

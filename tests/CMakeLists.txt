@@ -24,7 +24,9 @@ add_executable(rowfleet_tests
   cli/up_and_status_test.cc
   failover/commands_test.cc failover/failover_test.cc failover/rejoin_test.cc failover/soak_test.cc
   failover/view_store_test.cc
-  examples/examples_test.cc server/checkpoints_test.cc)
+  examples/examples_test.cc server/checkpoints_test.cc
+  net/name_cache_test.cc
+  operations/limits_test.cc operations/monitoring_test.cc operations/tls_test.cc)
 # In these, no two threads share anything.
 if(NOT ROWFLEET_SANITIZE STREQUAL thread)
   target_sources(rowfleet_tests PRIVATE

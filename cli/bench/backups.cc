@@ -13,11 +13,12 @@ namespace {
 
 // A fleet of one partition, with one table.
 struct Rig {
-  static absl::StatusOr<Rig> Start(const BenchFlags& flags, int copies, const std::string& token) {
-    RF_ASSIGN_OR_RETURN(OwnFleet fleet, OwnFleet::Start(1, copies, token));
-    RF_ASSIGN_OR_RETURN(Client remote,
-                        Client::Connect(fleet.config(), {.token = token, .same_host = false}));
-    RF_ASSIGN_OR_RETURN(Client mapping, Client::Connect(fleet.config(), {.token = token}));
+  static absl::StatusOr<Rig> Start(const BenchFlags& flags, int copies) {
+    RF_ASSIGN_OR_RETURN(OwnFleet fleet, OwnFleet::Start(1, copies, flags.fleet));
+    RF_ASSIGN_OR_RETURN(ClientOptions options, flags.fleet.ForObserver());
+    RF_ASSIGN_OR_RETURN(Client mapping, Client::Connect(fleet.config(), options));
+    options.same_host = false;
+    RF_ASSIGN_OR_RETURN(Client remote, Client::Connect(fleet.config(), options));
     RF_ASSIGN_OR_RETURN(Table network, remote.CreateTable({.name = "bench",
                                                            .shape = {flags.rows, flags.width},
                                                            .initializer = Uniform{0, 1},
@@ -40,9 +41,8 @@ struct Rig {
   Table same_host;
 };
 
-absl::StatusOr<std::vector<BenchReport::Line>> RaceCopies(const Rig& two, const BenchFlags& flags,
-                                                          const std::string& token) {
-  RF_ASSIGN_OR_RETURN(const Rig one, Rig::Start(flags, 1, token));
+absl::StatusOr<std::vector<BenchReport::Line>> RaceCopies(const Rig& two, const BenchFlags& flags) {
+  RF_ASSIGN_OR_RETURN(const Rig one, Rig::Start(flags, 1));
   std::vector<float> buffer(kBenchSizes.back() * flags.width, 1.0F);
   Race race(flags.rows, flags.seconds);
   std::vector<BenchReport::Line> lines;
@@ -84,12 +84,12 @@ absl::StatusOr<double> TimePause(const Rig& rig, int victim, int signal) {
 
 }  // namespace
 
-absl::StatusOr<BenchReport> MeasureBackups(const BenchFlags& flags, const std::string& token) {
+absl::StatusOr<BenchReport> MeasureBackups(const BenchFlags& flags) {
   const size_t bytes = flags.rows * flags.width * sizeof(float);
   RF_RETURN_IF_ERROR(Annotate(CheckSpareMemory(4 * bytes), "the benchmark"));
-  RF_ASSIGN_OR_RETURN(Rig rig, Rig::Start(flags, 2, token));
+  RF_ASSIGN_OR_RETURN(Rig rig, Rig::Start(flags, 2));
   BenchReport report{1, flags.rows, static_cast<size_t>(flags.width)};
-  RF_ASSIGN_OR_RETURN(report.lines, RaceCopies(rig, flags, token));
+  RF_ASSIGN_OR_RETURN(report.lines, RaceCopies(rig, flags));
 
   std::vector<double> rejoins;
   std::vector<double> copies;

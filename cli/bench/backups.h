@@ -8,6 +8,6 @@
 namespace rowfleet {
 
 // One partition with a backup beside one with none, and then its failovers and rejoins.
-absl::StatusOr<BenchReport> MeasureBackups(const BenchFlags& flags, const std::string& token);
+absl::StatusOr<BenchReport> MeasureBackups(const BenchFlags& flags);
 
 }  // namespace rowfleet

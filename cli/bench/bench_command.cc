@@ -57,13 +57,11 @@ absl::StatusOr<std::vector<BenchReport::Line>> RunRaces(const Contenders& all, d
 }
 
 absl::StatusOr<BenchReport> Measure(const BenchFlags& flags, const FleetConfig& fleet,
-                                    const std::string& token, SocketFloor& socket,
-                                    const std::optional<OwnFleet>& own) {
-  RF_ASSIGN_OR_RETURN(const Client mapping,
-                      Client::Connect(fleet, {.observer = true, .token = token}));
-  RF_ASSIGN_OR_RETURN(
-      const Client remote,
-      Client::Connect(fleet, {.observer = true, .token = token, .same_host = false}));
+                                    SocketFloor& socket, const std::optional<OwnFleet>& own) {
+  RF_ASSIGN_OR_RETURN(ClientOptions options, flags.fleet.ForObserver());
+  RF_ASSIGN_OR_RETURN(const Client mapping, Client::Connect(fleet, options));
+  options.same_host = false;
+  RF_ASSIGN_OR_RETURN(const Client remote, Client::Connect(fleet, options));
   const std::string name = Cat("rowfleet-bench-", absl::Hex(RandomId()));
   RF_ASSIGN_OR_RETURN(const Table table, remote.CreateTable({.name = name,
                                                              .shape = {flags.rows, flags.width},
@@ -88,7 +86,7 @@ absl::StatusOr<BenchReport> Measure(const BenchFlags& flags, const FleetConfig& 
   return report.ok() && !deleted.ok() ? deleted : report;
 }
 
-absl::StatusOr<BenchReport> MeasureBesideFloors(const BenchFlags& flags, const std::string& token) {
+absl::StatusOr<BenchReport> MeasureBesideFloors(const BenchFlags& flags) {
   FleetConfig fleet;
   if (flags.fleet.names_a_fleet()) {
     RF_ASSIGN_OR_RETURN(fleet, flags.fleet.Machines());
@@ -102,18 +100,17 @@ absl::StatusOr<BenchReport> MeasureBesideFloors(const BenchFlags& flags, const s
   RF_ASSIGN_OR_RETURN(SocketFloor socket, SocketFloor::Start(policy.RowsIn(0), flags.width));
   std::optional<OwnFleet> own;
   if (fleet.servers.empty()) {
-    RF_ASSIGN_OR_RETURN(own, OwnFleet::Start(partitions, 1, token));
+    RF_ASSIGN_OR_RETURN(own, OwnFleet::Start(partitions, 1, flags.fleet));
     fleet = own->config();
   }
-  return Measure(flags, fleet, token, socket, own);
+  return Measure(flags, fleet, socket, own);
 }
 
 }  // namespace
 
 absl::Status RunBench(const BenchFlags& flags) {
-  RF_ASSIGN_OR_RETURN(const std::string token, flags.fleet.ResolvedToken());
   RF_ASSIGN_OR_RETURN(const BenchReport report,
-                      (flags.backups ? MeasureBackups : MeasureBesideFloors)(flags, token));
+                      (flags.backups ? MeasureBackups : MeasureBesideFloors)(flags));
   std::cout << (flags.json ? report.ToJson() : report.ToText());
   return absl::OkStatus();
 }

@@ -10,6 +10,7 @@
 #include "base/text_file.h"
 #include "cli/survey.h"
 #include "net/messages.h"
+#include "server/views/own_coordinator.h"
 
 namespace rowfleet {
 namespace {
@@ -33,9 +34,10 @@ absl::StatusOr<uint64_t> PeakResidentBytes(pid_t pid) {
 
 }  // namespace
 
-absl::StatusOr<OwnFleet> OwnFleet::Start(int partitions, int copies, const std::string& token) {
+absl::StatusOr<OwnFleet> OwnFleet::Start(int partitions, int copies, const FleetFlags& access) {
   OwnFleet fleet;
-  fleet.token_ = token;
+  RF_ASSIGN_OR_RETURN(fleet.credentials_, access.ResolvedCredentials());
+  fleet.tls_arguments_ = TlsArguments(access.tls);
   RF_ASSIGN_OR_RETURN(fleet.ports_, LoopbackFleet::Reserve(partitions, copies));
   // A file with no name, which the servers inherit, so that an interrupted run leaves nothing.
   fleet.config_file_ = UniqueFd(memfd_create("ip_config", 0));
@@ -52,17 +54,20 @@ absl::Status OwnFleet::Launch(int id) {
   RF_ASSIGN_OR_RETURN(const std::string program, OwnExecutable());
   // The benchmark makes the faults that the servers would warn of.
   const char* const log = config().copies > 1 ? "ROWFLEET_LOG=error" : "ROWFLEET_LOG=warning";
-  RF_ASSIGN_OR_RETURN(servers_[id],
-                      Subprocess::Start({{program, "server", Cat("--server-id=", id),
-                                          Cat("--copies=", config().copies),
-                                          Cat("--ip-config=/proc/self/fd/", config_file_.get())},
-                                         {log, Cat("ROWFLEET_TOKEN=", token_)}}));
+  std::vector<std::string> command = {program, "server", Cat("--server-id=", id),
+                                      Cat("--copies=", config().copies),
+                                      Cat("--ip-config=/proc/self/fd/", config_file_.get())};
+  command.insert(command.end(), tls_arguments_.begin(), tls_arguments_.end());
+  RF_ASSIGN_OR_RETURN(
+      servers_[id],
+      Subprocess::Start(
+          {command, {log, Cat("ROWFLEET_TOKEN=", credentials_.token), "ROWFLEET_COORDINATOR="}}));
   return absl::OkStatus();
 }
 
 absl::StatusOr<v1::ServerInfo> OwnFleet::AwaitCopies(int id, int copies) const {
   Poller poller;
-  Channel channel(poller, config().servers[id], token_);
+  Channel channel(poller, config().servers[id], credentials_);
   for (const Time deadline = After(std::chrono::minutes(5)); Clock::now() < deadline;) {
     v1::ServerInfo info = Invoke(channel, methods::kDescribe, {v1::Greeting()}, {deadline})
                               .value_or(v1::ServerInfo());
@@ -75,7 +80,7 @@ absl::StatusOr<v1::ServerInfo> OwnFleet::AwaitCopies(int id, int copies) const {
 }
 
 absl::StatusOr<std::vector<ServerCost>> OwnFleet::MeasureCosts(Duration span) const {
-  const Survey survey = Survey::Take(config(), token_);
+  const Survey survey = Survey::Take(config(), credentials_);
   std::vector<double> before(servers_.size());
   const Time start = Clock::now();
   for (size_t i = 0; i < servers_.size(); ++i) {

@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "base/subprocess.h"
+#include "cli/commands.h"
 #include "net/host.h"
 #include "rowfleet/v1/fleet.pb.h"
 
@@ -20,7 +21,8 @@ struct ServerCost {
 // Server processes on free loopback ports, for as long as this lives.
 class OwnFleet {
  public:
-  static absl::StatusOr<OwnFleet> Start(int partitions, int copies, const std::string& token);
+  // It has the token and the TLS files of `access`.
+  static absl::StatusOr<OwnFleet> Start(int partitions, int copies, const FleetFlags& access);
 
   const FleetConfig& config() const { return ports_.config; }
 
@@ -37,7 +39,8 @@ class OwnFleet {
 
  private:
   LoopbackFleet ports_;
-  std::string token_;
+  Credentials credentials_;
+  std::vector<std::string> tls_arguments_;
   UniqueFd config_file_;
   std::vector<std::optional<Subprocess>> servers_;
 };

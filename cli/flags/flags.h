@@ -10,6 +10,7 @@ namespace rowfleet {
 // Each adds commands to the program. The one that is chosen sets `status` as it ends.
 void AddFleetCommands(CLI::App& app, absl::Status& status);
 void AddLaunchCommand(CLI::App& app, std::vector<std::string> command, absl::Status& status);
+void AddComposeCommand(CLI::App& app, absl::Status& status);
 void AddCheckpointCommands(CLI::App& app, absl::Status& status);
 void AddPlanningCommands(CLI::App& app, absl::Status& status);
 
@@ -17,8 +18,8 @@ void AddPlanningCommands(CLI::App& app, absl::Status& status);
 void AddServeFlags(CLI::App& command, ServeFlags& flags);
 void AddServerIdFlag(CLI::App& command, ServeFlags& flags);
 
-// `copies` stands unless the file has its own.
-absl::StatusOr<ServeFlags> LoadFleetFile(const std::string& path, int copies);
+// Lays the file that `flags` names as its config over them.
+absl::StatusOr<ServeFlags> LoadFleetFile(ServeFlags flags);
 
 // CLI::Range lets NaN through.
 inline CLI::Validator Seconds() {

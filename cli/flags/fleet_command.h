@@ -21,14 +21,29 @@ inline CLI::Option* AddFleetFlags(CLI::App& command, FleetFlags& flags) {
       .add_option("--token-file", flags.token_file,
                   "A file with the fleet's token (default: ROWFLEET_TOKEN, ROWFLEET_TOKEN_FILE)")
       ->type_name("FILE");
+  command
+      .add_option("--tls-ca", flags.tls.ca, "Use TLS, and trust these (default: ROWFLEET_TLS_CA)")
+      ->type_name("FILE");
+  command
+      .add_option("--tls-cert", flags.tls.cert, "Its own certificate (default: ROWFLEET_TLS_CERT)")
+      ->type_name("FILE");
+  command.add_option("--tls-key", flags.tls.key, "The key of that (default: ROWFLEET_TLS_KEY)")
+      ->type_name("FILE");
+  command.add_option(
+      "--tls-name", flags.tls.name,
+      "The name in all servers' certificates (default: ROWFLEET_TLS_NAME, or each host)");
   return ip_config;
 }
+
+inline ServeFlags AsServeFlags(const ServeFlags& flags) { return flags; }
+ServeFlags AsServeFlags(const auto& flags) { return {.fleet = flags.fleet}; }
 
 inline void TakeFrom(const ServeFlags& file, ServeFlags& flags) { flags = file; }
 
 inline void TakeFrom(const ServeFlags& file, CoordinatorFlags& flags) {
   flags.fleet = file.fleet;
   flags.insecure = file.insecure;
+  flags.mutual_tls = file.mutual_tls;
   if (file.coordinator.find("://") == std::string::npos) flags.bind = file.coordinator;
 }
 
@@ -58,8 +73,7 @@ struct FleetCommand {
 
   static absl::Status ReadConfig(CLI::App& command, Flags& flags) {
     if (flags.fleet.config.empty()) return absl::OkStatus();
-    RF_ASSIGN_OR_RETURN(const ServeFlags file,
-                        LoadFleetFile(flags.fleet.config, flags.fleet.copies));
+    RF_ASSIGN_OR_RETURN(const ServeFlags file, LoadFleetFile(AsServeFlags(flags)));
     TakeFrom(file, flags);
     for (CLI::Option* option : command.parse_order()) option->run_callback();
     return absl::OkStatus();

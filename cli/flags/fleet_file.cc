@@ -57,8 +57,8 @@ absl::StatusOr<std::vector<Address>> ReadServers(const Field& list) {
 
 }  // namespace
 
-absl::StatusOr<ServeFlags> LoadFleetFile(const std::string& path, int copies) {
-  ServeFlags flags{.fleet = {.config = path, .copies = copies}};
+absl::StatusOr<ServeFlags> LoadFleetFile(ServeFlags flags) {
+  const std::string path = flags.fleet.config;
   CLI::App command;
   AddServeFlags(command, flags);
   AddServerIdFlag(command, flags);

@@ -15,16 +15,48 @@ void AddCopiesFlag(CLI::App& command, int& copies) {
       ->capture_default_str();
 }
 
+void AddDoorFlags(CLI::App& command, auto& flags) {
+  command.add_flag("--insecure", flags.insecure, "With no token, admit callers from any host");
+  command.add_flag("--mutual-tls", flags.mutual_tls,
+                   "Admit only callers with a certificate that --tls-ca has signed");
+}
+
+void AddEtcdFlags(CLI::App& command, TlsOptions& tls) {
+  command
+      .add_option("--etcd-ca", tls.ca, "Call etcd over TLS, and trust these (default: --tls-ca)")
+      ->type_name("FILE");
+  command.add_option("--etcd-cert", tls.cert, "With --etcd-ca: the certificate to show etcd")
+      ->type_name("FILE");
+  command.add_option("--etcd-key", tls.key, "The key of that")->type_name("FILE");
+}
+
 void AddCoordinatorFlags(CLI::App& command, CoordinatorFlags& flags) {
   AddFleetFlags(command, flags.fleet)->description("Listen where this fleet looks by default");
   AddCopiesFlag(command, flags.fleet.copies);
   command.add_option("--bind", flags.bind, "Listen on this host:port");
-  command.add_flag("--insecure", flags.insecure, "With no token, admit callers from any host");
+  AddDoorFlags(command, flags);
   command.add_option("--state", flags.state, "Its file (default: in ~/.local/state/rowfleet)");
   command
       .add_option("--ends-with", flags.ends_with,
                   "End once all servers given so, as host:port, have ended")
       ->allow_extra_args(false);
+}
+
+void AddStatusFlags(CLI::App& command, StatusFlags& flags) {
+  AddFleetFlags(command, flags.fleet);
+  command.add_flag("--json", flags.json, "Print JSON");
+  CLI::Option* watch =
+      command.add_flag("--watch", flags.watch, "Report again and again, with rates");
+  command.add_option("--wait", flags.wait_seconds, "Wait for the whole fleet, or else fail")
+      ->check(Seconds())
+      ->excludes(watch);
+  command.add_option("--interval", flags.interval_seconds, "Between the reports of a watch")
+      ->check(Seconds() & CLI::Range(0.05, 3600.0))
+      ->needs(watch)
+      ->capture_default_str();
+  command.add_option("--count", flags.count, "End a watch after so many reports")
+      ->check(CLI::Range(1, 1 << 30))
+      ->needs(watch);
 }
 
 void AddBenchFlags(CLI::App& command, BenchFlags& flags) {
@@ -99,11 +131,15 @@ void AddAskingCommands(CLI::App& app, absl::Status& status) {
   verify.OnParsed(Fleet::kRequired, status, RunVerify);
 
   FleetCommand<StatusFlags> show{*app.add_subcommand("status", "Show the servers and the tables")};
-  AddFleetFlags(show.app, show.flags->fleet);
-  show.app.add_flag("--json", show.flags->json, "Print JSON");
-  show.app.add_option("--wait", show.flags->wait_seconds, "Wait for the whole fleet, or else fail")
-      ->check(Seconds());
+  AddStatusFlags(show.app, *show.flags);
   show.OnParsed(Fleet::kRequired, status, RunStatus);
+
+  FleetCommand<HealthFlags> health{
+      *app.add_subcommand("health", "Fail unless one server or coordinator is alive")};
+  health.app.add_option("address", health.flags->address, "Its host[:port]")->required();
+  health.app.add_flag("--in-sync", health.flags->in_sync, "And is a primary or a backup");
+  health.app.remove_option(AddFleetFlags(health.app, health.flags->fleet));
+  health.OnParsed(Fleet::kOptional, status, RunHealth);
 
   FleetCommand<ProbeFlags> probe{
       *app.add_subcommand("probe", "Measure the links between a running fleet's machines")};
@@ -128,10 +164,17 @@ void AddServeFlags(CLI::App& command, ServeFlags& flags) {
       .add_option("--min-copies", flags.min_copies, "Refuse writes that fewer copies would hold")
       ->check(CLI::Range(1, kMaxCopies))
       ->capture_default_str();
-  command.add_option("--coordinator", flags.coordinator,
-                     "The view store: host:port, or etcd://host:port,... (default: start one)");
+  command
+      .add_option("--coordinator", flags.coordinator,
+                  "The view store: host:port, or etcd://host:port,... (default: start one)")
+      ->envname("ROWFLEET_COORDINATOR");
   command.add_option("--bind", flags.bind, "Listen on this host[:port], not the ip_config's");
-  command.add_flag("--insecure", flags.insecure, "With no token, admit callers from any host");
+  AddDoorFlags(command, flags);
+  AddEtcdFlags(command, flags.etcd_tls);
+  command
+      .add_option("--metrics-port", flags.metrics_port,
+                  "Serve Prometheus's metrics here; a host's further servers take the next ports")
+      ->check(CLI::Range(0, 65535));
   command
       .add_option("--num-clients", flags.num_clients,
                   "Deal out ranks once this many clients have come, and end when they have left")
@@ -147,7 +190,14 @@ void AddServeFlags(CLI::App& command, ServeFlags& flags) {
       .add_option("--max-memory", flags.max_memory,
                   "The most that a server's tables take, as in 16G")
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/false).description("SIZE"));
+  command.add_option("--max-tables", flags.max_tables, "The most tables at one time")
+      ->check(CLI::Range(1, 1 << 20))
+      ->capture_default_str();
+  command.add_option("--max-clients", flags.max_clients, "The most clients at one time")
+      ->check(CLI::Range(1, 1 << 20))
+      ->capture_default_str();
   command.add_option("--device", flags.device, "Where tables live unless they say: cpu or cuda:N")
+      ->envname("ROWFLEET_DEVICE")
       ->capture_default_str();
   command.add_option("--bandwidth", flags.bandwidth,
                      "A server's Gbit/s, for its share of an all-reduce");

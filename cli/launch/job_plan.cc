@@ -46,7 +46,16 @@ absl::StatusOr<Variables> CommonVariables(const ServeFlags& serve, const LaunchF
     }
     variables[name] = *value;
   }
-  RF_ASSIGN_OR_RETURN(std::string token, serve.fleet.ResolvedToken());
+  // The files are each host's own, and this one need not have them.
+  const TlsOptions tls = WithEnvironment(serve.fleet.tls);
+  for (const auto& [name, path] : {std::pair("ROWFLEET_TLS_CA", tls.ca),
+                                   {"ROWFLEET_TLS_CERT", tls.cert},
+                                   {"ROWFLEET_TLS_KEY", tls.key}}) {
+    if (!path.empty()) variables.emplace(name, std::filesystem::absolute(path));
+  }
+  if (!tls.name.empty()) variables.emplace("ROWFLEET_TLS_NAME", tls.name);
+  RF_ASSIGN_OR_RETURN(const std::optional<std::string> given, serve.fleet.Token());
+  RF_ASSIGN_OR_RETURN(std::string token, ResolveToken(given));
   if (token.empty()) {
     RF_ASSIGN_OR_RETURN(token, RandomHex(32));
   }

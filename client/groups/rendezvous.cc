@@ -4,14 +4,33 @@
 
 #include "base/interrupt.h"
 #include "base/status.h"
+#include "collective/lineup.h"
+#include "net/certificates.h"
 #include "net/host.h"
 
 namespace rowfleet {
 namespace {
 
+// The fleet's door. A trainer has no certificate that names its address, so it makes one, which the
+// lineup carries to the others.
+absl::StatusOr<Door> DoorFor(const Session& session) {
+  const Credentials& own = session.credentials();
+  Door door{.token = own.token,
+            .insecure = session.welcome().insecure(),
+            .mutual_tls = session.welcome().mutual_tls()};
+  if (own.tls == nullptr) return door;
+  RF_ASSIGN_OR_RETURN(Tls tls, MakeSelfSigned(collective::kMemberName));
+  tls.authorities = own.tls->authorities;
+  door.tls = std::make_shared<Tls>(std::move(tls));
+  return door;
+}
+
 // It also says in `told` where the others are to dial.
-absl::StatusOr<std::unique_ptr<Listener>> Listen(const FleetConfig& fleet, const NodeOptions& node,
+absl::StatusOr<std::unique_ptr<Listener>> Listen(const Session& session, const NodeOptions& node,
                                                  v1::GroupNode& told) {
+  const FleetConfig& fleet = session.fleet();
+  RF_ASSIGN_OR_RETURN(const Door door, DoorFor(session));
+  if (door.tls != nullptr) told.set_certificate(door.tls->certificate);
   Address address{"", 0};
   if (node.bind.empty()) {
     RF_ASSIGN_OR_RETURN(address.host, IpTowards(fleet));
@@ -20,7 +39,7 @@ absl::StatusOr<std::unique_ptr<Listener>> Listen(const FleetConfig& fleet, const
     RF_ASSIGN_OR_RETURN(const std::vector<std::string> ips, Resolve(address.host));
     address.host = ips.front();
   }
-  RF_ASSIGN_OR_RETURN(std::unique_ptr<Listener> listener, Listener::Start(address));
+  RF_ASSIGN_OR_RETURN(std::unique_ptr<Listener> listener, Listener::Start(address, door));
   address = listener->address();
   if (!node.advertise.empty()) {
     RF_ASSIGN_OR_RETURN(address, Address::Parse(node.advertise, address.port));
@@ -91,7 +110,7 @@ absl::StatusOr<std::unique_ptr<collective::Member>> Meet(ClientCore& client,
   RF_RETURN_IF_ERROR(collective::CheckMeetRequest(rendezvous.request));
   std::unique_ptr<Listener> listener;
   if (rendezvous.node.listen) {
-    RF_ASSIGN_OR_RETURN(listener, Listen(client.fleet(), rendezvous.node, node));
+    RF_ASSIGN_OR_RETURN(listener, Listen(session, rendezvous.node, node));
   }
   absl::StatusOr<v1::Lineup> proto = AwaitLineup(client.control(), rendezvous);
   const absl::Status failure = proto.status();
@@ -105,7 +124,7 @@ absl::StatusOr<std::unique_ptr<collective::Member>> Meet(ClientCore& client,
   if (self == collective::kNoNode) return Internal("the fleet's lineup lacks this node");
   auto member = std::make_unique<collective::Member>(
       std::move(lineup), self, std::move(listener),
-      collective::FleetAccess{session.locator(), session.generation(), options.token.value_or(""),
+      collective::FleetAccess{session.locator(), session.generation(), session.credentials(),
                               options.outage_timeout, options.timeout},
       collective::Member::Options{Cat("the group ", Quote(rendezvous.request.name())),
                                   std::min(rendezvous.round_timeout, kLongestWait),

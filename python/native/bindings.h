@@ -15,6 +15,7 @@
 
 #include "base/status.h"
 #include "rowfleet/client.h"
+#include "rowfleet/tls.h"
 
 namespace rowfleet {
 
@@ -53,6 +54,16 @@ void ReadOption(const nb::dict& options, const char* key, T& value) {
   } else if (!nb::try_cast(given, value)) {
     Unwrap(InvalidArgument(key, " cannot be ", nb::repr(given).c_str()));
   }
+}
+
+// From the keys that as_options() in tls.py gives.
+inline TlsOptions ReadTls(const nb::dict& options, const std::string& prefix) {
+  TlsOptions tls;
+  ReadOption(options, (prefix + "_ca").c_str(), tls.ca);
+  ReadOption(options, (prefix + "_cert").c_str(), tls.cert);
+  ReadOption(options, (prefix + "_key").c_str(), tls.key);
+  ReadOption(options, (prefix + "_name").c_str(), tls.name);
+  return tls;
 }
 
 // The memory of a Python object, which stays where it is while this lives. Destroy it with the GIL.

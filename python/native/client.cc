@@ -16,6 +16,7 @@ ClientOptions ToClientOptions(const nb::dict& given) {
   ReadOption(given, "roles", options.roles);
   ReadOption(given, "observer", options.observer);
   ReadOption(given, "token", options.token);
+  options.tls = ReadTls(given, "tls");
   ReadOption(given, "same_host", options.same_host);
   ReadOption(given, "connect_timeout", options.connect_timeout);
   ReadOption(given, "outage_timeout", options.outage_timeout);

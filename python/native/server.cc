@@ -62,6 +62,12 @@ ServerOptions ToServerOptions(const nb::dict& given) {
   ReadOption(given, "checkpoint_every", options.checkpoint_every);
   ReadOption(given, "keep_checkpoints", options.keep_checkpoints);
   ReadOption(given, "restore", options.restore);
+  options.tls = ReadTls(given, "tls");
+  ReadOption(given, "mutual_tls", options.mutual_tls);
+  options.etcd_tls = ReadTls(given, "etcd");
+  ReadOption(given, "metrics_port", options.metrics_port);
+  ReadOption(given, "max_tables", options.max_tables);
+  ReadOption(given, "max_clients", options.max_clients);
   if (const nb::object path = given["part_config"]; !path.is_none()) {
     Unwrap(AddPartConfig(nb::cast<std::string>(path), options));
   }

@@ -34,6 +34,7 @@ from rowfleet.local_fleet import LocalFleet
 from rowfleet.server import HandlerCall, Preload, Server
 from rowfleet.specs import Constant, Handler, Normal, TableSpec, Uniform
 from rowfleet.table import Table
+from rowfleet.tls import Tls
 
 __all__ = [
     "Aborted",
@@ -67,6 +68,7 @@ __all__ = [
     "Server",
     "Table",
     "TableSpec",
+    "Tls",
     "Unauthenticated",
     "Unavailable",
     "Uniform",

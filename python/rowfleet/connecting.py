@@ -8,6 +8,7 @@ from rowfleet.client import Client
 from rowfleet.errors import InvalidArgument
 from rowfleet.futures import milliseconds
 from rowfleet.local_fleet import LocalFleet
+from rowfleet.tls import Tls, as_options
 
 
 def _find(fleet: StrPath | Sequence[str]) -> tuple[list[str], int | None]:
@@ -28,6 +29,7 @@ def connect(
     roles: Mapping[str, int] | None = None,
     observer: bool = False,
     token: str | None = None,
+    tls: Tls | None = None,
     same_host: bool = True,
     timeout: float | None = None,
     connect_timeout: float | None = None,
@@ -50,6 +52,7 @@ def connect(
         "roles": None if roles is None else dict(roles),
         "observer": bool(observer),
         "token": token,
+        **as_options(tls),
         "same_host": bool(same_host),
         "timeout": milliseconds(timeout),
         "connect_timeout": milliseconds(timeout if connect_timeout is None else connect_timeout),

@@ -10,6 +10,7 @@ from rowfleet._program import PROGRAM, StrPath
 from rowfleet.books import PartitionBook
 from rowfleet.client import Client
 from rowfleet.errors import FailedPrecondition, InvalidArgument, Unavailable
+from rowfleet.tls import Tls, as_options
 
 
 class LocalFleet:
@@ -26,6 +27,7 @@ class LocalFleet:
         *,
         part_config: StrPath | None = None,
         config: StrPath | None = None,
+        tls: Tls | None = None,
         **options: Any,
     ) -> None:
         if partitions is None:
@@ -39,9 +41,9 @@ class LocalFleet:
         self._log = Path(folder, "log")
         self._owner = os.getpid()
         self._servers: list[str] = []
-        self._finding = _program.flags(
-            ip_config=self.ip_config, config=config, token_file=options.pop("token_file", None)
-        )
+        access = {**as_options(tls), "token_file": None}
+        access = {key: options.pop(key, value) for key, value in access.items()}
+        self._finding = _program.flags(ip_config=self.ip_config, config=config, **access)
         flags = _program.flags(
             partitions=partitions,
             copies=copies,
@@ -50,7 +52,8 @@ class LocalFleet:
             **options,
         )
         environment = {**os.environ, "XDG_STATE_HOME": folder}
-        environment.pop("DGL_NUM_SERVER", None)
+        for of_another_fleet in ("DGL_NUM_SERVER", "ROWFLEET_COORDINATOR"):
+            environment.pop(of_another_fleet, None)
         with self._log.open("wb") as log:
             # In a session of its own, so that Ctrl-C at a prompt does not end it.
             self._up = subprocess.Popen(

@@ -20,6 +20,7 @@ from rowfleet import _core, _program
 from rowfleet._arrays import Array, is_tensor
 from rowfleet._program import StrPath
 from rowfleet.errors import InvalidArgument, Unavailable
+from rowfleet.tls import Tls, as_options
 
 Network = StrPath | Mapping[str, Any]
 
@@ -121,9 +122,14 @@ def probe(
     seconds: float | None = None,
     pairs_at_once: int | None = None,
     token_file: StrPath | None = None,
+    tls: Tls | None = None,
 ) -> dict[str, Any]:
     """The network of a running fleet's machines."""
     flags = _program.flags(
-        ip_config=ip_config, seconds=seconds, pairs_at_once=pairs_at_once, token_file=token_file
+        ip_config=ip_config,
+        seconds=seconds,
+        pairs_at_once=pairs_at_once,
+        token_file=token_file,
+        **as_options(tls),
     )
     return dict(_program.run(["probe", *flags], Unavailable))

@@ -16,6 +16,7 @@ from rowfleet.books import PartitionBook
 from rowfleet.errors import Error
 from rowfleet.futures import milliseconds
 from rowfleet.specs import TableSpec
+from rowfleet.tls import Tls, as_options
 
 _NativeRows = tuple[bytearray, str, list[int]]
 
@@ -106,6 +107,12 @@ class Server:
         checkpoint_every: float | None = None,
         keep_checkpoints: int = 0,
         restore: str | None = None,
+        tls: Tls | None = None,
+        mutual_tls: bool = False,
+        etcd_tls: Tls | None = None,
+        metrics_port: int = 0,
+        max_tables: int | None = None,
+        max_clients: int | None = None,
     ) -> None:
         def wrapped(handlers: Mapping[str, Callable[[HandlerCall], None]] | None) -> dict[str, Any]:
             return {name: partial(_call_handler, code) for name, code in (handlers or {}).items()}
@@ -140,6 +147,12 @@ class Server:
                 "checkpoint_every": milliseconds(checkpoint_every),
                 "keep_checkpoints": keep_checkpoints,
                 "restore": restore,
+                **as_options(tls),
+                "mutual_tls": bool(mutual_tls),
+                **as_options(etcd_tls, "etcd"),
+                "metrics_port": metrics_port,
+                "max_tables": max_tables,
+                "max_clients": max_clients,
             }
         )
         self._has_ended = False

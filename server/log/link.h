@@ -14,8 +14,8 @@ namespace rowfleet {
 // never wait behind rows. What cannot be sent is dropped: the protocol sends it again. Thread-safe.
 class Link {
  public:
-  Link(const Address& address, const std::string& token, const Seal& seal)
-      : bulk_(address, token, seal), quick_(address, token, seal) {}
+  Link(const Address& address, const Credentials& credentials, const Seal& seal)
+      : bulk_(address, credentials, seal), quick_(address, credentials, seal) {}
 
   // It does not wait.
   void Send(replication::Message message);
@@ -24,8 +24,8 @@ class Link {
   // A connection, and the thread that writes to it.
   class Lane {
    public:
-    Lane(const Address& address, const std::string& token, const Seal& seal)
-        : seal_(seal), channel_(poller_, address, token), thread_([this] { Run(); }) {}
+    Lane(const Address& address, const Credentials& credentials, const Seal& seal)
+        : seal_(seal), channel_(poller_, address, credentials), thread_([this] { Run(); }) {}
     ~Lane();
 
     // Past `most` messages that are waiting, the oldest is dropped.

@@ -21,9 +21,9 @@ ReplicatedLog::ReplicatedLog(Setup setup, StateMachine& state)
   for (int copy = 0; copy < setup_.fleet.copies; ++copy) {
     const int server = setup_.fleet.ServerOf(partition_, copy);
     if (server == setup_.self.server) continue;
-    links_.try_emplace(server, setup_.fleet.servers[server], setup_.token, setup_.seal);
+    links_.try_emplace(server, setup_.fleet.servers[server], setup_.credentials, setup_.seal);
   }
-  desk_.emplace(setup_.store, setup_.token, ViewKey{setup_.seal.generation, partition_},
+  desk_.emplace(setup_.store, setup_.store_credentials, ViewKey{setup_.seal.generation, partition_},
                 [this](const replication::View& view) { OnView(view); });
   worker_ = std::thread([this] { Work(); });
   ticker_.emplace([this] { return Tick(); });
@@ -199,7 +199,7 @@ void ReplicatedLog::Dispatch() {
       work_arrived_.NotifyOne();
     }
   }
-  if (replica_.view().epoch != logged_view_.epoch) LogChanges();
+  if (replica_.view().epoch != logged_view_.epoch) NoteNewView();
   changed_.NotifyAll();
 }
 
@@ -213,10 +213,11 @@ void ReplicatedLog::EndTerm() {
   changed_.NotifyAll();
 }
 
-void ReplicatedLog::LogChanges() {
+void ReplicatedLog::NoteNewView() {
   const replication::View before = std::exchange(logged_view_, replica_.view());
   const replication::View& view = logged_view_;
   if (replica_.role() != Role::kPrimary) return;
+  if (view.reign != before.reign) ++takeovers_;
   std::vector<int> backups;
   for (const replication::Member& member : view.members) {
     if (member != view.primary) backups.push_back(member.server);
@@ -233,7 +234,7 @@ ReplicatedLog::Standing ReplicatedLog::standing() const {
   using v1::ServerInfo;
   MutexLock lock(mutex_);
   Standing standing{may_be_admitted_ ? ServerInfo::STATE_SYNCED : ServerInfo::STATE_SYNCING,
-                    replica_.view(), replica_.Lags(), replica_.highest_attempt()};
+                    replica_.view(), replica_.Lags(), replica_.highest_attempt(), takeovers_};
   if (replica_.role() == Role::kBackup) standing.state = ServerInfo::STATE_BACKUP;
   if (replica_.role() == Role::kPrimary) {
     standing.state = loss_.ok() ? ServerInfo::STATE_SERVING : ServerInfo::STATE_LOST;

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "base/periodic.h"
+#include "net/credentials.h"
 #include "net/messages.h"
 #include "server/log/link.h"
 #include "server/log/state_machine.h"
@@ -50,7 +51,8 @@ class ReplicatedLog {
  public:
   struct Setup {
     FleetConfig fleet;
-    std::string token;
+    Credentials credentials;
+    Credentials store_credentials;
     ViewStoreAddress store;
     Seal seal;
     replication::Member self;
@@ -71,6 +73,7 @@ class ReplicatedLog {
     replication::View view;
     std::map<int, uint64_t> lags;
     uint32_t highest_attempt;
+    uint64_t takeovers;
   };
 
   // `state` outlives it.
@@ -126,7 +129,7 @@ class ReplicatedLog {
   // Carries out the replica's actions, after each call to it.
   void Dispatch() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void EndTerm() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void LogChanges() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void NoteNewView() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   Duration Tick();
   void OnView(const replication::View& view);
 
@@ -154,6 +157,7 @@ class ReplicatedLog {
   bool may_be_admitted_ ABSL_GUARDED_BY(mutex_) = false;  // As a joiner that has all the pieces.
   Time last_heard_ ABSL_GUARDED_BY(mutex_);
   replication::View logged_view_ ABSL_GUARDED_BY(mutex_);
+  uint64_t takeovers_ ABSL_GUARDED_BY(mutex_) = 0;
 
   CondVar work_arrived_;
   std::deque<replication::Action> work_ ABSL_GUARDED_BY(mutex_);

@@ -5,11 +5,11 @@
 
 namespace rowfleet {
 
-ViewDesk::ViewDesk(const ViewStoreAddress& address, const std::string& token, ViewKey key,
+ViewDesk::ViewDesk(const ViewStoreAddress& address, const Credentials& credentials, ViewKey key,
                    OnView on_view)
     : key_(key),
       on_view_(std::move(on_view)),
-      store_(ViewStore::Open(address, token, stopping_)),
+      store_(ViewStore::Open(address, credentials, stopping_)),
       thread_([this] { Run(); }) {}
 
 ViewDesk::~ViewDesk() {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <thread>
 
+#include "net/credentials.h"
 #include "server/views/view_store.h"
 
 namespace rowfleet {
@@ -14,7 +15,8 @@ class ViewDesk {
  public:
   using OnView = std::function<void(const replication::View&)>;
 
-  ViewDesk(const ViewStoreAddress& address, const std::string& token, ViewKey key, OnView on_view);
+  ViewDesk(const ViewStoreAddress& address, const Credentials& credentials, ViewKey key,
+           OnView on_view);
   ~ViewDesk();
 
   // It does not wait.

@@ -9,6 +9,8 @@
 #include "base/text_file.h"
 #include "base/unique_fd.h"
 #include "net/messages.h"
+#include "net/standard/health.h"
+#include "net/standard/reflection.h"
 #include "rowfleet/policy.h"
 #include "server/views/view_codec.h"
 
@@ -112,6 +114,8 @@ absl::StatusOr<std::unique_ptr<RpcServer>> StartCoordinator(const RpcServer::Opt
   Routes routes;
   AddRoute(routes, methods::kAccessView,
            [file](const v1::ViewRequest& request) { return file->Access(request); });
+  AddHealthRoutes(routes, [] { return true; });
+  AddReflectionRoutes(routes);
   return RpcServer::Start(options, std::move(routes));
 }
 

@@ -57,6 +57,17 @@ absl::StatusOr<Address> OwnCoordinatorAddress(const FleetConfig& fleet, const st
   return address;
 }
 
+std::vector<std::string> TlsArguments(const TlsOptions& tls) {
+  std::vector<std::string> arguments;
+  for (const auto& [flag, value] : {std::pair("--tls-ca=", tls.ca),
+                                    {"--tls-cert=", tls.cert},
+                                    {"--tls-key=", tls.key},
+                                    {"--tls-name=", tls.name}}) {
+    if (!value.empty()) arguments.push_back(flag + value);
+  }
+  return arguments;
+}
+
 absl::StatusOr<std::unique_ptr<CoordinatorKeeper>> CoordinatorKeeper::Start(
     const ServerOptions& options, const std::string& token) {
   RF_ASSIGN_OR_RETURN(const Address address, OwnCoordinatorAddress(options.fleet, options.bind));
@@ -66,6 +77,8 @@ absl::StatusOr<std::unique_ptr<CoordinatorKeeper>> CoordinatorKeeper::Start(
       {program, "coordinator", Cat("--bind=", address.ToString()), Cat("--state=", state)},
       {Cat("ROWFLEET_TOKEN=", token), "ROWFLEET_TOKEN_FILE="}};
   if (options.insecure) command.arguments.emplace_back("--insecure");
+  if (options.mutual_tls) command.arguments.emplace_back("--mutual-tls");
+  std::ranges::move(TlsArguments(options.tls), std::back_inserter(command.arguments));
   for (const Address& server : options.fleet.servers) {
     command.arguments.push_back(Cat("--ends-with=", server.ToString()));
   }

@@ -18,6 +18,9 @@ absl::StatusOr<std::string> DefaultStatePath(const Address& coordinator);
 // Where it listens, given server 0's --bind.
 absl::StatusOr<Address> OwnCoordinatorAddress(const FleetConfig& fleet, const std::string& bind);
 
+// The flags of `rowfleet` that say the same.
+std::vector<std::string> TlsArguments(const TlsOptions& tls);
+
 // Server 0's. It starts a coordinator whenever that port is free, as a process that outlives this
 // one and ends with the fleet.
 class CoordinatorKeeper {

@@ -16,8 +16,8 @@ constexpr std::string_view kEtcdScheme = "etcd://";
 
 class CoordinatorStore final : public ViewStore {
  public:
-  CoordinatorStore(const Address& address, const std::string& token, const Event& stopping)
-      : stopping_(stopping), channel_(poller_, address, token) {}
+  CoordinatorStore(const Address& address, const Credentials& credentials, const Event& stopping)
+      : stopping_(stopping), channel_(poller_, address, credentials) {}
 
   absl::StatusOr<View> Access(const ViewKey& key, const std::optional<View>& swap_for) override {
     v1::ViewRequest request;
@@ -39,9 +39,11 @@ class CoordinatorStore final : public ViewStore {
 
 class EtcdStore final : public ViewStore {
  public:
-  EtcdStore(const std::vector<Address>& endpoints, std::string prefix, const Event& stopping)
+  EtcdStore(const std::vector<Address>& endpoints, std::string prefix,
+            const Credentials& credentials, const Event& stopping)
       : prefix_(std::move(prefix)), stopping_(stopping) {
-    for (const Address& endpoint : endpoints) channels_.emplace_back(poller_, endpoint, "");
+    for (const Address& endpoint : endpoints)
+      channels_.emplace_back(poller_, endpoint, credentials);
   }
 
   // Each endpoint gets one try, from the one that last answered. A swap is safe to repeat.
@@ -135,11 +137,12 @@ std::string ViewStoreAddress::ToString() const {
 }
 
 std::unique_ptr<ViewStore> ViewStore::Open(const ViewStoreAddress& address,
-                                           const std::string& token, const Event& stopping) {
+                                           const Credentials& credentials, const Event& stopping) {
   if (address.etcd_prefix) {
-    return std::make_unique<EtcdStore>(address.endpoints, *address.etcd_prefix, stopping);
+    return std::make_unique<EtcdStore>(address.endpoints, *address.etcd_prefix, credentials,
+                                       stopping);
   }
-  return std::make_unique<CoordinatorStore>(address.endpoints[0], token, stopping);
+  return std::make_unique<CoordinatorStore>(address.endpoints[0], credentials, stopping);
 }
 
 }  // namespace rowfleet

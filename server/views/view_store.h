@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "base/mutex.h"
+#include "net/credentials.h"
 #include "rowfleet/fleet_config.h"
 #include "server/replication/view.h"
 
@@ -33,10 +34,9 @@ struct ViewKey {
 // A line to the store. Used by one thread at a time.
 class ViewStore {
  public:
-  // `token` is shown to a coordinator, and never to etcd. `stopping` outlives it, and ends every
-  // wait.
-  static std::unique_ptr<ViewStore> Open(const ViewStoreAddress& address, const std::string& token,
-                                         const Event& stopping);
+  // `stopping` outlives it, and ends every wait.
+  static std::unique_ptr<ViewStore> Open(const ViewStoreAddress& address,
+                                         const Credentials& credentials, const Event& stopping);
 
   virtual ~ViewStore() = default;
 

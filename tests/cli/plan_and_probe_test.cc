@@ -86,7 +86,7 @@ TEST(Probe, WritesANetworkThatBothPlannersRead) {
             3);
 
   Poller poller;
-  Channel channel(poller, fleet.config().servers[0], "");
+  Channel channel(poller, fleet.config().servers[0], {});
   v1::MeasureRequest request;
   request.set_server_id(3);
   EXPECT_ERROR(Invoke(channel, kMeasure, {request}, {After(kPatience)}), kInvalidArgument,

@@ -163,7 +163,7 @@ TEST_F(Averaging, ANodeThatIsMatchedAndTurnsAwayHoldsNobodyUp) {
   request.mutable_node()->set_chunk_bytes(4096);
   const auto shy = std::async(std::launch::async, [&] {
     Poller poller;
-    Channel channel(poller, fleet_.config().servers[0], "");
+    Channel channel(poller, fleet_.config().servers[0], {});
     EXPECT_TRUE(
         Must(Invoke(channel, collective::kMeet, {request}, {After(kPatience)})).has_lineup());
   });

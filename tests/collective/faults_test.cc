@@ -170,7 +170,7 @@ TEST(GroupFaults, ANodeAnswersOnlyThoseWithTheToken) {
   const Team team(fleet.config(), {{.node = {.bind = hub.ToString()}}, {}}, {.token = "secret"});
   for (const char* token : {"", "wrong"}) {
     Poller poller;
-    Channel channel(poller, hub, token);
+    Channel channel(poller, hub, {token});
     Call call(channel, collective::kTalkPath);
     for (const Time end = After(kPatience); !call.outcome() && Clock::now() < end;)
       poller.Poll(end);

@@ -93,7 +93,7 @@ TEST(Failover, APausedPrimaryThatWasReplacedAcknowledgesNothingAndServesNoRow) {
     request.set_ids(std::string(sizeof(int64_t), '\0'));
     if (operation == v1::RowsRequest::OPERATION_PUSH) request.set_rows("junk");
     Poller poller;
-    Channel channel(poller, fleet.config().servers[0], "");
+    Channel channel(poller, fleet.config().servers[0], {});
     constexpr Method<v1::RowsRequest, v1::RowsReply> kExchange{kExchangePath};
     EXPECT_FALSE(Invoke(channel, kExchange, {request}, {After(kBrief / 2)}).ok());
     EXPECT_FALSE(mapped->IsCurrent());
@@ -269,13 +269,13 @@ TEST(Failover, ABarrierAcrossOneReleasesOnceAndMembersKeepTheirSeats) {
 TEST(Failover, AMemberThatDidNotHearOfAReleaseHearsItFromTheNextLeader) {
   TestFleet fleet({.partitions = 1, .copies = 2});
   const Client client = fleet.Connect(Member(0, 2));
-  const std::unique_ptr<Session> deaf = Must(Session::Join(fleet.config(), Member(1, 2)));
+  const std::unique_ptr<Session> deaf = Must(Session::Join(fleet.config(), {}, Member(1, 2)));
   const auto is_released = [&](int leader) {
     v1::BarrierRequest request;
     request.set_client_id(Raw(deaf->client()));
     request.set_number(1);
     Poller poller;
-    Channel channel(poller, fleet.config().servers[leader], "");
+    Channel channel(poller, fleet.config().servers[leader], {});
     absl::StatusOr<v1::BarrierReply> reply;
     EXPECT_TRUE(Eventually([&] {
       return (reply = Invoke(channel, methods::kBarrier, {request}, {After(kPatience)})).ok();

@@ -20,7 +20,7 @@ constexpr ViewKey kKey{Generation{7}, 1};
 void ExpectComparesAndSwaps(const std::string& address) {
   const Event never;
   const auto open = [&] {
-    return ViewStore::Open(Must(ViewStoreAddress::Parse(address)), "", never);
+    return ViewStore::Open(Must(ViewStoreAddress::Parse(address)), {}, never);
   };
   // Each is safe to repeat, and a busy machine may make one time out.
   const auto access = [](ViewStore& store, const ViewKey& key, const std::optional<View>& swap) {
@@ -54,7 +54,7 @@ class Coordinator : public ::testing::Test {
   absl::StatusOr<View> Access(const std::optional<View>& swap_for) const {
     const Event never;
     absl::StatusOr<View> view;
-    const auto store = ViewStore::Open({{ports_.config.servers[0]}}, "", never);
+    const auto store = ViewStore::Open({{ports_.config.servers[0]}}, {}, never);
     EXPECT_TRUE(Eventually([&] { return (view = store->Access(kKey, swap_for)).ok(); }));
     return view;
   }

@@ -11,20 +11,20 @@ constexpr const char* kStranger = "ipv4:203.0.113.7:5000";
 TEST(Door, WithNoTokenAdmitsOnlyThisHost) {
   for (const char* peer : {"ipv4:127.0.0.1:5000", "ipv6:%5B::1%5D:5000", "ipv6:[::1]:5000",
                            "ipv6:[::ffff:127.0.0.1]:5000"}) {
-    EXPECT_OK(Door().Admit(peer, std::nullopt)) << peer;
+    EXPECT_OK(Door().Admit({peer, std::nullopt})) << peer;
   }
   for (const char* peer : {kStranger, "ipv6:%5B2001:db8::1%5D:5000", "ipv4:127.example:1", ""}) {
-    EXPECT_ERROR(Door().Admit(peer, "any"), kUnauthenticated, "its own host") << peer;
+    EXPECT_ERROR(Door().Admit({peer, "any"}), kUnauthenticated, "its own host") << peer;
   }
-  EXPECT_OK(Door{.insecure = true}.Admit(kStranger, std::nullopt));
+  EXPECT_OK(Door{.insecure = true}.Admit({kStranger, std::nullopt}));
 }
 
 TEST(Door, WithATokenAdmitsOnlyItsBearers) {
   const Door door{.token = "secret", .insecure = true};
-  EXPECT_OK(door.Admit(kStranger, "secret"));
-  EXPECT_ERROR(door.Admit("ipv4:127.0.0.1:1", std::nullopt), kUnauthenticated, "ROWFLEET_TOKEN");
+  EXPECT_OK(door.Admit({kStranger, "secret"}));
+  EXPECT_ERROR(door.Admit({"ipv4:127.0.0.1:1", std::nullopt}), kUnauthenticated, "ROWFLEET_TOKEN");
   for (const char* wrong : {"", "secre", "secret2", "Secret"}) {
-    EXPECT_ERROR(door.Admit("ipv4:127.0.0.1:1", wrong), kUnauthenticated, "not the fleet's");
+    EXPECT_ERROR(door.Admit({"ipv4:127.0.0.1:1", wrong}), kUnauthenticated, "not the fleet's");
   }
 }
 

@@ -14,7 +14,7 @@ class SegmentTest : public ::testing::Test {
   const SegmentId id_{Generation{1}, Incarnation{RandomId()}, TableId{1}};
   const std::shared_ptr<Segment> segment_ = Must(Segment::Create(id_, kBytes));
   const std::unique_ptr<SegmentServer> server_ = Must(
-      SegmentServer::Start(id_.server, "secret", [this](const SegmentId&) { return segment_; }));
+      SegmentServer::Start(id_.server, {"secret"}, [this](const SegmentId&) { return segment_; }));
 };
 
 TEST_F(SegmentTest, AViewSeesTheRowsAndCannotWriteThem) {

@@ -1,3 +1,6 @@
+import pickle
+import subprocess
+
 import numpy as np
 import pytest
 
@@ -42,3 +45,18 @@ def test_a_fill_that_fails_ends_the_server(tmp_path):
         pytest.raises(rowfleet.Error, match=r"shape \[5\]"),
     ):
         server.wait()
+
+
+def test_a_fleet_with_tls_serves_only_clients_that_have_it(tmp_path):
+    cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
+    request = "openssl req -x509 -newkey rsa:2048 -noenc -subj /CN=test -addext"
+    subprocess.run(
+        [*request.split(), "subjectAltName=DNS:test", "-out", cert, "-keyout", key], check=True
+    )
+    tls = rowfleet.Tls(ca=cert, cert=cert, key=key, name="test")
+    with rowfleet.LocalFleet(tls=tls) as fleet:
+        with rowfleet.connect(fleet.ip_config, tls=tls) as client:
+            table = client.create_table("t", 2, initializer=3)
+            assert pickle.loads(pickle.dumps(table)).pull([1]).tolist() == [3]
+        with pytest.raises(rowfleet.Error, match="not for"):
+            rowfleet.connect(fleet.ip_config, tls=rowfleet.Tls(ca=cert))

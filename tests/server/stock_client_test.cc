@@ -60,7 +60,7 @@ std::vector<std::string> AllPaths() {
   std::vector<std::string> paths = {kLinkPath};
   for (const auto* message :
        {v1::Greeting::descriptor(), RowsRequest::descriptor(), v1::Join::descriptor(),
-        v1::Directive::descriptor(), v1::MeetRequest::descriptor()}) {
+        v1::Directive::descriptor(), v1::MeetRequest::descriptor(), v1::Readings::descriptor()}) {
     const google::protobuf::ServiceDescriptor& service = *message->file()->service(0);
     for (int i = 0; i < service.method_count(); ++i) {
       paths.push_back(Cat("/", service.full_name(), "/", service.method(i)->name()));

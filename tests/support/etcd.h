@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "net/host.h"
+#include "rowfleet/tls.h"
 #include "tests/support/matchers.h"
 #include "tests/support/process.h"
 
@@ -13,9 +14,12 @@ namespace rowfleet {
 // A real etcd cluster on free loopback ports.
 class TestEtcd {
  public:
-  explicit TestEtcd(int members) : ports_(Must(LoopbackFleet::Reserve(2 * members))) {
-    const auto url = [this](int port) {
-      return "http://" + ports_.config.servers[port].ToString();
+  // With `tls`, its clients need a certificate too.
+  explicit TestEtcd(int members, const TlsOptions& tls = {})
+      : ports_(Must(LoopbackFleet::Reserve(2 * members))) {
+    const auto url = [&](int port) {
+      const bool is_secure = port < members && !tls.ca.empty();
+      return (is_secure ? "https://" : "http://") + ports_.config.servers[port].ToString();
     };
     // scripts/install-deps unpacks one there.
     const std::string path =
@@ -30,7 +34,8 @@ class TestEtcd {
           "/usr/bin/env", path, "etcd", Cat("--name=m", i), "--data-dir=" + folder_.Path(Cat(i)),
           "--listen-client-urls=" + url(i), "--advertise-client-urls=" + url(i),
           "--listen-peer-urls=" + url(members + i),
-          "--initial-advertise-peer-urls=" + url(members + i), "--initial-cluster=" + cluster}));
+          "--initial-advertise-peer-urls=" + url(members + i), "--initial-cluster=" + cluster,
+          "--trusted-ca-file=" + tls.ca, "--cert-file=" + tls.cert, "--key-file=" + tls.key}));
     }
     for (const auto& member : members_) {
       EXPECT_TRUE(member->AwaitOutput("ready to serve client requests")) << member->errors();

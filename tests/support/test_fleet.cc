@@ -15,6 +15,7 @@ TestFleet::TestFleet(Options options)
       ports_(Must(LoopbackFleet::Reserve(options_.partitions, options_.copies))),
       ip_config_(folder_.Write("ip_config.txt", ports_.config.ToString())),
       servers_(ports_.config.size()) {
+  options_.flags.insert(options_.flags.end(), options_.door.begin(), options_.door.end());
   if (options_.copies > 1) {
     if (options_.coordinator.empty()) {
       options_.coordinator = DefaultCoordinator(config()).ToString();
@@ -28,9 +29,10 @@ TestFleet::TestFleet(Options options)
 
 void TestFleet::StartCoordinator() {
   coordinator_.reset();
-  coordinator_ = std::make_unique<Program>(
-      std::vector<std::string>{Built("rowfleet"), "coordinator", "--bind", options_.coordinator,
-                               "--state", folder_.Path("views")});
+  std::vector<std::string> command = {Built("rowfleet"),    "coordinator", "--bind",
+                                      options_.coordinator, "--state",     folder_.Path("views")};
+  command.insert(command.end(), options_.door.begin(), options_.door.end());
+  coordinator_ = std::make_unique<Program>(command);
   EXPECT_TRUE(coordinator_->AwaitOutput("listens on")) << coordinator_->errors();
 }
 
@@ -71,19 +73,20 @@ std::unique_ptr<Program> TestFleet::StartActor(const std::string& act, int rank,
                                                             Cat("WORLD_SIZE=", world_size)});
 }
 
-absl::StatusOr<v1::ServerInfo> Describe(const FleetConfig& fleet, int server) {
+absl::StatusOr<v1::ServerInfo> Describe(const FleetConfig& fleet, int server,
+                                        const Credentials& credentials) {
   Poller poller;
-  Channel channel(poller, fleet.servers[server], "");
+  Channel channel(poller, fleet.servers[server], credentials);
   return Invoke(channel, methods::kDescribe, {v1::Greeting()}, {After(kPatience)});
 }
 
-bool AwaitWhole(const FleetConfig& fleet) {
+bool AwaitWhole(const FleetConfig& fleet, const Credentials& credentials) {
   return Eventually([&] {
     // A member that has been restarted, or replaced, has another view than the rest.
     std::map<int, std::set<uint64_t>> reigns;
     int primaries = 0;
     for (int id = 0; id < fleet.size(); ++id) {
-      const v1::ServerInfo info = Describe(fleet, id).value_or(v1::ServerInfo());
+      const v1::ServerInfo info = Describe(fleet, id, credentials).value_or(v1::ServerInfo());
       const bool leads = info.state() == v1::ServerInfo::STATE_SERVING;
       if (!leads && info.state() != v1::ServerInfo::STATE_BACKUP) return false;
       reigns[info.partition()].insert(info.reign());

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "net/credentials.h"
 #include "net/host.h"
 #include "net/segment.h"
 #include "rowfleet/client.h"
@@ -22,7 +23,8 @@ class TestFleet {
     std::vector<std::string> flags = {};
     bool start = true;
     int copies = 1;
-    std::string coordinator = {};  // With copies, the default is one that the test controls.
+    std::string coordinator = {};        // With copies, the default is one that the test controls.
+    std::vector<std::string> door = {};  // Flags for the servers and for that coordinator.
   };
 
   TestFleet() : TestFleet(Options()) {}
@@ -53,10 +55,11 @@ class TestFleet {
   std::vector<std::unique_ptr<Program>> servers_;
 };
 
-absl::StatusOr<v1::ServerInfo> Describe(const FleetConfig& fleet, int server);
+absl::StatusOr<v1::ServerInfo> Describe(const FleetConfig& fleet, int server,
+                                        const Credentials& credentials = {});
 
 // Waits until every partition has a primary, and all its copies.
-[[nodiscard]] bool AwaitWhole(const FleetConfig& fleet);
+[[nodiscard]] bool AwaitWhole(const FleetConfig& fleet, const Credentials& credentials = {});
 
 // Of a fleet that is whole.
 int PrimaryOf(const FleetConfig& fleet, int partition);

@@ -6,6 +6,8 @@
 #include <optional>
 #include <string>
 
+#include "rowfleet/tls.h"
+
 namespace rowfleet {
 
 struct ClientOptions {
@@ -41,6 +43,8 @@ struct ClientOptions {
   // The bytes of rows in one message, from 64 B to 4 MiB. Results do not depend on it.
   // With its header, the default is just within what gRPC writes to a socket at once.
   size_t chunk_bytes = 1000 << 10;
+
+  TlsOptions tls = {};
 };
 
 }  // namespace rowfleet

@@ -17,6 +17,7 @@
 #include "rowfleet/plugin.h"
 #include "rowfleet/table_spec.h"
 #include "rowfleet/tensor.h"
+#include "rowfleet/tls.h"
 
 namespace rowfleet {
 
@@ -89,6 +90,23 @@ struct ServerOptions {
   // A checkpoint to start from, or "latest", with which the fleet starts afresh if there is none.
   // Its tables take the place of preloaded ones of the same names.
   std::string restore = {};
+
+  // With a `ca`, every link is encrypted, and the server needs a certificate, which it also shows
+  // to the servers that it calls.
+  TlsOptions tls = {};
+  // Callers need a certificate that the `ca` has signed. They then need a token only if there is
+  // one.
+  bool mutual_tls = false;
+  // For the link to etcd, if its files are not those of `tls`. It has no variables.
+  TlsOptions etcd_tls = {};
+
+  // If not 0, the first server of each host serves Prometheus's metrics on this port, and the
+  // others on the ports that follow.
+  int metrics_port = 0;
+
+  // The most at one time. Those of partition 0's primary count.
+  int max_tables = 8192;
+  int max_clients = 8192;
 };
 
 // Thread-safe. Destroying it stops it, and its rows are gone.

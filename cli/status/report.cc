@@ -1,13 +1,8 @@
-#include <cmath>
-#include <iostream>
-#include <thread>
+#include "cli/status/report.h"
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_format.h"
 #include "base/status.h"
-#include "base/time.h"
-#include "cli/commands.h"
-#include "cli/json_output.h"
-#include "cli/survey.h"
 #include "cli/text_table.h"
 #include "net/convert.h"
 
@@ -58,30 +53,13 @@ Json DevicesOf(const v1::Table& table, const Survey& survey) {
   return devices;
 }
 
-absl::StatusOr<Json> DescribeFleet(const Survey& survey) {
-  Json report = {{"servers", Json::array()}, {"tables", Json::array()}};
-  for (int id = 0; id < survey.fleet.size(); ++id) {
-    report["servers"].push_back(DescribeServer(survey, id));
-  }
-  if (!survey.tables.ok()) return report;
-  for (const v1::Table& table : survey.tables->tables()) {
-    RF_ASSIGN_OR_RETURN(const TableSpec spec, FromProto(table.spec()));
-    report["tables"].push_back({{"name", spec.name},
-                                {"dtype", NameOf(spec.dtype)},
-                                {"shape", spec.shape},
-                                {"policy", spec.policy},
-                                {"push_handler", spec.push_handler.name},
-                                {"pull_handler", spec.pull_handler.name},
-                                {"devices", DevicesOf(table, survey)},
-                                {"bytes", ByteSize(spec.dtype, spec.shape).value_or(0)}});
-  }
-  return report;
-}
-
 std::string ToCell(const std::string& key, const Json& value) {
   constexpr size_t kLongestHandler = 40;
   if (value.is_null()) return "-";
-  if (key == "bytes") return FormatBytes(value.get<uint64_t>());
+  if (key.starts_with("bytes")) return FormatBytes(value.get<uint64_t>());
+  if (value.is_number_float()) {
+    return absl::StrFormat("%.*f", value < 10 ? 2 : 0, value.get<double>());
+  }
   if (key == "devices") {
     std::string list;
     for (const Json& device : value) list += (list.empty() ? "" : ",") + ToCell("", device);
@@ -110,39 +88,35 @@ std::string ToText(const Json& objects) {
 
 }  // namespace
 
-absl::Status RunStatus(const StatusFlags& flags) {
-  RF_ASSIGN_OR_RETURN(const std::string token, flags.fleet.ResolvedToken());
-  const Duration wait(std::llround(flags.wait_seconds * 1000));
-  const Time deadline = After(wait);
-  absl::StatusOr<FleetConfig> fleet;
-  Survey survey;
-  while (true) {
-    // Read each time, because `up --partitions` may be just about to write it.
-    fleet = flags.fleet.Machines();
-    if (fleet.ok()) survey = Survey::Take(*fleet, token);
-    const bool may_change = fleet.ok() ? !survey.IsWhole() : absl::IsNotFound(fleet.status());
-    if (!may_change || Clock::now() >= deadline) break;
-    std::this_thread::sleep_for(Duration(50));
+absl::StatusOr<Json> DescribeFleet(const Survey& survey) {
+  Json report = {{"servers", Json::array()}, {"tables", Json::array()}};
+  for (int id = 0; id < survey.fleet.size(); ++id) {
+    report["servers"].push_back(DescribeServer(survey, id));
   }
-  RF_RETURN_IF_ERROR(fleet.status());
+  if (!survey.tables.ok()) return report;
+  for (const v1::Table& table : survey.tables->tables()) {
+    RF_ASSIGN_OR_RETURN(const TableSpec spec, FromProto(table.spec()));
+    report["tables"].push_back({{"name", spec.name},
+                                {"dtype", NameOf(spec.dtype)},
+                                {"shape", spec.shape},
+                                {"policy", spec.policy},
+                                {"push_handler", spec.push_handler.name},
+                                {"pull_handler", spec.pull_handler.name},
+                                {"devices", DevicesOf(table, survey)},
+                                {"bytes", ByteSize(spec.dtype, spec.shape).value_or(0)}});
+  }
+  return report;
+}
 
-  RF_ASSIGN_OR_RETURN(const Json report, DescribeFleet(survey));
-  if (flags.json) {
-    PrintJson(report);
-  } else {
-    std::cout << ToText(report["servers"]) << '\n';
-    if (!report["tables"].empty()) {
-      std::cout << ToText(report["tables"]);
-    } else {
-      std::cout << (survey.tables.ok() ? "no tables\n" : "the tables are unknown\n");
-    }
+std::string FormatReport(const Json& report, const Survey& survey) {
+  std::string text = ToText(report["servers"]);
+  if (report["tables"].empty()) {
+    text += survey.tables.ok() ? "\nno tables\n" : "\nthe tables are unknown\n";
   }
-
-  RF_RETURN_IF_ERROR(survey.CheckAnswered());
-  if (wait > Duration(0) && !survey.IsWhole()) {
-    return DeadlineExceeded("the fleet was not whole after ", FormatDuration(wait));
+  for (const char* key : {"tables", "traffic", "barriers"}) {
+    if (report.contains(key) && !report[key].empty()) text += "\n" + ToText(report[key]);
   }
-  return absl::OkStatus();
+  return text;
 }
 
 }  // namespace rowfleet

@@ -1,0 +1,93 @@
+#include "cli/status/activity.h"
+
+#include "net/peers.h"
+
+namespace rowfleet {
+namespace {
+
+struct Growth {
+  void Add(const v1::Traffic& now, const v1::Traffic& before) {
+    if (now.calls() < before.calls()) return Add(now, {});  // The server has been given it anew.
+    calls += static_cast<double>(now.calls() - before.calls());
+    rows += static_cast<double>(now.rows() - before.rows());
+    bytes += static_cast<double>(now.bytes() - before.bytes());
+    errors += static_cast<double>(now.errors()) - static_cast<double>(before.errors());
+    seconds += now.seconds() - before.seconds();
+  }
+
+  double calls = 0;
+  double rows = 0;
+  double bytes = 0;
+  double errors = 0;
+  double seconds = 0;
+};
+
+using Growths = std::map<std::pair<std::string, std::string>, Growth>;  // By table and operation.
+
+void AddGrowths(const v1::Readings& now, const v1::Readings& before, Growths& growths) {
+  std::map<std::pair<uint64_t, std::string>, v1::Traffic> known;
+  for (const v1::Readings::Table& table : before.tables()) {
+    for (const auto& [operation, traffic] : table.traffic())
+      known[{table.id(), operation}] = traffic;
+  }
+  for (const v1::Readings::Table& table : now.tables()) {
+    for (const auto& [operation, traffic] : table.traffic()) {
+      growths[{table.name(), operation}].Add(traffic, known[{table.id(), operation}]);
+    }
+  }
+}
+
+}  // namespace
+
+Activity Activity::Take(const Survey& survey, const Credentials& credentials) {
+  std::vector<int> heard;
+  for (int id = 0; id < survey.fleet.size(); ++id) {
+    if (survey.servers[id].ok()) heard.push_back(id);
+  }
+  Activity activity{Clock::now()};
+  auto readings =
+      Peers(survey.fleet, credentials)
+          .Ask(heard, methods::kRead, {v1::ReadingsRequest()}, {After(std::chrono::seconds(2))});
+  for (size_t i = 0; i < heard.size(); ++i) {
+    if (!readings[i].ok()) continue;
+    activity.servers[survey.servers[heard[i]]->incarnation()] = *std::move(readings[i]);
+  }
+  return activity;
+}
+
+Json Activity::Barriers() const {
+  Json barriers = Json::array();
+  for (const auto& [incarnation, readings] : servers) {
+    for (const v1::Readings::Barrier& barrier : readings.jobs().barriers()) {
+      barriers.push_back({{"job", barrier.job()},
+                          {"role", barrier.role().empty() ? Json() : Json(barrier.role())},
+                          {"at_barrier", barrier.waiting()},
+                          {"seconds", barrier.seconds()},
+                          {"waiting_for", barrier.missing()}});
+    }
+  }
+  return barriers;
+}
+
+Json Activity::TrafficSince(const Activity& earlier) const {
+  Growths growths;
+  for (const auto& [incarnation, readings] : servers) {
+    const auto before = earlier.servers.find(incarnation);
+    if (before != earlier.servers.end()) AddGrowths(readings, before->second, growths);
+  }
+  const double span = std::chrono::duration<double>(time - earlier.time).count();
+  Json traffic = Json::array();
+  for (const auto& [key, growth] : growths) {
+    const Json mean = growth.calls > 0 ? Json(1000 * growth.seconds / growth.calls) : Json();
+    traffic.push_back({{"table", key.first},
+                       {"operation", key.second},
+                       {"requests_per_s", growth.calls / span},
+                       {"rows_per_s", growth.rows / span},
+                       {"bytes_per_s", growth.bytes / span},
+                       {"errors_per_s", std::max(growth.errors, 0.0) / span},
+                       {"mean_ms", mean}});
+  }
+  return traffic;
+}
+
+}  // namespace rowfleet

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "net/door.h"
+
+namespace rowfleet {
+
+// Answers GET /metrics on a thread of its own, until it is destroyed. prometheus-cpp has a listener
+// too, but as distributions build it, that one has no TLS.
+class MetricsEndpoint {
+ public:
+  // `listen` has IP addresses. It takes the TLS of `door`, and asks for no token.
+  static absl::StatusOr<std::unique_ptr<MetricsEndpoint>> Start(const std::vector<Address>& listen,
+                                                                const Door& door,
+                                                                std::function<std::string()> page);
+
+  virtual ~MetricsEndpoint() = default;
+};
+
+}  // namespace rowfleet
