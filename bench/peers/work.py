@@ -1,0 +1,63 @@
+"""What is timed."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+ROWS = 1_000_000
+WIDTH = 128
+HALF = ROWS // 2  # Host 0 holds the rows below it, and host 1 the rest.
+ADDRESSES = ("10.0.0.1", "10.0.0.2")
+WIRE = "wire"  # The name of each host's network device.
+
+Call = Literal["pull", "push", "step", "barrier"]
+
+
+@dataclass(frozen=True)
+class Work:
+    title: str
+    call: Call
+    ids: int = 0
+    first: int = HALF  # The ids are in [first, last).
+    last: int = ROWS
+    zipf: bool = False
+    targets: dict[str, float] = field(default_factory=dict)  # A peer's time over Rowfleet's.
+    ours: str = "Rowfleet"
+
+    @property
+    def trainers(self) -> int:
+        return 2 if self.call in ("step", "barrier") else 1
+
+    @property
+    def is_local(self) -> bool:
+        return self.last == HALF
+
+    def draw(self, calls: int, seed: int) -> NDArray[np.int64]:
+        """The ids of each call."""
+        random = np.random.default_rng(seed)
+        if not self.zipf:
+            return random.integers(self.first, self.last, (calls, self.ids))
+        rows = self.last - self.first
+        shares = np.cumsum(np.arange(1.0, rows + 1) ** -1.05)
+        ranks = np.searchsorted(shares, random.random((calls, self.ids)) * shares[-1])
+        return self.first + np.random.default_rng(0).permutation(rows)[ranks]
+
+
+WORKS = [
+    Work("network pull, 1 row", "pull", 1, targets={"DGL": 4}),
+    *(
+        Work(f"network pull, {ids:,} rows", "pull", ids, targets={"DGL": 2.7, "torch RPC": 1.7})
+        for ids in (1024, 16384, 131072)
+    ),
+    Work("network pull, 16,384 Zipf ids", "pull", 16384, zipf=True, targets={"DGL": 4}),
+    *(
+        Work(f"same-host pull, {ids:,} rows", "pull", ids, 0, HALF, targets={"DGL": 1.3})
+        for ids in (1024, 16384)
+    ),
+    Work("add push, 16,384 rows", "push", 16384, targets={"DGL": 2.5}),
+    Work("Adam step, 2 trainers", "step", 16384, 0, targets={"DGL": 4}),
+    Work("Adam step, with backups", "step", 16384, 0, targets={"DGL": 2.5}, ours="Rowfleet x2"),
+    Work("barrier of 2", "barrier", targets={"DGL": 2}),
+]

@@ -1,0 +1,260 @@
+"""The samples in README.md and docs/. Python and YAML are run, and C++ is compiled."""
+
+import contextlib
+import re
+import shutil
+import subprocess
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from safetensors.numpy import save_file
+from test_pyg import needs_sampler
+from torch.nn.parallel import DistributedDataParallel
+from torch_geometric.loader import NeighborLoader
+
+import rowfleet
+import rowfleet.dgl
+import rowfleet.torch
+from support import ROOT, ip_config, together
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def samples(language):
+    """By page and number."""
+    return {
+        f"{page.stem}-{number}": text
+        for page in PAGES
+        for number, text in enumerate(
+            re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
+        )
+    }
+
+
+def smaller(text):
+    return re.sub(r"10?_000_000", "1_000", text)
+
+
+def run(sample, **names):
+    """With the names that the sample leaves to its reader. Gives them as it leaves them."""
+    names.update(rowfleet=rowfleet, torch=torch, np=np, contextlib=contextlib)
+    exec(smaller(samples("python")[sample]), names)
+    return names
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def listed(fleet, client):
+    shutil.copy(fleet.ip_config, "ip_config.txt")
+
+
+def test_every_python_sample_is_run():
+    assert set(samples("python")) == set(
+        re.findall(r'run\(\s*"(\w+-\d)"', Path(__file__).read_text())
+    )
+
+
+def test_first_steps(listed):
+    given = {"ids": [3, 900], "gradients": np.ones((2, 128), np.float32)}
+    after = run("README-0", dense_gradients=np.ones(3), **given)
+    after["client"].close()
+    assert (after["rows"] < 0).all()
+    assert run("python-0", **given)["rows"].shape == (2, 128)
+
+
+def test_training_goes_on_from_a_checkpoint():
+    for steps, expected in (1500, range(1500)), (1600, range(1000, 1600)):
+        with (
+            rowfleet.LocalFleet(checkpoint_dir=".", restore="latest") as fleet,
+            rowfleet.connect(fleet) as client,
+        ):
+            trained = []
+            run("checkpoints-0", client=client, steps=steps, train=trained.append)
+            assert trained == list(expected)
+
+
+def test_a_group_of_ranks(fleet):
+    def member(rank):
+        with rowfleet.connect(fleet, job="docs", rank=rank, world_size=2) as client:
+            arrays = {name: np.full(1, rank + 1.0) for name in ("parameters", "gradients")}
+            run("collectives-0", client=client, **arrays)
+            return [array.item() for array in arrays.values()]
+
+    assert together(member, 2) == [[1, 1.5]] * 2
+
+
+def test_a_group_of_nodes(fleet):
+    def member(node):
+        with rowfleet.connect(fleet) as client:
+            if node:
+                group = client.group("dense", nodes=3, peers=[node])
+            else:
+                group = run("collectives-1", client=client)["group"]
+            count = np.ones(1)
+            group.all_reduce(count)
+            return count.item()
+
+    assert together(member, 3) == [3] * 3
+
+
+def test_trainers_that_come_and_go(fleet):
+    all_fetched = threading.Barrier(4)
+
+    def member(rank):
+        model, rounds = torch.nn.Linear(1, 1, bias=False), iter([rank])
+
+        def train_alone():
+            all_fetched.wait()
+            torch.nn.init.constant_(model.weight, next(rounds))
+
+        with rowfleet.connect(fleet) as client, pytest.raises(StopIteration):
+            run("collectives-2", client=client, model=model, train_alone=train_alone, samples=8)
+        return model.weight.item()
+
+    assert together(member, 4) == [1.5] * 4
+
+
+def test_dgl(graph):
+    shutil.copytree(graph.parent, ".", dirs_exist_ok=True)
+    try:
+        feat = run("dgl-0", shape=(30, 2))["feat"]
+        store = rowfleet.dgl.distributed.kvstore.get_kvstore()
+        store.register_push_handler(feat.kvstore_key, run("dgl-1")["add"])
+        for _ in range(2):
+            feat[torch.tensor([7])] = torch.ones(1, 2)
+        assert feat[torch.tensor([7])].tolist() == [[2, 2]]
+    finally:
+        rowfleet.dgl.distributed.exit_client()
+
+
+def test_a_server_in_python(tmp_path, monkeypatch):
+    def use(server):
+        monkeypatch.setattr(rowfleet.Server, "wait", wait)
+        with rowfleet.connect("ip_config.txt") as client:
+            feat = client.table("feat")
+            feat.set_push_handler("normalised")
+            feat.push([1], np.eye(1, 128, dtype=np.float32) * 5)
+            seen.extend(feat.pull([1, 2])[:, 0])
+
+    def ones(ids):
+        return np.full((len(ids), 128), 7, np.float32)
+
+    seen, wait = [], rowfleet.Server.wait
+    monkeypatch.setattr(rowfleet.Server, "wait", use)
+    with ip_config(tmp_path):
+        run("python-1", nodes=4, server_id=0, load_rows_of_ids=ones)
+    assert seen == [1, 7]
+
+
+class Model(torch.nn.Module):
+    def __init__(self, items, history):
+        super().__init__()
+        self.items, self.history, self.top = items, history, torch.nn.Linear(128, 1)
+
+    def forward(self, batch):
+        return self.top(self.items(batch[:, 0]) + self.history(batch))
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_embeddings_in_a_model(listed):
+    after = run("pytorch-0", Model=Model, steps=9, loss=torch.sum, batch=torch.tensor([[1, 2]]))
+    after["client"].close()
+    assert after["sparse"].param_groups[0]["lr"] < 0.05
+
+
+def test_the_hook_for_ddp(client):
+    torch.distributed.init_process_group(
+        "gloo", store=torch.distributed.HashStore(), rank=0, world_size=1
+    )
+    try:
+        given = {"model": torch.nn.Linear(1, 1), "DistributedDataParallel": DistributedDataParallel}
+        model = run("pytorch-1", client=client, **given)["model"]
+        model(torch.full((1, 1), 3.0)).backward()
+        assert model.module.weight.grad == 3
+    finally:
+        torch.distributed.destroy_process_group()
+
+
+@pytest.fixture
+def graph():
+    nodes = torch.arange(30)
+    features = {"x": nodes[:, None].float(), "y": nodes, "train_mask": nodes < 9}
+    edges = torch.stack([nodes, (nodes + 1) % 30])[:, 1:]
+    return Path(rowfleet.partition_graph(edges, "parts", 1, node_features=features)["config"])
+
+
+@needs_sampler
+def test_pyg(graph):
+    with rowfleet.LocalFleet(part_config=graph) as fleet, rowfleet.connect(fleet) as client:
+        (batch,) = run("pytorch-2", client=client, NeighborLoader=NeighborLoader)["loader"]
+        assert batch.batch_size == 9
+
+
+def test_yaml():
+    files = samples("yaml")
+    assert set(files) == {
+        "fleet-0",
+        "fleet-1",
+        "planning-0",
+    }  # Compose's fleet.yaml is like the second.
+    Path("network.yaml").write_text(files["planning-0"])
+    assert len(rowfleet.plan.balance(1000, network="network.yaml")) == 35
+
+    np.save("feat.npy", np.ones((5, 2)))
+    save_file({"item.weight": np.ones((6, 2))}, "model.safetensors")
+    Path("fleet.yaml").write_text(smaller(files["fleet-0"]))
+    with (
+        rowfleet.LocalFleet(config="fleet.yaml", copies=2) as fleet,
+        rowfleet.connect(fleet) as client,
+    ):
+        assert {spec.name for spec in client.tables()} == {"counts", "emb", "feat", "items"}
+
+
+def test_cmake():
+    used = (ROOT / "tests/install/CMakeLists.txt").read_text()
+    for name in re.findall(
+        r"rowfleet::\w+|find_package\(.*?\)", "".join(samples("cmake").values())
+    ):
+        assert name in used
+
+
+# What the C++ samples leave to their reader.
+CONTEXT = """
+extern absl::Status status;
+extern absl::StatusOr<rowfleet::Client> client;
+extern rowfleet::Table table, emb, embeddings, features, labels;
+extern rowfleet::FleetConfig fleet, machines;
+extern rowfleet::PartitionBook book;
+extern std::vector<int64_t> ids, seen, next;
+extern std::vector<int64_t> node_owners, edge_owners;
+extern std::vector<float> gradients, feature_rows, label_rows, out, weights, bias, rows;
+extern int id;
+extern int64_t n, nodes, steps;
+double schedule(int64_t step);
+absl::Status LoadFeatures(std::span<const int64_t> ids, void* rows);
+"""
+
+
+def as_function(number, text):
+    if "ROWFLEET_PLUGIN" in text:
+        return text
+    # A sample may show several ways to make one thing.
+    body, scopes = re.subn(r"^auto ", "{ auto ", text, flags=re.M)
+    return f"absl::Status Sample{number}() {{\n{body}{'}' * scopes}\nreturn status; }}\n"
+
+
+def test_cpp_compiles():
+    code = "".join(as_function(*pair) for pair in enumerate(samples("cpp").values()))
+    includes = re.findall(r"^#include.*\n", code, re.M)
+    source = "".join(includes) + CONTEXT + re.sub(r"^#include.*\n", "", code, flags=re.M)
+    command = ["g++", "-std=c++20", "-fsyntax-only", "-Wno-unused-result", "-xc++", "-"]
+    command += [f"-I{folder}" for folder in ROOT.glob("*/include")]
+    result = subprocess.run(command, input=source, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
