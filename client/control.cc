@@ -11,11 +11,12 @@
 namespace rowfleet {
 namespace {
 
-template <typename Request, typename Reply>
-absl::StatusOr<Reply> InvokeThroughOutage(Lane& lane, Locator& locator,
-                                          Method<Request, Reply> method,
-                                          const std::vector<Request>& parts, Duration timeout,
-                                          Duration patience) {
+// `attempt` makes the call once, given a channel and a WaitLimit.
+template <typename Attempt>
+std::invoke_result_t<Attempt, Channel&, WaitLimit> CallThroughOutage(Lane& lane, Locator& locator,
+                                                                     Attempt attempt,
+                                                                     Duration timeout,
+                                                                     Duration patience) {
   const Time deadline = After(timeout);
   Retry retry(patience);
   bool renewed = false;
@@ -25,8 +26,7 @@ absl::StatusOr<Reply> InvokeThroughOutage(Lane& lane, Locator& locator,
     const Locator::Primary primary = locator.Find(0);
     const int leader = primary.server;
     Channel& channel = lane.channels[leader];
-    absl::StatusOr<Reply> reply =
-        Invoke(channel, method, parts, {deadline, nullptr, locator.Watch(leader)});
+    auto reply = attempt(channel, WaitLimit{deadline, nullptr, locator.Watch(leader)});
     const absl::Status& status = reply.status();
     if (absl::IsDeadlineExceeded(status)) {
       return DeadlineExceeded(channel.address().ToString(), " gave no answer for ",
@@ -60,9 +60,16 @@ absl::StatusOr<Reply> Control::Ask(Method<Request, Reply> method, std::vector<Re
   RF_RETURN_IF_ERROR(session_.CheckLive());
   parts[0].set_generation(Raw(session_.generation()));
   const LanePool::Borrowed lane = lanes_.Borrow();
-  return InvokeThroughOutage(*lane, session_.locator(), method, parts,
-                             wait + std::min(options_.timeout, kLongestWait),
-                             options_.outage_timeout);
+  const auto attempt = [&](Channel& channel, const WaitLimit& limit) {
+    if constexpr (std::is_same_v<Request, v1::BarrierRequest>) {
+      return lane->barriers.Ask(channel, method, parts[0], limit);
+    } else {
+      return Invoke(channel, method, parts, limit);
+    }
+  };
+  return CallThroughOutage(*lane, session_.locator(), attempt,
+                           wait + std::min(options_.timeout, kLongestWait),
+                           options_.outage_timeout);
 }
 
 absl::StatusOr<v1::ChangeReply> Control::Change(std::vector<v1::ChangeRequest> parts) {
@@ -152,7 +159,7 @@ absl::Status Control::Barrier(BarrierScope scope) {
     request.set_wait_ms(wait.count());
     request.set_withdraw(left <= wait);
     request.set_number(barriers_settled_ + 1);
-    const absl::StatusOr<v1::BarrierReply> reply = Ask(methods::kBarrier, {request}, wait);
+    const absl::StatusOr<v1::BarrierReply> reply = Ask(methods::kBarriers, {request}, wait);
     // After an outage the barrier may have been released unheard. The next call asks about the
     // same one, or it would meet the others at their next.
     if (reply.ok() ? reply->released() || reply->withdrawn() : absl::IsAborted(reply.status())) {

@@ -6,6 +6,7 @@
 
 #include "base/mutex.h"
 #include "net/buffer_pool.h"
+#include "net/conversation.h"
 #include "net/rpc_client.h"
 
 namespace rowfleet {
@@ -20,6 +21,7 @@ struct Lane {
   Poller poller;
   std::vector<Channel> channels;  // By server.
   std::vector<Stream> streams;    // By partition.
+  Conversation barriers;
   std::shared_ptr<BufferPool> buffers = std::make_shared<BufferPool>();
 };
 

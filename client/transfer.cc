@@ -50,7 +50,7 @@ void Drive(Pipelines& pipelines, Poller& poller) {
     }
     Time wake = next_check;
     for (const auto& [partition, pipeline] : pipelines) wake = std::min(wake, pipeline.wake_time());
-    if (poller.Poll(wake)) continue;
+    if (poller.PollEagerly(wake)) continue;
     for (auto& [partition, pipeline] : pipelines) pipeline.CheckProgress();
   }
 }

@@ -72,20 +72,19 @@ struct RowArray {
 };
 
 // Random rows miss the cache, so loops ask for the row this many places ahead.
-inline constexpr size_t kPrefetchDistance = 8;
+inline constexpr size_t kPrefetchDistance = 16;
 
-// The same for a row in each of several arrays, with about as many bytes on their way.
+// The same for a row in each of several arrays.
 constexpr size_t PrefetchDistanceFor(size_t arrays) {
-  return arrays == 1   ? kPrefetchDistance
-         : arrays == 2 ? kPrefetchDistance / 2
-                       : kPrefetchDistance / 4;
+  return arrays == 1 ? kPrefetchDistance : kPrefetchDistance / 2;
 }
 
-// Past its first KiB the hardware follows a row by itself.
+// Into the second-level cache, which can have far more misses under way than the first. Past its
+// first KiB the hardware follows a row by itself.
 inline void PrefetchRow(const std::byte* row, size_t row_bytes) {
   const size_t bytes = std::min<size_t>(row_bytes, 1024);
   for (size_t offset = 0; offset < bytes; offset += 64) {
-    __builtin_prefetch(row + offset);
+    __builtin_prefetch(row + offset, 0, 2);
     asm volatile("");  // GCC may drop a loop that does nothing but prefetch.
   }
 }

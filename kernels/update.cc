@@ -103,7 +103,7 @@ HWY_EXPORT(UpdateShare);
 
 void ApplyUpdate(const Update& update, ThreadPool& pool) {
   // Waking a thread for less costs more than it saves.
-  constexpr size_t kMinTaskBytes = 256 << 10;
+  constexpr size_t kMinTaskBytes = 512 << 10;
   size_t row_bytes = update.target.row_bytes();
   for (const RowArray& state : update.state) row_bytes += state.row_bytes();
   const size_t tasks =

@@ -35,6 +35,8 @@ inline constexpr Method<v1::SessionRequest, v1::SessionReply> kSession{
     "/rowfleet.v1.Control/Session"};
 inline constexpr Method<v1::BarrierRequest, v1::BarrierReply> kBarrier{
     "/rowfleet.v1.Control/Barrier"};
+inline constexpr Method<v1::BarrierRequest, v1::BarrierReply> kBarriers{
+    "/rowfleet.v1.Control/Barriers"};
 inline constexpr Method<v1::CheckRoleRequest, v1::CheckRoleReply> kCheckRole{
     "/rowfleet.v1.Control/CheckRole"};
 inline constexpr Method<v1::DescribeJobRequest, v1::JobInfo> kDescribeJob{

@@ -104,6 +104,19 @@ bool Poller::Poll(Time deadline) {
   return queue_->Next(deadline) == grpc::CompletionQueue::GOT_EVENT;
 }
 
+bool Poller::PollEagerly(Time deadline) {
+  constexpr std::chrono::microseconds kShortWait(500);
+  if (Poll({})) return true;
+  const Time soon = Clock::now() + kShortWait;
+  while (last_wait_was_short_ && Clock::now() < std::min(soon, deadline)) {
+    std::this_thread::yield();
+    if (Poll({})) return true;
+  }
+  const bool has_moved = Poll(deadline);
+  last_wait_was_short_ = Clock::now() < soon;
+  return has_moved;
+}
+
 void Poller::Wake() {
   Queue& queue = *queue_;
   MutexLock lock(queue.mutex);

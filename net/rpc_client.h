@@ -29,6 +29,10 @@ class Poller {
   // Waits until one of its calls has moved on. False if none has by the deadline.
   bool Poll(Time deadline);
 
+  // The same, for a caller that has nothing else to do. Waking a thread takes as long as a near
+  // server's answer does, so while waits are short it stays awake, and offers its core to others.
+  bool PollEagerly(Time deadline);
+
   // Ends the present or the next Poll(). Any thread may call it.
   void Wake();
 
@@ -40,6 +44,7 @@ class Poller {
   explicit Poller(std::unique_ptr<Queue> queue);
 
   std::unique_ptr<Queue> queue_;
+  bool last_wait_was_short_ = false;
 };
 
 // A connection of its own to one server, dialled when a call needs it.

@@ -1,6 +1,7 @@
 #include "server/routes.h"
 
 #include "base/log.h"
+#include "net/conversation.h"
 #include "net/convert.h"
 #include "net/messages.h"
 #include "net/rows_codec.h"
@@ -89,27 +90,34 @@ absl::Status ServeMeet(const Leadership& leadership, ServerStream& stream) {
   return absl::OkStatus();
 }
 
-// Serves `method` only on the leader, to clients of its generation.
-template <typename Request, typename Reply, typename Function>
-void AddControlRoute(Routes& routes, const Leadership& leadership, Method<Request, Reply> method,
-                     Function handler) {
+// Runs `handler` only on the leader, for clients of its generation.
+template <typename Request, typename Function>
+auto OnLeader(const Leadership& leadership, Function handler) {
   using Result = std::invoke_result_t<Function, Leader&, const Request&>;
-  AddRoute(routes, method, [&leadership, handler](const Request& request) -> Result {
+  return [&leadership, handler](const Request& request) -> Result {
     RF_ASSIGN_OR_RETURN(const std::shared_ptr<Leader> leader,
                         leadership.Find(Generation{request.generation()}));
     Result result = handler(*leader, request);
     RF_RETURN_IF_ERROR(leader->sessions().Settle());
     return result;
-  });
+  };
+}
+
+template <typename Request, typename Reply, typename Function>
+void AddControlRoute(Routes& routes, const Leadership& leadership, Method<Request, Reply> method,
+                     Function handler) {
+  AddRoute(routes, method, OnLeader<Request>(leadership, handler));
 }
 
 void AddControlRoutes(Routes& routes, Node& node, const Leadership& leadership) {
   routes[methods::kSession.path] = [&](ServerStream& stream) {
     return ServeSession(node, leadership, stream);
   };
-  AddControlRoute(routes, leadership, methods::kBarrier, [](Leader& leader, const auto& request) {
-    return leader.sessions().Barrier(request);
-  });
+  const auto barrier = OnLeader<v1::BarrierRequest>(
+      leadership,
+      [](Leader& leader, const auto& request) { return leader.sessions().Barrier(request); });
+  AddRoute(routes, methods::kBarrier, barrier);
+  AddConversationRoute(routes, methods::kBarriers, barrier);
   AddControlRoute(routes, leadership, methods::kCheckRole, [](Leader& leader, const auto& request) {
     return leader.sessions().CheckRole(ClientId{request.client_id()});
   });

@@ -119,11 +119,15 @@ Shape ShapeFor(const Table& table, Ids ids) {
 // Gives None, and does nothing, if the call is not the usual one.
 template <absl::Status (Table::*kFetch)(Ids, const MutableTensorView&) const>
 nb::object TryFetch(const Threaded<Table>& table, nb::handle given_ids, nb::handle out) {
+  constexpr int64_t kLarge = 32 << 20;
   Libraries& libraries = Libraries::Get();
   PlainArray ids;
   PlainArray rows;
   if (!ids.TakeIds(given_ids)) return nb::none();
   Shape shape = ShapeFor(*table, ids.ids());
+  // The package has better memory for a large result.
+  if (out.is_none() && ByteSize(table->dtype(), shape).value_or(kLarge) >= kLarge)
+    return nb::none();
   nb::object result = out.is_none() ? nb::none() : nb::borrow(out);
   const nb::handle dtype = libraries.numpy_dtypes[Raw(table->dtype())];
   if (out.is_none() && dtype.is_valid()) result = libraries.empty(shape, dtype);

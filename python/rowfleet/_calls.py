@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from rowfleet import _arrays
+from rowfleet import _arrays, _results
 from rowfleet._arrays import Array, Dense, Ids
 from rowfleet.errors import InvalidArgument
 
@@ -23,7 +23,7 @@ def _receiver(table: "Table", shape: tuple[int, ...], ids: Ids, out: Array) -> t
     memory = None if out is None else _arrays.memory_of(out, table.dtype, shape)
     if memory is not None:
         return memory, lambda: out
-    rows = np.empty(shape, table._storage)
+    rows = _results.empty(shape, table._storage)
     if out is not None:
         return rows, lambda: _arrays.copy_into(out, rows)
     if type(ids) is not np.ndarray and _arrays.is_tensor(ids):

@@ -284,3 +284,17 @@ def test_a_tensor_whose_memory_is_not_its_values_is_not_taken_as_it_lies(table):
     assert table[0].tolist() == [-1] * 4
     with pytest.raises(rowfleet.InvalidArgument, match="Sparse"):
         table.push(ids, torch.ones(1, 4).to_sparse())
+
+
+def test_a_large_result_keeps_its_memory_while_any_view_of_it_lives(client):
+    table = client.create_table("wide", (2, 1 << 20))
+    table[1] = 1
+    zeros, ones = np.zeros(8, np.int64), np.ones(8, np.int64)
+    views = table.pull(ones)[7, 5:], table.pull(torch.from_numpy(ones))[7, 5:]
+    other = table.pull(zeros)
+    assert all(view.all() for view in views) and not other.any()
+
+    address = other.ctypes.data
+    del other
+    again = table.pull_async(ones).result()
+    assert again.ctypes.data == address and again.all() and again.flags.writeable
