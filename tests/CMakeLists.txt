@@ -41,7 +41,7 @@ if(NOT ROWFLEET_SANITIZE STREQUAL thread)
     server/ledger_test.cc server/matchmaker_test.cc server/membership_test.cc server/steps_test.cc
     server/replication/model.cc server/replication/random_faults_test.cc
     server/replication/scenarios_test.cc server/replication/simulator.cc
-    client/identity_test.cc cli/launch_test.cc)
+    client/identity_test.cc cli/launch_test.cc fuzz/corpus_test.cc fuzz/targets.cc)
 endif()
 target_link_libraries(rowfleet_tests PRIVATE
   rowfleet::client rowfleet::planning rowfleet::server rowfleet::gpu rowfleet_stock_stubs
@@ -60,8 +60,15 @@ endif()
 gtest_discover_tests(rowfleet_tests
   TEST_FILTER "-DISABLED_*" DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
 
-if(NOT ROWFLEET_SANITIZE)
+if(ROWFLEET_SANITIZE MATCHES fuzzer)
+  add_executable(fuzzer fuzz/fuzzer.cc fuzz/targets.cc)
+  target_link_libraries(fuzzer PRIVATE rowfleet::planning rowfleet::server)
+  target_compile_definitions(fuzzer PRIVATE ROWFLEET_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
+elseif(NOT ROWFLEET_SANITIZE)
   # Compiled here too, so that the linter knows how.
+  add_library(fuzzer OBJECT fuzz/fuzzer.cc)
+  target_link_libraries(fuzzer PRIVATE rowfleet::base)
   add_library(install_consumer OBJECT install/consumer.cc)
   target_link_libraries(install_consumer PRIVATE rowfleet::client rowfleet::planning rowfleet::server)
   add_test(NAME Install.AUsersProjectFindsAndLinksTheLibraries
