@@ -179,6 +179,7 @@ absl::Status Pipeline::Receive(const InFrame& frame) {
   Operation& operation = *share.operation;
   if (sent_ == 0) return Internal("a reply came before its request had been sent");
   RF_RETURN_IF_ERROR(TakeRows(reply, operation, request.piece.targets, request.bytes_received));
+  share.CopyRepeats(request.piece, request.bytes_received);
   last_progress_ = Clock::now();
   if (reply.header.more()) return absl::OkStatus();
 
@@ -215,6 +216,7 @@ void Pipeline::StartOver() {
   stream_.reset();
   for (Request& request : requests_) {
     request.ids_sent = request.bytes_sent = request.bytes_received = 0;
+    shares_[request.share].copies_made = 0;  // The rows may have changed by the next reply.
   }
   sent_ = bytes_in_flight_ = 0;
 }
@@ -262,7 +264,6 @@ void Pipeline::FailAll(const absl::Status& status) {
 
 void Pipeline::Finish(Share& share) {
   share.finished = true;
-  if (share.operation->status.ok()) share.CopyRepeats();
   context_.on_share_finished(*share.operation);
 }
 

@@ -71,13 +71,14 @@ std::vector<size_t> CutWrite(Share& share, size_t rows_per_request) {
 void DropRepeats(Share& share) {
   const RepeatIndex repeats = IndexRepeats(share, share.positions.size());
   if (repeats.repeats() == 0) return;
-  size_t kept = 0;
+  share.copies.reserve(repeats.repeats());
+  Position kept = 0;
   for (size_t at = 0; at < share.positions.size(); ++at) {
-    const Position position = share.positions[at];
-    if (const Position next = repeats.Next(at); next != RepeatIndex::kEnd) {
-      share.copies.emplace_back(position, share.positions[next]);
+    if (repeats.IsRepeat(at)) continue;
+    for (Position next = repeats.Next(at); next != RepeatIndex::kEnd; next = repeats.Next(next)) {
+      share.copies.emplace_back(kept, share.positions[next]);
     }
-    if (!repeats.IsRepeat(at)) share.positions[kept++] = position;
+    share.positions[kept++] = share.positions[at];
   }
   share.positions.resize(kept);
 }
@@ -126,11 +127,14 @@ std::vector<Share::Piece> Share::Cut(size_t chunk_bytes) {
   return pieces;
 }
 
-void Share::CopyRepeats() const {
-  const size_t row_bytes = operation->table->row_bytes();
-  // In order, because each copy is from the occurrence before it.
-  for (const auto& [from, to] : copies) {
-    std::memcpy(operation->out + to * row_bytes, operation->out + from * row_bytes, row_bytes);
+void Share::CopyRepeats(const Piece& piece, size_t bytes) {
+  if (copies.empty()) return;
+  const size_t row_bytes = operation->fetched_row_bytes();
+  const size_t arrived = piece.positions.data() - positions.data() + bytes / row_bytes;
+  for (; copies_made < copies.size() && copies[copies_made].first < arrived; ++copies_made) {
+    const auto [from, to] = copies[copies_made];
+    std::memcpy(operation->out + to * row_bytes, operation->out + positions[from] * row_bytes,
+                row_bytes);
   }
 }
 

@@ -26,13 +26,15 @@ struct Share {
   // where that pays.
   std::vector<Piece> Cut(size_t chunk_bytes);
 
-  // For a read that has all its replies: fills in the rows that it did not ask for.
-  void CopyRepeats() const;
+  // For a read that has `bytes` of the rows of `piece`, and all before them: fills in the repeats
+  // of those, while they are in the cache and the server gathers the next.
+  void CopyRepeats(const Piece& piece, size_t bytes);
 
   Operation* operation;
   std::vector<Position> positions;  // Into the operation's ids and rows.
   std::vector<Position> sums = {};  // For a pooled pull: a row of `out` for each bag.
-  std::vector<std::pair<Position, Position>> copies = {};  // (from, to)
+  std::vector<std::pair<Position, Position>> copies = {};  // (index in `positions`, to), ascending.
+  size_t copies_made = 0;
   bool finished = false;
 };
 

@@ -60,6 +60,25 @@ TEST_F(CutConnections, LongCallsSurviveCutAfterCut) {
   EXPECT_GT(proxy_.cuts(), 10);
 }
 
+TEST_F(CutConnections, TheRepeatsOfAnIdGetItsRow) {
+  const Client client = fleet_.Connect({.same_host = false, .chunk_bytes = 4096});
+  const auto rows_of = [](const IdList& ids) {
+    Floats rows;
+    for (const int64_t id : ids) rows.insert(rows.end(), 100, static_cast<float>(id + 1));
+    return rows;
+  };
+  const Table table = MakeCounters(client, {1000, 100});
+  ASSERT_OK(table.Push(Iota(1000), rows_of(Iota(1000))));
+  std::mt19937 random(1);
+  proxy_.CutEvery(150'000);
+  for (int round = 0; round < 3; ++round) {
+    IdList ids(3000);
+    for (int64_t& id : ids) id = static_cast<int64_t>(random() % (1 + random() % 1000));
+    ASSERT_TRUE(Must(table.Pull<float>(ids)) == rows_of(ids));
+  }
+  EXPECT_GT(proxy_.cuts(), 2);
+}
+
 TEST_F(CutConnections, ACreateThatWasMadeButNotAnsweredSaysThatItCreated) {
   const Client client = fleet_.Connect();
   ASSERT_OK(client.ListTables());

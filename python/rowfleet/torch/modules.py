@@ -2,6 +2,7 @@ import zlib
 from collections.abc import Callable
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -60,6 +61,9 @@ class FleetModule(torch.nn.Module):
         freeze: bool = False,
     ) -> None:
         super().__init__()
+        # Once glibc has seen such a block freed, it keeps a step's tensors for the next one, and
+        # does not fault them in again. That is a tenth of a step.
+        np.empty(30 << 20, np.uint8)
         if num_embeddings is None and embedding_dim is None:
             self.table = client.table(name)
         elif num_embeddings is None or embedding_dim is None:
