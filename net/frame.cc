@@ -64,7 +64,7 @@ size_t PieceReader::Contiguous() {
 OutFrame ToFrame(const google::protobuf::MessageLite& message) {
   const size_t size = message.ByteSizeLong();
   Buffer buffer(size);
-  message.SerializeWithCachedSizesToArray(reinterpret_cast<uint8_t*>(buffer.data()));
+  std::ignore = message.SerializeWithCachedSizesToArray(reinterpret_cast<uint8_t*>(buffer.data()));
   const std::span<const std::byte> bytes(buffer.data(), size);
   return {std::move(buffer), bytes};
 }

@@ -6,7 +6,7 @@ namespace rowfleet {
 namespace {
 
 void AddLatencies(v1::Traffic& total, int bucket, uint64_t calls) {
-  if (bucket >= total.latencies_size()) total.mutable_latencies()->Resize(bucket + 1, 0);
+  while (bucket >= total.latencies_size()) total.add_latencies(0);
   total.set_latencies(bucket, total.latencies(bucket) + calls);
   total.set_calls(total.calls() + calls);
 }

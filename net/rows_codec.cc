@@ -93,7 +93,7 @@ OutFrame FrameHeaderAndRows(const google::protobuf::MessageLite& header, Pieces 
   const size_t row_bytes = TotalBytes(rows);
   Buffer buffer(PrefixSize(header_bytes) + header_bytes + PrefixSize(row_bytes));
   std::byte* const inside = WritePrefix(kHeaderField, header_bytes, buffer.data());
-  header.SerializeWithCachedSizesToArray(reinterpret_cast<uint8_t*>(inside));
+  std::ignore = header.SerializeWithCachedSizesToArray(reinterpret_cast<uint8_t*>(inside));
   WritePrefix(kRowsField, row_bytes, inside + header_bytes);
   const std::span<const std::byte> bytes(buffer.data(), buffer.capacity());
   return {std::move(buffer), bytes, std::move(rows), std::move(owner)};
@@ -111,7 +111,7 @@ RowsDraft DraftRowsMessage(const google::protobuf::MessageLite& header, size_t i
   std::byte* const start = buffer.data() + (kAlignment - unshifted_rows % kAlignment);
 
   std::byte* ids = WritePrefix(kHeaderField, header_bytes, start);
-  header.SerializeWithCachedSizesToArray(reinterpret_cast<uint8_t*>(ids));
+  std::ignore = header.SerializeWithCachedSizesToArray(reinterpret_cast<uint8_t*>(ids));
   ids += header_bytes;
   if (id_bytes > 0) ids = WritePrefix(kIdsField, id_bytes, ids);
   std::byte* const rows = WritePrefix(kRowsField, row_bytes, ids + id_bytes);

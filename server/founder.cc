@@ -62,7 +62,7 @@ absl::Status Founder::OnLivingFleet(const v1::ServerInfo& holder, bool has_parti
   if (fleet_.copies > 1) return EveryCopyIsGone(0);
   v1::Directive living;  // With no key, so that it heeds nothing else.
   living.set_generation(holder.generation());
-  living.mutable_incarnations()->Resize(fleet_.size(), 0);
+  while (living.incarnations_size() < fleet_.size()) living.add_incarnations(0);
   living.set_open(true);
   node_.Direct(living);
   return DataLoss("server 0 has restarted, and partition 0 and the list of tables are lost;",

@@ -17,7 +17,7 @@ std::string StableBytes(const google::protobuf::MessageLite& message) {
   google::protobuf::io::StringOutputStream sink(&bytes);
   google::protobuf::io::CodedOutputStream stream(&sink);
   stream.SetSerializationDeterministic(true);
-  message.SerializeToCodedStream(&stream);
+  std::ignore = message.SerializeToCodedStream(&stream);
   stream.Trim();
   return bytes;
 }
@@ -76,7 +76,7 @@ absl::StatusOr<ParcelPtr> CaptureHead(Shard& shard, v1::SnapshotPiece::Head head
   const auto parcel = std::make_shared<Parcel>();
   for (const Policy& policy : shard.Policies()) {
     std::string merged;
-    for (const v1::Policy& part : ToParts(policy)) part.AppendToString(&merged);
+    for (const v1::Policy& part : ToParts(policy)) merged += part.SerializeAsString();
     parcel->AddCopy<char>(merged);
     head.set_policies(head.policies() + 1);
   }

@@ -49,7 +49,6 @@ TEST(RowsCodec, WritesWhatProtobufReads) {
 
 // Half of the messages are damaged. Whatever both parsers take, they must read alike.
 TEST(RowsCodec, ReadsAsProtobufDoesWhereverThePiecesBreak) {
-  const google::protobuf::LogSilencer quiet;
   std::mt19937 random(2);
   int refused = 0;
   for (int round = 0; round < 5000; ++round) {
