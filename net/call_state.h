@@ -23,7 +23,6 @@ struct Call::State : std::enable_shared_from_this<State> {
 
   struct Dialled {
     std::shared_ptr<grpc::Channel> channel;
-    bool with_tls = false;
     grpc::ClientContext context;
     std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream;
     std::optional<grpc::Alarm> failure;  // In place of the stream, if there was nothing to dial.
@@ -69,6 +68,7 @@ struct Call::State : std::enable_shared_from_this<State> {
   bool writable = false;
   bool writing_finished = false;
   bool has_reply = false;
+  bool dialled_with_tls = false;
   bool dropped = false;
   std::optional<absl::Status> outcome;
 };

@@ -64,7 +64,7 @@ void Call::State::OnRead(bool ok) {
 }
 
 void Call::State::OnFinished(bool /*ok*/) {
-  outcome = ExplainDialFailure(FromGrpc(status), dialled && dialled->with_tls);
+  outcome = ExplainDialFailure(FromGrpc(status), dialled_with_tls);
 }
 
 grpc::CompletionQueue::NextStatus Poller::Queue::Next(Time deadline) {
@@ -165,7 +165,7 @@ Call::Call(Channel& channel, const char* path) : state_(std::make_shared<State>(
     return;
   }
   own.channel = channel.channel_;
-  own.with_tls = channel.credentials_.tls != nullptr;
+  state.dialled_with_tls = channel.credentials_.tls != nullptr;
   if (const std::string& token = channel.credentials_.token; !token.empty()) {
     own.context.AddMetadata(kAuthorizationKey, Cat(kBearerPrefix, token));
   }
