@@ -42,7 +42,7 @@ class Work:
         rows = self.last - self.first
         shares = np.cumsum(np.arange(1.0, rows + 1) ** -1.05)
         ranks = np.searchsorted(shares, random.random((calls, self.ids)) * shares[-1])
-        return self.first + np.random.default_rng(0).permutation(rows)[ranks]
+        return np.asarray(self.first + np.random.default_rng(0).permutation(rows)[ranks])
 
 
 WORKS = [

@@ -31,7 +31,7 @@ Verdict Judge(const std::string& check, const std::function<bool()>& is_in_sync)
 
 }  // namespace
 
-void AddHealthRoutes(Routes& routes, std::function<bool()> is_in_sync) {
+void AddHealthRoutes(Routes& routes, const std::function<bool()>& is_in_sync) {
   routes[kHealthCheckPath] = [=](ServerStream& stream) {
     RF_ASSIGN_OR_RETURN(const std::string check, ReadCheck(stream));
     const Verdict verdict = Judge(check, is_in_sync);

@@ -13,7 +13,7 @@ namespace rowfleet {
 inline constexpr const char* kAliveCheck = "alive";
 inline constexpr const char* kInSyncCheck = "in-sync";
 
-void AddHealthRoutes(Routes& routes, std::function<bool()> is_in_sync);
+void AddHealthRoutes(Routes& routes, const std::function<bool()>& is_in_sync);
 
 // OK if the listener at `address` passes the check.
 absl::Status CheckHealth(const Address& address, const Credentials& credentials,
