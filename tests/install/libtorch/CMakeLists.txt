@@ -13,5 +13,7 @@ find_library(TORCH_CPU torch_cpu HINTS ${TORCH}/lib REQUIRED)
 find_library(TORCH_C10 c10 HINTS ${TORCH}/lib REQUIRED)
 
 add_executable(trainer trainer.cpp)
-target_include_directories(trainer SYSTEM PRIVATE ${TORCH_INCLUDE})
+# Searched last, as conda has the headers of another Abseil in the same folder.
+target_compile_options(trainer PRIVATE -idirafter${TORCH_INCLUDE})
 target_link_libraries(trainer PRIVATE rowfleet::client ${TORCH_CPU} ${TORCH_C10})
+target_link_directories(trainer PRIVATE ${TORCH}/lib)  # For conda's newer libstdc++.
