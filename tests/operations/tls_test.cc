@@ -3,6 +3,7 @@
 
 #include "absl/strings/str_replace.h"
 #include "collective/protocol.h"
+#include "net/certificates.h"
 #include "net/messages.h"
 #include "net/segment_exchange.h"
 #include "net/standard/health.h"
@@ -234,6 +235,17 @@ TEST_F(Encrypted, AServerNamesWhatIsWrongWithItsFiles) {
                 .Wait(),
             0);
   EXPECT_ERROR(StartAlone({ours_.ca(), member_.cert, locked}), kInvalidArgument, "passphrase");
+}
+
+// gRPC's threads may be using it then. Handlers run in reverse, so this one follows OpenSSL's own.
+TEST(OpenSslDeathTest, StillWorksAsTheProcessExits) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto use_and_exit = [] {
+    std::atexit([] { std::_Exit(MakeSelfSigned("late").ok() ? 0 : 1); });
+    Must(MakeSelfSigned("early"));
+    std::exit(2);
+  };
+  EXPECT_EXIT(use_and_exit(), testing::ExitedWithCode(0), "");
 }
 
 }  // namespace
