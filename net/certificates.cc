@@ -15,7 +15,7 @@ namespace {
 
 // OpenSSL would free its state as the process exits, under gRPC's threads. Only the first call of
 // the process can say otherwise.
-[[maybe_unused]] const int kOutlivesMain = OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
+[[maybe_unused]] const int outlives_main = OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
 
 struct FreeOpenSsl {
   void operator()(BIO* bio) const { BIO_free(bio); }
