@@ -8,7 +8,7 @@
 #include "base/status.h"
 #include "cli/bench/race.h"
 #include "kernels/update.h"
-#include "net/segment.h"
+#include "net/shm/segment.h"
 
 namespace rowfleet {
 namespace {

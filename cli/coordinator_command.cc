@@ -1,10 +1,10 @@
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/signals.h"
-#include "net/peers.h"
+#include "net/rpc/fleet_channels.h"
+#include "server/replication/view_store/coordinator.h"
+#include "server/replication/view_store/coordinator_supervisor.h"
 #include "server/startup.h"
-#include "server/views/coordinator.h"
-#include "server/views/own_coordinator.h"
 
 namespace rowfleet {
 namespace {
@@ -13,8 +13,10 @@ namespace {
 class FleetWatch {
  public:
   FleetWatch(const FleetConfig& fleet, const StartupPlan& plan, const TlsOptions& files)
-      : peers_(fleet, plan.credentials), tls_(plan.door.tls), files_(WithEnvironment(files)) {
-    greeting_.set_mutual_tls(plan.door.mutual_tls);
+      : peers_(fleet, plan.credentials),
+        tls_(plan.authenticator.tls),
+        files_(WithEnvironment(files)) {
+    greeting_.set_mutual_tls(plan.authenticator.mutual_tls);
   }
 
   // After the last two its views are still wanted, by the coordinator that server 0 starts next.
@@ -51,7 +53,7 @@ class FleetWatch {
            (now->certificate != tls_->certificate || now->authorities != tls_->authorities);
   }
 
-  Peers peers_;
+  FleetChannels peers_;
   const std::shared_ptr<const Tls> tls_;
   const TlsOptions files_;
   v1::Greeting greeting_;
@@ -91,9 +93,9 @@ absl::Status RunCoordinator(const CoordinatorFlags& flags) {
                         Annotate(Address::Parse(server), "--ends-with"));
   }
   RF_ASSIGN_OR_RETURN(std::unique_ptr<RpcServer> coordinator,
-                      StartCoordinator({plan.listen, plan.door, Duration(0)}, state));
+                      StartCoordinator({plan.listen, plan.authenticator, Duration(0)}, state));
   LogInfo("the coordinator listens on ", plan.listen.front().ToString(), ", for ",
-          plan.door.Describe(), ", with its state in ", Quote(state));
+          plan.authenticator.Describe(), ", with its state in ", Quote(state));
   FleetWatch watch(watched, plan, access.tls);
   const timespec pause{.tv_nsec = 500'000'000};
   while (sigtimedwait(&signals, nullptr, &pause) < 0) {

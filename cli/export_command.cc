@@ -5,7 +5,7 @@
 #include "cli/observer.h"
 #include "cli/progress_line.h"
 #include "kernels/update_rule.h"
-#include "server/checkpoints/saved_table.h"
+#include "server/checkpoint/table_reader.h"
 #include "tensor/files/npy.h"
 #include "tensor/files/safetensors.h"
 
@@ -72,8 +72,8 @@ absl::Status ExportFromCheckpoint(const ExportFlags& flags) {
     return NotFound(Quote(flags.checkpoint), " has no table ", Quote(flags.table));
   RF_ASSIGN_OR_RETURN(const std::vector<Policy> policies, saved.ReadPolicies(never));
   RF_ASSIGN_OR_RETURN(
-      SavedTable table,
-      SavedTable::Open(saved, static_cast<int>(found - info.tables().begin()), policies, never));
+      TableReader table,
+      TableReader::Open(saved, static_cast<int>(found - info.tables().begin()), policies, never));
   const TableSpec& spec = table.spec();
   RF_ASSIGN_OR_RETURN(const UpdateRule rule, UpdateRule::From(spec.push_handler, spec.dtype));
   std::vector<StateSpec> arrays = rule.State(spec.dtype, spec.shape);
@@ -82,7 +82,7 @@ absl::Status ExportFromCheckpoint(const ExportFlags& flags) {
   if (array == arrays.end())
     return NotFound("its push handler keeps no state ", Quote(flags.state));
   return WriteExport(flags, array->dtype, array->shape,
-                     std::bind_front(&SavedTable::Read, &table, flags.state));
+                     std::bind_front(&TableReader::Read, &table, flags.state));
 }
 
 }  // namespace

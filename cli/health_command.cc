@@ -2,7 +2,7 @@
 
 #include "base/status.h"
 #include "cli/commands.h"
-#include "net/standard/health.h"
+#include "net/services/health.h"
 
 namespace rowfleet {
 

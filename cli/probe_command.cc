@@ -6,8 +6,8 @@
 #include "cli/commands.h"
 #include "cli/progress_line.h"
 #include "cli/survey.h"
-#include "net/peers.h"
-#include "net/probe.h"
+#include "net/rpc/fleet_channels.h"
+#include "net/services/link_probe.h"
 #include "rowfleet/network.h"
 
 namespace rowfleet {
@@ -63,7 +63,7 @@ absl::Status RunProbe(const ProbeFlags& flags) {
     v1::MeasureRequest request;
     request.set_server_id(servers[to]);
     request.set_milliseconds(span.count());
-    Peers peers(survey.fleet, credentials);
+    FleetChannels peers(survey.fleet, credentials);
     RF_ASSIGN_OR_RETURN(const v1::Measurement link,
                         peers.Ask({servers[from]}, kMeasure, {request},
                                   {After(ProbeTimeout(span) + kDirectiveTimeout)})[0]);

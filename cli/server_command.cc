@@ -16,7 +16,7 @@
 #include "cli/signals.h"
 #include "cli/supervisor.h"
 #include "rowfleet/server.h"
-#include "server/lifetime.h"
+#include "server/runtime/shutdown_signal.h"
 
 namespace rowfleet {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "net/discovery.h"
-#include "net/greeting.h"
-#include "net/locator.h"
-#include "net/peers.h"
+#include "net/discovery/discovery.h"
+#include "net/discovery/primary_resolver.h"
+#include "net/rpc/fleet_channels.h"
+#include "net/wire/handshake.h"
 
 namespace rowfleet {
 
@@ -15,12 +15,12 @@ Survey Survey::Take(const FleetConfig& machines, const Credentials& credentials)
   constexpr Duration kTimeout = std::chrono::seconds(2);
   Survey survey;
   survey.fleet = DiscoverCopies(machines, credentials, kTimeout / 2).value_or(machines);
-  Peers peers(survey.fleet, credentials);
+  FleetChannels peers(survey.fleet, credentials);
   survey.servers =
       peers.Ask(peers.All(), methods::kDescribe, {MakeGreeting(survey.fleet)}, {After(kTimeout)});
   survey.tables = Unavailable("partition 0 has no primary");
-  if (const ServerInfo* leader = survey.PrimaryOf(0)) {
-    survey.tables = peers.Ask({leader->server_id()}, methods::kListTables,
+  if (const ServerInfo* controller = survey.PrimaryOf(0)) {
+    survey.tables = peers.Ask({controller->server_id()}, methods::kListTables,
                               {v1::ListTablesRequest()}, {After(kTimeout)})[0];
   }
   return survey;

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "net/credentials.h"
+#include "net/security/credentials.h"
 #include "rowfleet/fleet_config.h"
 #include "rowfleet/v1/fleet.pb.h"
 

@@ -7,9 +7,9 @@
 #include "cli/serve_arguments.h"
 #include "cli/signals.h"
 #include "cli/supervisor.h"
-#include "net/host.h"
-#include "server/views/coordinator.h"
-#include "server/views/own_coordinator.h"
+#include "net/host/host.h"
+#include "server/replication/view_store/coordinator.h"
+#include "server/replication/view_store/coordinator_supervisor.h"
 
 namespace rowfleet {
 namespace {

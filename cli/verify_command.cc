@@ -4,7 +4,7 @@
 #include "base/ids.h"
 #include "cli/commands.h"
 #include "cli/survey.h"
-#include "net/peers.h"
+#include "net/rpc/fleet_channels.h"
 
 namespace rowfleet {
 namespace {
@@ -30,7 +30,7 @@ absl::StatusOr<std::string> VerifyPartition(const Survey& survey, int partition,
                                             const Credentials& credentials) {
   const v1::ServerInfo* primary = survey.PrimaryOf(partition);
   if (primary == nullptr) return Unavailable("it has no primary");
-  Peers peers(survey.fleet, credentials);
+  FleetChannels peers(survey.fleet, credentials);
   v1::VerifyRequest request;
   request.set_generation(primary->generation());
   request.set_run(RandomId());

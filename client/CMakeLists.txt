@@ -1,6 +1,11 @@
+# The subfolders are listed from the bottom layer up. Each uses only those listed before it.
 rowfleet_library(client
-  SOURCES async_queue.cc batch.cc client.cc control.cc core.cc exchange.cc identity.cc lanes.cc
-          mappings.cc operation.cc partial_sums.cc pipeline.cc session.cc share.cc step_watch.cc
-          table.cc transfer.cc checkpoints.cc
-          groups/averager.cc groups/donor.cc groups/group.cc groups/rendezvous.cc
+  SOURCES operation/operation.cc operation/partial_sums.cc operation/partition_request.cc
+          operation/request_codec.cc
+          connection/connection_pool.cc connection/control_client.cc connection/launcher_env.cc
+          connection/session.cc connection/shm_cache.cc
+          execution/async_queue.cc execution/partition_stream.cc execution/request_executor.cc
+          execution/sync_step_waiter.cc
+          api/batch.cc api/checkpoints.cc api/client.cc api/client_core.cc api/table.cc
+          groups/averager.cc groups/group.cc groups/rendezvous.cc groups/state_provider.cc
   PUBLIC rowfleet::collective)

@@ -6,7 +6,7 @@
 
 #include "collective/fold.h"
 #include "collective/lineup.h"
-#include "net/segment_exchange.h"
+#include "net/shm/segment_exchange.h"
 
 namespace rowfleet::collective {
 

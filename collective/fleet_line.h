@@ -3,14 +3,14 @@
 #include <map>
 #include <string>
 
-#include "net/locator.h"
-#include "net/rpc_client.h"
+#include "net/discovery/primary_resolver.h"
+#include "net/rpc/rpc_client.h"
 
 namespace rowfleet::collective {
 
 // What a node has from its client.
 struct FleetAccess {
-  Locator& locator;
+  PrimaryResolver& resolver;
   Generation generation;
   Credentials credentials;
   Duration outage_timeout;  // See ClientOptions for these two.
@@ -26,7 +26,7 @@ class FleetLine {
   const FleetAccess& access() const { return access_; }
 
   Channel& To(int server) {
-    const Address& address = access_.locator.fleet().servers[server];
+    const Address& address = access_.resolver.fleet().servers[server];
     return channels_.try_emplace(server, poller_, address, access_.credentials).first->second;
   }
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "collective/referee.h"
-#include "net/messages.h"
+#include "net/rpc/typed_call.h"
 
 namespace rowfleet::collective {
 namespace {
@@ -77,13 +77,13 @@ class FleetReferee final : public Referee {
   void Ask() {
     reply_.Clear();
     asked_ = Clock::now();
-    server_ = fleet_.access().locator.Find(0).server;
+    server_ = fleet_.access().resolver.Find(0).server;
     check_.emplace(fleet_.To(server_), kCheckGroup.path, std::span(&part_, 1), reply_);
   }
 
   // A question that fails is dropped. If the fleet is down, the round's legs say so.
   bool Answered() {
-    if (!check_ || (!check_->Advance() && server_ == fleet_.access().locator.Find(0).server))
+    if (!check_ || (!check_->Advance() && server_ == fleet_.access().resolver.Find(0).server))
       return false;
     const bool answered = check_->Result(Unavailable("replaced")).ok();
     check_.reset();

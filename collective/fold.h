@@ -9,7 +9,7 @@
 
 #include "collective/protocol.h"
 #include "kernels/device.h"
-#include "net/frame.h"
+#include "net/wire/frame.h"
 #include "rowfleet/collective.h"
 
 namespace rowfleet::collective {

@@ -1,8 +1,8 @@
 #include "collective/leg.h"
 
 #include "base/status.h"
-#include "net/messages.h"
-#include "net/rows_codec.h"
+#include "net/rpc/typed_call.h"
+#include "net/wire/rows_codec.h"
 
 namespace rowfleet::collective {
 
@@ -21,7 +21,7 @@ Leg::Leg(FleetLine& fleet, int partition, v1::Work work, int self)
 absl::Status Leg::Advance(Time now) {
   if (settled_ || now < next_try_) return absl::OkStatus();
   if (!attempt_) {
-    const int server = fleet_.access().locator.Find(partition_).server;
+    const int server = fleet_.access().resolver.Find(partition_).server;
     attempt_.emplace(fleet_.To(server), server, now);
   }
   RF_RETURN_IF_ERROR(Read(now));
@@ -82,7 +82,7 @@ absl::Status Leg::CheckSilence(Time now) {
     return DeadlineExceeded("the server at ", channel.address().ToString(),
                             " made no progress for ", FormatDuration(access.timeout));
   }
-  const absl::Status replaced = access.locator.NoteSilence(attempt_->server, attempt_->moved);
+  const absl::Status replaced = access.resolver.NoteSilence(attempt_->server, attempt_->moved);
   if (replaced.ok()) return replaced;
   channel.DialAfresh();
   retry_.Reset();
@@ -95,9 +95,9 @@ absl::Status Leg::TryAgain(const absl::Status& failure) {
       Annotate(failure, "the server at ", fleet_.To(attempt_->server).address().ToString());
   attempt_.reset();
   if (!IsOutage(status)) return status;
-  RF_RETURN_IF_ERROR(access.locator.NoteFailure(partition_));
+  RF_RETURN_IF_ERROR(access.resolver.NoteFailure(partition_));
   const std::optional<Time> next_try = retry_.NextTry();
-  if (!next_try) return access.locator.Explain(partition_, Unavailable(status.message()));
+  if (!next_try) return access.resolver.Explain(partition_, Unavailable(status.message()));
   next_try_ = *next_try;
   return absl::OkStatus();
 }

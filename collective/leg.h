@@ -5,7 +5,7 @@
 
 #include "collective/fleet_line.h"
 #include "collective/fold.h"
-#include "net/retry.h"
+#include "net/rpc/retry.h"
 
 namespace rowfleet::collective {
 

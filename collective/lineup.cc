@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_join.h"
 #include "base/status.h"
-#include "net/rows_codec.h"
+#include "net/wire/rows_codec.h"
 #include "rowfleet/fleet_config.h"
 
 namespace rowfleet::collective {

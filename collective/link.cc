@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/status.h"
-#include "net/rows_codec.h"
+#include "net/wire/rows_codec.h"
 
 namespace rowfleet::collective {
 

@@ -7,7 +7,7 @@
 
 #include "collective/arena.h"
 #include "collective/window.h"
-#include "net/rpc_client.h"
+#include "net/rpc/rpc_client.h"
 
 namespace rowfleet::collective {
 

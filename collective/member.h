@@ -9,7 +9,7 @@
 #include "collective/agenda.h"
 #include "collective/fleet_line.h"
 #include "collective/lineup.h"
-#include "net/rpc_listener.h"
+#include "net/rpc/rpc_listener.h"
 
 namespace rowfleet::collective {
 

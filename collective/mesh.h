@@ -8,7 +8,7 @@
 
 #include "collective/lineup.h"
 #include "collective/link.h"
-#include "net/rpc_listener.h"
+#include "net/rpc/rpc_listener.h"
 
 namespace rowfleet::collective {
 

@@ -1,7 +1,7 @@
 // What the nodes of a group and the fleet agree on, beside the messages.
 #pragma once
 
-#include "net/protocol.h"
+#include "net/wire/protocol.h"
 #include "rowfleet/v1/collective.pb.h"
 #include "rowfleet/v1/groups.pb.h"
 

@@ -1,9 +1,14 @@
+# The subfolders are listed from the bottom layer up. Each uses only those listed before it.
 rowfleet_library(net
-  SOURCES buffer_pool.cc certificates.cc conversation.cc convert.cc credentials.cc dial_failure.cc discovery.cc door.cc
-          fleet_config.cc frame.cc greeting.cc
-          hang_up.cc host.cc locator.cc messages.cc meter.cc name_cache.cc probe.cc
-          rows_codec.cc rpc_client.cc rpc_listener.cc rpc_server.cc
-          segment.cc segment_exchange.cc token.cc
-          standard/health.cc standard/reflection.cc
+  SOURCES host/dns_cache.cc host/fleet_config.cc host/host.cc
+          wire/buffer_pool.cc wire/frame.cc wire/handshake.cc wire/rows_codec.cc wire/table_codec.cc
+          wire/traffic_meter.cc
+          security/authenticator.cc security/certificates.cc security/credentials.cc
+          security/token.cc
+          rpc/dial_failure.cc rpc/force_close.cc rpc/persistent_call.cc rpc/rpc_client.cc
+          rpc/rpc_listener.cc rpc/rpc_server.cc rpc/typed_call.cc
+          discovery/discovery.cc discovery/primary_resolver.cc
+          shm/segment.cc shm/segment_exchange.cc
+          services/health.cc services/link_probe.cc services/reflection.cc
   PUBLIC rowfleet::partition rowfleet::protos
   PRIVATE gRPC::grpc++ OpenSSL::SSL)

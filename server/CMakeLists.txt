@@ -1,20 +1,29 @@
+# The subfolders are listed from the bottom layer up. Each uses only those listed before it.
 rowfleet_library(server
-  SOURCES catalogue.cc checked_write.cc copy.cc copy_state.cc custom_calls.cc devices.cc
-          director.cc founder.cc handler_registry.cc images.cc inviter.cc job.cc late_replies.cc
-          leader.cc leadership.cc ledger.cc membership.cc memory_budget.cc node.cc peer_service.cc
-          preload.cc probe_service.cc
-          routes.cc rows_reads.cc rows_request.cc rows_service.cc rows_writes.cc server.cc
-          sessions.cc shard.cc shard_table.cc snapshot.cc staging.cc startup.cc steps.cc sum_runs.cc
-          table_builder.cc table_writes.cc
-          checkpoints/fleet_save.cc checkpoints/manifest.cc checkpoints/restore.cc
-          checkpoints/saved_table.cc checkpoints/shard_save.cc checkpoints/shelf.cc
-          checkpoints/summed_file.cc
-          groups/aggregate_service.cc groups/aggregation.cc groups/matchmaker.cc
-          groups/meeting_place.cc
-          log/link.cc log/replicated_log.cc log/replicated_log_work.cc log/view_desk.cc log/wire.cc
+  SOURCES runtime/device_registry.cc runtime/handler_registry.cc runtime/memory_budget.cc
+          storage/custom_handler_runner.cc storage/dedup_table.cc storage/shard.cc
+          storage/shard_table.cc storage/sync_step_buffer.cc storage/table_builder.cc
+          storage/table_writer.cc
+          replication/protocol/follower.cc replication/protocol/follower_progress.cc
+          replication/protocol/primary.cc replication/protocol/replica.cc
+          replication/transport/message_codec.cc replication/transport/replication_channel.cc
+          replication/view_store/async_view_client.cc replication/view_store/coordinator.cc
+          replication/view_store/coordinator_supervisor.cc replication/view_store/view_store.cc
+          replication/replicated_log.cc replication/replicated_log_applier.cc
+          checkpoint/checkpoint_store.cc checkpoint/checksummed_file.cc checkpoint/manifest.cc
+          checkpoint/restore.cc checkpoint/shard_writer.cc checkpoint/table_reader.cc
+          replica/partition_replica.cc replica/rejoin_notifier.cc replica/replica_checksums.cc
+          replica/replica_manager.cc replica/replica_state_machine.cc replica/staged_change.cc
+          replica/state_codec.cc replica/state_transfer.cc replica/validated_write.cc
+          groups/aggregation.cc groups/group_rendezvous.cc groups/matchmaker.cc
+          control/bootstrapper.cc control/catalogue.cc control/checkpoint_coordinator.cc
+          control/cluster_state_publisher.cc control/controller.cc control/controller_host.cc
+          control/job.cc control/membership.cc control/sessions.cc
           metrics/endpoint.cc metrics/exposition.cc metrics/readings.cc
-          replication/follower.cc replication/peer.cc replication/primary.cc replication/replica.cc
-          views/coordinator.cc views/own_coordinator.cc views/view_store.cc
+          rpc/aggregate_service.cc rpc/ordered_reply_queue.cc rpc/peer_service.cc
+          rpc/probe_service.cc rpc/routes.cc rpc/rows_reads.cc rpc/rows_request.cc
+          rpc/rows_service.cc rpc/rows_writes.cc
+          preload.cc server.cc startup.cc
   PUBLIC rowfleet::collective
   PRIVATE rowfleet::gpu absl::str_format prometheus-cpp::core OpenSSL::SSL
           ${ROWFLEET_EVENT_OPENSSL} ${ROWFLEET_EVENT} ${CMAKE_DL_LIBS})

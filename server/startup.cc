@@ -5,9 +5,9 @@
 #include <set>
 
 #include "base/status.h"
-#include "net/certificates.h"
-#include "net/greeting.h"
-#include "net/membership_terms.h"
+#include "net/security/certificates.h"
+#include "net/wire/handshake.h"
+#include "net/wire/session_protocol.h"
 
 namespace rowfleet {
 namespace {
@@ -94,7 +94,7 @@ bool IsHiddenByName(const Address& own, const std::vector<Address>& listen) {
   return !IsIpAddress(own.host) && std::ranges::all_of(listen, is_loopback);
 }
 
-absl::StatusOr<StartupPlan> PlanDoor(const ServerOptions& options) {
+absl::StatusOr<StartupPlan> PlanAuthentication(const ServerOptions& options) {
   RF_ASSIGN_OR_RETURN(const Credentials own, Credentials::Resolve(options.token, options.tls));
   if (own.tls == nullptr ? options.mutual_tls : own.tls->certificate.empty()) {
     return InvalidArgument("to serve TLS takes --tls-ca, --tls-cert and --tls-key");
@@ -104,7 +104,7 @@ absl::StatusOr<StartupPlan> PlanDoor(const ServerOptions& options) {
     RF_RETURN_IF_ERROR(Annotate(CheckTrusted(*own.tls, CertificateUse::kClient),
                                 "under mutual TLS, servers are each other's clients"));
   }
-  return StartupPlan{.door = {own.token, options.insecure, own.tls, options.mutual_tls},
+  return StartupPlan{.authenticator = {own.token, options.insecure, own.tls, options.mutual_tls},
                      .credentials = own};
 }
 
@@ -140,11 +140,11 @@ std::string DescribePreloading(const PreloadedTable& table) {
 
 absl::StatusOr<StartupPlan> PlanStartup(const ServerOptions& options) {
   RF_RETURN_IF_ERROR(CheckOptions(options));
-  RF_ASSIGN_OR_RETURN(StartupPlan plan, PlanDoor(options));
+  RF_ASSIGN_OR_RETURN(StartupPlan plan, PlanAuthentication(options));
   RF_ASSIGN_OR_RETURN(plan.view_store_credentials, ViewStoreCredentials(options, plan.credentials));
 
   const Address& own = options.fleet.servers[options.server_id];
-  const ThisHost& here = plan.door.this_host;
+  const ThisHost& here = plan.authenticator.this_host;
   if (options.bind.empty()) {
     const absl::StatusOr<std::vector<Address>> listen = ListenAddresses(own, here);
     if (!listen.ok()) {
@@ -161,7 +161,7 @@ absl::StatusOr<StartupPlan> PlanStartup(const ServerOptions& options) {
   }
 
   const std::optional<std::string> other = FindOtherHost(options, here);
-  if (other && !plan.door.admits_other_hosts()) {
+  if (other && !plan.authenticator.admits_other_hosts()) {
     return FailedPrecondition("the fleet spans several hosts (", *other,
                               " is not this one) and has no token; set ROWFLEET_TOKEN to the same",
                               " secret everywhere, or pass --insecure to admit anyone");
@@ -169,8 +169,8 @@ absl::StatusOr<StartupPlan> PlanStartup(const ServerOptions& options) {
   if (other && options.bind.empty() && IsHiddenByName(own, plan.listen)) {
     plan.listen = {{"0.0.0.0", own.port}};
   }
-  if (plan.door.tls != nullptr) {
-    Tls tls = *plan.door.tls;
+  if (plan.authenticator.tls != nullptr) {
+    Tls tls = *plan.authenticator.tls;
     RF_RETURN_IF_ERROR(CheckNames(tls, tls.NameAt(own)));
     tls.aliases[plan.listen.front().ToString()] = own.host;  // It calls itself there.
     plan.credentials.tls = std::make_shared<Tls>(std::move(tls));
@@ -179,9 +179,9 @@ absl::StatusOr<StartupPlan> PlanStartup(const ServerOptions& options) {
 }
 
 absl::StatusOr<StartupPlan> PlanCoordinator(const Address& address, const ServerOptions& options) {
-  RF_ASSIGN_OR_RETURN(StartupPlan plan, PlanDoor(options));
-  RF_ASSIGN_OR_RETURN(plan.listen, ListenAddresses(address, plan.door.this_host));
-  if (plan.door.admits_other_hosts() && address.host != "localhost" &&
+  RF_ASSIGN_OR_RETURN(StartupPlan plan, PlanAuthentication(options));
+  RF_ASSIGN_OR_RETURN(plan.listen, ListenAddresses(address, plan.authenticator.this_host));
+  if (plan.authenticator.admits_other_hosts() && address.host != "localhost" &&
       IsHiddenByName(address, plan.listen)) {
     plan.listen = {{"0.0.0.0", address.port}};
   }

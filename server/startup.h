@@ -4,16 +4,16 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "net/door.h"
+#include "net/security/authenticator.h"
 #include "rowfleet/server.h"
 #include "rowfleet/v1/fleet.pb.h"
-#include "server/views/view_store.h"
+#include "server/replication/view_store/view_store.h"
 
 namespace rowfleet {
 
 struct StartupPlan {
   std::vector<Address> listen;  // IP addresses.
-  Door door;
+  Authenticator authenticator;
   Credentials credentials;  // For the calls that it makes.
   Credentials view_store_credentials;
 };

@@ -25,7 +25,7 @@ add_executable(rowfleet_tests
   failover/commands_test.cc failover/failover_test.cc failover/rejoin_test.cc failover/soak_test.cc
   failover/view_store_test.cc
   examples/examples_test.cc server/checkpoints_test.cc
-  net/name_cache_test.cc
+  net/dns_cache_test.cc
   operations/limits_test.cc operations/monitoring_test.cc operations/tls_test.cc)
 # In these, no two threads share anything.
 if(NOT ROWFLEET_SANITIZE STREQUAL thread)
@@ -36,12 +36,12 @@ if(NOT ROWFLEET_SANITIZE STREQUAL thread)
     partition/balance_test.cc partition/edge_list_test.cc partition/graph_partition_test.cc
     partition/network_test.cc partition/part_config_test.cc partition/partition_book_test.cc
     partition/placement_test.cc partition/policy_test.cc
-    net/door_test.cc net/fleet_config_test.cc net/rows_codec_test.cc
+    net/authenticator_test.cc net/fleet_config_test.cc net/rows_codec_test.cc
     collective/plan_test.cc
-    server/ledger_test.cc server/matchmaker_test.cc server/membership_test.cc server/steps_test.cc
+    server/dedup_table_test.cc server/matchmaker_test.cc server/membership_test.cc server/sync_step_buffer_test.cc
     server/replication/model.cc server/replication/random_faults_test.cc
     server/replication/scenarios_test.cc server/replication/simulator.cc
-    client/identity_test.cc cli/launch_test.cc fuzz/corpus_test.cc fuzz/targets.cc)
+    client/launcher_env_test.cc cli/launch_test.cc fuzz/corpus_test.cc fuzz/targets.cc)
 endif()
 target_link_libraries(rowfleet_tests PRIVATE
   rowfleet::client rowfleet::planning rowfleet::server rowfleet::gpu rowfleet_stock_stubs

@@ -14,7 +14,7 @@
 
 #include "base/status.h"
 #include "kernels/rows.h"
-#include "net/host.h"
+#include "net/host/host.h"
 
 namespace rowfleet {
 namespace {

@@ -9,8 +9,8 @@
 #include "base/status.h"
 #include "base/text_file.h"
 #include "cli/survey.h"
-#include "net/messages.h"
-#include "server/views/own_coordinator.h"
+#include "net/rpc/typed_call.h"
+#include "server/replication/view_store/coordinator_supervisor.h"
 
 namespace rowfleet {
 namespace {

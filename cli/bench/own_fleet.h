@@ -7,7 +7,7 @@
 #include "absl/status/statusor.h"
 #include "base/subprocess.h"
 #include "cli/commands.h"
-#include "net/host.h"
+#include "net/host/host.h"
 #include "rowfleet/v1/fleet.pb.h"
 
 namespace rowfleet {

@@ -9,7 +9,7 @@
 #include "absl/strings/escaping.h"
 #include "base/time.h"
 #include "cli/serve_arguments.h"
-#include "net/host.h"
+#include "net/host/host.h"
 
 namespace rowfleet {
 namespace {

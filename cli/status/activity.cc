@@ -1,6 +1,6 @@
 #include "cli/status/activity.h"
 
-#include "net/peers.h"
+#include "net/rpc/fleet_channels.h"
 
 namespace rowfleet {
 namespace {
@@ -46,7 +46,7 @@ Activity Activity::Take(const Survey& survey, const Credentials& credentials) {
   }
   Activity activity{Clock::now()};
   auto readings =
-      Peers(survey.fleet, credentials)
+      FleetChannels(survey.fleet, credentials)
           .Ask(heard, methods::kRead, {v1::ReadingsRequest()}, {After(std::chrono::seconds(2))});
   for (size_t i = 0; i < heard.size(); ++i) {
     if (!readings[i].ok()) continue;

@@ -4,7 +4,7 @@
 #include "absl/strings/str_format.h"
 #include "base/status.h"
 #include "cli/text_table.h"
-#include "net/convert.h"
+#include "net/wire/table_codec.h"
 
 namespace rowfleet {
 namespace {

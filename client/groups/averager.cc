@@ -6,7 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "base/system_memory.h"
-#include "client/groups/donor.h"
+#include "client/groups/state_provider.h"
 #include "collective/terms.h"
 #include "rowfleet/client.h"
 
@@ -109,7 +109,7 @@ class Averager::Core final : public Dependent {
   absl::Status Close() override {
     closed_.Set();
     MutexLock lock(mutex_);
-    donor_.reset();
+    state_provider_.reset();
     members_.clear();
     return absl::OkStatus();
   }
@@ -214,13 +214,13 @@ class Averager::Core final : public Dependent {
       std::ranges::copy(spare_->tensors[i].bytes, tensors[i].data());
     rounds_ = rounds;
     spare_->rounds = static_cast<int64_t>(rounds);
-    if (donor_) {
-      spare_ = donor_->Replace(std::move(spare_));
+    if (state_provider_) {
+      spare_ = state_provider_->Replace(std::move(spare_));
     } else if (options_.share) {
       // The one port that it may have is for its rounds, so it then dials its latecomers.
       const NodeOptions dialler{.listen = false, .silence_timeout = options_.node.silence_timeout};
-      donor_.emplace(*client_, key_, id_, HasFixedPort() ? dialler : options_.node,
-                     std::move(spare_));
+      state_provider_.emplace(*client_, key_, id_, HasFixedPort() ? dialler : options_.node,
+                              std::move(spare_));
     }
   }
 
@@ -237,7 +237,7 @@ class Averager::Core final : public Dependent {
   double learned_bandwidth_ ABSL_GUARDED_BY(mutex_) = 0;
   std::shared_ptr<Mean> spare_ ABSL_GUARDED_BY(mutex_);
   std::vector<std::unique_ptr<collective::Member>> members_ ABSL_GUARDED_BY(mutex_);
-  std::optional<Donor> donor_ ABSL_GUARDED_BY(mutex_);
+  std::optional<StateProvider> state_provider_ ABSL_GUARDED_BY(mutex_);
 };
 
 absl::StatusOr<Averager> Client::MakeAverager(const std::string& key,

@@ -126,14 +126,14 @@ absl::StatusOr<std::unique_ptr<collective::Member>> JoinFixedGroup(ClientCore& c
                                                                    const std::string& name,
                                                                    const GroupOptions& options) {
   RF_ASSIGN_OR_RETURN(const Rendezvous rendezvous, PlanFixedGroup(client, name, options));
-  const Locator& locator = client.session().locator();
+  const PrimaryResolver& resolver = client.session().resolver();
   while (true) {
-    const uint64_t reign = locator.Find(0).reign;
+    const uint64_t term = resolver.Find(0).term;
     RF_ASSIGN_OR_RETURN(std::unique_ptr<collective::Member> member, Meet(client, rendezvous));
     // An empty round shows that all have the lineup. A leader that dies may have told only some.
     const absl::Status status = RunRound(*member, {Terms::KIND_ALL_REDUCE}, {}, {});
     if (status.ok()) return member;
-    if (absl::IsCancelled(status) || locator.Find(0).reign == reign) return status;
+    if (absl::IsCancelled(status) || resolver.Find(0).term == term) return status;
   }
 }
 

@@ -5,32 +5,32 @@
 #include "base/interrupt.h"
 #include "base/status.h"
 #include "collective/lineup.h"
-#include "net/certificates.h"
-#include "net/host.h"
+#include "net/host/host.h"
+#include "net/security/certificates.h"
 
 namespace rowfleet {
 namespace {
 
 // The fleet's door. A trainer has no certificate that names its address, so it makes one, which the
 // lineup carries to the others.
-absl::StatusOr<Door> DoorFor(const Session& session) {
+absl::StatusOr<Authenticator> DoorFor(const Session& session) {
   const Credentials& own = session.credentials();
-  Door door{.token = own.token,
-            .insecure = session.welcome().insecure(),
-            .mutual_tls = session.welcome().mutual_tls()};
-  if (own.tls == nullptr) return door;
+  Authenticator authenticator{.token = own.token,
+                              .insecure = session.welcome().insecure(),
+                              .mutual_tls = session.welcome().mutual_tls()};
+  if (own.tls == nullptr) return authenticator;
   RF_ASSIGN_OR_RETURN(Tls tls, MakeSelfSigned(collective::kMemberName));
   tls.authorities = own.tls->authorities;
-  door.tls = std::make_shared<Tls>(std::move(tls));
-  return door;
+  authenticator.tls = std::make_shared<Tls>(std::move(tls));
+  return authenticator;
 }
 
 // It also says in `told` where the others are to dial.
 absl::StatusOr<std::unique_ptr<Listener>> Listen(const Session& session, const NodeOptions& node,
                                                  v1::GroupNode& told) {
   const FleetConfig& fleet = session.fleet();
-  RF_ASSIGN_OR_RETURN(const Door door, DoorFor(session));
-  if (door.tls != nullptr) told.set_certificate(door.tls->certificate);
+  RF_ASSIGN_OR_RETURN(const Authenticator authenticator, DoorFor(session));
+  if (authenticator.tls != nullptr) told.set_certificate(authenticator.tls->certificate);
   Address address{"", 0};
   if (node.bind.empty()) {
     RF_ASSIGN_OR_RETURN(address.host, IpTowards(fleet));
@@ -39,7 +39,7 @@ absl::StatusOr<std::unique_ptr<Listener>> Listen(const Session& session, const N
     RF_ASSIGN_OR_RETURN(const std::vector<std::string> ips, Resolve(address.host));
     address.host = ips.front();
   }
-  RF_ASSIGN_OR_RETURN(std::unique_ptr<Listener> listener, Listener::Start(address, door));
+  RF_ASSIGN_OR_RETURN(std::unique_ptr<Listener> listener, Listener::Start(address, authenticator));
   address = listener->address();
   if (!node.advertise.empty()) {
     RF_ASSIGN_OR_RETURN(address, Address::Parse(node.advertise, address.port));
@@ -50,7 +50,7 @@ absl::StatusOr<std::unique_ptr<Listener>> Listen(const Session& session, const N
   return listener;
 }
 
-absl::StatusOr<v1::Lineup> AwaitLineup(Control& control, Rendezvous& rendezvous) {
+absl::StatusOr<v1::Lineup> AwaitLineup(ControlClient& control, Rendezvous& rendezvous) {
   constexpr Duration kPoll = std::chrono::seconds(2);
   v1::MeetRequest& request = rendezvous.request;
   const Time began = Clock::now();
@@ -75,7 +75,7 @@ absl::StatusOr<v1::Lineup> AwaitLineup(Control& control, Rendezvous& rendezvous)
 
 // The fleet takes a moment to see that a call has ended, and might put the node in a group by then.
 // This gives that group, if it is too late.
-absl::StatusOr<v1::MeetReply> Withdraw(Control& control, v1::MeetRequest request) {
+absl::StatusOr<v1::MeetReply> Withdraw(ControlClient& control, v1::MeetRequest request) {
   const Interruptible brief([until = After(Duration(500))] { return Clock::now() > until; });
   request.set_withdraw(true);
   return control.Meet(request);
@@ -124,7 +124,7 @@ absl::StatusOr<std::unique_ptr<collective::Member>> Meet(ClientCore& client,
   if (self == collective::kNoNode) return Internal("the fleet's lineup lacks this node");
   auto member = std::make_unique<collective::Member>(
       std::move(lineup), self, std::move(listener),
-      collective::FleetAccess{session.locator(), session.generation(), session.credentials(),
+      collective::FleetAccess{session.resolver(), session.generation(), session.credentials(),
                               options.outage_timeout, options.timeout},
       collective::Member::Options{Cat("the group ", Quote(rendezvous.request.name())),
                                   std::min(rendezvous.round_timeout, kLongestWait),

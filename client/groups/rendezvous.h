@@ -4,7 +4,7 @@
 #include <functional>
 #include <memory>
 
-#include "client/core.h"
+#include "client/api/client_core.h"
 #include "collective/member.h"
 #include "rowfleet/group.h"
 

@@ -1,6 +1,6 @@
 // All that needs no fleet.
 #include "kernels/reduce.h"
-#include "net/host.h"
+#include "net/host/host.h"
 #include "partition/part_config.h"
 #include "python/native/waiting.h"
 #include "rowfleet/balance.h"

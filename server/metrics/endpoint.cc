@@ -12,7 +12,7 @@
 #include <thread>
 
 #include "base/status.h"
-#include "net/certificates.h"
+#include "net/security/certificates.h"
 
 namespace rowfleet {
 namespace {
@@ -96,10 +96,11 @@ class EventEndpoint final : public MetricsEndpoint {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<MetricsEndpoint>> MetricsEndpoint::Start(
-    const std::vector<Address>& listen, const Door& door, std::function<std::string()> page) {
+    const std::vector<Address>& listen, const Authenticator& authenticator,
+    std::function<std::string()> page) {
   std::shared_ptr<SSL_CTX> tls;
-  if (door.tls != nullptr) {
-    RF_ASSIGN_OR_RETURN(tls, MakeListenerContext(*door.tls, door.mutual_tls));
+  if (authenticator.tls != nullptr) {
+    RF_ASSIGN_OR_RETURN(tls, MakeListenerContext(*authenticator.tls, authenticator.mutual_tls));
   }
   auto endpoint = std::make_unique<EventEndpoint>(std::move(tls), std::move(page));
   RF_RETURN_IF_ERROR(endpoint->Listen(listen));

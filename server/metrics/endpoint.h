@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "net/door.h"
+#include "net/security/authenticator.h"
 
 namespace rowfleet {
 
@@ -13,9 +13,9 @@ namespace rowfleet {
 // too, but as distributions build it, that one has no TLS.
 class MetricsEndpoint {
  public:
-  // `listen` has IP addresses. It takes the TLS of `door`, and asks for no token.
+  // `listen` has IP addresses. It takes the TLS of `authenticator`, and asks for no token.
   static absl::StatusOr<std::unique_ptr<MetricsEndpoint>> Start(const std::vector<Address>& listen,
-                                                                const Door& door,
+                                                                const Authenticator& authenticator,
                                                                 std::function<std::string()> page);
 
   virtual ~MetricsEndpoint() = default;

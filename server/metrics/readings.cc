@@ -2,7 +2,7 @@
 
 #include "absl/strings/ascii.h"
 #include "base/system_memory.h"
-#include "server/leader.h"
+#include "server/control/controller.h"
 #include "server/metrics/table_meter.h"
 
 namespace rowfleet {
@@ -17,13 +17,14 @@ std::string NameOfOperation(uint64_t key) {
 
 }  // namespace
 
-v1::Readings TakeReadings(const Node& node, const Leadership& leadership) {
+v1::Readings TakeReadings(const ReplicaManager& manager, const ControllerHost& controller_host) {
   v1::Readings readings;
   readings.set_resident_bytes(ResidentBytes());
-  const std::shared_ptr<Copy> copy = node.place().copy;
-  if (copy == nullptr) return readings;
-  if (const ReplicatedLog* log = copy->log()) readings.set_failovers(log->standing().takeovers);
-  for (const Shard::TablePtr& table : copy->state().shard().Tables()) {
+  const std::shared_ptr<PartitionReplica> replica = manager.assignment().replica;
+  if (replica == nullptr) return readings;
+  if (const ReplicatedLog* log = replica->log())
+    readings.set_failovers(log->replication_state().takeovers);
+  for (const Shard::TablePtr& table : replica->state().shard().Tables()) {
     v1::Readings::Table& read = *readings.add_tables();
     read.set_id(Raw(table->id));
     read.set_name(table->spec.name);
@@ -32,8 +33,8 @@ v1::Readings TakeReadings(const Node& node, const Leadership& leadership) {
       (*read.mutable_traffic())[NameOfOperation(key)] = std::move(traffic);
     }
   }
-  if (const auto leader = leadership.Find(Generation::kNone); leader.ok()) {
-    *readings.mutable_jobs() = (*leader)->sessions().Read();
+  if (const auto controller = controller_host.Find(Generation::kNone); controller.ok()) {
+    *readings.mutable_jobs() = (*controller)->sessions().Read();
   }
   return readings;
 }

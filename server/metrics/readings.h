@@ -1,11 +1,11 @@
 #pragma once
 
 #include "rowfleet/v1/monitor.pb.h"
-#include "server/leadership.h"
+#include "server/control/controller_host.h"
 
 namespace rowfleet {
 
-v1::Readings TakeReadings(const Node& node, const Leadership& leadership);
+v1::Readings TakeReadings(const ReplicaManager& manager, const ControllerHost& controller_host);
 
 // Whether it is a primary, or a backup that could take over.
 inline bool IsInSync(const v1::ServerInfo& info) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "net/meter.h"
+#include "net/wire/traffic_meter.h"
 #include "rowfleet/v1/rows.pb.h"
 
 namespace rowfleet {

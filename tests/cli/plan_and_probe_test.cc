@@ -1,4 +1,4 @@
-#include "net/probe.h"
+#include "net/services/link_probe.h"
 #include "rowfleet/network.h"
 #include "tests/support/files.h"
 #include "tests/support/test_fleet.h"

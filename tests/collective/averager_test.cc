@@ -4,7 +4,7 @@
 
 #include "collective/request.h"
 #include "collective/terms.h"
-#include "net/messages.h"
+#include "net/rpc/typed_call.h"
 #include "tests/collective/team.h"
 
 namespace rowfleet {

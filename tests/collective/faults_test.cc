@@ -3,8 +3,8 @@
 
 #include "collective/protocol.h"
 #include "kernels/gpu/gpu_device.h"
-#include "net/rpc_client.h"
-#include "server/devices.h"
+#include "net/rpc/rpc_client.h"
+#include "server/runtime/device_registry.h"
 #include "tests/collective/team.h"
 #include "tests/support/embedded_fleet.h"
 #include "tests/support/emulated_gpu.h"

@@ -7,9 +7,9 @@
 #include <future>
 
 #include "base/unique_fd.h"
-#include "client/session.h"
-#include "net/messages.h"
-#include "net/rows_codec.h"
+#include "client/connection/session.h"
+#include "net/rpc/typed_call.h"
+#include "net/wire/rows_codec.h"
 #include "tests/support/proxy.h"
 #include "tests/support/test_fleet.h"
 
@@ -270,12 +270,12 @@ TEST(Failover, AMemberThatDidNotHearOfAReleaseHearsItFromTheNextLeader) {
   TestFleet fleet({.partitions = 1, .copies = 2});
   const Client client = fleet.Connect(Member(0, 2));
   const std::unique_ptr<Session> deaf = Must(Session::Join(fleet.config(), {}, Member(1, 2)));
-  const auto is_released = [&](int leader) {
+  const auto is_released = [&](int controller) {
     v1::BarrierRequest request;
     request.set_client_id(Raw(deaf->client()));
     request.set_number(1);
     Poller poller;
-    Channel channel(poller, fleet.config().servers[leader], {});
+    Channel channel(poller, fleet.config().servers[controller], {});
     absl::StatusOr<v1::BarrierReply> reply;
     EXPECT_TRUE(Eventually([&] {
       return (reply = Invoke(channel, methods::kBarrier, {request}, {After(kPatience)})).ok();

@@ -1,4 +1,4 @@
-#include "server/views/view_store.h"
+#include "server/replication/view_store/view_store.h"
 
 #include <future>
 
@@ -11,7 +11,7 @@ namespace {
 using replication::View;
 
 View ViewAt(uint64_t epoch, int primary) {
-  const replication::Member member{primary, Incarnation{0xfedcba9876543210}, 3};
+  const replication::ReplicaId member{primary, Incarnation{0xfedcba9876543210}, 3};
   return {epoch, 1, member, {member, {primary + 1, Incarnation{1}}}};
 }
 

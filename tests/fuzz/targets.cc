@@ -6,12 +6,12 @@
 
 #include "base/document.h"
 #include "kernels/update.h"
-#include "net/rows_codec.h"
+#include "net/wire/rows_codec.h"
 #include "partition/graph/edge_list.h"
 #include "partition/part_config.h"
 #include "rowfleet/fleet_config.h"
 #include "rowfleet/network.h"
-#include "server/checkpoints/saved_table.h"
+#include "server/checkpoint/table_reader.h"
 #include "tensor/files/dgl_tensors.h"
 
 namespace rowfleet::fuzz {
@@ -128,7 +128,7 @@ void Manifests(const std::string& bytes, const std::string& folder) {
   const Watch watch = absl::OkStatus;
   const absl::StatusOr<std::vector<Policy>> policies = saved->ReadPolicies(watch);
   for (int index = 0; policies.ok() && index < saved->manifest.tables_size(); ++index) {
-    absl::StatusOr<SavedTable> table = SavedTable::Open(*saved, index, *policies, watch);
+    absl::StatusOr<TableReader> table = TableReader::Open(*saved, index, *policies, watch);
     if (!table.ok()) continue;
     const TableSpec& spec = table->spec();
     std::vector<std::byte> rows(

@@ -1,6 +1,6 @@
 #include "rowfleet/fleet_config.h"
 
-#include "net/host.h"
+#include "net/host/host.h"
 #include "tests/support/matchers.h"
 
 namespace rowfleet {

@@ -1,4 +1,4 @@
-#include "net/rows_codec.h"
+#include "net/wire/rows_codec.h"
 
 #include <cstring>
 #include <random>

@@ -1,6 +1,6 @@
 #include <sys/mman.h>
 
-#include "net/segment_exchange.h"
+#include "net/shm/segment_exchange.h"
 #include "tests/support/matchers.h"
 #include "tests/support/process.h"
 

@@ -1,6 +1,6 @@
 #include "base/mutex.h"
-#include "net/messages.h"
-#include "net/rows_codec.h"
+#include "net/rpc/typed_call.h"
+#include "net/wire/rows_codec.h"
 #include "tests/support/embedded_fleet.h"
 #include "tests/support/test_fleet.h"
 

@@ -1,6 +1,6 @@
 #include <future>
 
-#include "net/standard/health.h"
+#include "net/services/health.h"
 #include "tests/support/files.h"
 #include "tests/support/scrape.h"
 #include "tests/support/test_fleet.h"

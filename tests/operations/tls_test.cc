@@ -3,12 +3,12 @@
 
 #include "absl/strings/str_replace.h"
 #include "collective/protocol.h"
-#include "net/certificates.h"
-#include "net/messages.h"
-#include "net/segment_exchange.h"
-#include "net/standard/health.h"
-#include "server/log/wire.h"
-#include "server/views/view_codec.h"
+#include "net/rpc/typed_call.h"
+#include "net/security/certificates.h"
+#include "net/services/health.h"
+#include "net/shm/segment_exchange.h"
+#include "server/replication/transport/message_codec.h"
+#include "server/replication/view_store/view_codec.h"
 #include "tests/collective/team.h"
 #include "tests/support/authority.h"
 #include "tests/support/embedded_fleet.h"
@@ -67,12 +67,12 @@ class Encrypted : public ::testing::Test {
   Authority ours_;
   Authority theirs_;
   const TlsOptions member_ = ours_.Issue();
-  const std::vector<std::string> door_ =
+  const std::vector<std::string> authenticator_ =
       FlagsOf(member_, {"--mutual-tls", "--token-file=" + folder_.Write("token", "secret")});
 };
 
 TEST_F(Encrypted, AFleetFailsOverAndNoListenerGivesAStrangerAnything) {
-  TestFleet fleet({.partitions = 1, .copies = 2, .door = door_});
+  TestFleet fleet({.partitions = 1, .copies = 2, .authenticator = authenticator_});
   ASSERT_TRUE(AwaitWhole(fleet.config(), As("secret", member_)));
   const Client client = fleet.Connect({.token = "secret", .tls = member_});
   const Table table =
@@ -104,7 +104,7 @@ TEST_F(Encrypted, AFleetFailsOverAndNoListenerGivesAStrangerAnything) {
 
 TEST_F(Encrypted, MemoryIsSharedOnlyWithTheServersOwnUser) {
   if (geteuid() != 0) GTEST_SKIP() << "it takes root to be another user";
-  const TestFleet fleet({.partitions = 1, .door = FlagsOf(member_, {"--mutual-tls"})});
+  const TestFleet fleet({.partitions = 1, .authenticator = FlagsOf(member_, {"--mutual-tls"})});
   ASSERT_OK(fleet.Connect({.tls = member_}).CreateTable({.name = "t", .shape = {1}}));
   const v1::ServerInfo info = Must(Describe(fleet.config(), 0, As("", member_)));
   const SegmentId id{Generation{info.generation()}, Incarnation{info.incarnation()}, TableId{1}};
@@ -124,7 +124,7 @@ TEST_F(Encrypted, AServerThatLacksMutualTlsDoesNotJoinThoseThatHaveIt) {
 }
 
 TEST_F(Encrypted, AClientTellsAtOnceWhyItDoesNotTrustAServer) {
-  const TestFleet fleet({.partitions = 1, .door = FlagsOf(member_)});
+  const TestFleet fleet({.partitions = 1, .authenticator = FlagsOf(member_)});
   const auto connect = [&](const TlsOptions& tls) {
     return Client::Connect(fleet.config(), {.connect_timeout = 10 * kPatience, .tls = tls});
   };
@@ -146,7 +146,7 @@ TEST_F(Encrypted, OneNameMayStandForEveryHost) {
 }
 
 TEST_F(Encrypted, GroupsTalkOnlyAmongThemselves) {
-  const TestFleet fleet({.partitions = 1, .door = door_});
+  const TestFleet fleet({.partitions = 1, .authenticator = authenticator_});
   const UniqueFd reserved = Must(BindTcp({"127.0.0.1", 0}));
   const Address hub{"127.0.0.1", PortOf(reserved)};
   const Team team(fleet.config(), {{.node = {.bind = hub.ToString()}}, {}, {}},
@@ -173,7 +173,7 @@ TEST_F(Encrypted, EtcdMayHaveAnAuthorityOfItsOwn) {
        .flags = {"--etcd-ca=" + other.ca, "--etcd-cert=" + other.cert, "--etcd-key=" + other.key},
        .copies = 2,
        .coordinator = etcd.address(),
-       .door = door_});
+       .authenticator = authenticator_});
   EXPECT_TRUE(AwaitWhole(fleet.config(), As("secret", member_)));
 }
 
@@ -193,8 +193,9 @@ TEST_F(Encrypted, UpGivesItsFilesToTheCoordinatorThatItStarts) {
 
 TEST_F(Encrypted, MetricsNeedACertificateAndAHealthCheckDoesNot) {
   const UniqueFd reserved = Must(BindTcp({"127.0.0.1", 0}));
-  const TestFleet fleet(
-      {.partitions = 1, .flags = {Cat("--metrics-port=", PortOf(reserved))}, .door = door_});
+  const TestFleet fleet({.partitions = 1,
+                         .flags = {Cat("--metrics-port=", PortOf(reserved))},
+                         .authenticator = authenticator_});
   const std::string at = Cat("://127.0.0.1:", PortOf(reserved));
   const auto scrape_as = [&](const TlsOptions& tls) {
     return Scrape("https" + at, {"--cacert", ours_.ca(), "--cert", tls.cert, "--key", tls.key});

@@ -2,7 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "kernels/gpu/gpu_device.h"
-#include "server/devices.h"
+#include "server/runtime/device_registry.h"
 #include "tests/kernels/conformance.h"
 #include "tests/support/embedded_fleet.h"
 #include "tests/support/emulated_gpu.h"
@@ -29,7 +29,7 @@ class GpuTables : public ::testing::TestWithParam<Backend> {
     if (GetParam() == Backend::kCuda) SkipWithoutGpu();
     if (IsSkipped() || HasFailure()) return;
     if (GetParam() == Backend::kEmulated) {
-      Devices::SetGpuOpenerForTest(
+      DeviceRegistry::SetGpuOpenerForTest(
           [this](int index) { return MakeGpuDevice(MakeEmulatedGpu(index, controls_)); });
     }
     fleet_.emplace(
@@ -45,7 +45,7 @@ class GpuTables : public ::testing::TestWithParam<Backend> {
   void TearDown() override {
     client_.reset();
     fleet_.reset();
-    Devices::SetGpuOpenerForTest(nullptr);
+    DeviceRegistry::SetGpuOpenerForTest(nullptr);
   }
 
   std::shared_ptr<EmulatedGpuControls> controls_ = std::make_shared<EmulatedGpuControls>();

@@ -1,4 +1,4 @@
-#include "server/membership.h"
+#include "server/control/membership.h"
 
 #include "tests/support/matchers.h"
 
@@ -27,7 +27,7 @@ class MembershipTest : public ::testing::Test {
 
   absl::StatusOr<BarrierState> Arrive(const Connection& member, uint64_t number,
                                       BarrierScope scope = BarrierScope::kRole) {
-    return PlaceOf(member).job->Arrive(PlaceOf(member).seat, number, scope);
+    return PlaceOf(member).job->Arrive(PlaceOf(member).role_rank, number, scope);
   }
 
   // Time passes, and only `alive` send heartbeats.
@@ -59,7 +59,7 @@ TEST_F(MembershipTest, AWithdrawnArrivalDoesNotComeBack) {
   const Connection a = Join(0, 2);
   const Connection b = Join(1, 2);
   EXPECT_OK(Arrive(a, 1));
-  PlaceOf(a).job->Withdraw(PlaceOf(a).seat, 1);
+  PlaceOf(a).job->Withdraw(PlaceOf(a).role_rank, 1);
   EXPECT_EQ(Must(Arrive(a, 1)), BarrierState::kWithdrawn);
   EXPECT_EQ(Must(Arrive(b, 1)), BarrierState::kWaiting);
   EXPECT_EQ(Must(Arrive(a, 2)), BarrierState::kReleased);
@@ -68,7 +68,7 @@ TEST_F(MembershipTest, AWithdrawnArrivalDoesNotComeBack) {
 TEST_F(MembershipTest, ABarrierOfAllRolesWaitsForThoseOnlyDeclared) {
   const Connection trainer = Must(TryJoin({.job = "j", .roles = {{"sampler", 1}}}));
   EXPECT_EQ(Must(Arrive(trainer, 1, BarrierScope::kAllRoles)), BarrierState::kWaiting);
-  EXPECT_EQ(PlaceOf(trainer).job->Missing(PlaceOf(trainer).seat, BarrierScope::kAllRoles),
+  EXPECT_EQ(PlaceOf(trainer).job->Missing(PlaceOf(trainer).role_rank, BarrierScope::kAllRoles),
             "sampler 0 (not connected)");
   const Connection sampler = Join(0, 1, "sampler");
   EXPECT_EQ(Must(Arrive(sampler, 1)), BarrierState::kReleased);
@@ -97,7 +97,7 @@ TEST_F(MembershipTest, ACutConnectionHasAFewSecondsToComeBack) {
   EXPECT_OK(members_.Find(first.client));
   Pass(5);
   EXPECT_ERROR(members_.Resume(first.client, now_), kAborted, "declared dead");
-  EXPECT_TRUE(members_.roster().IsGone(first.client));
+  EXPECT_TRUE(members_.live_clients().IsGone(first.client));
 }
 
 TEST_F(MembershipTest, SilenceKillsUnlessTheServerItselfStoodStill) {
@@ -136,7 +136,7 @@ TEST_F(MembershipTest, ConflictingMembersAreRefused) {
   EXPECT_ERROR(TryJoin({.job = "j", .rank = 2, .world_size = 2}), kInvalidArgument, "[0, 2)");
   EXPECT_ERROR(TryJoin({.job = "k", .rank = 0}), kInvalidArgument, "needs a world size");
   EXPECT_ERROR(TryJoin({.job = "k", .world_size = -1}), kInvalidArgument, "-1");
-  EXPECT_EQ(PlaceOf(Must(TryJoin({.job = "j", .world_size = 2}))).seat.rank, 1);
+  EXPECT_EQ(PlaceOf(Must(TryJoin({.job = "j", .world_size = 2}))).role_rank.rank, 1);
 }
 
 TEST_F(MembershipTest, AJoinThatIsSentAgainIsTheSameClient) {
@@ -157,9 +157,9 @@ TEST_F(ThreeClientsTest, RanksAreDealtByMachineOnceAllHaveCome) {
   EXPECT_OK(TryJoin({.observer = true}));
   EXPECT_TRUE(PlaceOf(b).awaiting_rank);
   const Connection a = Must(TryJoin({.host = "a"}));
-  EXPECT_EQ(PlaceOf(a).seat.rank, 0);
-  EXPECT_EQ(PlaceOf(b).seat.rank, 1);
-  EXPECT_EQ(PlaceOf(sampler).job->GlobalRank(PlaceOf(sampler).seat), 2);
+  EXPECT_EQ(PlaceOf(a).role_rank.rank, 0);
+  EXPECT_EQ(PlaceOf(b).role_rank.rank, 1);
+  EXPECT_EQ(PlaceOf(sampler).job->GlobalRank(PlaceOf(sampler).role_rank), 2);
   EXPECT_ERROR(TryJoin({}), kFailedPrecondition, "3 clients");
   for (const Connection& member : {a, b, sampler}) {
     EXPECT_FALSE(members_.IsOver());

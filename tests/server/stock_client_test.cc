@@ -6,13 +6,13 @@
 #include <random>
 
 #include "collective/protocol.h"
-#include "net/bag_term.h"
-#include "net/protocol.h"
-#include "net/rows_codec.h"
+#include "net/wire/bag_term.h"
+#include "net/wire/protocol.h"
+#include "net/wire/rows_codec.h"
 #include "rowfleet/v1/control.grpc.pb.h"
 #include "rowfleet/v1/fleet.grpc.pb.h"
 #include "rowfleet/v1/rows.grpc.pb.h"
-#include "server/log/wire.h"
+#include "server/replication/transport/message_codec.h"
 #include "tests/support/test_fleet.h"
 
 namespace rowfleet {

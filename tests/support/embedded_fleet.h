@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "net/host.h"
+#include "net/host/host.h"
 #include "rowfleet/client.h"
 #include "rowfleet/server.h"
 #include "tests/support/matchers.h"

@@ -130,8 +130,9 @@ class EmulatedStream final : public gpu::Stream {
 
   void Follow(Stream& other) override {
     const std::lock_guard lock(machine_.mutex);
-    Queue& leader = static_cast<EmulatedStream&>(other).queue_;
-    queue_.waiting.emplace_back([&leader, count = leader.queued()] { leader.RunUpTo(count); });
+    Queue& controller = static_cast<EmulatedStream&>(other).queue_;
+    queue_.waiting.emplace_back(
+        [&controller, count = controller.queued()] { controller.RunUpTo(count); });
   }
 
   void Finish() override {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "net/host.h"
+#include "net/host/host.h"
 #include "rowfleet/tls.h"
 #include "tests/support/matchers.h"
 #include "tests/support/process.h"

@@ -7,7 +7,7 @@
 
 #include <array>
 
-#include "net/host.h"
+#include "net/host/host.h"
 #include "tests/support/matchers.h"
 #include "tests/support/process.h"
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/strings/str_split.h"
-#include "net/host.h"
+#include "net/host/host.h"
 #include "tests/support/matchers.h"
 #include "tests/support/process.h"
 

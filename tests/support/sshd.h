@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "net/host.h"
+#include "net/host/host.h"
 #include "tests/support/matchers.h"
 #include "tests/support/process.h"
 

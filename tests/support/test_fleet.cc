@@ -5,8 +5,8 @@
 #include <set>
 
 #include "base/text_file.h"
-#include "net/messages.h"
-#include "net/segment_exchange.h"
+#include "net/rpc/typed_call.h"
+#include "net/shm/segment_exchange.h"
 
 namespace rowfleet {
 
@@ -15,7 +15,8 @@ TestFleet::TestFleet(Options options)
       ports_(Must(LoopbackFleet::Reserve(options_.partitions, options_.copies))),
       ip_config_(folder_.Write("ip_config.txt", ports_.config.ToString())),
       servers_(ports_.config.size()) {
-  options_.flags.insert(options_.flags.end(), options_.door.begin(), options_.door.end());
+  options_.flags.insert(options_.flags.end(), options_.authenticator.begin(),
+                        options_.authenticator.end());
   if (options_.copies > 1) {
     if (options_.coordinator.empty()) {
       options_.coordinator = DefaultCoordinator(config()).ToString();
@@ -31,7 +32,7 @@ void TestFleet::StartCoordinator() {
   coordinator_.reset();
   std::vector<std::string> command = {Built("rowfleet"),    "coordinator", "--bind",
                                       options_.coordinator, "--state",     folder_.Path("views")};
-  command.insert(command.end(), options_.door.begin(), options_.door.end());
+  command.insert(command.end(), options_.authenticator.begin(), options_.authenticator.end());
   coordinator_ = std::make_unique<Program>(command);
   EXPECT_TRUE(coordinator_->AwaitOutput("listens on")) << coordinator_->errors();
 }
@@ -83,14 +84,14 @@ absl::StatusOr<v1::ServerInfo> Describe(const FleetConfig& fleet, int server,
 bool AwaitWhole(const FleetConfig& fleet, const Credentials& credentials) {
   return Eventually([&] {
     // A member that has been restarted, or replaced, has another view than the rest.
-    std::map<int, std::set<uint64_t>> reigns;
+    std::map<int, std::set<uint64_t>> terms;
     int primaries = 0;
     for (int id = 0; id < fleet.size(); ++id) {
       const v1::ServerInfo info = Describe(fleet, id, credentials).value_or(v1::ServerInfo());
       const bool leads = info.state() == v1::ServerInfo::STATE_SERVING;
       if (!leads && info.state() != v1::ServerInfo::STATE_BACKUP) return false;
-      reigns[info.partition()].insert(info.reign());
-      if (info.in_sync_size() < fleet.copies || reigns[info.partition()].size() > 1) return false;
+      terms[info.partition()].insert(info.reign());
+      if (info.in_sync_size() < fleet.copies || terms[info.partition()].size() > 1) return false;
       primaries += leads ? 1 : 0;
     }
     return primaries == fleet.partitions();

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "net/credentials.h"
-#include "net/host.h"
-#include "net/segment.h"
+#include "net/host/host.h"
+#include "net/security/credentials.h"
+#include "net/shm/segment.h"
 #include "rowfleet/client.h"
 #include "rowfleet/v1/fleet.pb.h"
 #include "tests/support/matchers.h"
@@ -23,8 +23,8 @@ class TestFleet {
     std::vector<std::string> flags = {};
     bool start = true;
     int copies = 1;
-    std::string coordinator = {};        // With copies, the default is one that the test controls.
-    std::vector<std::string> door = {};  // Flags for the servers and for that coordinator.
+    std::string coordinator = {};  // With copies, the default is one that the test controls.
+    std::vector<std::string> authenticator = {};  // Flags for the servers and for that coordinator.
   };
 
   TestFleet() : TestFleet(Options()) {}

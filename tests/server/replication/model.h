@@ -6,7 +6,7 @@
 #include <set>
 #include <vector>
 
-#include "server/replication/log.h"
+#include "server/replication/protocol/log.h"
 
 namespace rowfleet::replication {
 
@@ -32,7 +32,7 @@ struct RangeCopy : Payload {
 
   uint64_t range = 0;  // Past the last, there is nothing in it.
   History history;
-  std::set<WriteId> ledger;  // With range 0.
+  std::set<WriteId> dedup_table;  // With range 0.
 };
 
 struct Model {
@@ -43,7 +43,7 @@ struct Model {
   }
 
   void Apply(WriteId id) {
-    if (!ledger.insert(id).second) return;
+    if (!dedup_table.insert(id).second) return;
     for (size_t range = 0; range < kRanges; ++range) {
       if (ranges[range] && Write::Touches(id, range)) ranges[range]->push_back(id);
     }
@@ -53,19 +53,19 @@ struct Model {
     auto copy = std::make_shared<RangeCopy>();
     copy->range = range;
     if (range < kRanges) copy->history = ranges[range].value();
-    if (range == 0) copy->ledger = ledger;
+    if (range == 0) copy->dedup_table = dedup_table;
     return copy;
   }
 
   void Install(const RangeCopy& copy) {
     if (copy.range < kRanges) ranges[copy.range] = copy.history;
-    if (copy.range == 0) ledger = copy.ledger;
+    if (copy.range == 0) dedup_table = copy.dedup_table;
   }
 
   friend bool operator==(const Model&, const Model&) = default;
 
   std::array<std::optional<History>, kRanges> ranges;  // Unset while a joiner lacks it.
-  std::set<WriteId> ledger;
+  std::set<WriteId> dedup_table;
 };
 
 // Checks all that clients are told against one order of the writes. It throws at the first fault.

@@ -7,7 +7,7 @@ namespace {
 
 // It never kills the last living member, though a change of the view may yet make it so.
 void Kill(Simulator& fleet, int server) {
-  const auto survives = [&](const Member& member) {
+  const auto survives = [&](const ReplicaId& member) {
     return member.server != server && fleet.IsLiving(member);
   };
   if (!fleet.IsRunning(server) || std::ranges::none_of(fleet.view().members, survives)) return;
@@ -60,9 +60,9 @@ TEST(Replication, ClientsAreToldNothingWrongUnderRandomFaults) {
     try {
       Simulator fleet(seed, servers, options);
       for (int trouble = 0; trouble < 80; ++trouble) {
-        const uint64_t reign = fleet.view().reign;
+        const uint64_t term = fleet.view().term;
         MakeTrouble(fleet, servers);
-        failovers += fleet.view().reign != reign ? 1 : 0;
+        failovers += fleet.view().term != term ? 1 : 0;
       }
       survived += fleet.Heal() ? 1 : 0;
     } catch (const std::exception& fault) {

@@ -24,8 +24,7 @@ class ThreeCopies : public ::testing::Test {
   }
 
   bool AwaitFailover() {
-    return fleet_.RunUntil(
-        [&, reign = fleet_.view().reign] { return fleet_.view().reign != reign; });
+    return fleet_.RunUntil([&, term = fleet_.view().term] { return fleet_.view().term != term; });
   }
 
   // Whether both writes and reads go on, once those on their way have ended.
@@ -189,7 +188,7 @@ TEST_F(ThreeCopies, ABackupThatAnswersAndAppliesNothingIsRemovedAndTheLogStaysBo
 }
 
 TEST_F(ThreeCopies, ABackupThatCannotApplyAnEntryIsRemovedAtOnceAndJoinsAfresh) {
-  const Member faulty = fleet_.replica(2).self();
+  const ReplicaId faulty = fleet_.replica(2).self();
   fleet_.Fail(2);
   EXPECT_TRUE(fleet_.RunUntil([&] { return !fleet_.view().Has(faulty); }, Duration(300)));
   EXPECT_TRUE(fleet_.Heal());

@@ -23,7 +23,7 @@ Simulator::Simulator(uint64_t seed, int servers, const Options& options)
   for (int server = 0; server < servers; ++server)
     store_.members.push_back({server, Incarnation{++incarnations_}});
   store_.primary = store_.members[0];
-  for (const Member& member : store_.members) Boot(member.server, member, Model::Whole());
+  for (const ReplicaId& member : store_.members) Boot(member.server, member, Model::Whole());
   RunClients();
 }
 
@@ -73,7 +73,7 @@ void Simulator::Deliver(const Message& message) {
            [message](Node& node, Time now) { node.replica->Receive(message, now); });
 }
 
-void Simulator::Boot(int server, const Member& member, Model state) {
+void Simulator::Boot(int server, const ReplicaId& member, Model state) {
   Node& node = nodes_[server];
   node = {.member = member,
           .life = node.life + 1,
@@ -119,7 +119,7 @@ void Simulator::Restart(int server) {
 
 void Simulator::Pause(int server, Duration span) { nodes_[server].paused_until = now_ + span; }
 
-bool Simulator::IsLiving(const Member& member) const {
+bool Simulator::IsLiving(const ReplicaId& member) const {
   return IsRunning(member.server) && replica(member.server).self() == member;
 }
 
@@ -239,8 +239,8 @@ bool Simulator::Heal() {
     if (!IsRunning(server)) Restart(server);
   }
   RunFor(seconds(9));  // For the stragglers.
-  const auto is_living = [this](const Member& member) { return IsLiving(member); };
-  const auto is_settled = [&](const Member& member) {
+  const auto is_living = [this](const ReplicaId& member) { return IsLiving(member); };
+  const auto is_settled = [&](const ReplicaId& member) {
     return IsLiving(member) && replica(member.server).view() == store_ &&
            replica(member.server).log().applied == replica(store_.primary.server).log().last();
   };

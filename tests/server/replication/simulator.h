@@ -8,7 +8,7 @@
 #include <set>
 #include <vector>
 
-#include "server/replication/replica.h"
+#include "server/replication/protocol/replica.h"
 #include "tests/server/replication/model.h"
 
 namespace rowfleet::replication {
@@ -56,7 +56,7 @@ class Simulator {
   bool Heal();
 
   bool IsRunning(int server) const { return nodes_[server].replica != nullptr; }
-  bool IsLiving(const Member& member) const;
+  bool IsLiving(const ReplicaId& member) const;
   const Replica& replica(int server) const { return *nodes_[server].replica; }
   const View& view() const { return store_; }
   const Witness& witness() const { return witness_; }
@@ -69,7 +69,7 @@ class Simulator {
  private:
   struct Node {
     std::unique_ptr<Replica> replica;
-    Member member;
+    ReplicaId member;
     uint64_t life = 0;  // It rises at each kill.
     Duration clock_offset{0};
     double clock_rate = 1;
@@ -92,7 +92,7 @@ class Simulator {
   void OnServer(int server, Duration delay, std::function<void(Node&, Time)> event);
   void Transmit(int from, int to, const std::function<void()>& arrive);
 
-  void Boot(int server, const Member& member, Model state);
+  void Boot(int server, const ReplicaId& member, Model state);
   void Tick(int server);
   void CarryOut(int server);
   void CallStore(int server, std::optional<View> swap);

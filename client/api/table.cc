@@ -1,0 +1,130 @@
+#include "rowfleet/table.h"
+
+#include "client/api/client_core.h"
+#include "client/api/table_info.h"
+#include "kernels/pull_rule.h"
+#include "kernels/update_rule.h"
+
+namespace rowfleet {
+namespace {
+
+using Kind = Operation::Kind;
+
+absl::Status RunOne(ClientCore& core, Operation operation) { return core.Run({&operation, 1}); }
+
+// The fleet's record of the handle's own table, and not of a later one with its name.
+absl::StatusOr<v1::Table> Refresh(ClientCore& core, const TableHandle& handle) {
+  RF_ASSIGN_OR_RETURN(v1::Table table, core.control().FindTable(handle.name));
+  if (TableId{table.id()} == handle.id) return table;
+  return NotFound("the table ", Quote(handle.name), " has been replaced; open it again");
+}
+
+absl::Status SetHandler(ClientCore& core, const std::shared_ptr<const TableHandle>& handle,
+                        const Handler& handler,
+                        v1::ChangeRequest::SetHandler* (v1::ChangeRequest::*field)()) {
+  if (!handle->state.empty()) return InvalidArgument("this handle is to its state");
+  // Calls that were made before this one meet the old handler.
+  const Operation as_write{Kind::kPush, handle};
+  RF_RETURN_IF_ERROR(core.queue().AwaitConflicts({&as_write, 1}));
+  v1::ChangeRequest request;
+  v1::ChangeRequest::SetHandler& set = *(request.*field)();
+  set.set_table_id(Raw(handle->id));
+  *set.mutable_handler() = ToProto(handler);
+  return core.control().Change({request}).status();
+}
+
+}  // namespace
+
+Table::Table(std::shared_ptr<ClientCore> core, std::shared_ptr<const TableHandle> handle)
+    : core_(std::move(core)), handle_(std::move(handle)) {}
+
+const std::string& Table::name() const { return handle_->name; }
+DType Table::dtype() const { return handle_->dtype; }
+const Shape& Table::shape() const { return handle_->shape; }
+size_t Table::row_elements() const { return handle_->row_elements; }
+const Policy& Table::policy() const { return handle_->policy; }
+bool Table::created() const { return handle_->created; }
+
+absl::Status Table::Pull(Ids ids, const MutableTensorView& out) const {
+  return RunOne(*core_, Operation::Fetch(Kind::kPull, handle_, ids, out));
+}
+
+absl::Status Table::PullPooled(const Bags& bags, const MutableTensorView& out) const {
+  return RunOne(*core_, Operation::Pool(handle_, bags, out));
+}
+
+absl::Status Table::Push(Ids ids, const TensorView& values, const PushOptions& options) const {
+  return RunOne(*core_, Operation::Send(Kind::kPush, handle_, ids, values, options));
+}
+
+absl::Status Table::Read(Ids ids, const MutableTensorView& out) const {
+  return RunOne(*core_, Operation::Fetch(Kind::kRead, handle_, ids, out));
+}
+
+absl::Status Table::Assign(Ids ids, const TensorView& values) const {
+  return RunOne(*core_, Operation::Send(Kind::kAssign, handle_, ids, values));
+}
+
+Future Table::PullAsync(Ids ids, const MutableTensorView& out) const {
+  return core_->RunAsync({Operation::Fetch(Kind::kPull, handle_, ids, out)});
+}
+
+Future Table::PullPooledAsync(const Bags& bags, const MutableTensorView& out) const {
+  return core_->RunAsync({Operation::Pool(handle_, bags, out)});
+}
+
+Future Table::PushAsync(Ids ids, const TensorView& values, const PushOptions& options) const {
+  return core_->RunAsync({Operation::Send(Kind::kPush, handle_, ids, values, options)});
+}
+
+Future Table::ReadAsync(Ids ids, const MutableTensorView& out) const {
+  return core_->RunAsync({Operation::Fetch(Kind::kRead, handle_, ids, out)});
+}
+
+Future Table::AssignAsync(Ids ids, const TensorView& values) const {
+  return core_->RunAsync({Operation::Send(Kind::kAssign, handle_, ids, values)});
+}
+
+absl::StatusOr<int64_t> Table::CountNonzero() const {
+  Operation operation{Kind::kCountNonzero, handle_};
+  RF_RETURN_IF_ERROR(core_->Run({&operation, 1}));
+  return operation.count;
+}
+
+absl::Status Table::SetPushHandler(const Handler& handler) const {
+  absl::Status status = UpdateRule::From(handler, dtype()).status();
+  if (status.ok()) {
+    status = SetHandler(*core_, handle_, handler, &v1::ChangeRequest::mutable_set_push_handler);
+  }
+  return Annotate(status, "set the push handler of ", Quote(name()));
+}
+
+absl::Status Table::SetPullHandler(const Handler& handler) const {
+  absl::Status status = PullRule::From(handler, dtype()).status();
+  if (status.ok()) {
+    status = SetHandler(*core_, handle_, handler, &v1::ChangeRequest::mutable_set_pull_handler);
+  }
+  return Annotate(status, "set the pull handler of ", Quote(name()));
+}
+
+absl::StatusOr<Table> Table::State(const std::string& state_name) const {
+  RF_ASSIGN_OR_RETURN(const v1::Table table, Refresh(*core_, *handle_));
+  for (const v1::Table::State& state : table.state()) {
+    if (state.name() != state_name) continue;
+    auto handle = std::make_shared<TableHandle>(*handle_);
+    handle->state = state_name;
+    handle->shape = {rows()};
+    handle->shape.insert(handle->shape.end(), state.row_shape().begin(), state.row_shape().end());
+    handle->row_elements = RowElements(handle->shape);
+    handle->dtype = static_cast<DType>(state.dtype());
+    return Table(core_, std::move(handle));
+  }
+  return NotFound("the push handler of ", Quote(name()), " keeps no state ", Quote(state_name));
+}
+
+absl::StatusOr<TableInfo> Table::Describe() const {
+  RF_ASSIGN_OR_RETURN(const v1::Table table, Refresh(*core_, *handle_));
+  return ToTableInfo(table);
+}
+
+}  // namespace rowfleet

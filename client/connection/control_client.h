@@ -1,0 +1,61 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "client/connection/connection_pool.h"
+#include "client/connection/session.h"
+#include "client/operation/operation.h"
+#include "collective/protocol.h"
+#include "net/wire/protocol.h"
+#include "rowfleet/client_options.h"
+
+namespace rowfleet {
+
+// A client's calls to the Control service. Each is safe to repeat, and is repeated through an
+// outage. Thread-safe.
+class ControlClient {
+ public:
+  enum class BarrierScope { kRole, kAllRoles };
+
+  // All three outlive it.
+  ControlClient(const ClientOptions& options, const Session& session,
+                ConnectionPool& connection_pool)
+      : options_(options), session_(session), connection_pool_(connection_pool) {}
+
+  absl::StatusOr<v1::ChangeReply> Change(std::vector<v1::ChangeRequest> parts);
+  absl::StatusOr<v1::TableList> ListTables();
+  absl::StatusOr<v1::Table> FindTable(const std::string& name);
+  absl::StatusOr<Policy> FindPolicy(const std::string& name);
+  absl::StatusOr<v1::CheckpointList> ListCheckpoints(const v1::ListCheckpointsRequest& request);
+  absl::StatusOr<v1::JobInfo> DescribeJob();
+  absl::Status Barrier(BarrierScope scope);
+  absl::Status CheckRole();
+  absl::StatusOr<v1::MeetReply> Meet(const v1::MeetRequest& request);
+
+  // It fetches the table's map, if it has one that is new to this client.
+  absl::StatusOr<TableHandle> MakeHandle(const v1::Table& table);
+
+ private:
+  template <typename Request, typename Reply>
+  absl::StatusOr<Reply> Ask(Method<Request, Reply> method, std::vector<Request> parts,
+                            Duration wait = Duration(0));
+
+  absl::StatusOr<Policy> PolicyOf(const v1::Policy& outline);
+
+  const ClientOptions& options_;
+  const Session& session_;
+  ConnectionPool& connection_pool_;
+
+  Mutex barrier_mutex_;  // Held for the whole of a barrier.
+  uint64_t barriers_settled_ ABSL_GUARDED_BY(barrier_mutex_) = 0;
+
+  Mutex maps_mutex_;
+  // By name, with the fingerprint that the server gave.
+  std::map<std::string, std::pair<uint64_t, Policy>> maps_ ABSL_GUARDED_BY(maps_mutex_);
+};
+
+}  // namespace rowfleet

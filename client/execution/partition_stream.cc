@@ -1,0 +1,272 @@
+#include "client/execution/partition_stream.h"
+
+#include <cstring>
+
+#include "base/status.h"
+#include "client/operation/partial_sums.h"
+#include "client/operation/request_codec.h"
+#include "kernels/gather.h"
+#include "net/discovery/discovery.h"
+#include "net/rpc/typed_call.h"
+#include "partition/router.h"
+
+namespace rowfleet {
+namespace {
+
+using v1::RowsRequest;
+
+constexpr size_t kMaxBytesInFlight = 4 << 20;
+constexpr size_t kMaxRequestsInFlight = 256;
+
+// Whether the shard's own rows are what the operation asks for.
+bool MayUse(const Segment& segment, const Operation& operation) {
+  return operation.kind == Operation::Kind::kRead || !segment.HasPullHandler();
+}
+
+}  // namespace
+
+PartitionStream::PartitionStream(const ExecutionContext& context, int partition)
+    : context_(context),
+      partition_(partition),
+      stream_(context.connections.streams[partition].call),
+      server_(context.connections.streams[partition].server),
+      retry_(context.options.outage_timeout) {
+  if (stream_ != nullptr && server_ != context_.resolver.Find(partition).server) stream_.reset();
+}
+
+PartitionStream::~PartitionStream() {
+  // If an exception left requests unanswered, their replies must not reach the lane's next user.
+  if (!requests_.empty()) stream_.reset();
+}
+
+void PartitionStream::Add(Operation& operation, std::vector<Position> positions) {
+  PartitionRequest& share =
+      shares_.emplace_back(PartitionRequest{&operation, std::move(positions)});
+  if (operation.sums != nullptr) share.sums = operation.sums->Claim(share.positions);
+}
+
+void PartitionStream::Advance() {
+  if (stream_ != nullptr && !requests_.empty()) {
+    if (const std::optional<InFrame> frame = stream_->TakeReply()) {
+      const absl::Status status = Receive(*frame);
+      if (absl::IsUnavailable(status)) {
+        OnStreamEnded(status);
+      } else if (!status.ok()) {
+        return FailAll(status);
+      }
+    } else if (const std::optional<absl::Status> outcome = stream_->outcome()) {
+      OnStreamEnded(*outcome);
+    }
+  }
+  PlanShares();
+  if (sent_ == requests_.size()) return;
+  // A stream that ended while the lane was idle has no news for these requests.
+  if (stream_ != nullptr && stream_->outcome()) stream_.reset();
+  if (stream_ == nullptr && Clock::now() >= next_try_) {
+    server_ = context_.resolver.Find(partition_).server;
+    stream_ = std::make_unique<Call>(context_.connections.channels[server_], kExchangePath);
+    last_progress_ = Clock::now();
+  }
+  const bool has_room = bytes_in_flight_ < kMaxBytesInFlight && sent_ < kMaxRequestsInFlight;
+  if (stream_ != nullptr && stream_->writable() && has_room) Send();
+}
+
+void PartitionStream::PlanShares() {
+  if (sent_ < requests_.size() || next_share_ == shares_.size() || mapped_ != nullptr) return;
+  const Operation& operation = *shares_[next_share_].operation;
+  const TableHandle& table = *operation.table;
+  std::shared_ptr<const Segment> segment;
+  if (context_.options.same_host && operation.out != nullptr && operation.sums == nullptr &&
+      table.state.empty()) {
+    segment = context_.mappings.Find(
+        {table.generation, context_.resolver.Find(partition_).incarnation, table.id},
+        table.policy.RowsIn(partition_) * table.row_bytes());
+  }
+  if (segment != nullptr && MayUse(*segment, operation)) {
+    if (!MustWait(operation)) mapped_ = std::move(segment);
+  } else if (!operation.writes() || !MustWait(operation)) {
+    PlanRequests();
+  }
+}
+
+// A read from memory would overtake a write that is on its way. A write would be seen by an
+// earlier read, if that had to be sent again.
+bool PartitionStream::MustWait(const Operation& operation) const {
+  return std::ranges::any_of(requests_, [&](const Request& request) {
+    const Operation& earlier = *shares_[request.share].operation;
+    return earlier.writes() != operation.writes() && earlier.ConflictsWith(operation);
+  });
+}
+
+bool PartitionStream::ServeMapped() {
+  const std::shared_ptr<const Segment> segment = std::move(mapped_);
+  if (segment == nullptr) return false;
+  const Time began = Clock::now();
+  PartitionRequest& share = shares_[next_share_];
+  const Operation& operation = *share.operation;
+  const TableHandle& table = *operation.table;
+  const RowArray source{segment->data(), table.dtype, table.policy.RowsIn(partition_),
+                        table.row_elements};
+  const std::vector<LocalRow> rows =
+      Router(table.policy).LocalRowsAt(operation.ids, share.positions);
+  if (Gather(source, segment->versions(), rows, share.positions, operation.out) &&
+      segment->IsCurrent() && MayUse(*segment, operation)) {
+    context_.same_host_pulls.Count(Raw(table.id), began, rows.size(),
+                                   rows.size() * table.row_bytes());
+    ++next_share_;
+    Finish(share);
+  } else {
+    PlanRequests();
+  }
+  return true;
+}
+
+void PartitionStream::PlanRequests() {
+  if (requests_.empty()) last_progress_ = Clock::now();
+  PartitionRequest& share = shares_[next_share_];
+  const std::vector<PartitionRequest::Piece> pieces = share.Cut(context_.options.chunk_bytes);
+  const auto chunks = static_cast<uint32_t>(pieces.size());
+  for (uint32_t chunk = 0; chunk < chunks; ++chunk) {
+    const PartitionRequest::Piece& piece = pieces[chunk];
+    requests_.push_back({next_share_, piece, chunk, chunks,
+                         piece.positions.size() * share.operation->sent_row_bytes() +
+                             piece.targets.size() * share.operation->fetched_row_bytes()});
+  }
+  ++next_share_;
+}
+
+// Sends the next message. A request takes several only if one id's rows, or one bag's ids,
+// are over a chunk.
+void PartitionStream::Send() {
+  Request& request = requests_[sent_];
+  const Operation& operation = *shares_[request.share].operation;
+  const size_t chunk_bytes = context_.options.chunk_bytes;
+  const std::span<const Position> positions = request.piece.positions;
+  const size_t bytes_due = positions.size() * operation.sent_row_bytes() - request.bytes_sent;
+  const size_t ids_due = positions.size() - request.ids_sent;
+  const size_t bytes = std::min(bytes_due, chunk_bytes);
+  const size_t ids = std::min(ids_due, chunk_bytes / sizeof(int64_t));
+
+  RowsRequest::Header header =
+      RequestHeader(operation, context_.welcome, request.chunk, request.chunks, chunk_bytes);
+  if (operation.writes())
+    header.set_acknowledged(context_.sequencer.Acknowledged(operation.table->id));
+  header.set_more(bytes < bytes_due || ids < ids_due);
+  RowsDraft draft =
+      DraftRowsMessage(header, ids * sizeof(int64_t), bytes, *context_.connections.buffers);
+  for (const Position position : positions.subspan(request.ids_sent, ids)) {
+    std::memcpy(draft.ids, &operation.ids[position], sizeof(int64_t));
+    draft.ids += sizeof(int64_t);
+  }
+  ForEachExtent(positions, operation.sent_row_bytes(), request.bytes_sent, bytes,
+                [&](size_t offset, size_t length) {
+                  std::memcpy(draft.rows, operation.values + offset, length);
+                  draft.rows += length;
+                });
+  stream_->Write(std::move(draft.frame));
+
+  request.ids_sent += ids;
+  request.bytes_sent += bytes;
+  last_progress_ = Clock::now();
+  if (header.more()) return;
+  ++sent_;
+  bytes_in_flight_ += request.row_bytes;
+}
+
+absl::Status PartitionStream::Receive(const InFrame& frame) {
+  RF_ASSIGN_OR_RETURN(const ReplyView reply, ParseReply(frame));
+  if (absl::IsUnavailable(StatusOf(reply.header))) return StatusOf(reply.header);
+  Request& request = requests_.front();
+  PartitionRequest& share = shares_[request.share];
+  Operation& operation = *share.operation;
+  if (sent_ == 0) return Internal("a reply came before its request had been sent");
+  RF_RETURN_IF_ERROR(TakeRows(reply, operation, request.piece.targets, request.bytes_received));
+  share.CopyRepeats(request.piece, request.bytes_received);
+  last_progress_ = Clock::now();
+  if (reply.header.more()) return absl::OkStatus();
+
+  TakeResult(reply.header, partition_, operation);
+  const bool last = request.chunk + 1 == request.chunks;
+  bytes_in_flight_ -= request.row_bytes;
+  requests_.pop_front();
+  --sent_;
+  retry_.Reset();
+  context_.outages.NoteSuccess(partition_);
+  if (last) Finish(share);
+  return absl::OkStatus();
+}
+
+void PartitionStream::OnStreamEnded(const absl::Status& outcome) {
+  if (!outcome.ok() && !IsOutage(outcome)) return FailAll(outcome);
+  if (const absl::Status loss = context_.resolver.NoteFailure(partition_); !loss.ok()) {
+    return FailAll(loss);
+  }
+  const std::optional<Time> next_try = retry_.NextTry(context_.outages.NoteFailure(partition_));
+  if (!next_try) {
+    const bool has_backups = context_.resolver.fleet().copies > 1;
+    return FailAll(context_.resolver.Explain(
+        partition_,
+        Unavailable(has_backups ? Cat("partition ", partition_, " was unavailable") : "unreachable",
+                    " for ", FormatDuration(context_.options.outage_timeout), ": ",
+                    outcome.message())));
+  }
+  next_try_ = *next_try;
+  StartOver();
+}
+
+void PartitionStream::StartOver() {
+  stream_.reset();
+  for (Request& request : requests_) {
+    request.ids_sent = request.bytes_sent = request.bytes_received = 0;
+    shares_[request.share].copies_made = 0;  // The rows may have changed by the next reply.
+  }
+  sent_ = bytes_in_flight_ = 0;
+}
+
+Time PartitionStream::wake_time() const {
+  if (requests_.empty()) return Time::max();
+  if (stream_ == nullptr) return next_try_;
+  const Time limit = last_progress_ + std::min(context_.options.timeout, kLongestWait);
+  return context_.resolver.fleet().copies > 1 ? std::min(limit, After(kLimitCheckPeriod)) : limit;
+}
+
+void PartitionStream::CheckProgress() {
+  if (stream_ == nullptr || requests_.empty()) return;
+  if (!context_.resolver.NoteSilence(server_, last_progress_).ok()) {
+    context_.connections.channels[server_].DialAfresh();
+    return StartOver();
+  }
+  const Duration timeout = std::min(context_.options.timeout, kLongestWait);
+  if (Clock::now() < last_progress_ + timeout) return;
+  // Pushes wait for a checkpoint, so its progress counts as theirs.
+  const Address& address = context_.connections.channels[server_].address();
+  const std::optional<Duration> ago =
+      TimeSinceSaving(address, context_.resolver.credentials(), timeout);
+  if (ago && *ago < timeout) {
+    last_progress_ = Clock::now() - *ago;
+    return;
+  }
+  FailAll(DeadlineExceeded("no progress for ", FormatDuration(context_.options.timeout)));
+}
+
+void PartitionStream::FailAll(const absl::Status& status) {
+  const absl::Status named = Annotate(status, "server ", server_, " at ",
+                                      context_.connections.channels[server_].address().ToString());
+  stream_.reset();
+  mapped_.reset();
+  requests_.clear();
+  sent_ = bytes_in_flight_ = 0;
+  next_share_ = shares_.size();
+  for (PartitionRequest& share : shares_) {
+    if (share.finished) continue;
+    share.operation->status.Update(named);
+    Finish(share);
+  }
+}
+
+void PartitionStream::Finish(PartitionRequest& share) {
+  share.finished = true;
+  context_.on_share_finished(*share.operation);
+}
+
+}  // namespace rowfleet

@@ -1,0 +1,81 @@
+#include "client/groups/state_provider.h"
+
+#include "base/interrupt.h"
+#include "base/status.h"
+
+namespace rowfleet {
+
+StateProvider::StateProvider(ClientCore& client, std::string key, uint64_t owner, NodeOptions node,
+                             std::shared_ptr<Mean> first)
+    : client_(client),
+      key_(std::move(key)),
+      owner_(owner),
+      node_(std::move(node)),
+      mean_(std::move(first)),
+      thread_([this] {
+        const Interruptible scope([this] { return stopped_.IsSet(); });
+        // A latecomer that fails is told so itself, and may ask again.
+        while (
+            !stopped_.WaitUntil(After(ServeOne().ok() ? Duration(0) : std::chrono::seconds(1)))) {
+        }
+      }) {}
+
+StateProvider::~StateProvider() {
+  stopped_.Set();
+  thread_.join();
+  for (const auto& member : members_) member->Abandon("no longer offers its mean");
+  members_.clear();
+}
+
+std::shared_ptr<Mean> StateProvider::Replace(std::shared_ptr<Mean> mean) {
+  MutexLock lock(mutex_);
+  mean_.swap(mean);
+  return being_sent_.contains(mean.get()) ? nullptr : std::move(mean);
+}
+
+void StateProvider::Describe(v1::MeetRequest& request) {
+  MutexLock lock(mutex_);
+  request.set_layout(mean_->layout);
+  request.mutable_node()->set_rounds(mean_->rounds);
+}
+
+void StateProvider::DropFinished() {
+  std::erase_if(members_, [](const auto& member) { return member->left().IsSet(); });
+}
+
+absl::Status StateProvider::ServeOne() {
+  DropFinished();
+  Rendezvous rendezvous{{},
+                        node_,
+                        kLongestWait,
+                        client_.options().barrier_timeout,
+                        [this](v1::MeetRequest& request, const std::string& /*waiting*/) {
+                          DropFinished();
+                          Describe(request);
+                          return absl::OkStatus();
+                        }};
+  rendezvous.request.set_name(key_);
+  rendezvous.request.set_transfer(v1::MeetRequest::TRANSFER_OFFER);
+  rendezvous.request.set_owner(owner_);
+  Describe(rendezvous.request);
+  RF_ASSIGN_OR_RETURN(std::unique_ptr<collective::Member> member,
+                      Meet(client_, std::move(rendezvous)));
+  std::shared_ptr<Mean> mean;
+  {
+    MutexLock lock(mutex_);
+    mean = mean_;
+    being_sent_.insert(mean.get());
+  }
+  std::vector<MutableTensorView> views;
+  for (ReceivedTensor& tensor : mean->tensors) views.push_back(tensor.view());
+  views.emplace_back(&mean->rounds, DType::kInt64, Shape{1});
+  PostRound(*member, {.kind = v1::Terms::KIND_BROADCAST, .root = 0}, ReadOnly(views), views,
+            [this, mean](const absl::Status& /*status*/) {
+              MutexLock lock(mutex_);
+              being_sent_.erase(being_sent_.find(mean.get()));
+            });
+  members_.emplace_back(std::move(member))->Finish();
+  return absl::OkStatus();
+}
+
+}  // namespace rowfleet

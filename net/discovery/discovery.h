@@ -1,0 +1,29 @@
+// Learning about a fleet from any one of its servers.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "base/time.h"
+#include "net/security/credentials.h"
+#include "rowfleet/fleet_config.h"
+
+namespace rowfleet {
+
+// One try. UNAVAILABLE if it gives no answer in time.
+absl::StatusOr<FleetConfig> DiscoverFleet(const Address& server, const Credentials& credentials,
+                                          Time deadline);
+
+// The fleet of an ip_config, with all its copies. It tries the first few machines once each, in
+// turn, and is UNAVAILABLE if none answers within `patience`.
+absl::StatusOr<FleetConfig> DiscoverCopies(const FleetConfig& machines,
+                                           const Credentials& credentials, Duration patience,
+                                           Time deadline = Time::max());
+
+// Since the server last got on with saving a checkpoint. Nothing if it never has, or gives no quick
+// answer.
+std::optional<Duration> TimeSinceSaving(const Address& server, const Credentials& credentials,
+                                        Duration patience);
+
+}  // namespace rowfleet

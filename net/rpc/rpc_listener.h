@@ -1,0 +1,41 @@
+// Accepts gRPC streams on a Poller, so that one thread drives them together with those it dials.
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "net/rpc/rpc_client.h"
+#include "net/security/authenticator.h"
+
+namespace rowfleet {
+
+// Used by one thread at a time. Destroy the calls on its poller first.
+class Listener {
+ public:
+  // `address` is an IP address. Port 0 takes a free one.
+  static absl::StatusOr<std::unique_ptr<Listener>> Start(Address address,
+                                                         Authenticator authenticator);
+  ~Listener();
+
+  const Address& address() const { return address_; }
+  Poller& poller() { return *poller_; }
+
+  // The next call of `path` that the door admits, if one has come. Its replies are what the caller
+  // writes.
+  std::unique_ptr<Call> Accept(std::string_view path);
+
+ private:
+  struct Serving;
+
+  Listener(Address address, Authenticator authenticator);
+
+  void AwaitCall();
+
+  const Address address_;
+  const Authenticator authenticator_;
+  std::unique_ptr<Poller> poller_;
+  std::unique_ptr<Serving> serving_;
+};
+
+}  // namespace rowfleet

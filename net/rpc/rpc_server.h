@@ -1,0 +1,53 @@
+// A gRPC server of raw streams. Each call has a thread of its own, so a handler may
+// wait. On the wire a unary method is a stream of one message each way.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "base/time.h"
+#include "net/security/authenticator.h"
+#include "net/wire/frame.h"
+#include "rowfleet/fleet_config.h"
+
+namespace rowfleet {
+
+class ServerStream {
+ public:
+  virtual ~ServerStream() = default;
+
+  // Nothing once the caller has finished or is gone. Keepalive ends the wait for a dead one.
+  virtual std::optional<InFrame> Read() = 0;
+
+  // False if the caller is gone.
+  virtual bool Write(OutFrame frame) = 0;
+
+  virtual bool cancelled() const = 0;
+};
+
+using StreamHandler = std::function<absl::Status(ServerStream&)>;
+using Routes = std::map<std::string, StreamHandler>;  // By the method's path.
+
+// The one method that strangers may call, as an orchestrator's probes carry no credentials.
+inline constexpr const char* kHealthCheckPath = "/grpc.health.v1.Health/Check";
+
+class RpcServer {
+ public:
+  struct Options {
+    std::vector<Address> listen;  // IP addresses.
+    Authenticator authenticator;
+    Duration silence_timeout;  // A connection that answers no ping for so long is closed.
+  };
+
+  static absl::StatusOr<std::unique_ptr<RpcServer>> Start(const Options& options, Routes routes);
+
+  // Cancels the calls and waits for their handlers.
+  virtual ~RpcServer() = default;
+};
+
+}  // namespace rowfleet

@@ -1,0 +1,140 @@
+#include "net/shm/segment.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <atomic>
+#include <new>
+
+#include "base/status.h"
+
+namespace rowfleet {
+
+// Two releases may share a segment only if they agree on this, and on RowVersions.
+struct Segment::Header {
+  static constexpr uint64_t kLayoutVersion = 2;
+
+  uint64_t layout_version = kLayoutVersion;
+  SegmentId id;
+  std::atomic<Clock::rep> expiry = 0;
+  std::atomic<bool> retired = false;
+  std::atomic<bool> has_pull_handler = false;
+  alignas(64) RowVersions versions = {};
+};
+
+namespace {
+
+constexpr size_t kPage = 4096;
+constexpr size_t kHugePage = Segment::kHugePage;
+constexpr size_t kHeaderBytes = 5 * kPage;
+
+// Linux 5.14 and 6.1. Debian 12's C library does not name the second.
+constexpr int kAdvisePopulateWrite = 23;
+constexpr int kAdviseCollapse = 25;
+
+size_t RoundUp(size_t value, size_t unit) { return (value + unit - 1) / unit * unit; }
+size_t FileBytes(size_t row_bytes) { return RoundUp(row_bytes, kPage) + kHeaderBytes; }
+
+// At a multiple of 2 MiB, without which the kernel maps huge pages as small ones.
+absl::StatusOr<std::byte*> MapAligned(int fd, size_t bytes, int protection) {
+  const size_t span = RoundUp(bytes, kHugePage) + kHugePage;
+  void* area = mmap(nullptr, span, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (area == MAP_FAILED) return ErrnoError("cannot map ", FormatBytes(bytes));
+  const auto address = reinterpret_cast<uintptr_t>(area);
+  const size_t lead = RoundUp(address, kHugePage) - address;
+  std::byte* const start = static_cast<std::byte*>(area) + lead;
+  if (mmap(start, bytes, protection, MAP_SHARED | MAP_FIXED, fd, 0) == MAP_FAILED) {
+    const absl::Status error = ErrnoError("cannot map ", FormatBytes(bytes));
+    munmap(area, span);
+    return error;
+  }
+  const size_t used = RoundUp(bytes, getpagesize());
+  if (lead > 0) munmap(area, lead);
+  munmap(start + used, span - lead - used);
+  return start;
+}
+
+void Touch(std::byte* start, size_t bytes, size_t stride) {
+  for (size_t offset = 0; offset < bytes; offset += stride) {
+    *static_cast<volatile std::byte*>(start + offset) = std::byte{0};
+  }
+}
+
+}  // namespace
+
+Segment::Segment(std::byte* data, size_t bytes, UniqueFd fd)
+    : data_(data), bytes_(bytes), fd_(std::move(fd)) {}
+
+Segment::~Segment() { munmap(data_, FileBytes(bytes_)); }
+
+absl::StatusOr<std::shared_ptr<Segment>> Segment::Create(const SegmentId& id, size_t bytes) {
+  static_assert(sizeof(Header) <= kHeaderBytes);
+  UniqueFd fd(memfd_create("rowfleet", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  if (!fd.valid() || ftruncate(fd.get(), static_cast<off_t>(FileBytes(bytes))) != 0) {
+    return ErrnoError("cannot make ", FormatBytes(bytes), " of shared memory");
+  }
+  RF_ASSIGN_OR_RETURN(std::byte* const data,
+                      MapAligned(fd.get(), FileBytes(bytes), PROT_READ | PROT_WRITE));
+  std::shared_ptr<Segment> segment(new Segment(data, bytes, std::move(fd)));
+  new (&segment->header()) Header{.id = id};
+  return segment;
+}
+
+absl::StatusOr<std::shared_ptr<const Segment>> Segment::Map(const UniqueFd& fd, const SegmentId& id,
+                                                            size_t bytes) {
+  struct stat file = {};
+  if (fstat(fd.get(), &file) != 0) return ErrnoError("cannot inspect a segment");
+  if (static_cast<size_t>(file.st_size) != FileBytes(bytes)) {
+    return FailedPrecondition("the segment has ", file.st_size, " bytes, not ", FileBytes(bytes));
+  }
+  RF_ASSIGN_OR_RETURN(std::byte* const data, MapAligned(fd.get(), FileBytes(bytes), PROT_READ));
+  std::shared_ptr<const Segment> segment(new Segment(data, bytes, UniqueFd()));
+  if (segment->header().layout_version != Header::kLayoutVersion || segment->header().id != id) {
+    return FailedPrecondition("the segment is of another table, or of another release");
+  }
+  return segment;
+}
+
+Segment::Header& Segment::header() const {
+  return *reinterpret_cast<Header*>(data_ + RoundUp(bytes_, kPage));
+}
+
+RowVersions& Segment::versions() const { return header().versions; }
+
+absl::Status Segment::Populate(size_t offset, size_t bytes) {
+  std::byte* const start = data_ + offset;
+  // Huge pages spare random rows their TLB misses. Most systems give none to shared memory unless
+  // asked to collapse a range, which must have a page in it. Where that fails, small ones do.
+  const size_t whole = bytes / kHugePage * kHugePage;
+  Touch(start, whole, kHugePage);
+  if (whole > 0) madvise(start, whole, kAdviseCollapse);
+  if (madvise(start, RoundUp(bytes, kPage), kAdvisePopulateWrite) == 0) return absl::OkStatus();
+  if (errno != EINVAL) return ResourceExhausted("the system refused ", FormatBytes(bytes));
+  Touch(start, bytes, kPage);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<int> Segment::Share() {
+  if (fcntl(fd_.get(), F_ADD_SEALS, F_SEAL_FUTURE_WRITE | F_SEAL_SHRINK | F_SEAL_GROW) != 0) {
+    return ErrnoError("cannot seal a segment");
+  }
+  return fd_.get();
+}
+
+void Segment::Renew(Time expiry) { header().expiry = expiry.time_since_epoch().count(); }
+
+void Segment::Retire() { header().retired = true; }
+
+void Segment::SetHasPullHandler(bool has) { header().has_pull_handler = has; }
+
+bool Segment::HasPullHandler() const { return header().has_pull_handler; }
+
+bool Segment::IsCurrent() const {
+  const Time expiry{Clock::duration(header().expiry)};
+  const Time now = LeaseTime();
+  // A lease that is too long was written by a clock in another time namespace.
+  return !header().retired && now < expiry && expiry <= now + kLease;
+}
+
+}  // namespace rowfleet

@@ -1,0 +1,162 @@
+#include "server/checkpoint/manifest.h"
+
+#include <google/protobuf/util/json_util.h>
+
+#include <filesystem>
+
+#include "base/document.h"
+#include "base/text_file.h"
+#include "net/wire/table_codec.h"
+#include "tensor/files/safetensors.h"
+
+namespace rowfleet {
+namespace {
+
+constexpr int kCheckpointFormat = 1;
+constexpr const char* kManifestName = "/manifest.json";
+constexpr const char* kManifestSumName = "/manifest.xxh3";
+constexpr size_t kOwnersInBlock = 1 << 18;
+
+std::string SumOf(std::string_view text) {
+  StreamChecksum sum;
+  sum.Add(std::as_bytes(std::span(text)));
+  return sum.Hex();
+}
+
+absl::StatusOr<v1::Manifest::File> WriteOwners(const std::string& folder, const std::string& name,
+                                               std::span<const uint16_t> owners) {
+  RF_ASSIGN_OR_RETURN(OutputFile created, OutputFile::Create(Cat(folder, "/", name)));
+  ChecksummedFile file(std::move(created), name);
+  const StoredTensor tensor{"owners", DType::kInt32, {std::ssize(owners)}};
+  RF_RETURN_IF_ERROR(file.Append(SafetensorsHeader({&tensor, 1})));
+  while (!owners.empty()) {
+    const std::span<const uint16_t> piece = owners.first(std::min(kOwnersInBlock, owners.size()));
+    const std::vector<int32_t> wide(piece.begin(), piece.end());
+    RF_RETURN_IF_ERROR(file.Append(std::as_bytes(std::span(wide))));
+    owners = owners.subspan(piece.size());
+  }
+  return file.Finish();
+}
+
+absl::StatusOr<Policy> ReadOwners(const InputFile& file, const v1::Policy& outline) {
+  RF_ASSIGN_OR_RETURN(const std::vector<StoredTensor> tensors, FindSafetensors(file, "owners"));
+  const StoredTensor& tensor = tensors.front();
+  if (tensor.dtype != DType::kInt32 || tensor.shape != Shape{outline.map().rows()}) {
+    return InvalidArgument(tensor.Describe(), " is not the map that the manifest describes");
+  }
+  std::vector<uint16_t> owners(tensor.shape[0]);
+  std::vector<int32_t> wide;
+  for (size_t at = 0; at < owners.size(); at += wide.size()) {
+    wide.resize(std::min(kOwnersInBlock, owners.size() - at));
+    RF_RETURN_IF_ERROR(
+        file.ReadAt(tensor.offset + at * sizeof(int32_t), std::as_writable_bytes(std::span(wide))));
+    std::copy(wide.begin(), wide.end(), owners.begin() + at);
+  }
+  return Policy::FromMap(outline.name(), std::move(owners), outline.partitions());
+}
+
+absl::StatusOr<SavedCheckpoint> LoadManifest(const std::string& folder) {
+  const std::string path = folder + kManifestName;
+  RF_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
+  RF_ASSIGN_OR_RETURN(const std::string sum, ReadFile(folder + kManifestSumName));
+  SavedCheckpoint saved{folder, {}, SumOf(text)};
+  if (!sum.starts_with(saved.xxh3)) {
+    return InvalidArgument(Quote(path), " is damaged: its checksum is not that in manifest.xxh3");
+  }
+  RF_ASSIGN_OR_RETURN(const Field whole, Field::ParseJson(text, Quote(path)));
+  RF_RETURN_IF_ERROR(whole.CheckFormat(kCheckpointFormat));
+  const auto parsed = google::protobuf::util::JsonStringToMessage(text, &saved.manifest);
+  if (!parsed.ok()) return InvalidArgument(Quote(path), " is no manifest: ", parsed.ToString());
+  for (const v1::Manifest::SavedTable& table : saved.manifest.tables()) {
+    RF_RETURN_IF_ERROR(Annotate(FromProto(table.spec()).status(), Quote(path)));
+  }
+  return saved;
+}
+
+absl::Status WriteManifestFiles(const std::string& folder, v1::Manifest manifest,
+                                const std::vector<Policy>& policies) {
+  manifest.set_format(kCheckpointFormat);
+  for (const Policy& policy : policies) {
+    const std::string name = Cat("policy-", manifest.policies_size(), ".safetensors");
+    v1::Manifest::BookPolicy& saved = *manifest.add_policies();
+    *saved.mutable_outline() = ToOutline(policy);
+    if (policy.kind() != Policy::Kind::kMap) continue;
+    RF_ASSIGN_OR_RETURN(*saved.mutable_owners(), WriteOwners(folder, name, policy.owners()));
+  }
+  google::protobuf::util::JsonPrintOptions style;
+  style.add_whitespace = true;
+  style.preserve_proto_field_names = true;
+  std::string text;
+  const auto printed = google::protobuf::util::MessageToJsonString(manifest, &text, style);
+  if (!printed.ok()) return Internal("cannot print the manifest: ", printed.ToString());
+  RF_RETURN_IF_ERROR(WriteFile(folder + kManifestName, text));
+  RF_RETURN_IF_ERROR(WriteFile(folder + kManifestSumName, SumOf(text) + "\n"));
+  return SyncFolder(folder);
+}
+
+}  // namespace
+
+absl::StatusOr<SavedCheckpoint> SavedCheckpoint::Load(const std::string& folder) {
+  absl::StatusOr<SavedCheckpoint> saved = LoadManifest(folder);
+  return saved.ok() ? std::move(saved) : DiskFault(saved.status());
+}
+
+bool SavedCheckpoint::IsIn(const std::string& folder) {
+  std::error_code ignored;
+  return std::filesystem::exists(folder + kManifestName, ignored) ||
+         std::filesystem::exists(folder + kManifestSumName, ignored);
+}
+
+v1::CheckpointInfo SavedCheckpoint::Info() const {
+  v1::CheckpointInfo info;
+  info.set_name(std::filesystem::path(folder).filename().string());
+  info.set_number(manifest.number());
+  info.set_saved_unix_ms(manifest.saved_unix_ms());
+  *info.mutable_metadata() = manifest.metadata();
+  info.set_automatic(manifest.automatic());
+  info.set_lineage(manifest.lineage());
+  info.set_partitions(manifest.partitions());
+  for (const v1::Manifest::SavedTable& table : manifest.tables()) {
+    info.add_tables(table.spec().name());
+    for (const v1::Manifest::File& part : table.parts())
+      info.set_bytes(info.bytes() + part.bytes());
+  }
+  return info;
+}
+
+absl::Status SavedCheckpoint::CheckFiles() const {
+  for (const v1::Manifest::BookPolicy& policy : manifest.policies()) {
+    if (policy.has_owners()) RF_RETURN_IF_ERROR(OpenListed(folder, policy.owners()).status());
+  }
+  for (const v1::Manifest::SavedTable& table : manifest.tables()) {
+    for (const v1::Manifest::File& part : table.parts()) {
+      RF_RETURN_IF_ERROR(
+          Annotate(OpenListed(folder, part).status(), "table ", Quote(table.spec().name())));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<Policy>> SavedCheckpoint::ReadPolicies(const Watch& watch) const {
+  std::vector<Policy> policies;
+  for (const v1::Manifest::BookPolicy& saved : manifest.policies()) {
+    absl::StatusOr<Policy> policy;
+    if (saved.outline().has_map()) {
+      RF_ASSIGN_OR_RETURN(const InputFile file, OpenVerified(folder, saved.owners(), watch));
+      policy = ReadOwners(file, saved.outline());
+    } else {
+      policy = FromProto(saved.outline());
+    }
+    RF_RETURN_IF_ERROR(
+        DiskFault(Annotate(policy.status(), "policy ", Quote(saved.outline().name()))));
+    policies.push_back(*std::move(policy));
+  }
+  return policies;
+}
+
+absl::Status WriteManifest(const std::string& folder, v1::Manifest manifest,
+                           const std::vector<Policy>& policies) {
+  return DiskFault(WriteManifestFiles(folder, std::move(manifest), policies));
+}
+
+}  // namespace rowfleet

@@ -1,0 +1,269 @@
+#include "server/control/catalogue.h"
+
+#include "base/log.h"
+#include "base/status.h"
+#include "net/wire/table_codec.h"
+#include "server/checkpoint/checkpoint_store.h"
+#include "server/control/checkpoint_coordinator.h"
+#include "server/startup.h"
+
+namespace rowfleet {
+namespace {
+
+using Create = v1::ChangeRequest::CreateTable;
+
+constexpr int kRememberedReplies = 1024;
+
+std::string Summary(const TableSpec& spec) {
+  return Cat(NameOf(spec.dtype), " ", FormatShape(spec.shape), " by ", Quote(spec.policy),
+             spec.weights.empty() ? "" : " with weights");
+}
+
+absl::Status CheckCanAttach(const ShardTable& table, const TableSpec& spec,
+                            const absl::StatusOr<Policy>& policy) {
+  if (table.spec.dtype == spec.dtype && table.spec.shape == spec.shape && policy.ok() &&
+      table.spec.policy == spec.policy && table.policy.fingerprint() == policy->fingerprint()) {
+    return absl::OkStatus();
+  }
+  return AlreadyExists("it exists as ", Summary(table.spec), ", which conflicts with ",
+                       Summary(spec), "; delete or replace it");
+}
+
+v1::ChangeReply ReplyWith(const ShardTable& table) {
+  v1::ChangeReply reply;
+  *reply.mutable_table() = DescribeTable(table);
+  return reply;
+}
+
+}  // namespace
+
+v1::Table DescribeTable(const ShardTable& table) {
+  v1::Table proto;
+  proto.set_id(Raw(table.id));
+  *proto.mutable_spec() = ToProto(table.spec);
+  *proto.mutable_policy() = ToOutline(table.policy);
+  for (const StateSpec& state : table.rule.State(table.spec.dtype, table.spec.shape)) {
+    v1::Table::State& described = *proto.add_state();
+    described.set_name(state.name);
+    described.mutable_row_shape()->Add(state.shape.begin() + 1, state.shape.end());
+    described.set_dtype(static_cast<v1::DType>(state.dtype));
+  }
+  return proto;
+}
+
+absl::StatusOr<v1::ChangeReply> Catalogue::Change(const v1::ChangeRequest& request) {
+  MutexLock lock(mutex_);
+  // From here on every server, this one too, has applied all that was committed.
+  RF_RETURN_IF_ERROR(publisher_.Broadcast(peers_));
+  if (request.has_save_checkpoint()) {
+    v1::ChangeReply reply;
+    RF_ASSIGN_OR_RETURN(*reply.mutable_checkpoint(),
+                        SaveCheckpoint(context_, publisher_, peers_, &request));
+    RF_RETURN_IF_ERROR(publisher_.Decide([&](v1::DecisionsImage& decided) {
+      *decided.mutable_metadata() = reply.checkpoint().metadata();
+    }));
+    return reply;
+  }
+  const v1::DecisionsImage decisions = publisher_.decisions();
+  for (const v1::DecisionsImage::Reply& given : decisions.replies()) {
+    if (given.request_id() == request.request_id()) return given.reply();
+  }
+  RF_ASSIGN_OR_RETURN(Plan plan, PlanFor(request));
+  RF_RETURN_IF_ERROR(CarryOut(plan, request.request_id()));
+  return std::move(plan.reply);
+}
+
+absl::Status Catalogue::SaveOnTime() {
+  MutexLock lock(mutex_);
+  RF_RETURN_IF_ERROR(publisher_.Broadcast(peers_));
+  if (shard_.Tables().empty()) return absl::OkStatus();  // It would be the latest, and of no use.
+  return SaveCheckpoint(context_, publisher_, peers_, nullptr).status();
+}
+
+absl::StatusOr<Catalogue::Plan> Catalogue::PlanFor(const v1::ChangeRequest& request) const {
+  switch (request.kind_case()) {
+    case v1::ChangeRequest::kCreateTable:
+      return CreateTable(request.create_table());
+    case v1::ChangeRequest::kDeleteTable:
+      return DeleteTable(request.delete_table());
+    case v1::ChangeRequest::kSetPushHandler:
+      return SetHandler(request.set_push_handler(), &TableSpec::push_handler);
+    case v1::ChangeRequest::kSetPullHandler:
+      return SetHandler(request.set_pull_handler(), &TableSpec::pull_handler);
+    case v1::ChangeRequest::kRegisterPolicy: {
+      RF_ASSIGN_OR_RETURN(const Policy policy, FromProto(request.register_policy()));
+      return RegisterPolicy(policy);
+    }
+    case v1::ChangeRequest::kRestoreCheckpoint:
+      return Restore(request.restore_checkpoint());
+    case v1::ChangeRequest::kSaveCheckpoint:
+    case v1::ChangeRequest::KIND_NOT_SET:
+      break;
+  }
+  return InvalidArgument("the change is of no kind known here");
+}
+
+absl::StatusOr<Catalogue::Plan> Catalogue::CreateTable(const Create& create) const {
+  RF_ASSIGN_OR_RETURN(const TableSpec spec, FromProto(create.spec()));
+  if (!Create::IfExists_IsValid(create.if_exists())) {
+    return InvalidArgument("there is no if_exists number ", create.if_exists());
+  }
+  const absl::StatusOr<Policy> policy = shard_.PolicyFor(spec);
+  const Shard::TablePtr old = shard_.FindTable(spec.name).value_or(nullptr);
+  if (old != nullptr && create.if_exists() == Create::IF_EXISTS_ERROR) {
+    return AlreadyExists("it exists already, as ", Summary(old->spec));
+  }
+  if (old != nullptr && create.if_exists() == Create::IF_EXISTS_ATTACH) {
+    RF_RETURN_IF_ERROR(CheckCanAttach(*old, spec, policy));
+    return Plan{.reply = ReplyWith(*old)};
+  }
+  const int64_t tables = std::ssize(shard_.Tables());
+  if (old == nullptr && tables >= context_.server.options.max_tables) {
+    return ResourceExhausted("the fleet has ", tables,
+                             " tables, and its --max-tables allows no more");
+  }
+  RF_RETURN_IF_ERROR(policy.status());
+  RF_ASSIGN_OR_RETURN(const UpdateRule rule, UpdateRule::From(spec.push_handler, spec.dtype));
+  Plan plan{{NewTable(create.spec())}};
+  plan.reply = ReplyWith({TableId{plan.parts[0].create_table().table_id()}, spec, *policy, rule});
+  plan.reply.set_created(true);
+  return plan;
+}
+
+v1::Change Catalogue::NewTable(const v1::TableSpec& spec) const {
+  v1::Change change;
+  change.mutable_create_table()->set_table_id(publisher_.decisions().last_table_id() + 1);
+  *change.mutable_create_table()->mutable_spec() = spec;
+  return change;
+}
+
+absl::StatusOr<Catalogue::Plan> Catalogue::DeleteTable(const std::string& name) const {
+  RF_ASSIGN_OR_RETURN(const Shard::TablePtr table, shard_.FindTable(name));
+  Plan plan;
+  plan.parts.emplace_back().set_delete_table(Raw(table->id));
+  return plan;
+}
+
+absl::StatusOr<Catalogue::Plan> Catalogue::SetHandler(const v1::ChangeRequest::SetHandler& set,
+                                                      Handler TableSpec::*which) const {
+  RF_ASSIGN_OR_RETURN(const Shard::TablePtr old, shard_.FindTable(TableId{set.table_id()}));
+  ShardTable table = *old;
+  RF_ASSIGN_OR_RETURN(table.spec.*which, FromProto(set.handler(), TableSpec().*which));
+  RF_RETURN_IF_ERROR(CheckTableSpec(table.spec));
+  RF_ASSIGN_OR_RETURN(table.rule, UpdateRule::From(table.spec.push_handler, table.spec.dtype));
+  Plan plan{.reply = ReplyWith(table)};
+  if (table.spec == old->spec) return plan;
+  v1::Change::SetHandlers& change = *plan.parts.emplace_back().mutable_set_handlers();
+  change.set_table_id(set.table_id());
+  *change.mutable_spec() = ToProto(table.spec);
+  return plan;
+}
+
+absl::StatusOr<Catalogue::Plan> Catalogue::RegisterPolicy(const Policy& policy) const {
+  RF_RETURN_IF_ERROR(CheckBookPolicyName(policy.name()));
+  if (policy.partitions() != context_.fleet.partitions()) {
+    return InvalidArgument("the policy ", Quote(policy.name()), " has ", policy.partitions(),
+                           " partitions, and the fleet has ", context_.fleet.partitions());
+  }
+  const absl::StatusOr<Policy> old = shard_.FindPolicy(policy.name());
+  if (old.ok() && old->fingerprint() == policy.fingerprint()) return Plan();
+  for (const Shard::TablePtr& table : shard_.Tables()) {
+    if (table->spec.policy == policy.name()) {
+      return AlreadyExists("the fleet has a different policy ", Quote(policy.name()),
+                           ", and the table ", Quote(table->spec.name), " uses it");
+    }
+  }
+  Plan plan;
+  for (v1::Policy& part : ToParts(policy)) {
+    *plan.parts.emplace_back().mutable_register_policy() = std::move(part);
+  }
+  return plan;
+}
+
+absl::StatusOr<Catalogue::Plan> Catalogue::Restore(const std::string& name) const {
+  RF_ASSIGN_OR_RETURN(const CheckpointStore store,
+                      CheckpointStore::At(context_.server.options.checkpoint_dir));
+  RF_ASSIGN_OR_RETURN(const SavedCheckpoint saved, store.Find(name));
+  RF_RETURN_IF_ERROR(saved.CheckFiles());
+  int64_t tables = std::ssize(shard_.Tables());
+  for (const auto& table : saved.manifest.tables())
+    tables += shard_.FindTable(table.spec().name()).ok() ? 0 : 1;
+  if (tables > context_.server.options.max_tables) {
+    return ResourceExhausted("the fleet would have ", tables,
+                             " tables, and its --max-tables allows fewer");
+  }
+  Plan plan;
+  *plan.reply.mutable_checkpoint() = saved.Info();
+  v1::Change::Restore& restore = *plan.parts.emplace_back().mutable_restore();
+  restore.set_checkpoint(plan.reply.checkpoint().name());
+  restore.set_manifest_xxh3(saved.xxh3);
+  restore.set_last_table_id(publisher_.decisions().last_table_id() + saved.manifest.tables_size());
+  return plan;
+}
+
+absl::Status Catalogue::RestoreAtStart(const std::string& name) {
+  const absl::StatusOr<Plan> plan = Restore(name);
+  if (name == kLatestCheckpoint && absl::IsNotFound(plan.status())) {
+    LogInfo(plan.status().message(), ", so the fleet starts afresh");
+    return absl::OkStatus();
+  }
+  RF_RETURN_IF_ERROR(plan.status());
+  LogInfo("restoring the checkpoint ", Quote(plan->reply.checkpoint().name()));
+  return CarryOut(*plan);
+}
+
+absl::Status Catalogue::CarryOut(const Plan& plan, uint64_t request_id) {
+  if (plan.parts.empty()) return absl::OkStatus();
+  const uint64_t number = publisher_.decisions().directive().settled_change() + 1;
+  absl::Status staged = publisher_.Stage(peers_, number, plan.parts);
+  RF_RETURN_IF_ERROR(publisher_.Decide([&](v1::DecisionsImage& decisions) {
+    decisions.mutable_directive()->set_settled_change(number);
+    if (!staged.ok()) return;
+    decisions.mutable_directive()->set_committed_change(number);
+    decisions.set_last_table_id(
+        std::max({decisions.last_table_id(), plan.parts[0].create_table().table_id(),
+                  plan.parts[0].restore().last_table_id()}));
+    if (plan.reply.has_checkpoint()) {
+      *decisions.mutable_restored() = plan.reply.checkpoint();
+      *decisions.mutable_metadata() = plan.reply.checkpoint().metadata();
+    }
+    if (request_id == 0) return;
+    if (decisions.replies_size() == kRememberedReplies)
+      decisions.mutable_replies()->DeleteSubrange(0, 1);
+    v1::DecisionsImage::Reply& given = *decisions.add_replies();
+    given.set_request_id(request_id);
+    *given.mutable_reply() = plan.reply;
+  }));
+  // Of a change that is dropped too, so that they free its memory now.
+  staged.Update(Annotate(publisher_.Broadcast(peers_),
+                         "the change is decided, but not yet known everywhere"));
+  return staged;
+}
+
+absl::Status Catalogue::Preload(const ServerOptions& options) {
+  MutexLock lock(mutex_);
+  RF_RETURN_IF_ERROR(publisher_.Broadcast(peers_));
+  if (!options.restore.empty()) {
+    RF_RETURN_IF_ERROR(Annotate(RestoreAtStart(options.restore), "--restore"));
+  }
+  for (const Policy& policy : options.book ? options.book->policies() : std::vector<Policy>()) {
+    RF_ASSIGN_OR_RETURN(const Plan plan, RegisterPolicy(policy));
+    RF_RETURN_IF_ERROR(CarryOut(plan));
+  }
+  for (const PreloadedTable& table : options.tables) {
+    if (const Shard::TablePtr restored = shard_.FindTable(table.spec.name).value_or(nullptr)) {
+      const TableSpec& spec = restored->spec;
+      if (spec.dtype == table.spec.dtype && spec.shape == table.spec.shape) continue;
+      return AlreadyExists(DescribePreloading(table), ": it is ", Summary(table.spec),
+                           ", and the checkpoint has ", Summary(spec));
+    }
+    Plan plan{{NewTable(ToProto(table.spec))}};
+    plan.parts[0].mutable_create_table()->set_preload(true);
+    RF_RETURN_IF_ERROR(Annotate(CarryOut(plan), DescribePreloading(table)));
+  }
+  Plan finish;
+  finish.parts.emplace_back().set_finish_preload(true);
+  return CarryOut(finish);
+}
+
+}  // namespace rowfleet

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "base/periodic.h"
+#include "server/control/catalogue.h"
+#include "server/control/cluster_state_publisher.h"
+#include "server/control/sessions.h"
+#include "server/groups/group_rendezvous.h"
+
+namespace rowfleet {
+
+// What the primary of partition 0 does beside holding a shard, once the fleet is open: it owns the
+// control state, and keeps the other partitions up to date. Thread-safe.
+class Controller {
+ public:
+  // From the control state in the office's copy. UNAVAILABLE if the fleet has yet to be opened.
+  // `own` describes this server.
+  static absl::StatusOr<std::shared_ptr<Controller>> TakeOver(const ControllerContext& context,
+                                                              const v1::ServerInfo& own);
+
+  bool IsOver() const { return context_.IsOver(); }
+
+  const Shard& shard() const { return context_.lease.shard(); }
+  Sessions& sessions() { return sessions_; }
+  ClusterStatePublisher& publisher() { return publisher_; }
+  Catalogue& catalogue() { return catalogue_; }
+  GroupRendezvous& rendezvous() { return rendezvous_; }
+
+  // An error from `watch` ends the wait.
+  absl::StatusOr<v1::MeetReply> Meet(const v1::MeetRequest& request,
+                                     std::function<absl::Status()> watch);
+
+ private:
+  Controller(ControllerContext context, Membership membership, v1::DecisionsImage decisions);
+
+  Duration Step();
+  Duration SaveIfDue();
+
+  const ControllerContext context_;
+  Sessions sessions_;
+  ClusterStatePublisher publisher_;
+  Catalogue catalogue_;
+  GroupRendezvous rendezvous_;
+
+  // For the thread below alone.
+  FleetChannels peers_;
+  LiveClients published_clients_;
+  Time next_broadcast_;
+  Time last_whole_ = Clock::now();
+  std::string logged_obstacle_;
+  std::optional<Periodic> thread_;
+
+  Time next_save_ = After(context_.server.options.checkpoint_every);  // For the thread below alone.
+  std::optional<Periodic> saver_;
+};
+
+}  // namespace rowfleet

@@ -1,0 +1,82 @@
+#include "server/control/controller_host.h"
+
+#include "base/log.h"
+#include "server/control/controller.h"
+
+namespace rowfleet {
+
+void ControllerHost::Start() {
+  if (manager_.server().partition() != 0) return;
+  if (manager_.server().options.server_id == 0) {
+    bootstrapper_.emplace(manager_, fleet_,
+                          [this](const absl::Status& obstacle) { SetObstacle(obstacle); });
+  }
+  thread_.emplace([this] { return Step(); });
+}
+
+Duration ControllerHost::Step() {
+  constexpr Duration kPeriod(50);
+  ServerContext& server = manager_.server();
+  if (server.shutdown.requested().IsSet()) return kLongestWait;
+  std::shared_ptr<Controller> controller;
+  {
+    MutexLock lock(mutex_);
+    if (controller_ != nullptr && !controller_->IsOver()) return 10 * kPeriod;
+    controller.swap(controller_);
+  }
+  controller.reset();
+  if (bootstrapper_ && !HoldsCopy(manager_.Info())) {
+    bootstrapper_->Try();
+    // Servers that are started together find each other at once; a long wait costs little.
+    const auto age = std::chrono::ceil<Duration>(Clock::now() - started_);
+    if (!HoldsCopy(manager_.Info())) return std::clamp(age / 10, Duration(10), Duration(500));
+  }
+  if (HoldsCopy(manager_.Info())) SetObstacle(absl::OkStatus());
+  const absl::StatusOr<PrimaryLease> lease = manager_.AwaitPrimaryLease(manager_.Limit(kPeriod));
+  if (!lease.ok()) return kPeriod;
+  controller = Controller::TakeOver({server, fleet_, *lease}, manager_.Info()).value_or(nullptr);
+  if (controller != nullptr) {
+    // The founder may have died before it could say that the fleet is open.
+    v1::Directive open = controller->publisher().decisions().directive();
+    open.clear_version();
+    manager_.Direct(open);
+  }
+  MutexLock lock(mutex_);
+  controller_ = controller;
+  return controller == nullptr ? kPeriod / 5 : kPeriod;
+}
+
+void ControllerHost::SetObstacle(const absl::Status& obstacle) {
+  {
+    MutexLock lock(mutex_);
+    obstacle_ = obstacle;
+  }
+  // Servers never start at quite the same moment, and that is no news.
+  if (Clock::now() - started_ < std::chrono::seconds(2) || obstacle.ok() ||
+      manager_.server().shutdown.requested().IsSet()) {
+    return;
+  }
+  if (std::exchange(logged_obstacle_, MessageOf(obstacle)) != obstacle.message()) {
+    LogWarning("waiting for the fleet: ", obstacle.message());
+  }
+}
+
+absl::StatusOr<std::shared_ptr<Controller>> ControllerHost::Find(Generation generation) const {
+  const absl::Status served =
+      generation == Generation::kNone ? absl::OkStatus() : manager_.CheckServes(generation);
+  if (absl::IsDataLoss(served)) return served;
+  {
+    MutexLock lock(mutex_);
+    if (absl::IsDataLoss(obstacle_)) return obstacle_;
+    RF_RETURN_IF_ERROR(served);
+    if (controller_ != nullptr && !controller_->IsOver()) return controller_;
+  }
+  if (manager_.Info().state() != v1::ServerInfo::STATE_STARTING) {
+    return Unavailable("server ", manager_.server().options.server_id, " does not lead the fleet");
+  }
+  MutexLock lock(mutex_);
+  return Unavailable("the fleet is starting", obstacle_.ok() ? "" : ", and waits for ",
+                     obstacle_.message());
+}
+
+}  // namespace rowfleet

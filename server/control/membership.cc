@@ -1,0 +1,256 @@
+#include "server/control/membership.h"
+
+#include <algorithm>
+
+#include "base/status.h"
+
+namespace rowfleet {
+namespace {
+
+constexpr size_t kMaxRoles = 64;
+
+// The world sizes that a request states. Its own role has one member unless it says otherwise.
+Job::WorldSizes SizesOf(const JoinRequest& request) {
+  Job::WorldSizes sizes = request.roles;
+  sizes.emplace(request.role, std::max(request.world_size, 1));
+  return sizes;
+}
+
+bool StatesOwnSize(const JoinRequest& request) {
+  return request.world_size != 0 || request.roles.contains(request.role);
+}
+
+std::string JobName(const JoinRequest& request) {
+  return request.job.empty() ? "default" : request.job;
+}
+
+absl::Status CheckRequest(const JoinRequest& request) {
+  RF_RETURN_IF_ERROR(CheckName("client label", request.label));
+  if (request.observer) return absl::OkStatus();
+  RF_RETURN_IF_ERROR(CheckName("job name", JobName(request)));
+  if (request.roles.size() > kMaxRoles)
+    return InvalidArgument("there are over ", kMaxRoles, " roles");
+  const Job::WorldSizes sizes = SizesOf(request);
+  const int own = sizes.at(request.role);
+  if (request.world_size != 0 && request.world_size != own) {
+    return InvalidArgument("the world size is ", request.world_size, ", and role ",
+                           Quote(request.role), " has ", own);
+  }
+  for (const auto& [role, size] : sizes) {
+    RF_RETURN_IF_ERROR(CheckName("role name", role));
+    if (size < 1 || size > kMaxWorldSize) {
+      return InvalidArgument("role ", Quote(role), " has world size ", size, ", outside [1, ",
+                             kMaxWorldSize, "]");
+    }
+  }
+  if (!request.rank) return absl::OkStatus();
+  if (!StatesOwnSize(request))
+    return InvalidArgument("rank ", *request.rank, " needs a world size");
+  if (*request.rank < 0 || *request.rank >= own) {
+    return InvalidArgument("rank ", *request.rank, " is outside [0, ", own, ")");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ClientGone() {
+  return Aborted("this client has left, or has been declared dead; connect again");
+}
+
+}  // namespace
+
+absl::StatusOr<Membership::Connection> Membership::Join(const JoinRequest& request, Time now,
+                                                        size_t max_clients) {
+  RF_RETURN_IF_ERROR(CheckRequest(request));
+  for (const auto& [id, client] : clients_) {
+    if (request.nonce != 0 && client.request.nonce == request.nonce) return Resume(id, now);
+  }
+  if (clients_.size() >= max_clients) {
+    if (std::ranges::any_of(
+            clients_, [](const auto& entry) { return entry.second.disconnected.has_value(); })) {
+      return Unavailable("the fleet has all that its --max-clients allows, and some may be dead");
+    }
+    return ResourceExhausted("the fleet has ", clients_.size(),
+                             " clients, and its --max-clients allows no more");
+  }
+  const bool counted = num_clients_ > 0 && !request.observer;
+  if (counted && come_ == num_clients_) {
+    return FailedPrecondition("the fleet was started for ", num_clients_,
+                              " clients, and they have all come; connect as an observer");
+  }
+  const ClientId id = next_client_;
+  Client client{request};
+  if (!request.observer && !AwaitsRank(request)) RF_RETURN_IF_ERROR(AddToJob(id, client));
+  clients_.emplace(id, std::move(client));
+  next_client_ = ClientId{Raw(id) + 1};
+  if (counted && ++come_ == num_clients_) AssignRanks();
+  return Resume(id, now);
+}
+
+bool Membership::AwaitsRank(const JoinRequest& request) const {
+  return num_clients_ > 0 && !request.observer && !StatesOwnSize(request);
+}
+
+absl::Status Membership::AddToJob(ClientId id, Client& client) {
+  const JoinRequest& request = client.request;
+  const bool alone = request.job.empty() && request.roles.empty() && request.world_size == 0;
+  const auto found = alone ? jobs_.end() : jobs_.find(JobName(request));
+  const std::shared_ptr<Job> job =
+      found != jobs_.end() ? found->second
+                           : std::make_shared<Job>(alone ? Cat("client-", id) : JobName(request));
+  const Job::WorldSizes sizes = SizesOf(request);
+  const RoleRank role_rank{
+      request.role,
+      request.rank.value_or(job->FreeRank(request.role, sizes.at(request.role)).value_or(0))};
+
+  // A job that is run again right after a crash must not meet the remains of its last run.
+  const absl::Status sizes_agree = job->CheckSizes(sizes);
+  if (!sizes_agree.ok() || job->WasEverTaken(role_rank)) {
+    for (const ClientId member : job->LiveMembers()) {
+      if (const Client& other = clients_.at(member); other.disconnected) {
+        return Unavailable("waiting to see whether ", other.request.label, " comes back to job ",
+                           Quote(job->name()));
+      }
+    }
+  }
+  RF_RETURN_IF_ERROR(sizes_agree);
+  RF_RETURN_IF_ERROR(job->CheckFree(role_rank));
+  job->Admit(role_rank, id, request.label, sizes);
+  if (!alone) jobs_[job->name()] = job;
+  client.job = job;
+  client.role_rank = role_rank;
+  return absl::OkStatus();
+}
+
+void Membership::AssignRanks() {
+  std::vector<ClientId> waiting;
+  std::map<std::string, Job::WorldSizes> sizes;
+  for (const auto& [id, client] : clients_) {
+    if (!AwaitsRank(client.request)) continue;
+    waiting.push_back(id);
+    ++sizes[JobName(client.request)][client.request.role];
+  }
+  std::ranges::stable_sort(waiting, {},
+                           [this](ClientId id) { return clients_.at(id).request.host; });
+  std::map<std::string, std::shared_ptr<Job>> jobs;
+  std::map<std::string, Job::WorldSizes> dealt;
+  for (const ClientId id : waiting) {
+    Client& client = clients_.at(id);
+    const std::string name = JobName(client.request);
+    client.job = jobs.try_emplace(name, std::make_shared<Job>(name)).first->second;
+    client.role_rank = {client.request.role, dealt[name][client.request.role]++};
+    client.job->Admit(client.role_rank, id, client.request.label, sizes[name]);
+  }
+}
+
+absl::StatusOr<Membership::Connection> Membership::Resume(ClientId client, Time now) {
+  const auto found = clients_.find(client);
+  if (found == clients_.end()) return ClientGone();
+  found->second.heard = now;
+  found->second.disconnected.reset();
+  return Connection{client, ++found->second.connection};
+}
+
+void Membership::Heard(const Connection& connection, Time now) {
+  const auto found = clients_.find(connection.client);
+  if (found != clients_.end()) found->second.heard = now;
+}
+
+void Membership::Disconnected(const Connection& connection, Time now) {
+  const auto found = clients_.find(connection.client);
+  if (found != clients_.end() && found->second.connection == connection.number) {
+    found->second.disconnected = now;
+  }
+}
+
+void Membership::Leave(ClientId client) {
+  if (clients_.contains(client)) Remove(client, std::nullopt);
+}
+
+std::vector<std::string> Membership::Tick(Time now) {
+  // If this server itself stood still, the silence was not the clients' fault.
+  const bool stood_still = last_tick_ && now - *last_tick_ > 2 * kHeartbeatPeriod;
+  last_tick_ = now;
+  std::vector<std::pair<ClientId, std::string>> dead;
+  for (auto& [id, client] : clients_) {
+    if (stood_still) {
+      client.heard = now;
+      if (client.disconnected) client.disconnected = now;
+    } else if (client.disconnected && now - *client.disconnected > kReconnectGrace) {
+      dead.emplace_back(id, "it lost its connection");
+    } else if (now - client.heard > client_timeout_) {
+      dead.emplace_back(id, Cat("it was silent for ", FormatDuration(client_timeout_)));
+    }
+  }
+  std::vector<std::string> notices;
+  for (const auto& [id, how] : dead) {
+    const Client& client = clients_.at(id);
+    notices.push_back(client.job == nullptr ? Cat(client.request.label, " is dead: ", how)
+                                            : Cat(client.role_rank.role, " ", client.role_rank.rank,
+                                                  " (", client.request.label, ") of job ",
+                                                  Quote(client.job->name()), " is dead: ", how));
+    Remove(id, how);
+  }
+  return notices;
+}
+
+void Membership::Remove(ClientId id, const std::optional<std::string>& cause_of_death) {
+  const Client client = std::move(clients_.extract(id).mapped());
+  if (client.job == nullptr) {
+    if (AwaitsRank(client.request)) --come_;
+    return;
+  }
+  if (cause_of_death) {
+    client.job->Die(client.role_rank, *cause_of_death);
+  } else {
+    client.job->Leave(client.role_rank);
+  }
+  if (client.job->LiveMembers().empty()) {
+    std::erase_if(jobs_, [&](const auto& named) { return named.second == client.job; });
+  }
+}
+
+absl::StatusOr<Membership::Placement> Membership::Find(ClientId client) const {
+  const auto found = clients_.find(client);
+  if (found == clients_.end()) return ClientGone();
+  const Client& known = found->second;
+  return Placement{known.job.get(), known.role_rank,
+                   known.job == nullptr && !known.request.observer};
+}
+
+LiveClients Membership::live_clients() const {
+  LiveClients live_clients{next_client_};
+  for (const auto& [id, client] : clients_) live_clients.live.insert(id);
+  return live_clients;
+}
+
+Time Membership::NoteArrival(ClientId client, uint64_t number, Time now) {
+  Client& known = clients_.at(client);
+  if (std::exchange(known.barrier, number) != number) known.arrived = now;
+  return known.arrived;
+}
+
+std::vector<Membership::WaitingBarrier> Membership::WaitingBarriers(Time now) const {
+  std::vector<WaitingBarrier> barriers;
+  std::map<std::pair<const Job*, std::string>, size_t> places;
+  for (const auto& [id, client] : clients_) {
+    const Job* const job = client.job.get();
+    const std::optional<BarrierScope> scope = job ? job->WaitsAt(client.role_rank) : std::nullopt;
+    if (!scope) continue;
+    const std::string role = *scope == BarrierScope::kRole ? client.role_rank.role : "";
+    const auto [place, is_new] = places.try_emplace({job, role}, barriers.size());
+    if (is_new)
+      barriers.push_back({job->name(), role, job->Missing(client.role_rank, *scope), now});
+    WaitingBarrier& barrier = barriers[place->second];
+    ++barrier.waiting;
+    if (client.barrier != 0) barrier.since = std::min(barrier.since, client.arrived);
+  }
+  return barriers;
+}
+
+bool Membership::IsOver() const {
+  return num_clients_ > 0 && come_ == num_clients_ &&
+         std::ranges::all_of(clients_,
+                             [](const auto& live) { return live.second.request.observer; });
+}
+
+}  // namespace rowfleet

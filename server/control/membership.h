@@ -1,0 +1,111 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "base/ids.h"
+#include "base/time.h"
+#include "server/control/job.h"
+#include "server/storage/dedup_table.h"
+
+namespace rowfleet {
+
+// See Join in control.proto.
+struct JoinRequest {
+  uint64_t nonce = 0;
+  std::string label;
+  std::string host;
+  bool observer = false;
+  std::string job;
+  std::string role = kDefaultRole;
+  std::optional<int> rank;
+  int world_size = 0;
+  Job::WorldSizes roles;
+};
+
+// Who is connected, to which job they belong, and when they are dead. Pure logic: the time is
+// given to it, and it has no lock.
+class Membership {
+ public:
+  // One stream of a client's session. A newer one supersedes it.
+  struct Connection {
+    ClientId client;
+    uint64_t number;
+  };
+
+  struct Placement {
+    Job* job = nullptr;  // Null for an observer, and while a rank is yet to be dealt.
+    RoleRank role_rank;
+    bool awaiting_rank = false;
+  };
+
+  struct WaitingBarrier {
+    std::string job;
+    std::string role;  // Empty for all.
+    std::string missing;
+    Time since;
+    int waiting = 0;
+  };
+
+  // `num_clients` may be 0.
+  Membership(int num_clients, Duration client_timeout, ClientId first_client = ClientId{1})
+      : num_clients_(num_clients), client_timeout_(client_timeout), next_client_(first_client) {}
+
+  // UNAVAILABLE means that the answer depends on whether a silent client returns: ask again.
+  absl::StatusOr<Connection> Join(const JoinRequest& request, Time now,
+                                  size_t max_clients = SIZE_MAX);
+  absl::StatusOr<Connection> Resume(ClientId client, Time now);
+  void Heard(const Connection& connection, Time now);
+  void Disconnected(const Connection& connection, Time now);
+  void Leave(ClientId client);
+
+  // Call it several times a second. It declares clients dead, and says who they were.
+  std::vector<std::string> Tick(Time now);
+
+  // ABORTED once the client is gone. The job stays valid until the membership next changes.
+  absl::StatusOr<Placement> Find(ClientId client) const;
+
+  LiveClients live_clients() const;
+  size_t size() const { return clients_.size(); }
+
+  // When the client, which is live, first asked for its barrier `number`.
+  Time NoteArrival(ClientId client, uint64_t number, Time now);
+  std::vector<WaitingBarrier> WaitingBarriers(Time now) const;
+
+  // Whether the expected number of clients has come and gone.
+  bool IsOver() const;
+
+ private:
+  friend struct Images;
+
+  struct Client {
+    JoinRequest request;
+    uint64_t connection = 0;
+    Time heard = {};
+    std::optional<Time> disconnected = {};
+    std::shared_ptr<Job> job = nullptr;
+    RoleRank role_rank = {};
+    uint64_t barrier = 0;
+    Time arrived = {};  // At `barrier`.
+  };
+
+  bool AwaitsRank(const JoinRequest& request) const;
+  absl::Status AddToJob(ClientId id, Client& client);
+  void AssignRanks();
+  // With no cause of death, it has left.
+  void Remove(ClientId id, const std::optional<std::string>& cause_of_death);
+
+  const int num_clients_;
+  const Duration client_timeout_;
+  std::map<ClientId, Client> clients_;                // The live ones.
+  std::map<std::string, std::shared_ptr<Job>> jobs_;  // Those that can be joined by name.
+  ClientId next_client_;
+  int come_ = 0;  // Towards num_clients_.
+  std::optional<Time> last_tick_;
+};
+
+}  // namespace rowfleet

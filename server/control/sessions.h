@@ -1,0 +1,60 @@
+#pragma once
+
+#include "base/mutex.h"
+#include "base/periodic.h"
+#include "net/rpc/rpc_server.h"
+#include "rowfleet/v1/control.pb.h"
+#include "server/control/controller_context.h"
+#include "server/control/membership.h"
+
+namespace rowfleet {
+
+// The membership, with the lock, the clock and the waiting that its calls need. Thread-safe.
+class Sessions {
+ public:
+  using SessionInfo = std::function<v1::SessionReply()>;
+
+  // `context` outlives it, and ends every wait.
+  Sessions(const ControllerContext& context, Membership membership);
+
+  // Waits until the next leader would know all that this one knows now. Call it before telling
+  // anyone the result of a method other than Serve().
+  absl::Status ReplicateMembership();
+
+  // Serves a session stream to its end, given its first request. Each reply starts as a welcome.
+  absl::Status Serve(const v1::SessionRequest& first, const SessionInfo& session_info,
+                     ServerStream& stream);
+
+  absl::StatusOr<v1::BarrierReply> Barrier(const v1::BarrierRequest& request);
+  absl::StatusOr<v1::CheckRoleReply> CheckRole(ClientId client);
+  absl::StatusOr<v1::JobInfo> DescribeJob(ClientId client);
+
+  absl::Status CheckLive(ClientId client);
+  LiveClients live_clients();
+  bool IsOver();
+  v1::Readings::Jobs Read();
+
+ private:
+  absl::StatusOr<Membership::Connection> Open(const v1::SessionRequest& first);
+  absl::Status ServeHeartbeats(const Membership::Connection& connection,
+                               const SessionInfo& session_info, ServerStream& stream);
+  absl::StatusOr<v1::SessionReply> Answer(const Membership::Connection& connection,
+                                          v1::SessionReply reply);
+  absl::StatusOr<Membership::Placement> FindMember(ClientId client)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Duration Tick();
+
+  const ControllerContext& context_;
+
+  Mutex save_mutex_;  // Those who queue for it share the next save. Taken before mutex_.
+  uint64_t saved_changes_ ABSL_GUARDED_BY(save_mutex_) = 0;
+
+  Mutex mutex_;
+  CondVar changed_;  // A barrier was released, or a client came or went.
+  Membership membership_ ABSL_GUARDED_BY(mutex_);
+  uint64_t changes_ ABSL_GUARDED_BY(mutex_) = 0;
+  v1::Traffic barrier_waits_ ABSL_GUARDED_BY(mutex_);
+  Periodic ticker_;
+};
+
+}  // namespace rowfleet

@@ -1,0 +1,169 @@
+#include "server/replica/partition_replica.h"
+
+#include "server/replica/state_transfer.h"
+#include "server/startup.h"
+
+namespace rowfleet {
+
+using Kind = ReplicatedLog::Kind;
+
+replication::View FirstView(const FleetConfig& fleet, const v1::Directive& directive,
+                            int partition) {
+  const int server = fleet.ServerOf(partition, 0);
+  const replication::ReplicaId founder{server, Incarnation{directive.incarnations(server)}};
+  return {.primary = founder, .members = {founder}};
+}
+
+PartitionReplica::PartitionReplica(ServerContext& server, const v1::Directive& directive,
+                                   uint32_t attempt)
+    : state_(server, Generation{directive.generation()}) {
+  const ServerOptions& options = server.options;
+  if (attempt > 0) state_.Wipe();
+  if (options.fleet.copies > 1) {
+    log_.emplace(
+        ReplicatedLog::Setup{
+            .fleet = options.fleet,
+            .credentials = server.credentials,
+            .store_credentials = server.view_store_credentials,
+            .store = *ViewStoreOf(options),
+            .generation_key = {Generation{directive.generation()}, directive.key()},
+            .self = {options.server_id, server.incarnation, attempt},
+            .first_view = FirstView(options.fleet, directive, server.partition()),
+            .options = {.min_copies = options.min_copies},
+            .on_broken = [&server](const absl::Status& fault) { server.shutdown.Request(fault); }},
+        state_);
+  }
+  RenewLeases();
+}
+
+void PartitionReplica::Stop() {
+  stopped_.Set();
+  if (log_) log_->Stop();
+  state_.Stop();
+}
+
+void PartitionReplica::RenewLeases() {
+  if (stopped_.IsSet()) return;
+  state_.shard().RenewLeases(log_ ? log_->Lease() : LeaseTime() + Segment::kLease);
+}
+
+absl::StatusOr<LeaseId> PartitionReplica::AwaitLease(const WaitLimit& limit) {
+  return log_ ? log_->AwaitLease(limit) : LeaseId{};
+}
+
+absl::Status PartitionReplica::Confirm(LeaseId lease_id, const WaitLimit& limit) {
+  RF_ASSIGN_OR_RETURN(const LeaseId now, AwaitLease(limit));
+  return now == lease_id ? absl::OkStatus() : Unavailable("the primary has been replaced");
+}
+
+absl::Status PartitionReplica::StepDownOnDeviceFault(const absl::Status& status) {
+  const bool steps_down = absl::IsDataLoss(status) && log_ && log_->StepDown(status);
+  return steps_down ? Unavailable(status.message()) : status;
+}
+
+absl::Status PartitionReplica::WithWritesPaused(LeaseId lease_id, const WaitLimit& limit,
+                                                const Reading& read) {
+  return gate_.WhileShut(limit, [&] {
+    if (log_) RF_RETURN_IF_ERROR(log_->Drain(lease_id, limit));
+    RF_RETURN_IF_ERROR(StepDownOnDeviceFault(read([&] {
+      gate_.NoteProgress();
+      return IsOver(lease_id) ? Unavailable("the primary has been replaced") : limit.Check();
+    })));
+    return Confirm(lease_id, limit);
+  });
+}
+
+absl::StatusOr<CommitFuturePtr> PartitionReplica::Write(
+    LeaseId lease_id, const std::shared_ptr<ValidatedWrite>& write, const WaitLimit& limit) {
+  return gate_.Pass(limit, [&] { return WriteNow(lease_id, write, limit); });
+}
+
+absl::StatusOr<CommitFuturePtr> PartitionReplica::WriteNow(
+    LeaseId lease_id, const std::shared_ptr<ValidatedWrite>& write, const WaitLimit& limit) {
+  Shard& shard = state_.shard();
+  if (!log_) return CommitFuture::Done(write->ApplyTo(shard).status);
+  MutexLock lock(order_mutex_);
+  if (pending_change_ != nullptr) {
+    const absl::Status status = pending_change_->Await(limit);
+    if (!pending_change_->IsDone()) return status;
+    pending_change_.reset();
+  }
+  // Users' code is not replayed. It runs here, on the state that its entry will meet.
+  std::optional<CustomHandlerResult> code;
+  if (const auto table = shard.FindTable(write->table()); table.ok() && (*table)->custom_push) {
+    RF_RETURN_IF_ERROR(log_->Drain(lease_id, limit));
+    code = shard.RunCustomHandler(write->entry());
+    if (absl::Status status = StepDownOnDeviceFault(code->status); absl::IsUnavailable(status))
+      return status;
+  }
+  write->Pack(std::move(code));
+  return log_->Append(lease_id, write, Kind::kWrite, limit);
+}
+
+absl::StatusOr<CommitFuturePtr> PartitionReplica::Submit(LeaseId lease_id,
+                                                         const v1::LogEntry& entry, Kind kind,
+                                                         const WaitLimit& limit) {
+  const auto payload = std::make_shared<LogPayload>();
+  payload->Add(entry);
+  if (log_) return log_->Append(lease_id, payload, kind, limit);
+  if (kind == Kind::kControl) return CommitFuture::Done(state_.Apply(*payload).status);
+  MutexLock lock(apply_mutex_);
+  return CommitFuture::Done(state_.Apply(*payload).status);
+}
+
+absl::Status PartitionReplica::Direct(LeaseId lease_id, const v1::Directive& directive,
+                                      const WaitLimit& limit) {
+  const v1::Directive last = state_.directive();
+  if (directive.version() <= last.version()) return absl::OkStatus();
+  v1::LogEntry entry;
+  *entry.mutable_directive() = directive;
+  CommitFuturePtr commit;
+  if (directive.committed_change() == last.committed_change()) {
+    RF_ASSIGN_OR_RETURN(commit, Submit(lease_id, entry, Kind::kBookkeeping, limit));
+  } else {
+    MutexLock lock(order_mutex_);
+    RF_ASSIGN_OR_RETURN(commit, Submit(lease_id, entry, Kind::kBookkeeping, limit));
+    pending_change_ = commit;
+  }
+  return commit->Await(limit);
+}
+
+absl::Status PartitionReplica::Stage(LeaseId lease_id, const v1::Change& change,
+                                     const WaitLimit& limit) {
+  v1::LogEntry entry;
+  *entry.mutable_stage() = change;
+  // Backups join only after the preloading.
+  const Kind kind = state_.directive().preloaded() ? Kind::kWrite : Kind::kBookkeeping;
+  RF_ASSIGN_OR_RETURN(const CommitFuturePtr commit, Submit(lease_id, entry, kind, limit));
+  RF_RETURN_IF_ERROR(commit->Await(limit));
+  return state_.AwaitStaged(change.number(), limit);
+}
+
+absl::Status PartitionReplica::Save(LeaseId lease_id, const v1::LogEntry& entry,
+                                    const WaitLimit& limit) {
+  RF_ASSIGN_OR_RETURN(const CommitFuturePtr commit, Submit(lease_id, entry, Kind::kControl, limit));
+  return commit->Await(limit);
+}
+
+absl::Status PartitionReplica::Sum(LeaseId lease_id, uint64_t run, const WaitLimit& limit) {
+  constexpr size_t kRangeBytes = 4 << 20;
+  constexpr uint64_t kMostEntriesAhead = 256;
+  if (!log_) return FailedPrecondition("the fleet has one copy, and so nothing to compare");
+  v1::LogEntry entry;
+  v1::LogEntry::Sum& sum = *entry.mutable_sum();
+  sum.set_run(run);
+  RangeCursor cursor(state_.shard());
+  while (true) {
+    RF_ASSIGN_OR_RETURN(const CommitFuturePtr commit,
+                        Submit(lease_id, entry, Kind::kBookkeeping, limit));
+    RF_RETURN_IF_ERROR(commit->Await(limit));
+    if (sum.last()) return absl::OkStatus();
+    // The window does not count the work that these make, so the backups are waited for.
+    RF_RETURN_IF_ERROR(log_->AwaitBackups(lease_id, kMostEntriesAhead, limit));
+    const std::optional<RowRange> range = cursor.Next(state_.shard(), kRangeBytes);
+    if (range) *sum.mutable_range() = *range;
+    sum.set_last(!range);
+  }
+}
+
+}  // namespace rowfleet

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "rowfleet/v1/peer.pb.h"
+#include "server/replica/replica_checksums.h"
+#include "server/replica/staged_change.h"
+#include "server/replication/state_machine.h"
+#include "server/runtime/server_context.h"
+#include "server/storage/shard.h"
+
+namespace rowfleet {
+
+class RangeCursor;
+
+namespace v1 {
+class LogEntry;
+class LogEntry_Sum;
+class SnapshotPiece_Head;
+}  // namespace v1
+
+// All that the copies of a partition have in common: the shard, the last directive, the change that
+// is staged, and in partition 0 the control state. Its own methods are thread-safe.
+class ReplicaStateMachine final : public StateMachine {
+ public:
+  // The images of state.proto, or empty.
+  struct Control {
+    std::string members;
+    std::string decisions;
+  };
+
+  // `server` outlives it.
+  ReplicaStateMachine(ServerContext& server, Generation generation);
+  ~ReplicaStateMachine() override;
+
+  Result Apply(const LogPayload& entry) override;
+  absl::StatusOr<Snapshot> Capture(const replication::Marker& marker) override;
+  absl::StatusOr<bool> Install(const LogPayload& piece) override;
+  void Wipe() override;
+
+  // Waits until the change is ready to be committed.
+  absl::Status AwaitStaged(uint64_t number, const WaitLimit& limit) const;
+
+  // For good. It ends the wait for a staged change, and clients on this host stop reading.
+  void Stop();
+
+  Shard& shard() { return shard_; }
+  ReplicaChecksums& sums() { return sums_; }
+  v1::Directive directive() const;
+  Control control() const;
+  uint64_t missing_bytes() const;
+
+ private:
+  Result ApplyEntry(v1::LogEntry& entry, const LogPayload& payload);
+  Result Follow(const v1::Directive& directive);
+  absl::Status Stage(v1::Change change);
+  absl::Status Sum(const v1::LogEntry_Sum& sum);
+  v1::SnapshotPiece_Head Head() const;
+  void Unstage();
+
+  ServerContext& server_;
+  const Generation generation_;
+  Shard shard_;
+  ReplicaChecksums sums_;
+  Event stopped_;
+
+  // For the thread that applies entries.
+  bool awaits_head_ = false;
+  std::map<replication::ReplicaId, std::unique_ptr<RangeCursor>> cursors_;
+
+  // Only that thread changes these.
+  mutable Mutex mutex_;
+  v1::Directive directive_ ABSL_GUARDED_BY(mutex_);
+  std::shared_ptr<StagedChange> staged_ ABSL_GUARDED_BY(mutex_);
+  Control control_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace rowfleet

@@ -1,0 +1,112 @@
+#include "server/replication/protocol/follower.h"
+
+namespace rowfleet::replication {
+
+bool Follower::SuspectsPrimary() const {
+  if (context_.now < promised_until_) return false;
+  // Any other backup should take over first.
+  if (context_.faulty) return context_.HasWatchedFor(2 * context_.options.silence, heard_);
+  return disconnected_ || context_.HasWatchedFor(context_.options.silence, heard_);
+}
+
+void Follower::Tick() {
+  const bool is_member = context_.view.Has(context_.self);
+  const bool is_idle = SuspectsPrimary() || (!is_member && !has_started_);
+  if (context_.proposed || !is_idle || !context_.StoreCallIsDue()) return;
+  context_.actions.emplace_back(ReadView{});
+  // The primary may have fallen silent only because it had heard nothing.
+  if (has_started_) SendAck();
+  if (is_member) return;
+  // It keeps what it has until it is invited, as it may have been admitted without knowing.
+  ReplicaId next = context_.self;
+  next.attempt = ++context_.attempts;
+  context_.actions.emplace_back(Message{next, context_.view.primary, Join{}});
+}
+
+// Only now, because from here on it cannot follow until the store has answered again. So a false
+// alarm while the store is down costs nothing.
+void Follower::OnStoreAnswer() {
+  if (context_.proposed || !SuspectsPrimary()) return;
+  View next = context_.view;
+  std::erase(next.members, next.primary);
+  next.primary = context_.self;
+  next.term = next.epoch + 1;
+  context_.ProposeView(std::move(next));
+}
+
+void Follower::OnNewPrimary() {
+  has_started_ = disconnected_ = false;
+  heard_ = context_.now;
+  echo_ = {};
+}
+
+void Follower::OnAppendEntries(const AppendEntries& append) {
+  // Its own takeover may yet land, so it promises nothing.
+  if (context_.proposed) return;
+  if (!has_started_ && append.start) Begin(*append.start);
+  if (!has_started_) return;
+  heard_ = context_.now;
+  disconnected_ = false;
+  promised_until_ = context_.now + context_.options.lease + context_.options.drift;
+  echo_ = std::max(echo_, append.sent);
+
+  Log& log = context_.log;
+  for (size_t i = 0; i < append.records.size(); ++i) {
+    if (append.first + i == log.last() + 1) log.Append(append.records[i], context_.now);
+  }
+  for (const Piece& piece : append.pieces) {
+    if (piece.marker > log.released) pieces_.emplace(piece.marker, piece.payload);
+  }
+  log.committed = std::max(log.committed, std::min(append.committed, log.last()));
+  SendAck();
+  Release();
+}
+
+void Follower::Begin(const Start& start) {
+  has_started_ = true;
+  Log& log = context_.log;
+  if (!context_.view.Has(context_.self)) {
+    log = Log(start.first);
+    return;
+  }
+  Index kept = std::max(start.first - 1, log.committed);
+  while (kept < log.last() && kept + 1 - start.first < start.terms.size() &&
+         log[kept + 1].record.term == start.terms[kept + 1 - start.first]) {
+    ++kept;
+  }
+  log.DropAfter(kept);
+}
+
+void Follower::Release() {
+  Log& log = context_.log;
+  for (; log.released < log.committed; ++log.released) {
+    const Index index = log.released + 1;
+    const Record& record = log[index].record;
+    if (!record.marker || record.marker->joiner != context_.self) {
+      context_.actions.emplace_back(Apply{index, record.payload, false});
+    } else if (const auto piece = pieces_.extract(index)) {
+      context_.actions.emplace_back(Install{index, piece.mapped()});
+    } else {
+      return;
+    }
+  }
+}
+
+void Follower::OnApplied() {
+  Log& log = context_.log;
+  const size_t before = log.bytes();
+  log.DropThrough(log.applied);
+  unreported_bytes_ += before - log.bytes();
+  // Else the next ack will do. The primary needs to know only to free its window, or to go on
+  // copying.
+  const bool urgent = IsHalfCopied() || unreported_bytes_ > context_.options.window_bytes / 8;
+  if (urgent && has_started_ && !context_.proposed) SendAck();
+}
+
+void Follower::SendAck() {
+  unreported_bytes_ = 0;
+  const Log& log = context_.log;
+  context_.Send(context_.view.primary, Ack{echo_, log.last(), log.applied, context_.faulty});
+}
+
+}  // namespace rowfleet::replication

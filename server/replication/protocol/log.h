@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <optional>
+
+#include "base/time.h"
+#include "server/replication/protocol/view.h"
+
+namespace rowfleet::replication {
+
+// Entries are numbered from 1.
+using Index = uint64_t;
+
+// What is replicated. The protocol looks only at its size.
+struct Payload {
+  virtual ~Payload() = default;
+  virtual size_t bytes() const = 0;
+};
+using PayloadPtr = std::shared_ptr<const Payload>;
+
+// The place in the log at which one piece of the state is copied to a joiner.
+struct Marker {
+  ReplicaId joiner;
+  uint64_t piece;  // From 0.
+};
+
+// It has a payload or a marker. Two entries with the same index and reign are the same.
+struct Record {
+  size_t bytes() const { return sizeof(Record) + (payload == nullptr ? 0 : payload->bytes()); }
+
+  uint64_t term;
+  PayloadPtr payload = nullptr;
+  std::optional<Marker> marker = {};
+};
+
+// The entries that some copy may still need.
+//
+//   first - 1 <= applied <= released <= committed <= last
+class Log {
+ public:
+  struct Slot {
+    Record record;
+    Time appended;
+    Time applied = {};
+  };
+
+  // Empty, with all before `first` behind it.
+  explicit Log(Index first = 1)
+      : committed(first - 1), released(committed), applied(committed), first_(first) {}
+
+  Index first() const { return first_; }
+  Index last() const { return first_ + slots_.size() - 1; }
+  size_t bytes() const { return bytes_; }
+
+  Slot& operator[](Index index) { return slots_.at(index - first_); }
+  const Slot& operator[](Index index) const { return slots_.at(index - first_); }
+
+  Index Append(Record record, Time now) {
+    bytes_ += record.bytes();
+    slots_.push_back({std::move(record), now});
+    return last();
+  }
+
+  void DropAfter(Index index) {
+    for (; last() > index; slots_.pop_back()) bytes_ -= slots_.back().record.bytes();
+  }
+
+  void DropThrough(Index index) {
+    for (; first_ <= index; ++first_, slots_.pop_front()) bytes_ -= slots_.front().record.bytes();
+  }
+
+  Index committed;  // Every member of the view holds these, as far as this copy knows.
+  Index released;   // The host has been told to apply these,
+  Index applied;    // and has said that it has.
+
+ private:
+  Index first_;
+  std::deque<Slot> slots_;
+  size_t bytes_ = 0;
+};
+
+}  // namespace rowfleet::replication

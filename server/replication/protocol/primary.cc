@@ -1,0 +1,209 @@
+#include "server/replication/protocol/primary.h"
+
+#include "base/status.h"
+
+namespace rowfleet::replication {
+namespace {
+
+using Stage = FollowerProgress::Stage;
+
+// So that capturing, sending and installing overlap.
+constexpr size_t kOpenMarkers = 4;
+
+}  // namespace
+
+Primary::Primary(Context& context) : context_(context), inherited_(context.log.last()) {
+  context_.awake_since = context_.now;  // No follower is behind this primary yet.
+  const Log& log = context_.log;
+  Start start{log.committed + 1};
+  for (Index index = start.first; index <= log.last(); ++index)
+    start.terms.push_back(log[index].record.term);
+  for (const ReplicaId& member : context_.view.members) {
+    invited_[{member.server, member.incarnation}].attempt = member.attempt;
+    if (member != context_.self)
+      followers_.emplace_back(context_, member, Stage::kInView, start).Send(context_);
+  }
+}
+
+FollowerProgress* Primary::Find(const ReplicaId& member) {
+  const auto found = std::ranges::find(followers_, member, &FollowerProgress::member);
+  return found == followers_.end() ? nullptr : &*found;
+}
+
+absl::StatusOr<Index> Primary::Propose(PayloadPtr payload, Limits limits) {
+  const size_t copies = context_.view.members.size();
+  if (limits == Limits::kApply && std::cmp_less(copies, context_.options.min_copies)) {
+    return FailedPrecondition("the partition has ", copies, " of the ", context_.options.min_copies,
+                              " copies that a write needs");
+  }
+  if (limits == Limits::kApply && context_.log.bytes() >= context_.options.window_bytes) {
+    return ResourceExhausted("a copy has yet to apply ", FormatBytes(context_.log.bytes()));
+  }
+  return context_.log.Append({context_.view.term, std::move(payload)}, context_.now);
+}
+
+Time Primary::ReadLease() const {
+  // An earlier primary may have acknowledged any of those.
+  if (context_.log.applied < inherited_) return Time();
+  Time granted = context_.now;
+  for (const FollowerProgress& progress : followers_) {
+    if (progress.IsNeeded()) granted = std::min(granted, progress.echo);
+  }
+  return granted == Time() ? granted : granted + context_.options.lease;
+}
+
+void Primary::Tick() {
+  for (FollowerProgress& progress : followers_) progress.Tick(context_);
+}
+
+void Primary::OnAck(const ReplicaId& from, const Ack& ack) {
+  if (FollowerProgress* const progress = Find(from)) progress->OnAck(context_, ack);
+}
+
+void Primary::OnJoin(const ReplicaId& from) {
+  // So an invitation tells a joiner that no earlier attempt of its own can yet be admitted.
+  const auto is_earlier = [&](const FollowerProgress& progress) {
+    return progress.member.IsSameProcess(from);
+  };
+  Invited& invited = invited_[{from.server, from.incarnation}];
+  if (from.attempt <= invited.attempt || context_.now < invited.not_before ||
+      std::ranges::any_of(followers_, is_earlier)) {
+    return;
+  }
+  invited.attempt = from.attempt;
+  followers_.emplace_back(context_, from, Stage::kCopying, Start{context_.log.last() + 1})
+      .Send(context_);
+}
+
+void Primary::OnDisconnected(const ReplicaId& member) {
+  if (FollowerProgress* const progress = Find(member)) progress->disconnected = true;
+}
+
+void Primary::OnFault() {
+  for (FollowerProgress& progress : followers_) progress.dismissed = true;
+}
+
+std::map<int, uint64_t> Primary::Lags() const {
+  std::map<int, uint64_t> lags;
+  for (const FollowerProgress& progress : followers_) {
+    lags[progress.member.server] =
+        context_.log.applied - std::min(context_.log.applied, progress.applied);
+  }
+  return lags;
+}
+
+void Primary::OnCaptured(Index index, PayloadPtr piece, bool last) {
+  for (FollowerProgress& progress : followers_) {
+    if (std::ranges::count(progress.open_markers, index) == 0) continue;
+    progress.pieces.push_back({index, std::move(piece)});
+    progress.all_captured |= last;
+    return;
+  }
+}
+
+void Primary::OnViewChanged() {
+  const View& view = context_.view;
+  std::erase_if(followers_, [&](const FollowerProgress& progress) {
+    return progress.stage == Stage::kInView && !view.Has(progress.member);
+  });
+  for (FollowerProgress& progress : followers_) {
+    if (view.Has(progress.member)) progress.stage = Stage::kInView;
+  }
+}
+
+void Primary::Advance() {
+  // A joiner whose admission may land is kept, whatever has become of it.
+  std::erase_if(followers_, [this](const FollowerProgress& progress) {
+    const bool may_be_in_view = progress.stage == Stage::kInView ||
+                                (context_.proposed && context_.proposed->Has(progress.member));
+    if (may_be_in_view || !progress.HasFailed(context_)) return false;
+    if (progress.resigned || context_.log.bytes() >= context_.options.window_bytes) {
+      invited_[{progress.member.server, progress.member.incarnation}].not_before =
+          context_.now + context_.options.lag;
+    }
+    return true;
+  });
+  for (FollowerProgress& progress : followers_) {
+    if (progress.stage == Stage::kCopying && !progress.start) Copy(progress);
+  }
+  if (NextView() && context_.StoreCallIsDue()) context_.actions.emplace_back(ReadView{});
+
+  Log& log = context_.log;
+  const Index committed = log.committed;
+  Commit();
+  Release();
+  Index applied_by_all = log.applied;
+  for (FollowerProgress& progress : followers_) {
+    // Else a follower hears of a commit with the next entry or heartbeat, which saves two messages.
+    const bool must_hear =
+        log.committed > committed && log.bytes() > context_.options.window_bytes / 2;
+    const bool has_news =
+        progress.sent < log.last() || progress.pieces_sent < progress.pieces.size();
+    if (!progress.start && (has_news || must_hear)) progress.Send(context_);
+    applied_by_all = std::min(applied_by_all, progress.applied);
+  }
+  log.DropThrough(applied_by_all);
+}
+
+void Primary::Copy(FollowerProgress& joiner) {
+  while (!joiner.all_captured && joiner.open_markers.size() < kOpenMarkers) {
+    const Marker marker{joiner.member, joiner.markers++};
+    joiner.open_markers.push_back(
+        context_.log.Append({context_.view.term, nullptr, marker}, context_.now));
+  }
+  if (!joiner.open_markers.empty()) return;
+  joiner.stage = Stage::kAwaited;
+  joiner.awaited_since = context_.now;
+  joiner.Send(context_);
+}
+
+// Its promise must outlast every lease that was given out before leases needed it.
+bool Primary::MayAdmit(const FollowerProgress& joiner) const {
+  return joiner.stage == Stage::kAwaited && joiner.held >= context_.log.committed &&
+         joiner.echo >= joiner.awaited_since &&
+         std::ranges::count(context_.view.members, joiner.member.server, &ReplicaId::server) == 0;
+}
+
+// Only now, or a primary that hears nothing at all would remove backups that are well.
+void Primary::OnStoreAnswer() {
+  if (std::optional<View> next = NextView()) context_.ProposeView(*std::move(next));
+}
+
+std::optional<View> Primary::NextView() const {
+  if (context_.proposed) return std::nullopt;
+  const auto leaves = [this](const FollowerProgress& progress) {
+    return progress.stage == Stage::kInView && progress.HasFailed(context_);
+  };
+  const auto changing = std::ranges::find_if(followers_, [&](const FollowerProgress& progress) {
+    return leaves(progress) || MayAdmit(progress);
+  });
+  if (changing == followers_.end()) return std::nullopt;
+  View next = context_.view;
+  if (std::erase(next.members, changing->member) == 0) next.members.push_back(changing->member);
+  return next;
+}
+
+void Primary::Commit() {
+  Index held_by_all = context_.log.last();
+  for (const FollowerProgress& progress : followers_) {
+    if (progress.IsNeeded()) held_by_all = std::min(held_by_all, progress.held);
+  }
+  context_.log.committed = std::max(context_.log.committed, held_by_all);
+}
+
+void Primary::Release() {
+  Log& log = context_.log;
+  for (; log.released < log.committed; ++log.released) {
+    const Index index = log.released + 1;
+    const Record& record = log[index].record;
+    if (record.marker && record.term == context_.view.term &&
+        Find(record.marker->joiner) != nullptr) {
+      context_.actions.emplace_back(Capture{index, *record.marker});
+    } else {
+      context_.actions.emplace_back(Apply{
+          index, record.payload, std::ssize(context_.view.members) >= context_.options.min_copies});
+    }
+  }
+}
+
+}  // namespace rowfleet::replication

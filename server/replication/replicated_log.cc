@@ -1,0 +1,249 @@
+#include "server/replication/replicated_log.h"
+
+#include "absl/strings/str_join.h"
+#include "base/log.h"
+
+namespace rowfleet {
+
+using Role = replication::Replica::Role;
+
+absl::Status CommitFuture::Await(const WaitLimit& limit) const {
+  while (!done_.WaitUntil(After(kLimitCheckPeriod))) RF_RETURN_IF_ERROR(limit.Check());
+  return status_;
+}
+
+ReplicatedLog::ReplicatedLog(Setup setup, StateMachine& state)
+    : setup_(std::move(setup)),
+      partition_(setup_.fleet.PartitionOf(setup_.self.server)),
+      state_(state),
+      replica_(setup_.self, setup_.first_view, setup_.options, LeaseTime()),
+      logged_view_(setup_.first_view) {
+  for (int copy = 0; copy < setup_.fleet.copies; ++copy) {
+    const int server = setup_.fleet.ServerOf(partition_, copy);
+    if (server == setup_.self.server) continue;
+    channels_.try_emplace(server, setup_.fleet.servers[server], setup_.credentials,
+                          setup_.generation_key);
+  }
+  view_client_.emplace(setup_.store, setup_.store_credentials,
+                       ViewKey{setup_.generation_key.generation, partition_},
+                       [this](const replication::View& view) { OnView(view); });
+  worker_ = std::thread([this] { Work(); });
+  ticker_.emplace([this] { return Tick(); });
+}
+
+ReplicatedLog::~ReplicatedLog() {
+  Stop();
+  worker_.join();
+}
+
+void ReplicatedLog::Stop() {
+  MutexLock lock(mutex_);
+  stopped_ = true;
+  EndLease();
+  work_arrived_.NotifyOne();
+}
+
+absl::Status ReplicatedLog::CheckPrimary() const {
+  if (stopped_) return Unavailable("server ", setup_.self.server, " is stopping");
+  if (replica_.role() == Role::kPrimary) return loss_;
+  return Unavailable("server ", setup_.self.server, " is not the primary of partition ",
+                     partition_);
+}
+
+absl::Status ReplicatedLog::CheckLeaseId(LeaseId lease_id) const {
+  RF_RETURN_IF_ERROR(CheckPrimary());
+  return lease_id == lease_id_ ? absl::OkStatus() : Unavailable("the primary has been replaced");
+}
+
+bool ReplicatedLog::IsOver(LeaseId lease_id) const {
+  MutexLock lock(mutex_);
+  return lease_id != lease_id_;
+}
+
+absl::Status ReplicatedLog::Pause(const WaitLimit& limit) {
+  changed_.WaitUntil(mutex_, After(kLimitCheckPeriod));
+  // The limit may call gRPC, or this log.
+  mutex_.Unlock();
+  absl::Status status = limit.Check();
+  mutex_.Lock();
+  return status;
+}
+
+absl::StatusOr<LeaseId> ReplicatedLog::AwaitLease(const WaitLimit& limit) {
+  MutexLock lock(mutex_);
+  while (true) {
+    RF_RETURN_IF_ERROR(CheckPrimary());
+    const Time now = LeaseTime();
+    if (now < replica_.ReadLease(now)) return lease_id_;
+    RF_RETURN_IF_ERROR(Pause(limit));
+  }
+}
+
+Time ReplicatedLog::Lease() {
+  MutexLock lock(mutex_);
+  return CheckPrimary().ok() ? replica_.ReadLease(LeaseTime()) : Time();
+}
+
+absl::StatusOr<CommitFuturePtr> ReplicatedLog::Append(LeaseId lease_id, const LogPayloadPtr& entry,
+                                                      Kind kind, const WaitLimit& limit) {
+  using replication::Limits;
+  const auto commit = std::make_shared<CommitFuture>();
+  MutexLock lock(mutex_);
+  while (true) {
+    RF_RETURN_IF_ERROR(CheckLeaseId(lease_id));
+    const absl::StatusOr<replication::Index> index = replica_.Propose(
+        entry, LeaseTime(), kind == Kind::kWrite ? Limits::kApply : Limits::kWaived);
+    if (index.ok()) {
+      pending_.emplace(*index, PendingEntry{commit, kind});
+      Dispatch();
+      return commit;
+    }
+    if (!absl::IsResourceExhausted(index.status())) {
+      return Unavailable(index.status().message(), " (--min-copies)");
+    }
+    RF_RETURN_IF_ERROR(Pause(limit));
+  }
+}
+
+absl::Status ReplicatedLog::Drain(LeaseId lease_id, const WaitLimit& limit) {
+  MutexLock lock(mutex_);
+  for (const replication::Index last = replica_.log().last();;) {
+    RF_RETURN_IF_ERROR(CheckLeaseId(lease_id));
+    if (replica_.log().applied >= last) return absl::OkStatus();
+    RF_RETURN_IF_ERROR(Pause(limit));
+  }
+}
+
+absl::Status ReplicatedLog::AwaitBackups(LeaseId lease_id, uint64_t lag, const WaitLimit& limit) {
+  MutexLock lock(mutex_);
+  while (true) {
+    RF_RETURN_IF_ERROR(CheckLeaseId(lease_id));
+    const auto is_close = [lag](const auto& follower) { return follower.second <= lag; };
+    if (std::ranges::all_of(replica_.Lags(), is_close)) return absl::OkStatus();
+    RF_RETURN_IF_ERROR(Pause(limit));
+  }
+}
+
+absl::Status ReplicatedLog::CheckCopies() const {
+  MutexLock lock(mutex_);
+  if (std::ssize(replica_.view().members) >= setup_.options.min_copies) return absl::OkStatus();
+  return TooFewCopies();
+}
+
+absl::Status ReplicatedLog::TooFewCopies() const {
+  return Unavailable("fewer than ", setup_.options.min_copies,
+                     " copies hold the write (--min-copies)");
+}
+
+bool ReplicatedLog::StepDown(const absl::Status& fault) {
+  MutexLock lock(mutex_);
+  return StepDownLocked(fault);
+}
+
+bool ReplicatedLog::StepDownLocked(const absl::Status& fault) {
+  if (replica_.role() != Role::kPrimary || replica_.view().members.size() == 1) return false;
+  setup_.on_broken(fault);
+  stopped_ = true;
+  EndLease();
+  return true;
+}
+
+void ReplicatedLog::Receive(const replication::Message& message) {
+  MutexLock lock(mutex_);
+  if (stopped_) return;
+  last_heard_ = LeaseTime();
+  replica_.Receive(message, last_heard_);
+  Dispatch();
+}
+
+void ReplicatedLog::OnDisconnected(const replication::ReplicaId& member) {
+  MutexLock lock(mutex_);
+  if (stopped_) return;
+  replica_.OnDisconnected(member, LeaseTime());
+  Dispatch();
+}
+
+void ReplicatedLog::OnView(const replication::View& view) {
+  MutexLock lock(mutex_);
+  if (stopped_) return;
+  const Time now = LeaseTime();
+  if (now - last_heard_ > setup_.options.silence) may_be_admitted_ = false;
+  replica_.OnView(view, now);
+  Dispatch();
+}
+
+Duration ReplicatedLog::Tick() {
+  MutexLock lock(mutex_);
+  if (stopped_) return kLongestWait;
+  replica_.Tick(LeaseTime());
+  Dispatch();
+  return setup_.options.heartbeat / 2;
+}
+
+void ReplicatedLog::Dispatch() {
+  for (replication::Action& action : replica_.TakeActions()) {
+    if (auto* message = std::get_if<replication::Message>(&action)) {
+      const auto channel = channels_.find(message->to.server);
+      if (channel != channels_.end()) channel->second.Send(std::move(*message));
+    } else if (std::holds_alternative<replication::ReadView>(action)) {
+      view_client_->Ask(std::nullopt);
+    } else if (auto* swap = std::get_if<replication::SwapView>(&action)) {
+      view_client_->Ask(std::move(swap->view));
+    } else {
+      if (std::holds_alternative<replication::Wipe>(action)) EndLease();
+      if (const auto* apply = std::get_if<replication::Apply>(&action)) {
+        const auto pending = pending_.find(apply->index);
+        if (pending != pending_.end() && pending->second.kind == Kind::kControl) {
+          pending_.extract(pending).mapped().commit->Finish(absl::OkStatus());
+        }
+      }
+      work_.push_back(std::move(action));
+      work_arrived_.NotifyOne();
+    }
+  }
+  if (replica_.view().epoch != logged_view_.epoch) NoteNewView();
+  changed_.NotifyAll();
+}
+
+void ReplicatedLog::EndLease() {
+  lease_id_ = LeaseId{Raw(lease_id_) + 1};
+  may_be_admitted_ = false;
+  work_.clear();
+  for (const auto& [index, pending] : std::exchange(pending_, {})) {
+    pending.commit->Finish(Unavailable("server ", setup_.self.server, " is no longer the primary"));
+  }
+  changed_.NotifyAll();
+}
+
+void ReplicatedLog::NoteNewView() {
+  const replication::View before = std::exchange(logged_view_, replica_.view());
+  const replication::View& view = logged_view_;
+  if (replica_.role() != Role::kPrimary) return;
+  if (view.term != before.term) ++takeovers_;
+  std::vector<int> backups;
+  for (const replication::ReplicaId& member : view.members) {
+    if (member != view.primary) backups.push_back(member.server);
+  }
+  WriteLog(
+      view.members.size() > before.members.size() ? LogLevel::kInfo : LogLevel::kWarning,
+      Cat("server ", setup_.self.server,
+          view.term != before.term ? " has taken over partition " : " leads partition ", partition_,
+          ", with ",
+          backups.empty() ? "no backup" : Cat("a backup on ", absl::StrJoin(backups, " and "))));
+}
+
+ReplicatedLog::ReplicationState ReplicatedLog::replication_state() const {
+  using v1::ServerInfo;
+  MutexLock lock(mutex_);
+  ReplicationState replication_state{
+      may_be_admitted_ ? ServerInfo::STATE_SYNCED : ServerInfo::STATE_SYNCING, replica_.view(),
+      replica_.Lags(), replica_.highest_attempt(), takeovers_};
+  if (replica_.role() == Role::kBackup) replication_state.state = ServerInfo::STATE_BACKUP;
+  if (replica_.role() == Role::kPrimary) {
+    replication_state.state = loss_.ok() ? ServerInfo::STATE_SERVING : ServerInfo::STATE_LOST;
+  }
+  if (stopped_) replication_state.state = ServerInfo::STATE_LOST;
+  return replication_state;
+}
+
+}  // namespace rowfleet

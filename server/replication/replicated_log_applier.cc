@@ -1,0 +1,130 @@
+// The thread of a ReplicatedLog that works on the state.
+#include <new>
+
+#include "base/log.h"
+#include "server/replication/replicated_log.h"
+
+namespace rowfleet {
+namespace {
+
+template <typename Result, typename Function>
+Result OrOutOfMemory(Function function, Result (*fail)(absl::Status)) {
+  try {
+    return function();
+  } catch (const std::bad_alloc&) {
+    return fail(ResourceExhausted("the server is out of memory"));
+  }
+}
+
+template <typename T>
+absl::StatusOr<T> AsError(absl::Status status) {
+  return status;
+}
+
+StateMachine::Result AsFault(absl::Status status) {
+  return {std::move(status), StateMachine::Fault::kLacksWrite};
+}
+
+const LogPayload& AsLogPayload(const replication::PayloadPtr& payload) {
+  return static_cast<const LogPayload&>(*payload);
+}
+
+}  // namespace
+
+void ReplicatedLog::Work() {
+  while (true) {
+    std::optional<replication::Action> action;
+    LeaseId lease_id = {};
+    {
+      MutexLock lock(mutex_);
+      while (work_.empty() && !stopped_) work_arrived_.Wait(mutex_);
+      if (stopped_) return;
+      action = std::move(work_.front());
+      work_.pop_front();
+      lease_id = lease_id_;
+    }
+    if (const auto* apply = std::get_if<replication::Apply>(&*action)) {
+      Perform(*apply, lease_id);
+    } else if (const auto* capture = std::get_if<replication::Capture>(&*action)) {
+      Perform(*capture, lease_id);
+    } else if (const auto* install = std::get_if<replication::Install>(&*action)) {
+      Perform(*install, lease_id);
+    } else {
+      state_.Wipe();
+    }
+  }
+}
+
+void ReplicatedLog::Perform(const replication::Apply& apply, LeaseId lease_id) {
+  using Fault = StateMachine::Fault;
+  StateMachine::Result result;
+  if (apply.payload != nullptr) {
+    result = OrOutOfMemory([&] { return state_.Apply(AsLogPayload(apply.payload)); }, AsFault);
+  }
+  MutexLock lock(mutex_);
+  if (lease_id != lease_id_) return;
+  if (result.fault != Fault::kNone) {
+    // A write may simply fail, unless an earlier primary may have acknowledged it.
+    const bool is_lost = result.fault == Fault::kLacksChange || !pending_.contains(apply.index);
+    if (!HandleFault(result.status, is_lost || absl::IsDataLoss(result.status), lease_id)) return;
+    if (is_lost) {
+      loss_ = DataLoss("the last copy of partition ", partition_,
+                       " could not apply an entry: ", result.status.message());
+      LogWarning(loss_.message());
+    }
+  }
+  if (const auto pending = pending_.extract(apply.index)) {
+    if (pending.mapped().kind == Kind::kWrite && !apply.may_acknowledge)
+      result.status = TooFewCopies();
+    pending.mapped().commit->Finish(loss_.ok() ? result.status : loss_);
+  }
+  replica_.OnApplied(apply.index, LeaseTime());
+  Dispatch();
+}
+
+void ReplicatedLog::Perform(const replication::Capture& capture, LeaseId lease_id) {
+  const absl::StatusOr<StateMachine::Snapshot> snapshot = OrOutOfMemory(
+      [&] { return state_.Capture(capture.marker); }, AsError<StateMachine::Snapshot>);
+  if (!snapshot.ok()) {
+    LogWarning("cannot copy partition ", partition_, " to server ", capture.marker.joiner.server,
+               ": ", snapshot.status().message());
+  }
+  // A piece with no parts makes the joiner resign.
+  StateMachine::Snapshot sent{std::make_shared<LogPayload>(), false};
+  MutexLock lock(mutex_);
+  if (lease_id != lease_id_) return;
+  if (snapshot.ok() && loss_.ok()) sent = *snapshot;
+  replica_.OnCaptured(capture.index, sent.piece, sent.last, LeaseTime());
+  replica_.OnApplied(capture.index, LeaseTime());
+  Dispatch();
+}
+
+void ReplicatedLog::Perform(const replication::Install& install, LeaseId lease_id) {
+  const absl::StatusOr<bool> whole =
+      OrOutOfMemory([&] { return state_.Install(AsLogPayload(install.piece)); }, AsError<bool>);
+  if (!whole.ok()) state_.Wipe();  // It waits long to try again, and has no use for the memory.
+  MutexLock lock(mutex_);
+  if (lease_id != lease_id_) return;
+  if (!whole.ok()) {
+    HandleFault(whole.status(), /*is_damage=*/true, lease_id);
+    return;
+  }
+  may_be_admitted_ = *whole;
+  replica_.OnApplied(install.index, LeaseTime());
+  Dispatch();
+}
+
+bool ReplicatedLog::HandleFault(const absl::Status& fault, bool is_damage, LeaseId lease_id) {
+  LogWarning("server ", setup_.self.server, " cannot keep up its copy of partition ", partition_,
+             ": ", fault.message());
+  while (lease_id == lease_id_) {
+    if (is_damage && StepDownLocked(fault)) break;
+    replica_.OnFault(LeaseTime());
+    Dispatch();
+    if (replica_.IsOnlyCopy()) return true;
+    work_arrived_.WaitUntil(mutex_, After(setup_.options.heartbeat));
+  }
+  return false;
+}
+
+}  // namespace rowfleet

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "absl/status/statusor.h"
+#include "server/replication/transport/log_payload.h"
+
+namespace rowfleet {
+
+// What a ReplicatedLog keeps equal on all copies. One thread calls these, in the order of the log.
+class StateMachine {
+ public:
+  // Why a copy could not do what the others will have done.
+  enum class Fault {
+    kNone,
+    kLacksChange,  // Of the catalogue, which the other partitions have made.
+    kLacksWrite,
+  };
+
+  struct Result {
+    absl::Status status;  // The same on every copy, unless there is a fault.
+    Fault fault = Fault::kNone;
+  };
+
+  struct Snapshot {
+    LogPayloadPtr piece;
+    bool last;
+  };
+
+  virtual ~StateMachine() = default;
+
+  virtual Result Apply(const LogPayload& entry) = 0;
+
+  virtual absl::StatusOr<Snapshot> Capture(const replication::Marker& marker) = 0;
+
+  // Whether the state is now whole.
+  virtual absl::StatusOr<bool> Install(const LogPayload& piece) = 0;
+
+  // Entries do nothing from now until the first piece is installed.
+  virtual void Wipe() = 0;
+};
+
+}  // namespace rowfleet

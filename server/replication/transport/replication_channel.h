@@ -1,0 +1,63 @@
+#pragma once
+
+#include <deque>
+#include <string>
+#include <thread>
+
+#include "base/mutex.h"
+#include "net/rpc/rpc_client.h"
+#include "server/replication/transport/message_codec.h"
+
+namespace rowfleet {
+
+// One way of the line to another copy's server. It has two connections, so that heartbeats and acks
+// never wait behind rows. What cannot be sent is dropped: the protocol sends it again. Thread-safe.
+class ReplicationChannel {
+ public:
+  ReplicationChannel(const Address& address, const Credentials& credentials,
+                     const GenerationKey& generation_key)
+      : bulk_(address, credentials, generation_key), quick_(address, credentials, generation_key) {}
+
+  // It does not wait.
+  void Send(replication::Message message);
+
+ private:
+  // A connection, and the thread that writes to it.
+  class Connection {
+   public:
+    Connection(const Address& address, const Credentials& credentials,
+               const GenerationKey& generation_key)
+        : generation_key_(generation_key),
+          channel_(poller_, address, credentials),
+          thread_([this] { Run(); }) {}
+    ~Connection();
+
+    // Past `most` messages that are waiting, the oldest is dropped.
+    void Enqueue(replication::Message message, size_t most);
+    bool IsBusy() const;
+
+   private:
+    void Run();
+    bool Write(const replication::Message& message);
+    bool AwaitWritable();
+
+    const GenerationKey generation_key_;
+    mutable Mutex mutex_;
+    CondVar work_;
+    std::deque<replication::Message> queue_ ABSL_GUARDED_BY(mutex_);
+    bool writing_ ABSL_GUARDED_BY(mutex_) = false;
+    Event stopping_;
+
+    // For the thread alone.
+    Poller poller_;
+    Channel channel_;
+    std::optional<Call> call_;
+    replication::ReplicaId addressee_;
+    std::thread thread_;
+  };
+
+  Connection bulk_;
+  Connection quick_;
+};
+
+}  // namespace rowfleet

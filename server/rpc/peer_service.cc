@@ -1,0 +1,60 @@
+#include "server/rpc/peer_service.h"
+
+namespace rowfleet {
+
+absl::Status ServeLink(ReplicaManager& manager, ServerStream& stream) {
+  std::shared_ptr<PartitionReplica> replica;
+  const auto expected = [&] {
+    const ReplicaManager::Assignment here = manager.assignment();
+    replica = here.replica;
+    return replica != nullptr && replica->log() != nullptr ? here.generation_key : GenerationKey();
+  };
+  std::weak_ptr<PartitionReplica> heard_by;
+  replication::ReplicaId sender;
+  absl::StatusOr<std::optional<replication::Message>> message;
+  while ((message = ReadMessage(stream, expected)).ok() && *message) {
+    sender = (*message)->from;
+    heard_by = replica;
+    std::exchange(replica, nullptr)->log()->Receive(*std::exchange(*message, std::nullopt));
+  }
+  if (const std::shared_ptr<PartitionReplica> last = heard_by.lock())
+    last->log()->OnDisconnected(sender);
+  return message.status();
+}
+
+absl::Status ServeStage(ReplicaManager& manager, const v1::Change& change) {
+  const ReplicaManager::Assignment here = manager.assignment();
+  if (Generation{change.generation()} != here.generation_key.generation ||
+      here.replica == nullptr) {
+    if (manager.server().options.fleet.copies > 1) return Unavailable("it has restarted");
+    return DataLoss("it has restarted, and lost its rows");
+  }
+  if (change.key() != here.generation_key.key)
+    return FailedPrecondition("only the leader stages changes");
+  const WaitLimit limit = manager.Limit(kLongestChange);
+  RF_ASSIGN_OR_RETURN(const LeaseId lease_id, here.replica->AwaitLease(limit));
+  return here.replica->Stage(lease_id, change, limit);
+}
+
+absl::StatusOr<std::vector<v1::Checksums>> ServeVerify(ReplicaManager& manager,
+                                                       const v1::VerifyRequest& request) {
+  constexpr int kRangesInPart = 4096;
+  RF_RETURN_IF_ERROR(manager.CheckServes(Generation{request.generation()}));
+  const std::shared_ptr<PartitionReplica> replica = manager.assignment().replica;
+  if (replica == nullptr) return Unavailable("it has no copy");
+  if (!request.collect()) {
+    const WaitLimit limit = manager.Limit(kLongestChange);
+    RF_ASSIGN_OR_RETURN(const LeaseId lease_id, replica->AwaitLease(limit));
+    RF_RETURN_IF_ERROR(replica->Sum(lease_id, request.run(), limit));
+  }
+  // A backup that is further behind than this has been removed.
+  RF_ASSIGN_OR_RETURN(
+      const v1::Checksums sums,
+      replica->state().sums().Await(request.run(), manager.Limit(replication::Options().lag)));
+  std::vector<v1::Checksums> parts(sums.ranges_size() / kRangesInPart + 1);
+  for (int i = 0; i < sums.ranges_size(); ++i)
+    *parts[i / kRangesInPart].add_ranges() = sums.ranges(i);
+  return parts;
+}
+
+}  // namespace rowfleet

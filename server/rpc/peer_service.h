@@ -1,0 +1,17 @@
+// What other servers, and `rowfleet verify`, ask of a node's copy.
+#pragma once
+
+#include <vector>
+
+#include "server/replica/replica_manager.h"
+
+namespace rowfleet {
+
+// Serves one Replication.Link stream to its end.
+absl::Status ServeLink(ReplicaManager& manager, ServerStream& stream);
+
+absl::Status ServeStage(ReplicaManager& manager, const v1::Change& change);
+absl::StatusOr<std::vector<v1::Checksums>> ServeVerify(ReplicaManager& manager,
+                                                       const v1::VerifyRequest& request);
+
+}  // namespace rowfleet

@@ -1,0 +1,39 @@
+#include "server/runtime/device_registry.h"
+
+#include <future>
+
+#include "base/status.h"
+#include "kernels/gpu/gpu_device.h"
+
+namespace rowfleet {
+namespace {
+
+DeviceRegistry::GpuOpener& TestOpener() {
+  static DeviceRegistry::GpuOpener opener;
+  return opener;
+}
+
+absl::StatusOr<std::unique_ptr<Device>> OpenGpu(int index) {
+  if (TestOpener() != nullptr) return TestOpener()(index);
+  RF_ASSIGN_OR_RETURN(std::unique_ptr<gpu::Runtime> runtime, gpu::OpenCuda(index));
+  return MakeGpuDevice(std::move(runtime));
+}
+
+}  // namespace
+
+void DeviceRegistry::SetGpuOpenerForTest(GpuOpener opener) { TestOpener() = std::move(opener); }
+
+absl::StatusOr<Device*> DeviceRegistry::Open(const std::string& name) {
+  RF_ASSIGN_OR_RETURN(const DeviceName usual, DeviceName::Parse(usual_));
+  RF_ASSIGN_OR_RETURN(const DeviceName wanted, DeviceName::Parse(name.empty() ? usual_ : name));
+  if (!wanted.gpu) return cpu_.get();
+  const int index = wanted.index.value_or(usual.index.value_or(0));
+  MutexLock lock(mutex_);
+  if (!gpus_.contains(index)) {
+    // On another thread, as the caller may have a current GPU of its own.
+    RF_ASSIGN_OR_RETURN(gpus_[index], std::async(std::launch::async, OpenGpu, index).get());
+  }
+  return gpus_[index].get();
+}
+
+}  // namespace rowfleet

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/thread_pool.h"
+#include "net/security/credentials.h"
+#include "net/wire/buffer_pool.h"
+#include "rowfleet/server.h"
+#include "server/runtime/device_registry.h"
+#include "server/runtime/handler_registry.h"
+#include "server/runtime/memory_budget.h"
+#include "server/runtime/shutdown_signal.h"
+
+namespace rowfleet {
+
+// What a server has for as long as it runs, whatever its generation. Thread-safe once it listens.
+struct ServerContext {
+  int partition() const { return options.fleet.PartitionOf(options.server_id); }
+
+  const ServerOptions options;
+  const Credentials credentials;
+  const Credentials view_store_credentials;
+  const Incarnation incarnation{RandomId()};
+  ShutdownSignal shutdown = {};
+  MemoryBudget budget{options.max_memory};
+  const std::shared_ptr<BufferPool> buffers = std::make_shared<BufferPool>();
+  ThreadPool pool{options.threads > 0 ? options.threads : UsableCores()};
+  DeviceRegistry devices{options.device, pool};
+  HandlerRegistry handlers = {};
+};
+
+}  // namespace rowfleet

@@ -1,0 +1,278 @@
+#include "server/storage/shard.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "base/status.h"
+#include "server/storage/table_writer.h"
+
+namespace rowfleet {
+namespace {
+
+absl::Status ClientGone() {
+  return Aborted("this client has left, has been declared dead, or never joined; connect again");
+}
+
+// Of an entry that brings rows.
+std::optional<WriteId> IdOf(const Mutation& entry) {
+  if (const auto* write = std::get_if<WriteRows>(&entry)) return write->id;
+  const auto* offer = std::get_if<AddStepRows>(&entry);
+  if (offer == nullptr) return std::nullopt;
+  return WriteId{offer->ticket.client, offer->ticket.sequence, offer->chunk,
+                 offer->ticket.group.table};
+}
+
+using Pusher = std::function<absl::Status(const PushedRows&, std::optional<double> learning_rate)>;
+
+// Calls `push` if the offer completes its step.
+void OfferTo(SyncStepBuffer& steps, const AddStepRows& offer, const ShardTable& table,
+             const Pusher& push) {
+  steps.AddChunk(
+      offer.ticket, offer.chunk, offer.chunks, offer.rows,
+      [&](std::span<const BufferedRows* const> chunks, std::optional<double> learning_rate) {
+        const absl::StatusOr<JoinedChunks> all = JoinedChunks::Of(table, chunks);
+        return all.ok() ? push(all->pushed(), learning_rate) : all.status();
+      });
+}
+
+}  // namespace
+
+Shard::Applied Shard::Apply(const Mutation& entry, const CustomHandlerResult* code) {
+  const std::optional<WriteId> id = IdOf(entry);
+  // Freeing a large table is slow, so one that the entry drops is held until the lock is gone.
+  const std::vector<TablePtr> before = id ? std::vector<TablePtr>() : Tables();
+  MutexLock lock(apply_mutex_);
+  const uint64_t endings = steps_.endings();
+  Applied applied = std::visit(
+      [&](const auto& change) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+        if constexpr (requires { change.acknowledged; }) {
+          return ApplyRows(entry, *id, code);
+        } else {
+          return Applied{ApplyLocked(change)};
+        }
+      },
+      entry);
+  if (steps_.endings() != endings) step_ended_.NotifyAll();
+  return applied;
+}
+
+Shard::Applied Shard::ApplyRows(const Mutation& entry, const WriteId& id,
+                                const CustomHandlerResult* code) {
+  const DedupTable::Verdict verdict = dedup_table_.Check(id);
+  if (verdict == DedupTable::Verdict::kClientGone) return {ClientGone()};
+  if (verdict == DedupTable::Verdict::kDuplicate) return {};
+  // Looked up again, because it is the handler at this place in the order that counts.
+  const absl::StatusOr<TablePtr> found = FindTable(id.table);
+  if (!found.ok()) return {found.status()};
+  const ShardTable& table = **found;
+  TableWriter writer(table, HeldRowsOf(table), code);
+  if (const auto* offer = std::get_if<AddStepRows>(&entry)) {
+    OfferTo(steps_, *offer, table, std::bind_front(&TableWriter::Push, &writer));
+    dedup_table_.Record(id, offer->acknowledged);
+    return {absl::OkStatus(), writer.fault()};
+  }
+  const auto& write = std::get<WriteRows>(entry);
+  const absl::StatusOr<RowArray> array = table.FindArray(write.state, write.row_bytes);
+  if (!array.ok()) return {array.status()};
+  steps_.Fence(id.table, id.client, write.acknowledged);
+  const absl::Status status = write.route == WriteRows::Route::kAssign
+                                  ? writer.Assign(*array, write.pushed)
+                                  : writer.Push(write.pushed, write.learning_rate);
+  if (status.ok()) dedup_table_.Record(id, write.acknowledged);
+  return {status, writer.fault()};
+}
+
+CustomHandlerResult Shard::RunCustomHandler(const Mutation& entry) {
+  CustomHandlerResult outcome;
+  const std::optional<WriteId> id = IdOf(entry);
+  MutexLock lock(apply_mutex_);
+  if (!id || dedup_table_.Check(*id) != DedupTable::Verdict::kNew) return outcome;
+  const TablePtr table = FindTable(id->table).value_or(nullptr);
+  if (table == nullptr || table->custom_push == nullptr) return outcome;
+  const Pusher run = [&](const PushedRows& pushed, std::optional<double> learning_rate) {
+    outcome = RunPushCode(*table, pushed, learning_rate);
+    return absl::OkStatus();
+  };
+  if (const auto* offer = std::get_if<AddStepRows>(&entry)) {
+    SyncStepBuffer scratch = steps_;
+    OfferTo(scratch, *offer, *table, run);
+  } else if (const auto& write = std::get<WriteRows>(entry);
+             write.route == WriteRows::Route::kThroughHandler) {
+    run(write.pushed, write.learning_rate).IgnoreError();
+  }
+  return outcome;
+}
+
+absl::Status Shard::ApplyLocked(const AbortStep& abort) {
+  if (dedup_table_.IsGone(abort.ticket.client)) return ClientGone();
+  RF_RETURN_IF_ERROR(FindTable(abort.ticket.group.table).status());
+  steps_.Withdraw(abort.ticket, abort.reason, abort.highest_used);
+  return absl::OkStatus();
+}
+
+absl::Status Shard::ApplyLocked(const PutTable& put) {
+  const TablePtr old = FindTable(put.table->spec.name).value_or(nullptr);
+  if (old != nullptr && old->id != put.table->id) Retire(*old);
+  MutexLock lock(catalogue_mutex_);
+  if (Segment* segment = put.table->segment()) {
+    segment->SetHasPullHandler(!put.table->pull_rule.is_read());
+    segment->Renew(lease_);
+  }
+  if (old != nullptr) tables_.erase(old->id);
+  tables_[put.table->id] = put.table;
+  return absl::OkStatus();
+}
+
+absl::Status Shard::ApplyLocked(const DropTable& drop) {
+  RF_ASSIGN_OR_RETURN(const TablePtr old, FindTable(drop.table));
+  Retire(*old);
+  MutexLock lock(catalogue_mutex_);
+  tables_.erase(drop.table);
+  return absl::OkStatus();
+}
+
+absl::Status Shard::ApplyLocked(const PutPolicy& put) {
+  MutexLock lock(catalogue_mutex_);
+  policies_.insert_or_assign(put.policy.name(), put.policy);
+  return absl::OkStatus();
+}
+
+absl::Status Shard::ApplyLocked(const PutAll& all) {
+  absl::Status status;
+  for (const PutPolicy& policy : all.policies) status.Update(ApplyLocked(policy));
+  for (const PutTable& table : all.tables) status.Update(ApplyLocked(table));
+  return status;
+}
+
+absl::Status Shard::ApplyLocked(const LiveClients& live_clients) {
+  dedup_table_.SetLiveClients(live_clients);
+  steps_.SetLiveClients(live_clients);
+  return absl::OkStatus();
+}
+
+absl::Status Shard::ApplyLocked(const Clear& /*clear*/) {
+  dedup_table_ = DedupTable();
+  MutexLock lock(catalogue_mutex_);
+  for (const auto& [id, table] : tables_) Retire(*table);
+  tables_.clear();
+  policies_.clear();
+  held_rows_.clear();
+  lease_ = {};
+  return absl::OkStatus();
+}
+
+void Shard::Retire(const ShardTable& table) {
+  if (Segment* segment = table.segment()) segment->Retire();
+  steps_.DropTable(table.id);
+  dedup_table_.DropTable(table.id);
+}
+
+void Shard::RenewLeases(Time expiry) {
+  MutexLock lock(catalogue_mutex_);
+  lease_ = expiry;
+  for (const auto& [id, table] : tables_) {
+    if (Segment* segment = table->segment()) segment->Renew(expiry);
+  }
+}
+
+Shard::Metadata Shard::CopyMetadata() {
+  MutexLock lock(apply_mutex_);
+  return {dedup_table_, steps_};
+}
+
+void Shard::RestoreMetadata(Metadata metadata) {
+  MutexLock lock(apply_mutex_);
+  dedup_table_ = std::move(metadata.dedup_table);
+  steps_ = std::move(metadata.steps);
+}
+
+void Shard::SetHeldRows(const ShardTable& table, int64_t rows) {
+  MutexLock lock(catalogue_mutex_);
+  held_rows_[table.id] = rows;
+  if (rows == table.rows->array.rows) held_rows_.erase(table.id);
+}
+
+int64_t Shard::HeldRowsOf(const ShardTable& table) const {
+  MutexLock lock(catalogue_mutex_);
+  const auto found = held_rows_.find(table.id);
+  return found == held_rows_.end() ? table.rows->array.rows : found->second;
+}
+
+absl::Status Shard::Fetch(const ShardTable& table, const Lookup& lookup) {
+  if (absl::Status status = table.device->Fetch(lookup); !absl::IsAborted(status)) return status;
+  // A row is being written without pause, so the writers are kept out.
+  MutexLock lock(apply_mutex_);
+  return table.device->Fetch(lookup);
+}
+
+StepState Shard::AwaitStep(const StepTicket& ticket, Time deadline) {
+  MutexLock lock(apply_mutex_);
+  while (true) {
+    StepState state = steps_.Find(ticket);
+    if (state.kind != StepState::Kind::kWaiting || Clock::now() >= deadline) return state;
+    step_ended_.WaitUntil(apply_mutex_, deadline);
+  }
+}
+
+absl::StatusOr<int64_t> Shard::CountNonzero(const ShardTable& table, const RowArray& array) {
+  // In slices, so that pushes go on in between.
+  constexpr size_t kSliceBytes = 64 << 20;
+  const auto step = static_cast<int64_t>(std::max<size_t>(1, kSliceBytes / array.row_bytes()));
+  int64_t count = 0;
+  for (int64_t first = 0; first < array.rows; first += step) {
+    MutexLock lock(apply_mutex_);
+    RF_ASSIGN_OR_RETURN(const int64_t more, table.device->CountNonzero(array.Slice(first, step)));
+    count += more;
+  }
+  return count;
+}
+
+absl::StatusOr<Shard::TablePtr> Shard::FindTable(TableId id) const {
+  MutexLock lock(catalogue_mutex_);
+  if (const auto found = tables_.find(id); found != tables_.end()) return found->second;
+  return NotFound("there is no table with id ", id, "; it has been deleted or replaced");
+}
+
+absl::StatusOr<Shard::TablePtr> Shard::FindTable(const std::string& name) const {
+  MutexLock lock(catalogue_mutex_);
+  for (const auto& [id, table] : tables_) {
+    if (table->spec.name == name) return table;
+  }
+  return NotFound("there is no table ", Quote(name));
+}
+
+std::vector<Shard::TablePtr> Shard::Tables() const {
+  MutexLock lock(catalogue_mutex_);
+  std::vector<TablePtr> tables;
+  tables.reserve(tables_.size());
+  for (const auto& [id, table] : tables_) tables.push_back(table);
+  return tables;
+}
+
+absl::StatusOr<Policy> Shard::FindPolicy(const std::string& name) const {
+  MutexLock lock(catalogue_mutex_);
+  if (const auto found = policies_.find(name); found != policies_.end()) return found->second;
+  return NotFound("the fleet has no policy ", Quote(name), "; register its partition book first");
+}
+
+std::vector<Policy> Shard::Policies() const {
+  MutexLock lock(catalogue_mutex_);
+  std::vector<Policy> policies;
+  policies.reserve(policies_.size());
+  for (const auto& [name, policy] : policies_) policies.push_back(policy);
+  return policies;
+}
+
+absl::StatusOr<Policy> Shard::PolicyFor(const TableSpec& spec) const {
+  const int64_t rows = spec.shape[0];
+  if (spec.policy == "range") return Policy::Range(rows, partitions_, spec.weights);
+  if (spec.policy == "interleaved") return Policy::Interleaved(rows, partitions_);
+  RF_ASSIGN_OR_RETURN(Policy policy, FindPolicy(spec.policy));
+  if (policy.rows() != rows) {
+    return InvalidArgument("the shape has ", rows, " rows, and the policy ", Quote(spec.policy),
+                           " has ", policy.rows());
+  }
+  return policy;
+}
+
+}  // namespace rowfleet

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/mutex.h"
+#include "server/storage/mutation.h"
+
+namespace rowfleet {
+
+// One partition of every table. Thread-safe: entries are applied one at a time, and reads run
+// beside them.
+class Shard {
+ public:
+  using TablePtr = std::shared_ptr<const ShardTable>;
+
+  // What a shard knows beside its tables and policies.
+  struct Metadata {
+    DedupTable dedup_table;
+    SyncStepBuffer steps;
+  };
+
+  struct Applied {
+    absl::Status status;  // An error means that no row has changed.
+    absl::Status fault =
+        {};  // Set if a device has refused a write, which may be the end of a step.
+  };
+
+  explicit Shard(int partitions) : partitions_(partitions) {}
+
+  // The one way to change a shard. With `code`, no registered code is run.
+  Applied Apply(const Mutation& entry, const CustomHandlerResult* code = nullptr)
+      ABSL_LOCKS_EXCLUDED(apply_mutex_);
+
+  // What the registered code of the entry's table would make of it, if it were applied next.
+  CustomHandlerResult RunCustomHandler(const Mutation& entry) ABSL_LOCKS_EXCLUDED(apply_mutex_);
+
+  // Clients on this host may read the rows until this LeaseTime().
+  void RenewLeases(Time expiry);
+
+  // For snapshots. While a table is being copied here, only its first rows are held.
+  Metadata CopyMetadata() ABSL_LOCKS_EXCLUDED(apply_mutex_);
+  void RestoreMetadata(Metadata metadata) ABSL_LOCKS_EXCLUDED(apply_mutex_);
+  void SetHeldRows(const ShardTable& table, int64_t rows);
+  int64_t HeldRowsOf(const ShardTable& table) const;
+
+  // These two are given one of the table's arrays.
+  absl::Status Fetch(const ShardTable& table, const Lookup& lookup)
+      ABSL_LOCKS_EXCLUDED(apply_mutex_);
+  absl::StatusOr<int64_t> CountNonzero(const ShardTable& table, const RowArray& array)
+      ABSL_LOCKS_EXCLUDED(apply_mutex_);
+
+  // Waits until the step has ended, or until the deadline. Entries go on meanwhile.
+  StepState AwaitStep(const StepTicket& ticket, Time deadline) ABSL_LOCKS_EXCLUDED(apply_mutex_);
+
+  absl::StatusOr<TablePtr> FindTable(TableId id) const;
+  absl::StatusOr<TablePtr> FindTable(const std::string& name) const;
+  std::vector<TablePtr> Tables() const;  // In the order of their making.
+
+  absl::StatusOr<Policy> FindPolicy(const std::string& name) const;
+  std::vector<Policy> Policies() const;
+
+  // The policy that a table of this spec would have.
+  absl::StatusOr<Policy> PolicyFor(const TableSpec& spec) const;
+
+ private:
+  Applied ApplyRows(const Mutation& entry, const WriteId& id, const CustomHandlerResult* code)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
+  absl::Status ApplyLocked(const AbortStep& abort) ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
+  absl::Status ApplyLocked(const PutTable& put) ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
+  absl::Status ApplyLocked(const DropTable& drop) ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
+  absl::Status ApplyLocked(const PutPolicy& put) ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
+  absl::Status ApplyLocked(const PutAll& all) ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
+  absl::Status ApplyLocked(const LiveClients& live_clients)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
+  absl::Status ApplyLocked(const Clear& clear) ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
+
+  void Retire(const ShardTable& table) ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
+
+  const int partitions_;
+
+  // Held while rows are written. Taken before catalogue_mutex_.
+  Mutex apply_mutex_;
+  DedupTable dedup_table_ ABSL_GUARDED_BY(apply_mutex_);
+  SyncStepBuffer steps_ ABSL_GUARDED_BY(apply_mutex_);
+  CondVar step_ended_;
+
+  // Held only for a lookup, so that a read never waits behind a large entry.
+  mutable Mutex catalogue_mutex_;
+  std::map<TableId, TablePtr> tables_ ABSL_GUARDED_BY(catalogue_mutex_);
+  std::map<std::string, Policy> policies_ ABSL_GUARDED_BY(catalogue_mutex_);
+  std::map<TableId, int64_t> held_rows_ ABSL_GUARDED_BY(catalogue_mutex_);  // Where it is not all.
+  Time lease_ ABSL_GUARDED_BY(catalogue_mutex_);
+};
+
+}  // namespace rowfleet

@@ -1,0 +1,55 @@
+// What an entry does to a table's rows. The shard does these one at a time.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "server/storage/mutation.h"
+#include "server/storage/shard_table.h"
+
+namespace rowfleet {
+
+// All the chunks of a step as one push. It points into them.
+struct JoinedChunks {
+  static absl::StatusOr<JoinedChunks> Of(const ShardTable& table,
+                                         std::span<const BufferedRows* const> chunks);
+
+  PushedRows pushed() const { return {ids, rows, values}; }
+
+  std::vector<int64_t> ids;
+  std::vector<LocalRow> rows;
+  std::vector<const std::byte*> values;
+};
+
+// Runs the table's registered push code, and changes nothing.
+CustomHandlerResult RunPushCode(const ShardTable& table, const PushedRows& pushed,
+                                std::optional<double> learning_rate);
+
+class TableWriter {
+ public:
+  // Only the first `held_rows` rows are written. `code` is what the table's registered code has
+  // made of the push, or null if it is yet to be run.
+  TableWriter(const ShardTable& table, int64_t held_rows, const CustomHandlerResult* code)
+      : table_(table), held_rows_(held_rows), code_(code) {}
+
+  // `array` is one of the table's.
+  absl::Status Assign(const RowArray& array, const PushedRows& pushed);
+
+  // Through the push handler, with `learning_rate`, if there is one, as its parameter "lr".
+  absl::Status Push(const PushedRows& pushed, std::optional<double> learning_rate);
+
+  // The error, if it came from the device: another copy may not have had it.
+  const absl::Status& fault() const { return fault_; }
+
+ private:
+  absl::Status AssignOutcome(const CustomHandlerResult& outcome);
+  absl::Status Write(const UpdateRule& rule, const RowArray& array, std::span<const RowArray> state,
+                     const PushedRows& pushed);
+
+  const ShardTable& table_;
+  const int64_t held_rows_;
+  const CustomHandlerResult* const code_;
+  absl::Status fault_;
+};
+
+}  // namespace rowfleet
