@@ -10,33 +10,33 @@ namespace rowfleet::collective {
 void Link::Open(std::unique_ptr<Call> call, std::optional<InFrame> first) {
   call_ = std::move(call);
   first_ = std::move(first);
-  heard_ = Clock::now();
+  last_heard_ = Clock::now();
   pinged_.reset();
 }
 
 void Link::Close(absl::Status why) {
   call_.reset();
   outbox_.clear();
-  end_.Update(std::move(why));
+  close_status_.Update(std::move(why));
 }
 
-Link::Notes& Link::Note() {
+Link::Header& Link::NextHeader() {
   must_write_ = true;
-  return notes_;
+  return next_header_;
 }
 
-void Link::SetView(Arena::View view) {
+void Link::SetView(ShmPool::View view) {
   view_ = std::move(view);
-  Note().set_mapped(true);
+  NextHeader().set_mapped(true);
 }
 
 void Link::Ping(Time now) {
   if (pinged_) return;
   pinged_ = now;
-  Note().set_ping(true);
+  NextHeader().set_ping(true);
 }
 
-std::optional<Link::Notes> Link::Read() {
+std::optional<Link::Header> Link::Read() {
   if (!is_open()) return std::nullopt;
   const std::optional<InFrame> frame = first_ ? std::exchange(first_, {}) : call_->TakeReply();
   if (!frame) {
@@ -45,25 +45,26 @@ std::optional<Link::Notes> Link::Read() {
     }
     return std::nullopt;
   }
-  Notes notes;
-  const absl::StatusOr<Pieces> data = ParseHeaderAndRows(*frame, notes);
-  if (absl::Status status = data.ok() ? Park(notes, *data, *frame) : data.status(); !status.ok()) {
+  Header header;
+  const absl::StatusOr<Pieces> data = ParseHeaderAndRows(*frame, header);
+  if (absl::Status status = data.ok() ? BufferChunks(header, *data, *frame) : data.status();
+      !status.ok()) {
     Close(std::move(status));
     return std::nullopt;
   }
-  heard_ = Clock::now();
+  last_heard_ = Clock::now();
   pinged_.reset();
-  for (const uint64_t receipt : notes.receipts()) TakeReceipt(receipt);
-  shares_memory_ |= notes.mapped();
-  must_write_ |= notes.ping();
-  return notes;
+  for (const uint64_t ack_id : header.receipts()) OnAck(ack_id);
+  shares_memory_ |= header.mapped();
+  must_write_ |= header.ping();
+  return header;
 }
 
-absl::Status Link::Park(const Notes& notes, const Pieces& data, const InFrame& frame) {
+absl::Status Link::BufferChunks(const Header& header, const Pieces& data, const InFrame& frame) {
   bytes_read_ += TotalBytes(data);
-  for (const v1::Letter::Chunk& chunk : notes.chunks()) {
+  for (const v1::Letter::Chunk& chunk : header.chunks()) {
     if (chunk.round() < first_live_round_) {
-      GiveReceipt(chunk.receipt());
+      QueueAck(chunk.receipt());
       continue;
     }
     std::optional<Pieces> bytes = data;
@@ -80,47 +81,47 @@ void Link::Write() {
   Payload data{};
   while (!outbox_.empty() && data.bytes.empty()) {
     auto& [flow, chunk] = outbox_.front();
-    v1::Letter::Chunk& label = *notes_.add_chunks();
-    label.set_round(flow.round);
-    label.set_fingerprint(flow.fingerprint);
-    label.set_stretch(flow.stretch);
-    label.set_is_result(flow.is_result);
-    *label.mutable_encoding() = chunk.payload.encoding();
-    label.set_receipt(chunk.receipt);
+    v1::Letter::Chunk& described = *next_header_.add_chunks();
+    described.set_round(flow.round);
+    described.set_fingerprint(flow.fingerprint);
+    described.set_stretch(flow.part);
+    described.set_is_result(flow.is_result);
+    *described.mutable_encoding() = chunk.payload.encoding();
+    described.set_receipt(chunk.ack_id);
     if (chunk.payload.slot) {
-      label.set_slot(*chunk.payload.slot);
-      label.set_bytes(TotalBytes(chunk.payload.bytes));
+      described.set_slot(*chunk.payload.slot);
+      described.set_bytes(TotalBytes(chunk.payload.bytes));
     } else {
       data = std::move(chunk.payload);
     }
     outbox_.pop_front();
   }
-  last_write_matters_ = notes_.chunks_size() > 0 || notes_.has_verdict();
-  call_->Write(FrameHeaderAndRows(notes_, std::move(data.bytes), std::move(data.owner)));
-  notes_.Clear();
+  last_write_matters_ = next_header_.chunks_size() > 0 || next_header_.has_verdict();
+  call_->Write(FrameHeaderAndRows(next_header_, std::move(data.bytes), std::move(data.owner)));
+  next_header_.Clear();
   must_write_ = false;
 }
 
-bool Link::HasRoom(const Flow& flow) const {
+bool Link::CanSend(const Flow& flow) const {
   constexpr size_t kSharedWindow = 4;  // These are enough, and stay in the cache.
   const size_t window = shares_memory_ ? kSharedWindow : window_.chunks();
-  const auto found = unreceipted_.find(flow);
-  return end_.ok() && (found == unreceipted_.end() || found->second < window) &&
-         std::ranges::all_of(outbox_, [&](const Queued& queued) {
+  const auto found = unacked_counts_.find(flow);
+  return close_status_.ok() && (found == unacked_counts_.end() || found->second < window) &&
+         std::ranges::all_of(outbox_, [&](const OutgoingChunk& queued) {
            return queued.flow != flow || queued.chunk.payload.slot;
          });
 }
 
 void Link::Send(const Flow& flow, Payload payload, size_t to_follow) {
   if (IsInline(payload)) payload.slot.reset();
-  uint64_t receipt = 0;
+  uint64_t ack_id = 0;
   // A flow's last chunk holds up no other, so a small round needs no receipts.
   if (payload.slot || to_follow > 0) {
-    receipt = ++last_receipt_;
-    loans_.emplace(receipt, Loan{flow, payload.slot ? payload.owner : nullptr, Clock::now(),
-                                 ++unreceipted_[flow]});
+    ack_id = ++last_ack_id_;
+    unacked_.emplace(ack_id, UnackedChunk{flow, payload.slot ? payload.owner : nullptr,
+                                          Clock::now(), ++unacked_counts_[flow]});
   }
-  outbox_.push_back({flow, {std::move(payload), receipt}});
+  outbox_.push_back({flow, {std::move(payload), ack_id}});
 }
 
 const Payload* Link::Front(const Flow& flow) const {
@@ -129,45 +130,46 @@ const Payload* Link::Front(const Flow& flow) const {
 }
 
 void Link::Pop(const Flow& flow) {
-  std::deque<Parked>& chunks = inbox_.at(flow);
-  GiveReceipt(chunks.front().receipt);
+  std::deque<PendingChunk>& chunks = inbox_.at(flow);
+  QueueAck(chunks.front().ack_id);
   chunks.pop_front();
 }
 
-void Link::GiveReceipt(uint64_t receipt) {
-  if (receipt == 0) return;
-  notes_.add_receipts(receipt);
+void Link::QueueAck(uint64_t ack_id) {
+  if (ack_id == 0) return;
+  next_header_.add_receipts(ack_id);
   // One can wait for the next letter, as every window is larger.
-  must_write_ |= notes_.receipts_size() > 1;
+  must_write_ |= next_header_.receipts_size() > 1;
 }
 
-void Link::TakeReceipt(uint64_t receipt) {
-  if (const auto found = loans_.find(receipt); found != loans_.end()) {
-    window_.Record(heard_ - found->second.since, found->second.on_their_way);
+void Link::OnAck(uint64_t ack_id) {
+  if (const auto found = unacked_.find(ack_id); found != unacked_.end()) {
+    window_.Record(last_heard_ - found->second.since, found->second.in_flight);
   }
-  EndLoan(receipt);
+  ReleaseUnacked(ack_id);
 }
 
-void Link::EndLoan(uint64_t receipt) {
-  const auto loan = loans_.extract(receipt);
-  if (loan && --unreceipted_[loan.mapped().flow] == 0) unreceipted_.erase(loan.mapped().flow);
+void Link::ReleaseUnacked(uint64_t ack_id) {
+  const auto unacked = unacked_.extract(ack_id);
+  if (unacked && --unacked_counts_[unacked.mapped().flow] == 0)
+    unacked_counts_.erase(unacked.mapped().flow);
 }
 
-void Link::Retire(uint64_t first_live_round) {
+void Link::DropRoundsBefore(uint64_t first_live_round) {
   first_live_round_ = first_live_round;
   while (!inbox_.empty() && inbox_.begin()->first.round < first_live_round) {
-    for (const Parked& chunk : inbox_.begin()->second) GiveReceipt(chunk.receipt);
+    for (const PendingChunk& chunk : inbox_.begin()->second) QueueAck(chunk.ack_id);
     inbox_.erase(inbox_.begin());
   }
   while (!outbox_.empty() && outbox_.front().flow.round < first_live_round) {
-    EndLoan(outbox_.front().chunk.receipt);
+    ReleaseUnacked(outbox_.front().chunk.ack_id);
     outbox_.pop_front();
   }
 }
 
 bool Link::IsFlushed() const {
-  return !end_.ok() ||
-         (outbox_.empty() && !notes_.has_verdict() && (!last_write_matters_ || call_->writable()));
+  return !close_status_.ok() || (outbox_.empty() && !next_header_.has_verdict() &&
+                                 (!last_write_matters_ || call_->writable()));
 }
 
 }  // namespace rowfleet::collective

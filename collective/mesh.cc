@@ -7,24 +7,24 @@
 
 namespace rowfleet::collective {
 
-Mesh::Mesh(const Lineup& lineup, int self, Poller& poller, Listener* listener,
+Mesh::Mesh(const GroupInfo& group, int self, Poller& poller, Listener* listener,
            Credentials credentials, bool same_host)
-    : lineup_(lineup),
+    : group_(group),
       self_(self),
       poller_(poller),
       listener_(listener),
       credentials_(std::move(credentials)) {
-  if (same_host && lineup.size() > 1 && lineup.hub() != kNoNode) {
-    arena_ = Arena::Make(lineup, credentials_.token).value_or(nullptr);
+  if (same_host && group.size() > 1 && group.hub() != kNoNode) {
+    shm_pool_ = ShmPool::Make(group, credentials_.token).value_or(nullptr);
   }
 }
 
 std::unique_ptr<Call> Mesh::Dial(int node) {
-  const absl::StatusOr<Address> address = Address::Parse(lineup_.node(node).address());
+  const absl::StatusOr<Address> address = Address::Parse(group_.node(node).address());
   Credentials credentials = credentials_;
   if (const Tls* own = credentials_.tls.get()) {
     credentials.tls = std::make_shared<Tls>(
-        Tls{lineup_.node(node).certificate(), own->certificate, own->key, kMemberName});
+        Tls{group_.node(node).certificate(), own->certificate, own->key, kNodeCertificateName});
   }
   Channel channel(poller_, address.value_or(Address()), std::move(credentials));
   return std::make_unique<Call>(channel, kTalkPath);
@@ -34,69 +34,70 @@ Link& Mesh::To(int node) {
   const auto [found, is_new] = links_.try_emplace(node);
   Link& link = found->second;
   if (!is_new) return link;
-  link.Retire(first_live_round_);
-  if (lineup_.Dials(self_, node)) {
+  link.DropRoundsBefore(first_live_round_);
+  if (group_.Dials(self_, node)) {
     link.Open(Dial(node));
-    SayHello(link);
+    SendHello(link);
   }
   return link;
 }
 
 void Mesh::Probe(int node) {
-  if (lineup_.Listens(node) && !probes_.contains(node)) probes_[node] = Dial(node);
+  if (group_.Listens(node) && !probes_.contains(node)) probes_[node] = Dial(node);
 }
 
-void Mesh::SayHello(Link& link) const {
-  v1::Letter::Hello& hello = *link.Note().mutable_hello();
-  hello.set_group(lineup_.proto().id());
+void Mesh::SendHello(Link& link) const {
+  v1::Letter::Hello& hello = *link.NextHeader().mutable_hello();
+  hello.set_group(group_.proto().id());
   hello.set_node(self_);
-  hello.set_arena(arena_ == nullptr ? 0 : arena_->name());
+  hello.set_arena(shm_pool_ == nullptr ? 0 : shm_pool_->name());
 }
 
-void Mesh::HearHello(Link& link, const v1::Letter::Hello& hello) {
-  if (arena_ == nullptr || hello.arena() == 0) return;
-  absl::StatusOr<Arena::View> view = Arena::View::Map(hello.arena(), lineup_, credentials_.token);
+void Mesh::OnHello(Link& link, const v1::Letter::Hello& hello) {
+  if (shm_pool_ == nullptr || hello.arena() == 0) return;
+  absl::StatusOr<ShmPool::View> view =
+      ShmPool::View::Map(hello.arena(), group_, credentials_.token);
   if (view.ok()) link.SetView(*std::move(view));
 }
 
 // It is null afterwards if there is no more to wait for.
-void Mesh::Identify(std::unique_ptr<Call>& stranger) {
-  std::optional<InFrame> frame = stranger->TakeReply();
+void Mesh::Identify(std::unique_ptr<Call>& accepted) {
+  std::optional<InFrame> frame = accepted->TakeReply();
   if (!frame) {
-    if (stranger->outcome()) stranger.reset();
+    if (accepted->outcome()) accepted.reset();
     return;
   }
-  std::unique_ptr<Call> call = std::move(stranger);
-  Link::Notes notes;
-  if (!ParseHeaderAndRows(*frame, notes).ok()) return;
-  const int node = notes.hello().node();
-  if (notes.hello().group() != lineup_.proto().id() || node < 0 || node >= lineup_.size() ||
-      node == self_ || !lineup_.Dials(node, self_) || !To(node).is_new()) {
+  std::unique_ptr<Call> call = std::move(accepted);
+  Link::Header header;
+  if (!ParseHeaderAndRows(*frame, header).ok()) return;
+  const int node = header.hello().node();
+  if (header.hello().group() != group_.proto().id() || node < 0 || node >= group_.size() ||
+      node == self_ || !group_.Dials(node, self_) || !To(node).is_new()) {
     return;
   }
   To(node).Open(std::move(call), std::move(frame));
-  SayHello(To(node));
+  SendHello(To(node));
 }
 
-std::vector<Mesh::Letter> Mesh::Read() {
+std::vector<Mesh::Received> Mesh::Read() {
   if (listener_ != nullptr) {
-    if (auto call = listener_->Accept(kTalkPath)) strangers_.push_back(std::move(call));
-    for (std::unique_ptr<Call>& stranger : strangers_) Identify(stranger);
-    strangers_.remove(nullptr);
+    if (auto call = listener_->Accept(kTalkPath)) unidentified_.push_back(std::move(call));
+    for (std::unique_ptr<Call>& accepted : unidentified_) Identify(accepted);
+    unidentified_.remove(nullptr);
   }
   for (auto& [node, probe] : probes_) {
     if (probe == nullptr || (To(node).is_new() && !probe->outcome())) continue;
     if (To(node).is_new() && IsRefusal(*probe->outcome())) To(node).Close(*probe->outcome());
     probe.reset();
   }
-  std::vector<Letter> letters;
+  std::vector<Received> messages;
   for (auto& [node, link] : links_) {
-    while (std::optional<Link::Notes> notes = link.Read()) {
-      if (notes->has_hello()) HearHello(link, notes->hello());
-      letters.push_back({node, *std::move(notes)});
+    while (std::optional<Link::Header> header = link.Read()) {
+      if (header->has_hello()) OnHello(link, header->hello());
+      messages.push_back({node, *std::move(header)});
     }
   }
-  return letters;
+  return messages;
 }
 
 void Mesh::Write() {
@@ -111,9 +112,9 @@ std::vector<int> Mesh::Unflushed() const {
   return nodes;
 }
 
-void Mesh::Retire(uint64_t first_live_round) {
+void Mesh::DropRoundsBefore(uint64_t first_live_round) {
   first_live_round_ = first_live_round;
-  for (auto& [node, link] : links_) link.Retire(first_live_round);
+  for (auto& [node, link] : links_) link.DropRoundsBefore(first_live_round);
 }
 
 size_t Mesh::BytesRead() const {
@@ -122,14 +123,14 @@ size_t Mesh::BytesRead() const {
   return bytes;
 }
 
-Room Mesh::MakeRoom(size_t bytes, std::span<const int> nodes) {
+ChunkBuffer Mesh::Allocate(size_t bytes, std::span<const int> nodes) {
   // A small chunk is as quick in its letter, and then needs no receipt.
-  const size_t least_shared = std::min<size_t>(16 << 10, lineup_.chunk_bytes() / 2);
-  if (arena_ != nullptr && bytes >= least_shared && bytes <= lineup_.chunk_bytes() &&
+  const size_t least_shared = std::min<size_t>(16 << 10, group_.chunk_bytes() / 2);
+  if (shm_pool_ != nullptr && bytes >= least_shared && bytes <= group_.chunk_bytes() &&
       std::ranges::any_of(nodes, [&](int node) { return To(node).shares_memory(); })) {
-    if (std::optional<Room> room = arena_->Take()) return *std::move(room);
+    if (std::optional<ChunkBuffer> buffer = shm_pool_->Take()) return *std::move(buffer);
   }
-  return Room::From(*buffers_, bytes);
+  return ChunkBuffer::From(*buffers_, bytes);
 }
 
 }  // namespace rowfleet::collective

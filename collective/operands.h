@@ -2,9 +2,9 @@
 
 #include <vector>
 
-#include "collective/flat.h"
-#include "collective/fold.h"
-#include "collective/request.h"
+#include "collective/chunk_reducer.h"
+#include "collective/collective_call.h"
+#include "collective/flat_layout.h"
 
 namespace rowfleet::collective {
 
@@ -14,13 +14,13 @@ namespace rowfleet::collective {
 // not leave half written, go to a stage, and from there to the outputs at Commit().
 class Operands {
  public:
-  // The requests agree on `terms`. They, `flat` and `stage` outlive it; the stage is grown if it
-  // must be.
-  static absl::StatusOr<Operands> Make(const v1::Terms& terms, const Flat& flat,
-                                       const Lineup& lineup, std::span<Request> requests,
-                                       Buffer& stage);
+  // The requests agree on `signature`. They, `layout` and `staging` outlive it; the stage is grown
+  // if it must be.
+  static absl::StatusOr<Operands> Make(const v1::Terms& signature, const FlatLayout& layout,
+                                       const GroupInfo& group, std::span<CollectiveCall> calls,
+                                       Buffer& staging);
 
-  bool is_staged() const { return !stage_.empty(); }
+  bool is_staged() const { return !staging_.empty(); }
 
   // Adds this node's contributions to a chunk. They point into the callers' tensors.
   void AddInputs(const Chunk& chunk, std::vector<Payload>& inputs) const;
@@ -34,18 +34,18 @@ class Operands {
  private:
   // Where each strand lies, or null.
   template <typename Byte>
-  using Places = std::vector<Byte*>;
+  using Pointers = std::vector<Byte*>;
 
-  explicit Operands(const Flat& flat) : flat_(&flat) {}
+  explicit Operands(const FlatLayout& layout) : layout_(&layout) {}
 
   bool Overlap() const;
-  absl::Status Stage(Buffer& stage);
+  absl::Status SetUpStaging(Buffer& staging);
 
-  const Flat* flat_;
+  const FlatLayout* layout_;
   bool reduces_ = false;
-  std::vector<Places<const std::byte>> inputs_;  // Only a reduction has several.
-  std::vector<Places<std::byte>> outputs_;
-  Places<std::byte> stage_;
+  std::vector<Pointers<const std::byte>> inputs_;  // Only a reduction has several.
+  std::vector<Pointers<std::byte>> outputs_;
+  Pointers<std::byte> staging_;
 };
 
 }  // namespace rowfleet::collective

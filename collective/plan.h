@@ -15,15 +15,15 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "collective/flat.h"
+#include "collective/flat_layout.h"
 
 namespace rowfleet::collective {
 
 // What one node does for one stretch.
-struct Duty {
+struct PartRoute {
   bool is_centre() const { return !inputs.empty() && parent == kNoNode; }
 
-  int stretch = 0;
+  int part = 0;
   std::vector<Chunk> chunks;
 
   // The nodes whose chunks it combines, in this order. It may be one of them.
@@ -32,19 +32,19 @@ struct Duty {
 
   int result_from = kNoNode;
   std::vector<int> result_to;
-  bool keeps = false;  // The result is for it too.
+  bool stores_result = false;  // The result is for it too.
 };
 
 // What all nodes ask of one partition's primary.
-struct Errand {
+struct ServerPart {
   int partition = 0;
   std::vector<Chunk> chunks;
   v1::Work work;  // All but its group, round and fingerprint.
 };
 
 struct Plan {
-  std::vector<Duty> duties;
-  std::vector<Errand> errands;
+  std::vector<PartRoute> routes;
+  std::vector<ServerPart> server_parts;
 
   double divisor = 1;
   std::vector<double> weights;  // None, or one for each node.
@@ -52,7 +52,7 @@ struct Plan {
 
 // For the node `self`. An error, the same for all nodes, if the strategy needs a link that cannot
 // be made.
-absl::StatusOr<Plan> MakePlan(const v1::Terms& terms, const Flat& flat, const Lineup& lineup,
-                              int self);
+absl::StatusOr<Plan> MakePlan(const v1::Terms& signature, const FlatLayout& layout,
+                              const GroupInfo& group, int self);
 
 }  // namespace rowfleet::collective

@@ -3,43 +3,43 @@
 #include <algorithm>
 
 #include "base/status.h"
-#include "collective/terms.h"
+#include "collective/round_signature.h"
 
 namespace rowfleet::collective {
 
-Round::Round(const Station& station, uint64_t number, const v1::Terms& terms)
-    : station_(station),
+Round::Round(const NodeContext& context, uint64_t number, const v1::Terms& signature)
+    : context_(context),
       number_(number),
-      fingerprint_(Fingerprint(terms)),
-      op_(terms.op()),
-      compression_(static_cast<Compression>(terms.compression())),
-      flat_(terms, station.lineup) {}
+      fingerprint_(Fingerprint(signature)),
+      op_(signature.op()),
+      compression_(static_cast<Compression>(signature.compression())),
+      layout_(signature, context.group) {}
 
-absl::StatusOr<std::unique_ptr<Round>> Round::Start(const Station& station, uint64_t number,
-                                                    const v1::Terms& terms,
-                                                    std::span<Request> requests) {
-  const Lineup& lineup = station.lineup;
-  std::unique_ptr<Round> round(new Round(station, number, terms));
-  RF_ASSIGN_OR_RETURN(round->plan_, MakePlan(terms, round->flat_, lineup, station.self));
+absl::StatusOr<std::unique_ptr<Round>> Round::Start(const NodeContext& context, uint64_t number,
+                                                    const v1::Terms& signature,
+                                                    std::span<CollectiveCall> calls) {
+  const GroupInfo& group = context.group;
+  std::unique_ptr<Round> round(new Round(context, number, signature));
+  RF_ASSIGN_OR_RETURN(round->plan_, MakePlan(signature, round->layout_, group, context.self));
   RF_ASSIGN_OR_RETURN(round->operands_,
-                      Operands::Make(terms, round->flat_, lineup, requests, station.stage));
-  for (const Duty& duty : round->plan_.duties) {
-    round->tasks_.push_back({duty, duty.inputs.empty() ? duty.chunks.size() : 0,
-                             duty.result_from == kNoNode ? duty.chunks.size() : 0});
+                      Operands::Make(signature, round->layout_, group, calls, context.staging));
+  for (const PartRoute& route : round->plan_.routes) {
+    round->tasks_.push_back({route, route.inputs.empty() ? route.chunks.size() : 0,
+                             route.result_from == kNoNode ? route.chunks.size() : 0});
     // Every link is dialled now, so that the silence of one can mean only a fault.
-    std::vector<int> neighbours = {duty.parent, duty.result_from};
-    neighbours.insert(neighbours.end(), duty.inputs.begin(), duty.inputs.end());
-    neighbours.insert(neighbours.end(), duty.result_to.begin(), duty.result_to.end());
+    std::vector<int> neighbours = {route.parent, route.result_from};
+    neighbours.insert(neighbours.end(), route.inputs.begin(), route.inputs.end());
+    neighbours.insert(neighbours.end(), route.result_to.begin(), route.result_to.end());
     for (const int node : neighbours) {
-      if (node != kNoNode && node != station.self) station.mesh.To(node);
+      if (node != kNoNode && node != context.self) context.mesh.To(node);
     }
   }
-  for (Errand& errand : round->plan_.errands) {
-    errand.work.set_group(lineup.proto().id());
-    errand.work.set_round(number);
-    errand.work.set_fingerprint(round->fingerprint_);
-    round->legs_.emplace_back(station.fleet, errand.partition, std::move(errand.work),
-                              station.self);
+  for (ServerPart& server_part : round->plan_.server_parts) {
+    server_part.work.set_group(group.proto().id());
+    server_part.work.set_round(number);
+    server_part.work.set_fingerprint(round->fingerprint_);
+    round->streams_.emplace_back(context.servers, server_part.partition,
+                                 std::move(server_part.work), context.self);
   }
   return round;
 }
@@ -53,35 +53,35 @@ absl::StatusOr<bool> Round::Advance(bool agreed, Time now) {
     RF_ASSIGN_OR_RETURN(const bool combined, Combine(task, may_store));
     moved |= delivered || combined;
   }
-  auto errand = plan_.errands.begin();
-  for (Leg& leg : legs_) {
-    RF_RETURN_IF_ERROR(leg.Advance(now));
-    RF_ASSIGN_OR_RETURN(const bool ran, RunErrand(*errand++, leg, may_store));
+  auto server_part = plan_.server_parts.begin();
+  for (AggregateStream& stream : streams_) {
+    RF_RETURN_IF_ERROR(stream.Advance(now));
+    RF_ASSIGN_OR_RETURN(const bool ran, ExchangeWithServer(*server_part++, stream, may_store));
     moved |= ran;
   }
   return moved;
 }
 
 bool Round::IsDone() const {
-  return std::ranges::all_of(legs_, &Leg::IsDone) &&
+  return std::ranges::all_of(streams_, &AggregateStream::IsDone) &&
          std::ranges::all_of(tasks_, [](const Task& task) {
-           return std::min(task.combined, task.delivered) == task.duty.chunks.size();
+           return std::min(task.combined, task.delivered) == task.route.chunks.size();
          });
 }
 
-Flow Round::FlowOf(const Duty& duty, bool is_result) const {
-  return {number_, fingerprint_, duty.stretch, is_result};
+Flow Round::FlowOf(const PartRoute& route, bool is_result) const {
+  return {number_, fingerprint_, route.part, is_result};
 }
 
-bool Round::HasRoom(std::span<const int> nodes, const Flow& flow) {
+bool Round::CanSend(std::span<const int> nodes, const Flow& flow) {
   const size_t before = awaited_.size();
   for (const int node : nodes) {
-    if (!station_.mesh.To(node).HasRoom(flow)) awaited_.push_back(node);
+    if (!context_.mesh.To(node).CanSend(flow)) awaited_.push_back(node);
   }
   return awaited_.size() == before;
 }
 
-Folding Round::FoldingOf(const Chunk& chunk) const {
+ChunkReduction Round::ReductionOf(const Chunk& chunk) const {
   return {.op = op_,
           .dtype = chunk.dtype,
           .elements = static_cast<size_t>(chunk.elements),
@@ -90,98 +90,102 @@ Folding Round::FoldingOf(const Chunk& chunk) const {
 
 // On the way in. At the centre it makes the result, and starts that on its way out.
 absl::StatusOr<bool> Round::Combine(Task& task, bool may_store) {
-  const Duty& duty = task.duty;
-  if (task.combined == duty.chunks.size()) return false;
-  const Chunk& chunk = duty.chunks[task.combined];
-  Mesh& mesh = station_.mesh;
-  const Flow in = FlowOf(duty, false);
-  const Flow out = FlowOf(duty, duty.is_centre());
-  const std::span<const int> next = duty.is_centre() ? duty.result_to : std::span(&duty.parent, 1);
-  const bool keeps = duty.is_centre() && duty.keeps;
+  const PartRoute& route = task.route;
+  if (task.combined == route.chunks.size()) return false;
+  const Chunk& chunk = route.chunks[task.combined];
+  Mesh& mesh = context_.mesh;
+  const Flow in = FlowOf(route, false);
+  const Flow out = FlowOf(route, route.is_centre());
+  const std::span<const int> next =
+      route.is_centre() ? route.result_to : std::span(&route.parent, 1);
+  const bool stores_result = route.is_centre() && route.stores_result;
 
   const size_t before = awaited_.size();
-  for (const int node : duty.inputs) {
-    if (node != station_.self && mesh.To(node).Front(in) == nullptr) awaited_.push_back(node);
+  for (const int node : route.inputs) {
+    if (node != context_.self && mesh.To(node).Front(in) == nullptr) awaited_.push_back(node);
   }
-  if (awaited_.size() > before || !HasRoom(next, out) || (keeps && !may_store)) return false;
+  if (awaited_.size() > before || !CanSend(next, out) || (stores_result && !may_store))
+    return false;
 
-  Folding folding = FoldingOf(chunk);
-  if (duty.is_centre()) folding.divisor = plan_.divisor;
-  if (keeps) {
-    folding.keep = [&](size_t first, const Pieces& elements) {
+  ChunkReduction spec = ReductionOf(chunk);
+  if (route.is_centre()) spec.divisor = plan_.divisor;
+  if (stores_result) {
+    spec.on_result = [&](size_t first, const Pieces& elements) {
       const auto count = static_cast<int64_t>(TotalBytes(elements) / SizeOf(chunk.dtype));
       const Chunk run{chunk.begin + static_cast<int64_t>(first), count, chunk.dtype};
       operands_->Store(run, elements, /*is_warm=*/true);
     };
   }
-  for (const int node : duty.inputs) {
-    if (node == station_.self) {
-      operands_->AddInputs(chunk, folding.inputs);
+  for (const int node : route.inputs) {
+    if (node == context_.self) {
+      operands_->AddInputs(chunk, spec.inputs);
     } else {
-      const Payload& input = folding.inputs.emplace_back(*mesh.To(node).Front(in));
+      const Payload& input = spec.inputs.emplace_back(*mesh.To(node).Front(in));
       RF_RETURN_IF_ERROR(input.Check(chunk.dtype, chunk.elements, op_));
     }
-    if (duty.is_centre() && !plan_.weights.empty()) {
-      folding.weights.resize(folding.inputs.size(), plan_.weights[node]);
+    if (route.is_centre() && !plan_.weights.empty()) {
+      spec.weights.resize(spec.inputs.size(), plan_.weights[node]);
     }
   }
-  RF_ASSIGN_OR_RETURN(const Payload payload, station_.folder.Fold(folding, [&](size_t bytes) {
-    return mesh.MakeRoom(bytes, next);
+  RF_ASSIGN_OR_RETURN(const Payload payload, context_.reducer.Reduce(spec, [&](size_t bytes) {
+    return mesh.Allocate(bytes, next);
   }));
-  for (const int node : duty.inputs) {
-    if (node != station_.self) mesh.To(node).Pop(in);
+  for (const int node : route.inputs) {
+    if (node != context_.self) mesh.To(node).Pop(in);
   }
   ++task.combined;
-  for (const int node : next) mesh.To(node).Send(out, payload, duty.chunks.size() - task.combined);
+  for (const int node : next) mesh.To(node).Send(out, payload, route.chunks.size() - task.combined);
   return true;
 }
 
 // On the way out.
 absl::StatusOr<bool> Round::Deliver(Task& task, bool may_store) {
-  const Duty& duty = task.duty;
-  if (task.delivered == duty.chunks.size()) return false;
-  const Chunk& chunk = duty.chunks[task.delivered];
-  Mesh& mesh = station_.mesh;
-  const Flow flow = FlowOf(duty, true);
-  Link& from = mesh.To(duty.result_from);
+  const PartRoute& route = task.route;
+  if (task.delivered == route.chunks.size()) return false;
+  const Chunk& chunk = route.chunks[task.delivered];
+  Mesh& mesh = context_.mesh;
+  const Flow flow = FlowOf(route, true);
+  Link& from = mesh.To(route.result_from);
   const Payload* const result = from.Front(flow);
-  if (result == nullptr) awaited_.push_back(duty.result_from);
-  if (result == nullptr || !HasRoom(duty.result_to, flow) || (duty.keeps && !may_store)) {
+  if (result == nullptr) awaited_.push_back(route.result_from);
+  if (result == nullptr || !CanSend(route.result_to, flow) || (route.stores_result && !may_store)) {
     return false;
   }
   RF_RETURN_IF_ERROR(result->Check(chunk.dtype, chunk.elements, std::nullopt));
   ++task.delivered;
-  if (!duty.result_to.empty()) {
+  if (!route.result_to.empty()) {
     // It may lie in the sender's shared memory, which the receipt gives back.
     const size_t bytes = TotalBytes(result->bytes);
-    const Room room = mesh.MakeRoom(bytes, duty.result_to);
-    PieceReader(result->bytes).CopyTo(room.data, bytes);
+    const ChunkBuffer buffer = mesh.Allocate(bytes, route.result_to);
+    PieceReader(result->bytes).CopyTo(buffer.data, bytes);
     const Payload copy{
-        {{room.data, bytes}}, result->dtype, result->compression, room.owner, room.slot};
-    for (const int node : duty.result_to) {
-      mesh.To(node).Send(flow, copy, duty.chunks.size() - task.delivered);
+        {{buffer.data, bytes}}, result->dtype, result->compression, buffer.owner, buffer.slot};
+    for (const int node : route.result_to) {
+      mesh.To(node).Send(flow, copy, route.chunks.size() - task.delivered);
     }
   }
-  if (duty.keeps) operands_->Store(chunk, station_.folder.Decode(*result, chunk.elements));
+  if (route.stores_result)
+    operands_->Store(chunk, context_.reducer.Decode(*result, chunk.elements));
   from.Pop(flow);
   return true;
 }
 
-absl::StatusOr<bool> Round::RunErrand(const Errand& errand, Leg& leg, bool may_store) {
-  const std::optional<int> wanted = leg.Wanted();
+absl::StatusOr<bool> Round::ExchangeWithServer(const ServerPart& server_part,
+                                               AggregateStream& stream, bool may_store) {
+  const std::optional<int> wanted = stream.NextChunkToSend();
   if (wanted) {
-    Folding folding = FoldingOf(errand.chunks[*wanted]);
-    operands_->AddInputs(errand.chunks[*wanted], folding.inputs);
-    RF_ASSIGN_OR_RETURN(Payload payload, station_.folder.Fold(folding, [&](size_t bytes) {
-      return station_.mesh.MakeRoom(bytes, {});
+    ChunkReduction spec = ReductionOf(server_part.chunks[*wanted]);
+    operands_->AddInputs(server_part.chunks[*wanted], spec.inputs);
+    RF_ASSIGN_OR_RETURN(Payload payload, context_.reducer.Reduce(spec, [&](size_t bytes) {
+      return context_.mesh.Allocate(bytes, {});
     }));
-    leg.Send(std::move(payload));
+    stream.Send(std::move(payload));
   }
-  const std::optional<Leg::Result> result = may_store ? leg.Take() : std::nullopt;
+  const std::optional<AggregateStream::Result> result = may_store ? stream.Take() : std::nullopt;
   if (!result) return wanted.has_value();
-  const Chunk& chunk = errand.chunks[result->chunk];
+  const Chunk& chunk = server_part.chunks[result->chunk];
   RF_RETURN_IF_ERROR(result->payload.Check(chunk.dtype, chunk.elements, std::nullopt));
-  operands_->Store(chunk, station_.folder.Decode(result->payload, chunk.elements));
+  operands_->Store(chunk, context_.reducer.Decode(result->payload, chunk.elements));
   return true;
 }
 

@@ -7,7 +7,7 @@
 #include "base/status.h"
 #include "base/system_memory.h"
 #include "client/groups/state_provider.h"
-#include "collective/terms.h"
+#include "collective/round_signature.h"
 #include "rowfleet/client.h"
 
 namespace rowfleet {
@@ -42,7 +42,7 @@ absl::Status CheckAveragerOptions(const std::string& key, const AveragerOptions&
 absl::StatusOr<uint64_t> LayoutOf(const std::vector<MutableTensorView>& views) {
   const PeerId peer = 0;
   const v1::Claim claim =
-      collective::MakeRequest({v1::Terms::KIND_ALL_REDUCE}, {&peer, 1}, 1, ReadOnly(views), views)
+      collective::MakeCall({v1::Terms::KIND_ALL_REDUCE}, {&peer, 1}, 1, ReadOnly(views), views)
           .claim;
   if (!claim.complaint().empty()) return InvalidArgument(claim.complaint());
   for (size_t i = 0; i < views.size(); ++i) {
@@ -80,13 +80,13 @@ class Averager::Core final : public Dependent {
     if (options_.dimensions > 1) open.set_cell(Cat(rounds_, ":", absl::StrJoin(positions_, ",")));
     rendezvous.request.mutable_node()->set_weight(options.weight);
     rendezvous.request.mutable_node()->set_payload(options.payload);
-    RF_ASSIGN_OR_RETURN(collective::Member* const member, Join(std::move(rendezvous)));
-    const collective::Wish wish{v1::Terms::KIND_ALL_REDUCE, CollectiveOp::kMean, options_.strategy,
-                                options_.compression};
-    RF_RETURN_IF_ERROR(RunOnly(*member, wish, ReadOnly(tensors), outputs));
+    RF_ASSIGN_OR_RETURN(collective::Communicator* const communicator, Join(std::move(rendezvous)));
+    const collective::CallArgs args{v1::Terms::KIND_ALL_REDUCE, CollectiveOp::kMean,
+                                    options_.strategy, options_.compression};
+    RF_RETURN_IF_ERROR(RunOnly(*communicator, args, ReadOnly(tensors), outputs));
 
-    Averaged averaged{member->lineup().proto().id(), {}, member->self(), 0};
-    for (const v1::GroupNode& node : member->lineup().proto().nodes()) {
+    Averaged averaged{communicator->group().proto().id(), {}, communicator->self(), 0};
+    for (const v1::GroupNode& node : communicator->group().proto().nodes()) {
       averaged.members.push_back({node.label(), node.weight(), node.bandwidth(), node.payload()});
       averaged.rounds = std::max(averaged.rounds, node.rounds() + 1);
     }
@@ -110,7 +110,7 @@ class Averager::Core final : public Dependent {
     closed_.Set();
     MutexLock lock(mutex_);
     state_provider_.reset();
-    members_.clear();
+    communicators_.clear();
     return absl::OkStatus();
   }
 
@@ -154,17 +154,18 @@ class Averager::Core final : public Dependent {
     return rendezvous;
   }
 
-  absl::StatusOr<collective::Member*> Join(Rendezvous rendezvous)
+  absl::StatusOr<collective::Communicator*> Join(Rendezvous rendezvous)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     RF_RETURN_IF_ERROR(CheckOpen());
     // A port that was given is needed again. Otherwise the last group may take its time to part.
-    if (HasFixedPort() && !members_.empty()) {
-      RF_RETURN_IF_ERROR(AwaitMember(*members_.back(), members_.back()->left()));
+    if (HasFixedPort() && !communicators_.empty()) {
+      RF_RETURN_IF_ERROR(AwaitCommunicator(*communicators_.back(), communicators_.back()->left()));
     }
-    std::erase_if(members_, [](const auto& member) { return member->left().IsSet(); });
-    RF_ASSIGN_OR_RETURN(std::unique_ptr<collective::Member> member,
+    std::erase_if(communicators_,
+                  [](const auto& communicator) { return communicator->left().IsSet(); });
+    RF_ASSIGN_OR_RETURN(std::unique_ptr<collective::Communicator> communicator,
                         Meet(*client_, std::move(rendezvous)));
-    return members_.emplace_back(std::move(member)).get();
+    return communicators_.emplace_back(std::move(communicator)).get();
   }
 
   bool HasFixedPort() const {
@@ -175,12 +176,12 @@ class Averager::Core final : public Dependent {
   }
 
   // The group's one round.
-  absl::Status RunOnly(collective::Member& member, const collective::Wish& wish,
+  absl::Status RunOnly(collective::Communicator& communicator, const collective::CallArgs& args,
                        std::vector<TensorView> inputs, std::vector<MutableTensorView> outputs)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    absl::Status status = RunRound(member, wish, std::move(inputs), std::move(outputs));
-    member.Finish();
-    if (const std::optional<double> measured = member.measured_bandwidth()) {
+    absl::Status status = RunRound(communicator, args, std::move(inputs), std::move(outputs));
+    communicator.Finish();
+    if (const std::optional<double> measured = communicator.measured_bandwidth()) {
       learned_bandwidth_ =
           learned_bandwidth_ == 0 ? *measured : (learned_bandwidth_ + *measured) / 2;
     }
@@ -198,8 +199,9 @@ class Averager::Core final : public Dependent {
       Rendezvous rendezvous = PlanMeeting(layout, wait, client_->options().barrier_timeout);
       rendezvous.request.set_transfer(v1::MeetRequest::TRANSFER_FETCH);
       rendezvous.request.set_owner(id_);
-      RF_ASSIGN_OR_RETURN(collective::Member* const member, Join(std::move(rendezvous)));
-      absl::Status status = RunOnly(*member, {.kind = v1::Terms::KIND_BROADCAST, .root = 0},
+      RF_ASSIGN_OR_RETURN(collective::Communicator* const communicator,
+                          Join(std::move(rendezvous)));
+      absl::Status status = RunOnly(*communicator, {.kind = v1::Terms::KIND_BROADCAST, .root = 0},
                                     ReadOnly(outputs), outputs);
       if (status.ok()) return rounds;
       if (!absl::IsAborted(status) || (tries >= kLeastTries && Clock::now() >= deadline))
@@ -236,7 +238,7 @@ class Averager::Core final : public Dependent {
   std::deque<int> positions_ ABSL_GUARDED_BY(mutex_);
   double learned_bandwidth_ ABSL_GUARDED_BY(mutex_) = 0;
   std::shared_ptr<Mean> spare_ ABSL_GUARDED_BY(mutex_);
-  std::vector<std::unique_ptr<collective::Member>> members_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::unique_ptr<collective::Communicator>> communicators_ ABSL_GUARDED_BY(mutex_);
   std::optional<StateProvider> state_provider_ ABSL_GUARDED_BY(mutex_);
 };
 

@@ -16,11 +16,11 @@ using v1::Terms;
 class GroupCore final : public Dependent {
  public:
   GroupCore(std::shared_ptr<ClientCore> client, std::string name, bool all_or_nothing,
-            std::unique_ptr<collective::Member> member)
+            std::unique_ptr<collective::Communicator> communicator)
       : client_(std::move(client)),
         name_(std::move(name)),
         all_or_nothing_(all_or_nothing),
-        member_(std::move(member)) {}
+        communicator_(std::move(communicator)) {}
 
   ~GroupCore() override {
     if (const absl::Status status = Close(); !status.ok()) {
@@ -29,20 +29,20 @@ class GroupCore final : public Dependent {
   }
 
   const std::string& name() const { return name_; }
-  const collective::Lineup& lineup() const { return member_->lineup(); }
+  const collective::GroupInfo& group() const { return communicator_->group(); }
 
-  Future Post(const char* call, collective::Wish wish, std::span<const PeerId> peers,
+  Future Post(const char* call_name, collective::CallArgs args, std::span<const PeerId> peers,
               std::vector<TensorView> inputs, std::vector<MutableTensorView> outputs) {
-    wish.all_or_nothing = all_or_nothing_;
-    return Post(call, MakeRequest(wish, peers, std::ssize(lineup().peers()), std::move(inputs),
-                                  std::move(outputs)));
+    args.all_or_nothing = all_or_nothing_;
+    return Post(call_name, MakeCall(args, peers, std::ssize(group().peers()), std::move(inputs),
+                                    std::move(outputs)));
   }
 
-  Future Post(const char* call, collective::Request request) {
+  Future Post(const char* call_name, collective::CollectiveCall call) {
     const auto task = std::make_shared<AsyncTask>();
-    member_->Post(std::move(request), [this, call, task](const absl::Status& status) {
+    communicator_->Post(std::move(call), [this, call_name, task](const absl::Status& status) {
       if (!status.ok()) {
-        task->status = Annotate(status, call, " in ", Quote(name_));
+        task->status = Annotate(status, call_name, " in ", Quote(name_));
         Remember(task);
       }
       task->done.Set();
@@ -54,14 +54,14 @@ class GroupCore final : public Dependent {
   absl::Status Await(const Future& future) {
     absl::Status status = future.Wait();
     if (!absl::IsCancelled(status)) return status;
-    member_->Abandon("was interrupted");
+    communicator_->Abandon("was interrupted");
     const Interruptible never([] { return false; });
     return future.Wait().ok() ? absl::OkStatus() : status;  // The round may have been quicker.
   }
 
   absl::Status Close() override {
-    member_->Finish();
-    absl::Status first = AwaitMember(*member_, member_->left());
+    communicator_->Finish();
+    absl::Status first = AwaitCommunicator(*communicator_, communicator_->left());
     MutexLock lock(mutex_);
     for (const auto& task : std::exchange(failed_, {})) {
       if (!task->reported) first.Update(task->status);
@@ -82,36 +82,37 @@ class GroupCore final : public Dependent {
   const bool all_or_nothing_;
   Mutex mutex_;
   std::vector<std::shared_ptr<AsyncTask>> failed_ ABSL_GUARDED_BY(mutex_);
-  const std::unique_ptr<collective::Member> member_;
+  const std::unique_ptr<collective::Communicator> communicator_;
 };
 
 namespace {
 
-collective::Wish WishFor(Terms::Kind kind, const ReduceOptions& options,
-                         std::optional<PeerId> root = {}) {
+collective::CallArgs ArgsFor(Terms::Kind kind, const ReduceOptions& options,
+                             std::optional<PeerId> root = {}) {
   return {kind, options.op, options.strategy, options.compression, root};
 }
 
 absl::StatusOr<Rendezvous> PlanFixedGroup(ClientCore& client, const std::string& name,
                                           const GroupOptions& options) {
   RF_RETURN_IF_ERROR(CheckNodeOptions(options.node));
-  const v1::SessionReply& welcome = client.session().welcome();
+  const v1::SessionReply& session_info = client.session().welcome();
   const bool is_role = options.nodes == 0;
-  if (welcome.world_size() == 0 && (is_role || options.peers.empty())) {
+  if (session_info.world_size() == 0 && (is_role || options.peers.empty())) {
     return FailedPrecondition("an observer has no rank, so it must give the nodes and its peers");
   }
   const Duration timeout = options.timeout.value_or(client.options().barrier_timeout);
   Rendezvous rendezvous{{}, options.node, timeout, timeout};
   v1::MeetRequest& request = rendezvous.request;
   request.set_name(name);
-  request.mutable_fixed()->set_nodes(is_role ? welcome.world_size() : options.nodes);
+  request.mutable_fixed()->set_nodes(is_role ? session_info.world_size() : options.nodes);
   if (is_role) {
-    request.set_scope(Cat("role ", welcome.job_id(), " ", welcome.role()));
-  } else if (welcome.job() != Cat("client-", welcome.client_id()) && !welcome.job().empty()) {
-    request.set_scope(Cat("job ", welcome.job()));
+    request.set_scope(Cat("role ", session_info.job_id(), " ", session_info.role()));
+  } else if (session_info.job() != Cat("client-", session_info.client_id()) &&
+             !session_info.job().empty()) {
+    request.set_scope(Cat("job ", session_info.job()));
   }
   std::vector<PeerId> peers = options.peers;
-  if (peers.empty()) peers.push_back(welcome.rank());
+  if (peers.empty()) peers.push_back(session_info.rank());
   std::ranges::sort(peers);
   request.mutable_node()->mutable_peers()->Assign(peers.begin(), peers.end());
   rendezvous.between_polls = [&client, is_role, polls = 0](v1::MeetRequest& asked,
@@ -122,17 +123,17 @@ absl::StatusOr<Rendezvous> PlanFixedGroup(ClientCore& client, const std::string&
   return rendezvous;
 }
 
-absl::StatusOr<std::unique_ptr<collective::Member>> JoinFixedGroup(ClientCore& client,
-                                                                   const std::string& name,
-                                                                   const GroupOptions& options) {
+absl::StatusOr<std::unique_ptr<collective::Communicator>> JoinFixedGroup(
+    ClientCore& client, const std::string& name, const GroupOptions& options) {
   RF_ASSIGN_OR_RETURN(const Rendezvous rendezvous, PlanFixedGroup(client, name, options));
   const PrimaryResolver& resolver = client.session().resolver();
   while (true) {
     const uint64_t term = resolver.Find(0).term;
-    RF_ASSIGN_OR_RETURN(std::unique_ptr<collective::Member> member, Meet(client, rendezvous));
+    RF_ASSIGN_OR_RETURN(std::unique_ptr<collective::Communicator> communicator,
+                        Meet(client, rendezvous));
     // An empty round shows that all have the lineup. A leader that dies may have told only some.
-    const absl::Status status = RunRound(*member, {Terms::KIND_ALL_REDUCE}, {}, {});
-    if (status.ok()) return member;
+    const absl::Status status = RunRound(*communicator, {Terms::KIND_ALL_REDUCE}, {}, {});
+    if (status.ok()) return communicator;
     if (absl::IsCancelled(status) || resolver.Find(0).term == term) return status;
   }
 }
@@ -141,19 +142,19 @@ absl::StatusOr<std::unique_ptr<collective::Member>> JoinFixedGroup(ClientCore& c
 
 absl::StatusOr<Group> Client::JoinGroup(const std::string& name,
                                         const GroupOptions& options) const {
-  RF_ASSIGN_OR_RETURN(std::unique_ptr<collective::Member> member,
+  RF_ASSIGN_OR_RETURN(std::unique_ptr<collective::Communicator> communicator,
                       Annotate(JoinFixedGroup(*core_, name, options), "join ", Quote(name)));
-  const std::span<const PeerId> peers = member->lineup().PeersOf(member->self());
+  const std::span<const PeerId> peers = communicator->group().PeersOf(communicator->self());
   const auto group =
-      std::make_shared<GroupCore>(core_, name, options.all_or_nothing, std::move(member));
+      std::make_shared<GroupCore>(core_, name, options.all_or_nothing, std::move(communicator));
   core_->AddDependent(group);
   return Group(group, {peers.begin(), peers.end()});
 }
 
 const std::string& Group::name() const { return core_->name(); }
-uint64_t Group::id() const { return core_->lineup().proto().id(); }
-int Group::nodes() const { return core_->lineup().size(); }
-const std::vector<PeerId>& Group::peers() const { return core_->lineup().peers(); }
+uint64_t Group::id() const { return core_->group().proto().id(); }
+int Group::nodes() const { return core_->group().size(); }
+const std::vector<PeerId>& Group::peers() const { return core_->group().peers(); }
 
 absl::StatusOr<Group> Group::ForPeer(PeerId peer) const {
   if (std::ranges::binary_search(own_peers_, peer)) return Group(core_, {peer});
@@ -162,19 +163,19 @@ absl::StatusOr<Group> Group::ForPeer(PeerId peer) const {
 }
 
 Future Group::AllReduceAsync(const MutableTensorList& tensors, const ReduceOptions& options) const {
-  return core_->Post("all_reduce", WishFor(Terms::KIND_ALL_REDUCE, options), own_peers_,
+  return core_->Post("all_reduce", ArgsFor(Terms::KIND_ALL_REDUCE, options), own_peers_,
                      ReadOnly(tensors.views), tensors.views);
 }
 
 Future Group::ReduceAsync(const MutableTensorList& tensors, PeerId root,
                           const ReduceOptions& options) const {
-  return core_->Post("reduce", WishFor(Terms::KIND_REDUCE, options, root), own_peers_,
+  return core_->Post("reduce", ArgsFor(Terms::KIND_REDUCE, options, root), own_peers_,
                      ReadOnly(tensors.views), tensors.views);
 }
 
 Future Group::BroadcastAsync(const MutableTensorList& tensors, PeerId root,
                              Strategy strategy) const {
-  return core_->Post("broadcast", WishFor(Terms::KIND_BROADCAST, {.strategy = strategy}, root),
+  return core_->Post("broadcast", ArgsFor(Terms::KIND_BROADCAST, {.strategy = strategy}, root),
                      own_peers_, ReadOnly(tensors.views), tensors.views);
 }
 
@@ -186,18 +187,18 @@ Future Group::ReceiveAsync(std::vector<ReceivedTensor>& received, Strategy strat
 
 Future Group::AllGatherAsync(const TensorList& own, const MutableTensorList& all,
                              Strategy strategy) const {
-  return core_->Post("all_gather", WishFor(Terms::KIND_ALL_GATHER, {.strategy = strategy}),
+  return core_->Post("all_gather", ArgsFor(Terms::KIND_ALL_GATHER, {.strategy = strategy}),
                      own_peers_, own.views, all.views);
 }
 
 Future Group::ReduceScatterAsync(const TensorList& all, const MutableTensorList& own,
                                  const ReduceOptions& options) const {
-  return core_->Post("reduce_scatter", WishFor(Terms::KIND_REDUCE_SCATTER, options), own_peers_,
+  return core_->Post("reduce_scatter", ArgsFor(Terms::KIND_REDUCE_SCATTER, options), own_peers_,
                      all.views, own.views);
 }
 
 Future Group::Decline(std::string_view reason) const {
-  return core_->Post("a round", collective::Complaint(own_peers_, reason));
+  return core_->Post("a round", collective::MakeInvalidCall(own_peers_, reason));
 }
 
 absl::Status Group::AllReduce(const MutableTensorList& tensors,

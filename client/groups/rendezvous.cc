@@ -4,7 +4,7 @@
 
 #include "base/interrupt.h"
 #include "base/status.h"
-#include "collective/lineup.h"
+#include "collective/group_info.h"
 #include "net/host/host.h"
 #include "net/security/certificates.h"
 
@@ -19,7 +19,7 @@ absl::StatusOr<Authenticator> DoorFor(const Session& session) {
                               .insecure = session.welcome().insecure(),
                               .mutual_tls = session.welcome().mutual_tls()};
   if (own.tls == nullptr) return authenticator;
-  RF_ASSIGN_OR_RETURN(Tls tls, MakeSelfSigned(collective::kMemberName));
+  RF_ASSIGN_OR_RETURN(Tls tls, MakeSelfSigned(collective::kNodeCertificateName));
   tls.authorities = own.tls->authorities;
   authenticator.tls = std::make_shared<Tls>(std::move(tls));
   return authenticator;
@@ -94,8 +94,8 @@ absl::Status CheckNodeOptions(const NodeOptions& node) {
   return Annotate(Address::Parse(node.advertise).status(), "advertise");
 }
 
-absl::StatusOr<std::unique_ptr<collective::Member>> Meet(ClientCore& client,
-                                                         Rendezvous rendezvous) {
+absl::StatusOr<std::unique_ptr<collective::Communicator>> Meet(ClientCore& client,
+                                                               Rendezvous rendezvous) {
   const ClientOptions& options = client.options();
   const Session& session = client.session();
   if (std::min(rendezvous.patience, rendezvous.round_timeout) <= Duration(0)) {
@@ -119,49 +119,50 @@ absl::StatusOr<std::unique_ptr<collective::Member>> Meet(ClientCore& client,
     if (late.ok() && late->has_lineup()) proto = late->lineup();
   }
   if (!proto.ok()) return failure;
-  collective::Lineup lineup(*std::move(proto));
-  const int self = lineup.NodeWithTicket(node.ticket());
+  collective::GroupInfo group(*std::move(proto));
+  const int self = group.NodeWithTicket(node.ticket());
   if (self == collective::kNoNode) return Internal("the fleet's lineup lacks this node");
-  auto member = std::make_unique<collective::Member>(
-      std::move(lineup), self, std::move(listener),
+  auto communicator = std::make_unique<collective::Communicator>(
+      std::move(group), self, std::move(listener),
       collective::FleetAccess{session.resolver(), session.generation(), session.credentials(),
                               options.outage_timeout, options.timeout},
-      collective::Member::Options{Cat("the group ", Quote(rendezvous.request.name())),
-                                  std::min(rendezvous.round_timeout, kLongestWait),
-                                  rendezvous.node.silence_timeout, options.same_host,
-                                  /*is_prompt=*/!rendezvous.request.has_fixed()});
-  if (failure.ok()) return member;
-  member->Abandon("was interrupted");
+      collective::Communicator::Options{
+          Cat("the group ", Quote(rendezvous.request.name())),
+          std::min(rendezvous.round_timeout, kLongestWait), rendezvous.node.silence_timeout,
+          options.same_host,
+          /*expects_immediate_round=*/!rendezvous.request.has_fixed()});
+  if (failure.ok()) return communicator;
+  communicator->Abandon("was interrupted");
   return failure;
 }
 
-absl::Status AwaitMember(collective::Member& member, const Event& event) {
+absl::Status AwaitCommunicator(collective::Communicator& communicator, const Event& event) {
   absl::Status interruption;
   while (!event.WaitUntil(Interruptible::NextCheck())) {
     interruption = Interruptible::Check();
-    if (!interruption.ok()) member.Abandon("was interrupted");
+    if (!interruption.ok()) communicator.Abandon("was interrupted");
   }
   return interruption;
 }
 
-void PostRound(collective::Member& member, const collective::Wish& wish,
+void PostRound(collective::Communicator& communicator, const collective::CallArgs& args,
                std::vector<TensorView> inputs, std::vector<MutableTensorView> outputs,
-               collective::Done done) {
-  const collective::Lineup& lineup = member.lineup();
-  member.Post(MakeRequest(wish, lineup.PeersOf(member.self()), std::ssize(lineup.peers()),
-                          std::move(inputs), std::move(outputs)),
-              std::move(done));
+               collective::DoneCallback done) {
+  const collective::GroupInfo& group = communicator.group();
+  communicator.Post(MakeCall(args, group.PeersOf(communicator.self()), std::ssize(group.peers()),
+                             std::move(inputs), std::move(outputs)),
+                    std::move(done));
 }
 
-absl::Status RunRound(collective::Member& member, const collective::Wish& wish,
+absl::Status RunRound(collective::Communicator& communicator, const collective::CallArgs& args,
                       std::vector<TensorView> inputs, std::vector<MutableTensorView> outputs) {
   const auto task = std::make_shared<AsyncTask>();
-  PostRound(member, wish, std::move(inputs), std::move(outputs),
+  PostRound(communicator, args, std::move(inputs), std::move(outputs),
             [task](const absl::Status& status) {
               task->status = status;
               task->done.Set();
             });
-  RF_RETURN_IF_ERROR(AwaitMember(member, task->done));
+  RF_RETURN_IF_ERROR(AwaitCommunicator(communicator, task->done));
   return task->status;
 }
 

@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "client/api/client_core.h"
-#include "collective/member.h"
+#include "collective/communicator.h"
 #include "rowfleet/group.h"
 
 namespace rowfleet {
@@ -26,17 +26,18 @@ absl::Status CheckNodeOptions(const NodeOptions& node);
 
 // DEADLINE_EXCEEDED if no group has formed in time, or for a transfer NOT_FOUND. `client` outlives
 // the member.
-absl::StatusOr<std::unique_ptr<collective::Member>> Meet(ClientCore& client, Rendezvous rendezvous);
+absl::StatusOr<std::unique_ptr<collective::Communicator>> Meet(ClientCore& client,
+                                                               Rendezvous rendezvous);
 
-// Waits for an event that `member` will set. If this thread is interrupted, the member abandons its
-// group, so that it is done with the caller's memory when this returns CANCELLED.
-absl::Status AwaitMember(collective::Member& member, const Event& event);
+// Waits for an event that `communicator` will set. If this thread is interrupted, the member
+// abandons its group, so that it is done with the caller's memory when this returns CANCELLED.
+absl::Status AwaitCommunicator(collective::Communicator& communicator, const Event& event);
 
 // One call for the whole node. The second waits for its end.
-void PostRound(collective::Member& member, const collective::Wish& wish,
+void PostRound(collective::Communicator& communicator, const collective::CallArgs& args,
                std::vector<TensorView> inputs, std::vector<MutableTensorView> outputs,
-               collective::Done done);
-absl::Status RunRound(collective::Member& member, const collective::Wish& wish,
+               collective::DoneCallback done);
+absl::Status RunRound(collective::Communicator& communicator, const collective::CallArgs& args,
                       std::vector<TensorView> inputs, std::vector<MutableTensorView> outputs);
 
 std::vector<TensorView> ReadOnly(const std::vector<MutableTensorView>& views);

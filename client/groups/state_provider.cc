@@ -23,8 +23,9 @@ StateProvider::StateProvider(ClientCore& client, std::string key, uint64_t owner
 StateProvider::~StateProvider() {
   stopped_.Set();
   thread_.join();
-  for (const auto& member : members_) member->Abandon("no longer offers its mean");
-  members_.clear();
+  for (const auto& communicator : communicators_)
+    communicator->Abandon("no longer offers its mean");
+  communicators_.clear();
 }
 
 std::shared_ptr<Mean> StateProvider::Replace(std::shared_ptr<Mean> mean) {
@@ -40,7 +41,8 @@ void StateProvider::Describe(v1::MeetRequest& request) {
 }
 
 void StateProvider::DropFinished() {
-  std::erase_if(members_, [](const auto& member) { return member->left().IsSet(); });
+  std::erase_if(communicators_,
+                [](const auto& communicator) { return communicator->left().IsSet(); });
 }
 
 absl::Status StateProvider::ServeOne() {
@@ -58,7 +60,7 @@ absl::Status StateProvider::ServeOne() {
   rendezvous.request.set_transfer(v1::MeetRequest::TRANSFER_OFFER);
   rendezvous.request.set_owner(owner_);
   Describe(rendezvous.request);
-  RF_ASSIGN_OR_RETURN(std::unique_ptr<collective::Member> member,
+  RF_ASSIGN_OR_RETURN(std::unique_ptr<collective::Communicator> communicator,
                       Meet(client_, std::move(rendezvous)));
   std::shared_ptr<Mean> mean;
   {
@@ -69,12 +71,12 @@ absl::Status StateProvider::ServeOne() {
   std::vector<MutableTensorView> views;
   for (ReceivedTensor& tensor : mean->tensors) views.push_back(tensor.view());
   views.emplace_back(&mean->rounds, DType::kInt64, Shape{1});
-  PostRound(*member, {.kind = v1::Terms::KIND_BROADCAST, .root = 0}, ReadOnly(views), views,
+  PostRound(*communicator, {.kind = v1::Terms::KIND_BROADCAST, .root = 0}, ReadOnly(views), views,
             [this, mean](const absl::Status& /*status*/) {
               MutexLock lock(mutex_);
               being_sent_.erase(being_sent_.find(mean.get()));
             });
-  members_.emplace_back(std::move(member))->Finish();
+  communicators_.emplace_back(std::move(communicator))->Finish();
   return absl::OkStatus();
 }
 

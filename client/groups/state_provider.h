@@ -43,7 +43,8 @@ class StateProvider {
   Mutex mutex_;
   std::shared_ptr<Mean> mean_ ABSL_GUARDED_BY(mutex_);
   std::multiset<const Mean*> being_sent_ ABSL_GUARDED_BY(mutex_);
-  std::vector<std::unique_ptr<collective::Member>> members_;  // Only the thread uses them.
+  std::vector<std::unique_ptr<collective::Communicator>>
+      communicators_;  // Only the thread uses them.
   std::thread thread_;
 };
 

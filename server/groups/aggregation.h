@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/mutex.h"
-#include "collective/fold.h"
+#include "collective/chunk_reducer.h"
 
 namespace rowfleet {
 

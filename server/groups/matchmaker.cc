@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/status.h"
-#include "collective/lineup.h"
+#include "collective/group_info.h"
 
 namespace rowfleet {
 namespace {

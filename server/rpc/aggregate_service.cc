@@ -1,6 +1,6 @@
 #include "server/rpc/aggregate_service.h"
 
-#include "collective/terms.h"
+#include "collective/round_signature.h"
 #include "net/wire/rows_codec.h"
 #include "server/groups/aggregation.h"
 
@@ -40,20 +40,23 @@ class AggregateCall {
     Payload payload;
   };
 
-  static absl::Status Cut() { return Unavailable("a node's call was cut; send the round again"); }
+  static absl::Status StreamBroken() {
+    return Unavailable("a node's call was cut; send the round again");
+  }
 
   WaitLimit Limit() const {
     return {After(kLongestWait), &server_.shutdown.requested(),
-            [this] { return stream_.cancelled() ? Cut() : absl::OkStatus(); }};
+            [this] { return stream_.cancelled() ? StreamBroken() : absl::OkStatus(); }};
   }
 
   absl::Status Run(const PrimaryLease& lease) {
-    constexpr Duration kNotePeriod(250);
+    constexpr Duration kWaitingReportPeriod(250);
     while (true) {
       // A replaced primary would split the nodes between two servers.
       if (lease.replica->IsOver(lease.id))
         return Unavailable("this server is no longer the primary");
-      RF_ASSIGN_OR_RETURN(Aggregation::Step step, aggregation_->Next(self_, After(kNotePeriod)));
+      RF_ASSIGN_OR_RETURN(Aggregation::Step step,
+                          aggregation_->Next(self_, After(kWaitingReportPeriod)));
       if (step.kind == Kind::kEnd) return absl::OkStatus();
       if (step.kind == Kind::kRead) {
         RF_RETURN_IF_ERROR(TakeInput(step.chunk));
@@ -67,7 +70,7 @@ class AggregateCall {
         if (step.kind == Kind::kWrite) *header.mutable_encoding() = step.result.encoding();
         if (!stream_.Write(FrameHeaderAndRows(header, std::move(step.result.bytes),
                                               std::move(step.result.owner)))) {
-          return Cut();
+          return StreamBroken();
         }
       }
     }
@@ -76,7 +79,7 @@ class AggregateCall {
   absl::StatusOr<Incoming> Read() {
     if (unread_) return *std::exchange(unread_, std::nullopt);
     std::optional<InFrame> frame = stream_.Read();
-    if (!frame) return Cut();
+    if (!frame) return StreamBroken();
     v1::AggregateRequest::Header header;
     RF_ASSIGN_OR_RETURN(Pieces data, ParseHeaderAndRows(*frame, header));
     RF_ASSIGN_OR_RETURN(MemoryBudget::Reservation held, server_.budget.Hold(TotalBytes(data)));
@@ -89,53 +92,55 @@ class AggregateCall {
   absl::Status TakeInput(int index) {
     const v1::Work& work = aggregation_->work();
     const v1::Work::Chunk& chunk = work.chunks(index);
-    const bool judges = work.fingerprint() == 0;
+    const bool checks_claims = work.fingerprint() == 0;
     RF_ASSIGN_OR_RETURN(Incoming input, Read());
-    if (!judges) {
+    if (!checks_claims) {
       RF_RETURN_IF_ERROR(
           input.payload.Check(static_cast<DType>(chunk.dtype()), chunk.elements(), work.op()));
     }
     const auto inputs = aggregation_->Deposit(self_, std::move(input.payload));
     if (!inputs) return absl::OkStatus();
-    RF_ASSIGN_OR_RETURN(Payload result, judges ? Judge(*inputs) : Reduce(chunk, *inputs));
+    RF_ASSIGN_OR_RETURN(Payload result,
+                        checks_claims ? MakeVerdict(*inputs) : Reduce(chunk, *inputs));
     aggregation_->Publish(index, std::move(result));
     return absl::OkStatus();
   }
 
-  static absl::StatusOr<Payload> Judge(const std::map<int, Payload>& inputs) {
+  static absl::StatusOr<Payload> MakeVerdict(const std::map<int, Payload>& inputs) {
     std::vector<v1::Claims> claims;
     for (const auto& [node, input] : inputs)
       RF_RETURN_IF_ERROR(MergePieces(input.bytes, claims.emplace_back()));
-    return Payload::Of(collective::Judge(claims));
+    return Payload::Of(collective::MakeVerdict(claims));
   }
 
   absl::StatusOr<Payload> Reduce(const v1::Work::Chunk& chunk,
                                  const std::map<int, Payload>& inputs) {
     const v1::Work& work = aggregation_->work();
-    collective::Folding folding{.op = work.op(),
-                                .dtype = static_cast<DType>(chunk.dtype()),
-                                .elements = static_cast<size_t>(chunk.elements()),
-                                .divisor = work.divisor(),
-                                .compression = static_cast<Compression>(work.compression())};
+    collective::ChunkReduction spec{.op = work.op(),
+                                    .dtype = static_cast<DType>(chunk.dtype()),
+                                    .elements = static_cast<size_t>(chunk.elements()),
+                                    .divisor = work.divisor(),
+                                    .compression = static_cast<Compression>(work.compression())};
     for (const auto& [node, input] : inputs) {
-      folding.inputs.push_back(input);
-      if (!work.weights().empty()) folding.weights.push_back(work.weights(node));
+      spec.inputs.push_back(input);
+      if (!work.weights().empty()) spec.weights.push_back(work.weights(node));
     }
-    const auto fold = [&] {
-      return folder_->Fold(
-          folding, [&](size_t bytes) { return collective::Room::From(*server_.buffers, bytes); });
+    const auto reduce = [&] {
+      return reducer_->Reduce(spec, [&](size_t bytes) {
+        return collective::ChunkBuffer::From(*server_.buffers, bytes);
+      });
     };
     // A chunk with a source is only passed on.
-    if (!folder_) RF_RETURN_IF_ERROR(UseDevice(chunk.has_source() ? "cpu" : ""));
-    if (absl::StatusOr<Payload> result = fold(); result.ok()) return result;
+    if (!reducer_) RF_RETURN_IF_ERROR(UseDevice(chunk.has_source() ? "cpu" : ""));
+    if (absl::StatusOr<Payload> result = reduce(); result.ok()) return result;
     RF_RETURN_IF_ERROR(
         UseDevice("cpu"));  // It gives the same bits as a GPU that is full or has failed.
-    return fold();
+    return reduce();
   }
 
   absl::Status UseDevice(const std::string& name) {
     RF_ASSIGN_OR_RETURN(Device* const device, server_.devices.Open(name));
-    folder_.emplace(*device);
+    reducer_.emplace(*device);
     return absl::OkStatus();
   }
 
@@ -145,7 +150,7 @@ class AggregateCall {
   std::optional<Incoming> unread_;
   int self_ = 0;
   std::shared_ptr<Aggregation> aggregation_;
-  std::optional<collective::Folder> folder_;
+  std::optional<collective::ChunkReducer> reducer_;
 };
 
 }  // namespace

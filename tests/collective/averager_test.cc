@@ -2,8 +2,8 @@
 #include <csignal>
 #include <mutex>
 
-#include "collective/request.h"
-#include "collective/terms.h"
+#include "collective/collective_call.h"
+#include "collective/round_signature.h"
 #include "net/rpc/typed_call.h"
 #include "tests/collective/team.h"
 
@@ -154,7 +154,7 @@ TEST_F(Averaging, ANodeThatIsMatchedAndTurnsAwayHoldsNobodyUp) {
   request.set_generation(Must(Describe(fleet_.config(), 0)).generation());
   request.set_name("model");
   request.set_layout(collective::Fingerprint(
-      collective::MakeRequest({v1::Terms::KIND_ALL_REDUCE}, {&peer, 1}, 1, {values}, {values})
+      collective::MakeCall({v1::Terms::KIND_ALL_REDUCE}, {&peer, 1}, 1, {values}, {values})
           .claim.terms()));
   request.set_wait_ms(10'000);
   request.mutable_open()->set_target_size(2);

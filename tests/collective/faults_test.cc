@@ -140,7 +140,7 @@ TEST(GroupFaults, RoundsGoOnThroughAFailover) {
 
 TEST(GroupFaults, AServersGpuGivesTheCpusBitsAndMayFail) {
   const auto controls = std::make_shared<EmulatedGpuControls>();
-  Devices::SetGpuOpenerForTest(
+  DeviceRegistry::SetGpuOpenerForTest(
       [controls](int index) { return MakeGpuDevice(MakeEmulatedGpu(index, controls)); });
   {
     const EmbeddedFleet fleet([](ServerOptions& options) {
@@ -160,7 +160,7 @@ TEST(GroupFaults, AServersGpuGivesTheCpusBitsAndMayFail) {
       EXPECT_GT(controls->launches, 0);
     }
   }
-  Devices::SetGpuOpenerForTest(nullptr);
+  DeviceRegistry::SetGpuOpenerForTest(nullptr);
 }
 
 TEST(GroupFaults, ANodeAnswersOnlyThoseWithTheToken) {

@@ -1,4 +1,4 @@
-#include "collective/arena.h"
+#include "collective/shm_pool.h"
 
 #include "base/status.h"
 
@@ -10,41 +10,42 @@ constexpr uint32_t kSlots = 128;
 size_t SlotStride(size_t slot_bytes) { return (slot_bytes + 63) / 64 * 64; }
 
 // Anyone on the host can see the name, and only the group's nodes know its id.
-SegmentId ArenaId(uint64_t name, const Lineup& group) {
+SegmentId PoolSegmentId(uint64_t name, const GroupInfo& group) {
   return {Generation{group.proto().id()}, Incarnation{name}, TableId{}};
 }
 
 }  // namespace
 
-absl::StatusOr<Arena::View> Arena::View::Map(uint64_t name, const Lineup& group,
-                                             const std::string& token) {
+absl::StatusOr<ShmPool::View> ShmPool::View::Map(uint64_t name, const GroupInfo& group,
+                                                 const std::string& token) {
   View view;
   view.slot_bytes_ = group.chunk_bytes();
-  RF_ASSIGN_OR_RETURN(view.segment_, FetchSegment(ArenaId(name, group),
+  RF_ASSIGN_OR_RETURN(view.segment_, FetchSegment(PoolSegmentId(name, group),
                                                   kSlots * SlotStride(view.slot_bytes_), token));
   return view;
 }
 
-std::optional<Pieces> Arena::View::Read(uint32_t slot, size_t bytes) const {
+std::optional<Pieces> ShmPool::View::Read(uint32_t slot, size_t bytes) const {
   if (slot >= kSlots || bytes > slot_bytes_) return std::nullopt;
   return Pieces{{segment_->data() + slot * SlotStride(slot_bytes_), bytes}};
 }
 
-absl::StatusOr<std::shared_ptr<Arena>> Arena::Make(const Lineup& group, const std::string& token) {
+absl::StatusOr<std::shared_ptr<ShmPool>> ShmPool::Make(const GroupInfo& group,
+                                                       const std::string& token) {
   const uint64_t name = RandomId();
-  const SegmentId id = ArenaId(name, group);
+  const SegmentId id = PoolSegmentId(name, group);
   const size_t slot_bytes = group.chunk_bytes();
   RF_ASSIGN_OR_RETURN(const std::shared_ptr<Segment> segment,
                       Segment::Create(id, kSlots * SlotStride(slot_bytes)));
-  const std::shared_ptr<Arena> arena(new Arena(name, slot_bytes, segment));
-  RF_ASSIGN_OR_RETURN(arena->server_, SegmentServer::Start(Incarnation{name}, {token},
-                                                           [id, segment](const SegmentId& asked) {
-                                                             return asked == id ? segment : nullptr;
-                                                           }));
-  return arena;
+  const std::shared_ptr<ShmPool> pool(new ShmPool(name, slot_bytes, segment));
+  RF_ASSIGN_OR_RETURN(pool->server_, SegmentServer::Start(Incarnation{name}, {token},
+                                                          [id, segment](const SegmentId& asked) {
+                                                            return asked == id ? segment : nullptr;
+                                                          }));
+  return pool;
 }
 
-std::optional<Room> Arena::Take() {
+std::optional<ChunkBuffer> ShmPool::Take() {
   const size_t stride = SlotStride(slot_bytes_);
   MutexLock lock(mutex_);
   if (free_.empty()) {
@@ -59,11 +60,11 @@ std::optional<Room> Arena::Take() {
   const uint32_t slot = free_.back();
   free_.pop_back();
   std::byte* const data = segment_->data() + slot * stride;
-  const auto give_back = [arena = shared_from_this(), slot](const void* /*data*/) {
-    MutexLock returning(arena->mutex_);
-    arena->free_.push_back(slot);
+  const auto give_back = [pool = shared_from_this(), slot](const void* /*data*/) {
+    MutexLock returning(pool->mutex_);
+    pool->free_.push_back(slot);
   };
-  return Room{data, std::shared_ptr<const void>(data, give_back), slot};
+  return ChunkBuffer{data, std::shared_ptr<const void>(data, give_back), slot};
 }
 
 }  // namespace rowfleet::collective

@@ -1,4 +1,4 @@
-#include "collective/fold.h"
+#include "collective/chunk_reducer.h"
 
 #include <algorithm>
 #include <array>
@@ -16,8 +16,8 @@ ReduceOp KernelOp(v1::Terms::Op op) {
 
 // A run of elements at a time, that is in one piece in every input.
 absl::Status ReducePieces(Device& device, Reduction reduction, std::span<const Pieces> inputs,
-                          const decltype(Folding::keep)& keep) {
-  constexpr size_t kKeptBytes = 64 << 10;
+                          const decltype(ChunkReduction::on_result)& on_result) {
+  constexpr size_t kRunBytes = 64 << 10;
   const size_t size = SizeOf(reduction.dtype);
   const size_t all = reduction.elements;
   std::vector<PieceReader> readers(inputs.begin(), inputs.end());
@@ -25,7 +25,7 @@ absl::Status ReducePieces(Device& device, Reduction reduction, std::span<const P
   std::vector<std::array<std::byte, sizeof(double)>> split(inputs.size());
   reduction.inputs = pointers;
   for (size_t left = all; left > 0; left -= reduction.elements) {
-    reduction.elements = keep ? std::min(left, kKeptBytes / size) : left;
+    reduction.elements = on_result ? std::min(left, kRunBytes / size) : left;
     for (PieceReader& reader : readers) {
       reduction.elements = std::clamp<size_t>(reader.Contiguous() / size, 1, reduction.elements);
     }
@@ -36,7 +36,7 @@ absl::Status ReducePieces(Device& device, Reduction reduction, std::span<const P
       pointers[i] = split[i].data();
     }
     RF_RETURN_IF_ERROR(device.Reduce(reduction));
-    if (keep) keep(all - left, {{reduction.out, reduction.elements * size}});
+    if (on_result) on_result(all - left, {{reduction.out, reduction.elements * size}});
     reduction.out += reduction.elements * size;
   }
   return absl::OkStatus();
@@ -80,19 +80,19 @@ absl::Status Payload::Check(DType wanted, size_t elements,
                          NameOf(wanted));
 }
 
-Room Room::From(BufferPool& pool, size_t bytes) {
+ChunkBuffer ChunkBuffer::From(BufferPool& pool, size_t bytes) {
   const auto buffer = std::make_shared<Buffer>(pool.Take(bytes));
   return {buffer->data(), buffer};
 }
 
-std::byte* Folder::Scratch(size_t bytes) {
+std::byte* ChunkReducer::Scratch(size_t bytes) {
   if (scratch_used_ == scratch_.size()) scratch_.emplace_back();
   Buffer& buffer = scratch_[scratch_used_++];
   if (buffer.capacity() < bytes) buffer = Buffer(bytes);
   return buffer.data();
 }
 
-const std::byte* Folder::Join(const Pieces& pieces) {
+const std::byte* ChunkReducer::Join(const Pieces& pieces) {
   if (pieces.size() == 1) return pieces[0].data();
   PieceReader reader(pieces);
   std::byte* const joined = Scratch(reader.remaining());
@@ -100,7 +100,7 @@ const std::byte* Folder::Join(const Pieces& pieces) {
   return joined;
 }
 
-Pieces Folder::Widen(const Payload& payload, size_t elements, DType dtype) {
+Pieces ChunkReducer::Widen(const Payload& payload, size_t elements, DType dtype) {
   if (payload.compression == Compression::kNone && payload.dtype == dtype) return payload.bytes;
   const std::span<std::byte> out(Scratch(elements * SizeOf(dtype)), elements * SizeOf(dtype));
   if (payload.compression != Compression::kNone) {
@@ -111,59 +111,59 @@ Pieces Folder::Widen(const Payload& payload, size_t elements, DType dtype) {
   return {out};
 }
 
-Pieces Folder::Decode(const Payload& payload, size_t elements) {
+Pieces ChunkReducer::Decode(const Payload& payload, size_t elements) {
   scratch_used_ = 0;
   return Widen(payload, elements, payload.dtype);
 }
 
-absl::Status Folder::Combine(const Folding& folding, DType dtype, std::byte* out, bool keeps) {
-  const size_t bytes = folding.elements * SizeOf(dtype);
+absl::Status ChunkReducer::Combine(const ChunkReduction& spec, DType dtype, std::byte* out,
+                                   bool emits) {
+  const size_t bytes = spec.elements * SizeOf(dtype);
   std::vector<Pieces> inputs;
-  inputs.reserve(folding.inputs.size());
-  for (const Payload& input : folding.inputs) {
-    inputs.push_back(Widen(input, folding.elements, dtype));
+  inputs.reserve(spec.inputs.size());
+  for (const Payload& input : spec.inputs) {
+    inputs.push_back(Widen(input, spec.elements, dtype));
     // Each call to a GPU is dear.
     if (!device_.is_host()) inputs.back() = {{Join(inputs.back()), bytes}};
   }
-  const double divisor = folding.divisor.value_or(1);
-  if (inputs.size() == 1 && divisor == 1 && (folding.weights.empty() || folding.weights[0] == 1)) {
+  const double divisor = spec.divisor.value_or(1);
+  if (inputs.size() == 1 && divisor == 1 && (spec.weights.empty() || spec.weights[0] == 1)) {
     PieceReader(inputs[0]).CopyTo(out, bytes);
-    if (keeps) folding.keep(0, {{out, bytes}});
+    if (emits) spec.on_result(0, {{out, bytes}});
     return absl::OkStatus();
   }
-  return ReducePieces(
-      device_, {KernelOp(folding.op), dtype, folding.elements, {}, folding.weights, divisor, out},
-      inputs, keeps ? folding.keep : nullptr);
+  return ReducePieces(device_,
+                      {KernelOp(spec.op), dtype, spec.elements, {}, spec.weights, divisor, out},
+                      inputs, emits ? spec.on_result : nullptr);
 }
 
-absl::StatusOr<Payload> Folder::Fold(const Folding& folding, const RoomMaker& make_room) {
+absl::StatusOr<Payload> ChunkReducer::Reduce(const ChunkReduction& spec,
+                                             const Allocator& allocate) {
   scratch_used_ = 0;
-  const size_t elements = folding.elements;
-  const bool is_partial = !folding.divisor && folding.inputs.size() > 1;
+  const size_t elements = spec.elements;
+  const bool is_partial = !spec.divisor && spec.inputs.size() > 1;
   const bool has_wide = std::ranges::any_of(
-      folding.inputs, [&](const Payload& input) { return input.dtype != folding.dtype; });
-  const DType working =
-      is_partial || has_wide ? PartialDType(folding.op, folding.dtype) : folding.dtype;
-  Payload result{{}, folding.divisor ? folding.dtype : working};
+      spec.inputs, [&](const Payload& input) { return input.dtype != spec.dtype; });
+  const DType working = is_partial || has_wide ? PartialDType(spec.op, spec.dtype) : spec.dtype;
+  Payload result{{}, spec.divisor ? spec.dtype : working};
   const size_t plain_bytes = elements * SizeOf(result.dtype);
-  const bool compresses = folding.compression != Compression::kNone &&
-                          IsCompressible(folding.dtype) &&
-                          EncodedBytes(folding.dtype, folding.compression, elements) < plain_bytes;
+  const bool compresses = spec.compression != Compression::kNone && IsCompressible(spec.dtype) &&
+                          EncodedBytes(spec.dtype, spec.compression, elements) < plain_bytes;
 
-  Room room = make_room(plain_bytes);
+  ChunkBuffer buffer = allocate(plain_bytes);
   std::byte* const combined =
-      compresses || working != result.dtype ? Scratch(elements * SizeOf(working)) : room.data;
-  const bool is_final = combined == room.data;
-  RF_RETURN_IF_ERROR(Combine(folding, working, combined, folding.keep && is_final));
-  if (compresses && Compress(combined, working, elements, folding.compression, room.data)) {
-    result.compression = folding.compression;
+      compresses || working != result.dtype ? Scratch(elements * SizeOf(working)) : buffer.data;
+  const bool is_final = combined == buffer.data;
+  RF_RETURN_IF_ERROR(Combine(spec, working, combined, spec.on_result && is_final));
+  if (compresses && Compress(combined, working, elements, spec.compression, buffer.data)) {
+    result.compression = spec.compression;
   } else if (!is_final) {
-    Convert(combined, working, elements, room.data, result.dtype);
+    Convert(combined, working, elements, buffer.data, result.dtype);
   }
-  result.bytes = {{room.data, EncodedBytes(result.dtype, result.compression, elements)}};
-  result.owner = std::move(room.owner);
-  result.slot = room.slot;
-  if (folding.keep && !is_final) folding.keep(0, Decode(result, elements));
+  result.bytes = {{buffer.data, EncodedBytes(result.dtype, result.compression, elements)}};
+  result.owner = std::move(buffer.owner);
+  result.slot = buffer.slot;
+  if (spec.on_result && !is_final) spec.on_result(0, Decode(result, elements));
   return result;
 }
 

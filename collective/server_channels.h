@@ -18,10 +18,11 @@ struct FleetAccess {
 };
 
 // A node's connections to the servers, on the poller of its links.
-class FleetLine {
+class ServerChannels {
  public:
   // `poller` outlives it.
-  FleetLine(FleetAccess access, Poller& poller) : access_(std::move(access)), poller_(poller) {}
+  ServerChannels(FleetAccess access, Poller& poller)
+      : access_(std::move(access)), poller_(poller) {}
 
   const FleetAccess& access() const { return access_; }
 

@@ -12,24 +12,24 @@ namespace rowfleet::collective {
 // It is twice as many as keep the link busy. More would wait in some queue, where they leave the
 // cache, and let one flow run ahead of the others that share a slow node's link, which is then idle
 // one way at the end of the round.
-class Window {
+class SendWindow {
  public:
-  static constexpr size_t kLeast = 8;
-  static constexpr size_t kMost = 64;
+  static constexpr size_t kMinChunks = 8;
+  static constexpr size_t kMaxChunks = 64;
 
   size_t chunks() const { return chunks_; }
 
   // A receipt has come after `delay`, for a chunk that made so many on their way.
-  void Record(Clock::duration delay, size_t on_their_way) {
+  void Record(Clock::duration delay, size_t in_flight) {
     least_delay_ = std::min(least_delay_, delay);
-    if (2 * on_their_way < chunks_) return;  // That says nothing of the link.
+    if (2 * in_flight < chunks_) return;  // That says nothing of the link.
     // Of their time, all but the least delay was spent in queues.
-    const bool is_short = 2 * on_their_way * least_delay_ > chunks_ * delay;
-    chunks_ = std::clamp(is_short ? chunks_ + 1 : chunks_ - 1, kLeast, kMost);
+    const bool is_short = 2 * in_flight * least_delay_ > chunks_ * delay;
+    chunks_ = std::clamp(is_short ? chunks_ + 1 : chunks_ - 1, kMinChunks, kMaxChunks);
   }
 
  private:
-  size_t chunks_ = kLeast;
+  size_t chunks_ = kMinChunks;
   Clock::duration least_delay_ = Clock::duration::max();
 };
 

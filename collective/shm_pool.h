@@ -4,21 +4,22 @@
 #include <string>
 #include <vector>
 
-#include "collective/fold.h"
-#include "collective/lineup.h"
+#include "collective/chunk_reducer.h"
+#include "collective/group_info.h"
 #include "net/shm/segment_exchange.h"
 
 namespace rowfleet::collective {
 
 // Slots of shared memory for a node's outgoing chunks. Nodes on the same host map it read-only, and
 // are sent only a slot's number. Thread-safe, as gRPC gives slots back on any thread.
-class Arena : public std::enable_shared_from_this<Arena> {
+class ShmPool : public std::enable_shared_from_this<ShmPool> {
  public:
   // Another node's.
   class View {
    public:
     // An error if the node is on another host.
-    static absl::StatusOr<View> Map(uint64_t name, const Lineup& group, const std::string& token);
+    static absl::StatusOr<View> Map(uint64_t name, const GroupInfo& group,
+                                    const std::string& token);
 
     // Nothing if there is no such slot.
     std::optional<Pieces> Read(uint32_t slot, size_t bytes) const;
@@ -28,16 +29,17 @@ class Arena : public std::enable_shared_from_this<Arena> {
     size_t slot_bytes_ = 0;
   };
 
-  static absl::StatusOr<std::shared_ptr<Arena>> Make(const Lineup& group, const std::string& token);
+  static absl::StatusOr<std::shared_ptr<ShmPool>> Make(const GroupInfo& group,
+                                                       const std::string& token);
 
   // What View::Map() takes.
   uint64_t name() const { return name_; }
 
   // Nothing if all the slots are taken.
-  std::optional<Room> Take();
+  std::optional<ChunkBuffer> Take();
 
  private:
-  Arena(uint64_t name, size_t slot_bytes, std::shared_ptr<Segment> segment)
+  ShmPool(uint64_t name, size_t slot_bytes, std::shared_ptr<Segment> segment)
       : name_(name), slot_bytes_(slot_bytes), segment_(std::move(segment)) {}
 
   const uint64_t name_;

@@ -34,15 +34,15 @@ struct Payload {
 };
 
 // Memory for a payload.
-struct Room {
-  static Room From(BufferPool& pool, size_t bytes);
+struct ChunkBuffer {
+  static ChunkBuffer From(BufferPool& pool, size_t bytes);
 
   std::byte* data;
   std::shared_ptr<const void> owner;
   std::optional<uint32_t> slot = {};
 };
 
-struct Folding {
+struct ChunkReduction {
   v1::Terms::Op op = v1::Terms::OP_SUM;
   DType dtype;
   size_t elements;
@@ -53,19 +53,19 @@ struct Folding {
   Compression compression = Compression::kNone;
   // If set, it is given the result as others will decode it: a run of elements at a time, while
   // that is in the cache.
-  std::function<void(size_t first, const Pieces& elements)> keep = nullptr;
+  std::function<void(size_t first, const Pieces& elements)> on_result = nullptr;
 };
 
 // For one thread at a time.
-class Folder {
+class ChunkReducer {
  public:
-  using RoomMaker = std::function<Room(size_t bytes)>;
+  using Allocator = std::function<ChunkBuffer(size_t bytes)>;
 
   // `device` outlives it.
-  explicit Folder(Device& device) : device_(device) {}
+  explicit ChunkReducer(Device& device) : device_(device) {}
 
   // The inputs, combined from first to last. A single one is copied as it is, if it can be.
-  absl::StatusOr<Payload> Fold(const Folding& folding, const RoomMaker& make_room);
+  absl::StatusOr<Payload> Reduce(const ChunkReduction& spec, const Allocator& allocate);
 
   // The elements of `payload`, uncompressed. They may lie in this, until its next call.
   Pieces Decode(const Payload& payload, size_t elements);
@@ -73,7 +73,7 @@ class Folder {
  private:
   Pieces Widen(const Payload& payload, size_t elements, DType dtype);
   const std::byte* Join(const Pieces& pieces);
-  absl::Status Combine(const Folding& folding, DType dtype, std::byte* out, bool keeps);
+  absl::Status Combine(const ChunkReduction& spec, DType dtype, std::byte* out, bool emits);
   std::byte* Scratch(size_t bytes);
 
   Device& device_;

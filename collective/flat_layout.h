@@ -3,7 +3,7 @@
 #include <limits>
 #include <vector>
 
-#include "collective/lineup.h"
+#include "collective/group_info.h"
 
 namespace rowfleet::collective {
 
@@ -18,10 +18,10 @@ struct Chunk {
 
 // A round's tensors as one long vector. Where each peer has a block, it is ordered by node, so that
 // a node's blocks lie together.
-class Flat {
+class FlatLayout {
  public:
   // A tensor, or one peer's block of it.
-  struct Strand {
+  struct Extent {
     size_t bytes() const { return elements * SizeOf(dtype); }
 
     int64_t begin;
@@ -31,25 +31,25 @@ class Flat {
     PeerId peer;  // If there are blocks.
   };
 
-  // `terms` has been checked.
-  Flat(const v1::Terms& terms, const Lineup& lineup);
+  // `signature` has been checked.
+  FlatLayout(const v1::Terms& signature, const GroupInfo& group);
 
-  const std::vector<Strand>& strands() const { return strands_; }
+  const std::vector<Extent>& extents() const { return extents_; }
   int64_t elements() const { return elements_; }
   size_t bytes() const { return bytes_; }
 
   // The index of the strand that has this element.
-  size_t StrandAt(int64_t element) const;
+  size_t ExtentAt(int64_t element) const;
 
   // Into chunks that are at most `max_bytes` in any encoding, and enough of them to overlap.
-  std::vector<Chunk> Cut(int64_t begin, int64_t end, size_t max_bytes) const;
+  std::vector<Chunk> SplitIntoChunks(int64_t begin, int64_t end, size_t max_bytes) const;
 
  private:
-  int64_t WantedElements(int64_t stretch, DType dtype) const;
+  int64_t TargetChunkElements(int64_t part_elements, DType dtype) const;
 
   v1::Terms::Op op_;
   double least_bandwidth_ = std::numeric_limits<double>::infinity();  // Of those known, in Gbit/s.
-  std::vector<Strand> strands_;
+  std::vector<Extent> extents_;
   int64_t elements_ = 0;
   size_t bytes_ = 0;
 };

@@ -12,7 +12,7 @@
 namespace rowfleet::collective {
 
 // What holds a node up.
-struct Wait {
+struct WaitState {
   uint64_t round;
   Time since;        // The start of the round.
   Time awake_since;  // A node that was itself stopped blames nobody for that time.
@@ -25,9 +25,9 @@ struct Wait {
 };
 
 // No method waits. An error from one is the end of the group, and names the cause.
-class Referee {
+class RoundCoordinator {
  public:
-  virtual ~Referee() = default;
+  virtual ~RoundCoordinator() = default;
 
   // Deals with what has come. Call it in every turn.
   virtual absl::Status Advance(Time now) = 0;
@@ -36,10 +36,10 @@ class Referee {
   virtual std::optional<v1::Verdict> TakeVerdict() = 0;
 
   // Call it about ten times a second while the node waits.
-  virtual absl::Status Watch(const Wait& wait, Time now) = 0;
+  virtual absl::Status CheckProgress(const WaitState& wait, Time now) = 0;
 
   // Who is missing, as far as this node knows.
-  virtual std::string NameMissing(const Wait& wait) const = 0;
+  virtual std::string NameMissing(const WaitState& wait) const = 0;
 
   // Whether no other node can need more from the referee.
   virtual bool IsSettled() const = 0;
@@ -49,17 +49,19 @@ class Referee {
 };
 
 // The group's hub judges, and every node has a link to it.
-std::unique_ptr<Referee> MakeHubReferee(const Station& station, Duration silence_timeout);
+std::unique_ptr<RoundCoordinator> MakeHubRoundCoordinator(const NodeContext& context,
+                                                          Duration silence_timeout);
 
 // For a group with no hub. The fleet judges, and knows who is alive. A node whose claims are
 // later than `claim_timeout` is taken to have turned away, though its client lives.
-std::unique_ptr<Referee> MakeFleetReferee(const Station& station, Duration claim_timeout);
+std::unique_ptr<RoundCoordinator> MakeServerRoundCoordinator(const NodeContext& context,
+                                                             Duration claim_timeout);
 
-inline absl::Status FaultIn(const v1::Farewell& farewell) {
+inline absl::Status StatusOfFarewell(const v1::Farewell& farewell) {
   return {static_cast<absl::StatusCode>(farewell.code()), farewell.message()};
 }
 
-inline Duration Waited(const Wait& wait, Time now) {
+inline Duration Waited(const WaitState& wait, Time now) {
   constexpr int kStep = 100;
   return std::max(std::chrono::floor<Duration>(now - wait.since) / kStep * kStep, Duration(1));
 }
@@ -69,7 +71,7 @@ inline absl::Status StillWaiting(Duration waited, const std::string& missing) {
 }
 
 // How long to wait between signs of life. A long wait asks less often.
-inline Clock::duration Beat(const Wait& wait, Time now) {
+inline Clock::duration PingInterval(const WaitState& wait, Time now) {
   return std::clamp<Clock::duration>((now - wait.since) / 8, Duration(100),
                                      std::chrono::seconds(1));
 }

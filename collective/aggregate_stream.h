@@ -3,8 +3,8 @@
 #include <optional>
 #include <vector>
 
-#include "collective/fleet_line.h"
-#include "collective/fold.h"
+#include "collective/chunk_reducer.h"
+#include "collective/server_channels.h"
 #include "net/rpc/retry.h"
 
 namespace rowfleet::collective {
@@ -14,7 +14,7 @@ namespace rowfleet::collective {
 // The work is not replicated, so a leg keeps all that it has sent, and sends it again after a
 // failover. Other nodes may need that when this one already has its results, so a leg outlives its
 // round until it is settled.
-class Leg {
+class AggregateStream {
  public:
   struct Result {
     int chunk;
@@ -22,12 +22,12 @@ class Leg {
   };
 
   // `fleet` outlives it.
-  Leg(FleetLine& fleet, int partition, v1::Work work, int self);
+  AggregateStream(ServerChannels& servers, int partition, v1::Work work, int self);
 
   absl::Status Advance(Time now);
 
   // The chunk to Send() now, if there is one.
-  std::optional<int> Wanted() const;
+  std::optional<int> NextChunkToSend() const;
   void Send(Payload payload);
 
   // Each result is given once, in order.
@@ -43,13 +43,13 @@ class Leg {
  private:
   struct Attempt {
     Attempt(Channel& channel, int to, Time now)
-        : call(channel, kAggregatePath), server(to), moved(now) {}
+        : call(channel, kAggregatePath), server(to), last_progress(now) {}
 
     Call call;
     int server;
-    Time moved;
-    bool has_told_work = false;
-    bool has_told_all = false;
+    Time last_progress;
+    bool has_sent_work = false;
+    bool has_sent_has_all = false;
     size_t written = 0;
     size_t read = 0;
   };
@@ -57,9 +57,9 @@ class Leg {
   absl::Status Read(Time now);
   void Write();
   absl::Status CheckSilence(Time now);
-  absl::Status TryAgain(const absl::Status& failure);
+  absl::Status ScheduleRetry(const absl::Status& failure);
 
-  FleetLine& fleet_;
+  ServerChannels& servers_;
   const int partition_;
   const v1::Work work_;
   const int self_;

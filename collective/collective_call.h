@@ -10,7 +10,7 @@
 namespace rowfleet::collective {
 
 // One call, for one of a node's peers or for all of them.
-struct Request {
+struct CollectiveCall {
   v1::Claim claim;  // With a complaint, nothing below is used.
   std::vector<TensorView> inputs = {};
   std::vector<MutableTensorView> outputs = {};      // None if it gets no result.
@@ -19,7 +19,7 @@ struct Request {
 };
 
 // What a caller has asked for, unchecked.
-struct Wish {
+struct CallArgs {
   v1::Terms::Kind kind;
   CollectiveOp op = CollectiveOp::kSum;
   Strategy strategy = {};
@@ -31,10 +31,10 @@ struct Wish {
 
 // For a call by `peers`, in a group of `group_peers`. A collective that works in place has the same
 // tensors on both sides. What is wrong with the call becomes its complaint.
-Request MakeRequest(const Wish& wish, std::span<const PeerId> peers, int64_t group_peers,
-                    std::vector<TensorView> inputs, std::vector<MutableTensorView> outputs);
+CollectiveCall MakeCall(const CallArgs& args, std::span<const PeerId> peers, int64_t group_peers,
+                        std::vector<TensorView> inputs, std::vector<MutableTensorView> outputs);
 
-Request Complaint(std::span<const PeerId> peers, std::string_view complaint);
+CollectiveCall MakeInvalidCall(std::span<const PeerId> peers, std::string_view complaint);
 
 // A flat view has the shape of its length.
 v1::Terms::Tensor DescribeView(const TensorView& view);

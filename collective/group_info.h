@@ -10,7 +10,7 @@
 namespace rowfleet::collective {
 
 // The name in the certificate of a node that listens.
-inline constexpr const char* kMemberName = "member";
+inline constexpr const char* kNodeCertificateName = "member";
 
 // As in "peer 3" or "peers 10, 11". A long list is cut.
 std::string NamePeers(std::span<const PeerId> peers);
@@ -19,9 +19,9 @@ std::string NamePeers(std::span<const PeerId> peers);
 absl::Status CheckMeetRequest(const v1::MeetRequest& request);
 
 // Who is in a group. Nodes are known by their index, which is the same for all of them.
-class Lineup {
+class GroupInfo {
  public:
-  explicit Lineup(v1::Lineup proto);
+  explicit GroupInfo(v1::Lineup proto);
 
   const v1::Lineup& proto() const { return proto_; }
   int size() const { return proto_.nodes_size(); }

@@ -1,4 +1,4 @@
-#include "collective/lineup.h"
+#include "collective/group_info.h"
 
 #include <algorithm>
 #include <cmath>
@@ -74,7 +74,7 @@ std::string NamePeers(std::span<const PeerId> peers) {
              AndMore(peers.size()));
 }
 
-Lineup::Lineup(v1::Lineup proto) : proto_(std::move(proto)), chunk_bytes_(kMaxChunkBytes) {
+GroupInfo::GroupInfo(v1::Lineup proto) : proto_(std::move(proto)), chunk_bytes_(kMaxChunkBytes) {
   for (int index = size() - 1; index >= 0; --index) {
     peers_.insert(peers_.end(), node(index).peers().begin(), node(index).peers().end());
     chunk_bytes_ = std::min<size_t>(chunk_bytes_, node(index).chunk_bytes());
@@ -83,25 +83,25 @@ Lineup::Lineup(v1::Lineup proto) : proto_(std::move(proto)), chunk_bytes_(kMaxCh
   std::ranges::sort(peers_);
 }
 
-int Lineup::NodeOf(PeerId peer) const {
+int GroupInfo::NodeOf(PeerId peer) const {
   for (int index = 0; index < size(); ++index) {
     if (std::ranges::binary_search(node(index).peers(), peer)) return index;
   }
   return kNoNode;
 }
 
-int Lineup::NodeWithTicket(uint64_t ticket) const {
+int GroupInfo::NodeWithTicket(uint64_t ticket) const {
   for (int index = 0; index < size(); ++index) {
     if (node(index).ticket() == ticket) return index;
   }
   return kNoNode;
 }
 
-std::string Lineup::Name(int index) const {
+std::string GroupInfo::Name(int index) const {
   return Cat(NamePeers(PeersOf(index)), " (", node(index).label(), ")");
 }
 
-std::string Lineup::Names(std::span<const int> indices) const {
+std::string GroupInfo::Names(std::span<const int> indices) const {
   std::vector<std::string> names;
   for (const int index : indices) {
     if (index >= 0 && index < size() && names.size() < kMostNamed) names.push_back(Name(index));

@@ -6,9 +6,9 @@
 #include <thread>
 
 #include "base/mutex.h"
-#include "collective/agenda.h"
-#include "collective/fleet_line.h"
-#include "collective/lineup.h"
+#include "collective/call_matcher.h"
+#include "collective/group_info.h"
+#include "collective/server_channels.h"
 #include "net/rpc/rpc_listener.h"
 
 namespace rowfleet::collective {
@@ -18,26 +18,26 @@ namespace rowfleet::collective {
 //
 // A round that the members disagree on fails with INVALID_ARGUMENT, and the group goes on. Any
 // other error is the group's end, and every later call gets it too.
-class Member {
+class Communicator {
  public:
   struct Options {
     std::string name;  // For the log.
     Duration timeout;  // For a round. At most kLongestWait.
     Duration silence_timeout;
     bool same_host;
-    bool is_prompt;  // Every node calls its round as soon as it has joined.
+    bool expects_immediate_round;  // Every node calls its round as soon as it has joined.
   };
 
   // `listener` is null for a node that only dials. The locator in `fleet` outlives it.
-  Member(Lineup lineup, int self, std::unique_ptr<Listener> listener, const FleetAccess& fleet,
-         Options options);
-  ~Member();  // It abandons the group, unless it has been told to finish.
+  Communicator(GroupInfo group, int self, std::unique_ptr<Listener> listener,
+               const FleetAccess& fleet, Options options);
+  ~Communicator();  // It abandons the group, unless it has been told to finish.
 
-  const Lineup& lineup() const { return lineup_; }
+  const GroupInfo& group() const { return group_; }
   int self() const { return self_; }
 
   // `done` is called once, on any thread, when the request's memory is no longer used.
-  void Post(Request request, Done done);
+  void Post(CollectiveCall call, DoneCallback done);
 
   // It leaves once the rounds that all its peers have called are over. Neither waits.
   void Finish();
@@ -54,14 +54,14 @@ class Member {
 
   void Wake() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  const Lineup lineup_;
+  const GroupInfo group_;
   const int self_;
   const Options options_;
   Event abandoned_;
   Event left_;
 
   mutable Mutex mutex_;
-  Agenda agenda_ ABSL_GUARDED_BY(mutex_);
+  CallMatcher matcher_ ABSL_GUARDED_BY(mutex_);
   bool finishing_ ABSL_GUARDED_BY(mutex_) = false;
   absl::Status fault_ ABSL_GUARDED_BY(mutex_);
   Poller* poller_ ABSL_GUARDED_BY(mutex_) = nullptr;  // Until the worker has left.

@@ -1,4 +1,4 @@
-#include "collective/leg.h"
+#include "collective/aggregate_stream.h"
 
 #include "base/status.h"
 #include "net/rpc/typed_call.h"
@@ -6,28 +6,29 @@
 
 namespace rowfleet::collective {
 
-Leg::Leg(FleetLine& fleet, int partition, v1::Work work, int self)
-    : fleet_(fleet),
+AggregateStream::AggregateStream(ServerChannels& servers, int partition, v1::Work work, int self)
+    : servers_(servers),
       partition_(partition),
       work_(std::move(work)),
       self_(self),
-      retry_(fleet.access().outage_timeout) {
+      retry_(servers.access().outage_timeout) {
   for (int chunk = 0; chunk < work_.chunks_size(); ++chunk) {
     if (Sends(work_, chunk, self)) to_send_.push_back(chunk);
     if (Gets(work_, chunk, self)) to_get_.push_back(chunk);
   }
 }
 
-absl::Status Leg::Advance(Time now) {
+absl::Status AggregateStream::Advance(Time now) {
   if (settled_ || now < next_try_) return absl::OkStatus();
   if (!attempt_) {
-    const int server = fleet_.access().resolver.Find(partition_).server;
-    attempt_.emplace(fleet_.To(server), server, now);
+    const int server = servers_.access().resolver.Find(partition_).server;
+    attempt_.emplace(servers_.To(server), server, now);
   }
   RF_RETURN_IF_ERROR(Read(now));
   if (const std::optional<absl::Status> outcome = attempt_->call.outcome()) {
     settled_ = outcome->ok() && HasAll();
-    if (!settled_) return TryAgain(outcome->ok() ? Unavailable("the call ended early") : *outcome);
+    if (!settled_)
+      return ScheduleRetry(outcome->ok() ? Unavailable("the call ended early") : *outcome);
     waiting_for_.clear();
     return absl::OkStatus();
   }
@@ -35,13 +36,13 @@ absl::Status Leg::Advance(Time now) {
   return CheckSilence(now);
 }
 
-absl::Status Leg::Read(Time now) {
+absl::Status AggregateStream::Read(Time now) {
   while (!next_result_) {
     const std::optional<InFrame> frame = attempt_->call.TakeReply();
     if (!frame) return absl::OkStatus();
     v1::AggregateReply::Header header;
     RF_ASSIGN_OR_RETURN(Pieces data, ParseHeaderAndRows(*frame, header));
-    attempt_->moved = now;
+    attempt_->last_progress = now;
     retry_.Reset();
     waiting_for_.assign(header.waiting_for().begin(), header.waiting_for().end());
     std::erase_if(waiting_for_, [&](int node) { return node < 0 || node >= work_.nodes(); });
@@ -49,11 +50,11 @@ absl::Status Leg::Read(Time now) {
     if (taken_ == to_get_.size()) return Internal("a server has sent too many results");
     next_result_ = Payload::Of(header.encoding(), std::move(data), frame->owner);
   }
-  attempt_->moved = now;  // It is this node that holds things up.
+  attempt_->last_progress = now;  // It is this node that holds things up.
   return absl::OkStatus();
 }
 
-void Leg::Write() {
+void AggregateStream::Write() {
   if (!attempt_ || !attempt_->call.writable()) return;
   Attempt& attempt = *attempt_;
   v1::AggregateRequest::Header header;
@@ -61,38 +62,39 @@ void Leg::Write() {
   if (attempt.written < sent_.size()) {
     data = sent_[attempt.written++];
     *header.mutable_encoding() = data.encoding();
-  } else if (attempt.has_told_work) {
-    if (!HasAll() || std::exchange(attempt.has_told_all, true)) return;
+  } else if (attempt.has_sent_work) {
+    if (!HasAll() || std::exchange(attempt.has_sent_has_all, true)) return;
     header.set_has_all(true);
   }
-  if (!std::exchange(attempt.has_told_work, true)) {
-    header.set_generation(Raw(fleet_.access().generation));
+  if (!std::exchange(attempt.has_sent_work, true)) {
+    header.set_generation(Raw(servers_.access().generation));
     *header.mutable_work() = work_;
     header.set_node(self_);
   }
-  attempt.moved = Clock::now();
+  attempt.last_progress = Clock::now();
   attempt.call.Write(FrameHeaderAndRows(header, std::move(data.bytes), std::move(data.owner)));
 }
 
-absl::Status Leg::CheckSilence(Time now) {
-  const FleetAccess& access = fleet_.access();
-  if (now - attempt_->moved < kLimitCheckPeriod) return absl::OkStatus();
-  Channel& channel = fleet_.To(attempt_->server);
-  if (now - attempt_->moved > std::min(access.timeout, kLongestWait)) {
+absl::Status AggregateStream::CheckSilence(Time now) {
+  const FleetAccess& access = servers_.access();
+  if (now - attempt_->last_progress < kLimitCheckPeriod) return absl::OkStatus();
+  Channel& channel = servers_.To(attempt_->server);
+  if (now - attempt_->last_progress > std::min(access.timeout, kLongestWait)) {
     return DeadlineExceeded("the server at ", channel.address().ToString(),
                             " made no progress for ", FormatDuration(access.timeout));
   }
-  const absl::Status replaced = access.resolver.NoteSilence(attempt_->server, attempt_->moved);
+  const absl::Status replaced =
+      access.resolver.NoteSilence(attempt_->server, attempt_->last_progress);
   if (replaced.ok()) return replaced;
   channel.DialAfresh();
   retry_.Reset();
-  return TryAgain(replaced);
+  return ScheduleRetry(replaced);
 }
 
-absl::Status Leg::TryAgain(const absl::Status& failure) {
-  const FleetAccess& access = fleet_.access();
+absl::Status AggregateStream::ScheduleRetry(const absl::Status& failure) {
+  const FleetAccess& access = servers_.access();
   const absl::Status status =
-      Annotate(failure, "the server at ", fleet_.To(attempt_->server).address().ToString());
+      Annotate(failure, "the server at ", servers_.To(attempt_->server).address().ToString());
   attempt_.reset();
   if (!IsOutage(status)) return status;
   RF_RETURN_IF_ERROR(access.resolver.NoteFailure(partition_));
@@ -102,22 +104,23 @@ absl::Status Leg::TryAgain(const absl::Status& failure) {
   return absl::OkStatus();
 }
 
-bool Leg::IsDone() const {
+bool AggregateStream::IsDone() const {
   if (settled_ || !HasAll() || !attempt_) return settled_;
-  return attempt_->has_told_all || (attempt_->written == sent_.size() && attempt_->call.writable());
+  return attempt_->has_sent_has_all ||
+         (attempt_->written == sent_.size() && attempt_->call.writable());
 }
 
-std::optional<int> Leg::Wanted() const {
+std::optional<int> AggregateStream::NextChunkToSend() const {
   if (!attempt_ || attempt_->written < sent_.size() || sent_.size() == to_send_.size()) return {};
   return to_send_[sent_.size()];
 }
 
-void Leg::Send(Payload payload) {
+void AggregateStream::Send(Payload payload) {
   sent_.push_back(std::move(payload));
   Write();
 }
 
-std::optional<Leg::Result> Leg::Take() {
+std::optional<AggregateStream::Result> AggregateStream::Take() {
   if (!next_result_) return std::nullopt;
   return Result{to_get_[taken_++], *std::exchange(next_result_, std::nullopt)};
 }

@@ -9,10 +9,11 @@ namespace rowfleet::collective {
 
 // Estimates a node's bandwidth from what it receives. A round as a whole goes at the pace of its
 // slowest node, so this takes the fastest part of it, when the others had data to send.
-class Gauge {
+class BandwidthEstimator {
  public:
   // For a round that brings about so many bytes.
-  explicit Gauge(size_t expected_bytes) : span_(std::max<size_t>(expected_bytes / 4, 1 << 20)) {}
+  explicit BandwidthEstimator(size_t expected_bytes)
+      : span_(std::max<size_t>(expected_bytes / 4, 1 << 20)) {}
 
   void Record(Time now, size_t bytes_so_far) {
     if (bytes_so_far == (marks_.empty() ? 0 : marks_.back().bytes)) return;
