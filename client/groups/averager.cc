@@ -71,7 +71,7 @@ class Averager::Core final : public Dependent {
     // The round writes to this, so the caller's tensors get all of the mean or none.
     RF_ASSIGN_OR_RETURN(const std::vector<MutableTensorView> outputs,
                         PrepareSpare(tensors, layout));
-    Rendezvous rendezvous = PlanMeeting(layout, options.timeout, options.timeout);
+    Rendezvous rendezvous = MakeRendezvous(layout, options.timeout, options.timeout);
     v1::MeetRequest::Open& open = *rendezvous.request.mutable_open();
     open.set_target_size(options_.target_size);
     open.set_min_size(options_.min_size);
@@ -83,7 +83,7 @@ class Averager::Core final : public Dependent {
     RF_ASSIGN_OR_RETURN(collective::Communicator* const communicator, Join(std::move(rendezvous)));
     const collective::CallArgs args{v1::Terms::KIND_ALL_REDUCE, CollectiveOp::kMean,
                                     options_.strategy, options_.compression};
-    RF_RETURN_IF_ERROR(RunOnly(*communicator, args, ReadOnly(tensors), outputs));
+    RF_RETURN_IF_ERROR(RunSingleRound(*communicator, args, ReadOnly(tensors), outputs));
 
     Averaged averaged{communicator->group().proto().id(), {}, communicator->self(), 0};
     for (const v1::GroupNode& node : communicator->group().proto().nodes()) {
@@ -92,7 +92,7 @@ class Averager::Core final : public Dependent {
     }
     positions_.push_back(averaged.position);
     if (std::ssize(positions_) >= options_.dimensions) positions_.pop_front();
-    Adopt(tensors, averaged.rounds);
+    CommitResult(tensors, averaged.rounds);
     return averaged;
   }
 
@@ -102,7 +102,7 @@ class Averager::Core final : public Dependent {
     RF_ASSIGN_OR_RETURN(std::vector<MutableTensorView> outputs, PrepareSpare(tensors, layout));
     RF_ASSIGN_OR_RETURN(const int64_t rounds, Download(std::move(outputs), layout, wait));
     positions_.clear();
-    Adopt(tensors, rounds);
+    CommitResult(tensors, rounds);
     return rounds_;
   }
 
@@ -127,7 +127,7 @@ class Averager::Core final : public Dependent {
       size_t bytes = 0;
       for (const MutableTensorView& view : tensors) bytes += BytesIn(view);
       RF_RETURN_IF_ERROR(CheckSpareMemory(bytes));
-      spare_ = std::make_shared<Mean>(Mean{{}, layout});
+      spare_ = std::make_shared<AveragedState>(AveragedState{{}, layout});
       for (const MutableTensorView& view : tensors) {
         spare_->tensors.push_back({view.dtype(), collective::ReadOnly(view).shape(),
                                    std::vector<std::byte>(BytesIn(view))});
@@ -138,11 +138,11 @@ class Averager::Core final : public Dependent {
     return views;
   }
 
-  Rendezvous PlanMeeting(uint64_t layout, Duration patience, Duration round_timeout) const
+  Rendezvous MakeRendezvous(uint64_t layout, Duration join_timeout, Duration round_timeout) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     Rendezvous rendezvous{{},
                           options_.node,
-                          patience,
+                          join_timeout,
                           round_timeout,
                           [this](v1::MeetRequest& /*request*/, const std::string& /*waiting*/) {
                             return CheckOpen();
@@ -176,8 +176,9 @@ class Averager::Core final : public Dependent {
   }
 
   // The group's one round.
-  absl::Status RunOnly(collective::Communicator& communicator, const collective::CallArgs& args,
-                       std::vector<TensorView> inputs, std::vector<MutableTensorView> outputs)
+  absl::Status RunSingleRound(collective::Communicator& communicator,
+                              const collective::CallArgs& args, std::vector<TensorView> inputs,
+                              std::vector<MutableTensorView> outputs)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     absl::Status status = RunRound(communicator, args, std::move(inputs), std::move(outputs));
     communicator.Finish();
@@ -196,13 +197,14 @@ class Averager::Core final : public Dependent {
     constexpr int kLeastTries = 3;
     const Time deadline = After(wait);
     for (int tries = 1;; ++tries) {
-      Rendezvous rendezvous = PlanMeeting(layout, wait, client_->options().barrier_timeout);
+      Rendezvous rendezvous = MakeRendezvous(layout, wait, client_->options().barrier_timeout);
       rendezvous.request.set_transfer(v1::MeetRequest::TRANSFER_FETCH);
       rendezvous.request.set_owner(id_);
       RF_ASSIGN_OR_RETURN(collective::Communicator* const communicator,
                           Join(std::move(rendezvous)));
-      absl::Status status = RunOnly(*communicator, {.kind = v1::Terms::KIND_BROADCAST, .root = 0},
-                                    ReadOnly(outputs), outputs);
+      absl::Status status =
+          RunSingleRound(*communicator, {.kind = v1::Terms::KIND_BROADCAST, .root = 0},
+                         ReadOnly(outputs), outputs);
       if (status.ok()) return rounds;
       if (!absl::IsAborted(status) || (tries >= kLeastTries && Clock::now() >= deadline))
         return status;
@@ -210,7 +212,7 @@ class Averager::Core final : public Dependent {
   }
 
   // The spare has the result.
-  void Adopt(const std::vector<MutableTensorView>& tensors, uint64_t rounds)
+  void CommitResult(const std::vector<MutableTensorView>& tensors, uint64_t rounds)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     for (size_t i = 0; i < tensors.size(); ++i)
       std::ranges::copy(spare_->tensors[i].bytes, tensors[i].data());
@@ -237,7 +239,7 @@ class Averager::Core final : public Dependent {
   // In its last groups, one fewer than the dimensions.
   std::deque<int> positions_ ABSL_GUARDED_BY(mutex_);
   double learned_bandwidth_ ABSL_GUARDED_BY(mutex_) = 0;
-  std::shared_ptr<Mean> spare_ ABSL_GUARDED_BY(mutex_);
+  std::shared_ptr<AveragedState> spare_ ABSL_GUARDED_BY(mutex_);
   std::vector<std::unique_ptr<collective::Communicator>> communicators_ ABSL_GUARDED_BY(mutex_);
   std::optional<StateProvider> state_provider_ ABSL_GUARDED_BY(mutex_);
 };

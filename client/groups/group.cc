@@ -43,7 +43,7 @@ class GroupCore final : public Dependent {
     communicator_->Post(std::move(call), [this, call_name, task](const absl::Status& status) {
       if (!status.ok()) {
         task->status = Annotate(status, call_name, " in ", Quote(name_));
-        Remember(task);
+        RecordFailure(task);
       }
       task->done.Set();
     });
@@ -70,11 +70,11 @@ class GroupCore final : public Dependent {
   }
 
  private:
-  void Remember(const std::shared_ptr<AsyncTask>& task) {
-    constexpr size_t kMostRemembered = 1024;
+  void RecordFailure(const std::shared_ptr<AsyncTask>& task) {
+    constexpr size_t kMaxRecordedFailures = 1024;
     MutexLock lock(mutex_);
     std::erase_if(failed_, [](const auto& failure) { return failure->reported.load(); });
-    if (failed_.size() < kMostRemembered) failed_.push_back(task);
+    if (failed_.size() < kMaxRecordedFailures) failed_.push_back(task);
   }
 
   const std::shared_ptr<ClientCore> client_;

@@ -13,7 +13,7 @@ namespace {
 
 // The fleet's door. A trainer has no certificate that names its address, so it makes one, which the
 // lineup carries to the others.
-absl::StatusOr<Authenticator> DoorFor(const Session& session) {
+absl::StatusOr<Authenticator> MakeNodeAuthenticator(const Session& session) {
   const Credentials& own = session.credentials();
   Authenticator authenticator{.token = own.token,
                               .insecure = session.welcome().insecure(),
@@ -25,12 +25,12 @@ absl::StatusOr<Authenticator> DoorFor(const Session& session) {
   return authenticator;
 }
 
-// It also says in `told` where the others are to dial.
+// It also says in `advertised` where the others are to dial.
 absl::StatusOr<std::unique_ptr<Listener>> Listen(const Session& session, const NodeOptions& node,
-                                                 v1::GroupNode& told) {
+                                                 v1::GroupNode& advertised) {
   const FleetConfig& fleet = session.fleet();
-  RF_ASSIGN_OR_RETURN(const Authenticator authenticator, DoorFor(session));
-  if (authenticator.tls != nullptr) told.set_certificate(authenticator.tls->certificate);
+  RF_ASSIGN_OR_RETURN(const Authenticator authenticator, MakeNodeAuthenticator(session));
+  if (authenticator.tls != nullptr) advertised.set_certificate(authenticator.tls->certificate);
   Address address{"", 0};
   if (node.bind.empty()) {
     RF_ASSIGN_OR_RETURN(address.host, IpTowards(fleet));
@@ -46,7 +46,7 @@ absl::StatusOr<std::unique_ptr<Listener>> Listen(const Session& session, const N
   } else if (address.host == "0.0.0.0" || address.host == "::") {
     RF_ASSIGN_OR_RETURN(address.host, IpTowards(fleet));
   }
-  told.set_address(address.ToString());
+  advertised.set_address(address.ToString());
   return listener;
 }
 
@@ -54,7 +54,7 @@ absl::StatusOr<v1::Lineup> AwaitLineup(ControlClient& control, Rendezvous& rende
   constexpr Duration kPoll = std::chrono::seconds(2);
   v1::MeetRequest& request = rendezvous.request;
   const Time began = Clock::now();
-  const Time deadline = After(rendezvous.patience);
+  const Time deadline = After(rendezvous.join_timeout);
   while (true) {
     const Time now = Clock::now();
     const auto waited = std::chrono::floor<Duration>(now - began);
@@ -65,7 +65,7 @@ absl::StatusOr<v1::Lineup> AwaitLineup(ControlClient& control, Rendezvous& rende
     if (reply.has_lineup()) return std::move(*reply.mutable_lineup());
     if (Clock::now() >= deadline) {
       const std::string message =
-          Cat("no group after ", FormatDuration(rendezvous.patience), ": ", reply.waiting());
+          Cat("no group after ", FormatDuration(rendezvous.join_timeout), ": ", reply.waiting());
       return request.has_transfer() ? NotFound(message) : DeadlineExceeded(message);
     }
     if (rendezvous.between_polls)
@@ -98,7 +98,7 @@ absl::StatusOr<std::unique_ptr<collective::Communicator>> Meet(ClientCore& clien
                                                                Rendezvous rendezvous) {
   const ClientOptions& options = client.options();
   const Session& session = client.session();
-  if (std::min(rendezvous.patience, rendezvous.round_timeout) <= Duration(0)) {
+  if (std::min(rendezvous.join_timeout, rendezvous.round_timeout) <= Duration(0)) {
     return InvalidArgument("every timeout must be above zero");
   }
   v1::GroupNode& node = *rendezvous.request.mutable_node();

@@ -14,7 +14,7 @@ struct Rendezvous {
   // All but what the client and `node` tell.
   v1::MeetRequest request;
   NodeOptions node;
-  Duration patience;  // For the group to form.
+  Duration join_timeout;  // For the group to form.
   Duration round_timeout;
 
   // Called every few seconds while it waits, with who else is there. An error ends the wait.

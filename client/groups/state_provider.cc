@@ -6,12 +6,12 @@
 namespace rowfleet {
 
 StateProvider::StateProvider(ClientCore& client, std::string key, uint64_t owner, NodeOptions node,
-                             std::shared_ptr<Mean> first)
+                             std::shared_ptr<AveragedState> first)
     : client_(client),
       key_(std::move(key)),
       owner_(owner),
       node_(std::move(node)),
-      mean_(std::move(first)),
+      state_(std::move(first)),
       thread_([this] {
         const Interruptible scope([this] { return stopped_.IsSet(); });
         // A latecomer that fails is told so itself, and may ask again.
@@ -28,16 +28,16 @@ StateProvider::~StateProvider() {
   communicators_.clear();
 }
 
-std::shared_ptr<Mean> StateProvider::Replace(std::shared_ptr<Mean> mean) {
+std::shared_ptr<AveragedState> StateProvider::Replace(std::shared_ptr<AveragedState> state) {
   MutexLock lock(mutex_);
-  mean_.swap(mean);
-  return being_sent_.contains(mean.get()) ? nullptr : std::move(mean);
+  state_.swap(state);
+  return being_sent_.contains(state.get()) ? nullptr : std::move(state);
 }
 
 void StateProvider::Describe(v1::MeetRequest& request) {
   MutexLock lock(mutex_);
-  request.set_layout(mean_->layout);
-  request.mutable_node()->set_rounds(mean_->rounds);
+  request.set_layout(state_->layout);
+  request.mutable_node()->set_rounds(state_->rounds);
 }
 
 void StateProvider::DropFinished() {
@@ -62,19 +62,19 @@ absl::Status StateProvider::ServeOne() {
   Describe(rendezvous.request);
   RF_ASSIGN_OR_RETURN(std::unique_ptr<collective::Communicator> communicator,
                       Meet(client_, std::move(rendezvous)));
-  std::shared_ptr<Mean> mean;
+  std::shared_ptr<AveragedState> state;
   {
     MutexLock lock(mutex_);
-    mean = mean_;
-    being_sent_.insert(mean.get());
+    state = state_;
+    being_sent_.insert(state.get());
   }
   std::vector<MutableTensorView> views;
-  for (ReceivedTensor& tensor : mean->tensors) views.push_back(tensor.view());
-  views.emplace_back(&mean->rounds, DType::kInt64, Shape{1});
+  for (ReceivedTensor& tensor : state->tensors) views.push_back(tensor.view());
+  views.emplace_back(&state->rounds, DType::kInt64, Shape{1});
   PostRound(*communicator, {.kind = v1::Terms::KIND_BROADCAST, .root = 0}, ReadOnly(views), views,
-            [this, mean](const absl::Status& /*status*/) {
+            [this, state](const absl::Status& /*status*/) {
               MutexLock lock(mutex_);
-              being_sent_.erase(being_sent_.find(mean.get()));
+              being_sent_.erase(being_sent_.find(state.get()));
             });
   communicators_.emplace_back(std::move(communicator))->Finish();
   return absl::OkStatus();

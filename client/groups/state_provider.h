@@ -10,7 +10,7 @@
 namespace rowfleet {
 
 // An averager's own copy of some tensors.
-struct Mean {
+struct AveragedState {
   std::vector<ReceivedTensor> tensors;
   uint64_t layout = 0;
   int64_t rounds = 0;
@@ -23,11 +23,11 @@ class StateProvider {
  public:
   // `client` outlives it. It does not serve a fetch that has the same `owner`.
   StateProvider(ClientCore& client, std::string key, uint64_t owner, NodeOptions node,
-                std::shared_ptr<Mean> first);
+                std::shared_ptr<AveragedState> first);
   ~StateProvider();
 
   // Gives the one before, if nobody is reading that. Neither changes while it is offered.
-  std::shared_ptr<Mean> Replace(std::shared_ptr<Mean> mean);
+  std::shared_ptr<AveragedState> Replace(std::shared_ptr<AveragedState> state);
 
  private:
   // It waits for a latecomer, and not for the transfer, so that a crowd of them all find it.
@@ -41,8 +41,8 @@ class StateProvider {
   const NodeOptions node_;
   Event stopped_;
   Mutex mutex_;
-  std::shared_ptr<Mean> mean_ ABSL_GUARDED_BY(mutex_);
-  std::multiset<const Mean*> being_sent_ ABSL_GUARDED_BY(mutex_);
+  std::shared_ptr<AveragedState> state_ ABSL_GUARDED_BY(mutex_);
+  std::multiset<const AveragedState*> being_sent_ ABSL_GUARDED_BY(mutex_);
   std::vector<std::unique_ptr<collective::Communicator>>
       communicators_;  // Only the thread uses them.
   std::thread thread_;

@@ -12,7 +12,7 @@ using collective::Gets;
 using collective::Payload;
 using collective::Sends;
 
-bool IsSoundChunk(const v1::Work& work, const v1::Work::Chunk& chunk) {
+bool IsValidWorkChunk(const v1::Work& work, const v1::Work::Chunk& chunk) {
   const auto dtype = static_cast<DType>(chunk.dtype());
   const auto is_node = [&](int node) { return node >= 0 && node < work.nodes(); };
   return IsValid(dtype) && chunk.elements() > 0 &&
@@ -22,7 +22,7 @@ bool IsSoundChunk(const v1::Work& work, const v1::Work::Chunk& chunk) {
          (work.weights().empty() || IsFloating(dtype));
 }
 
-bool IsSoundWork(const v1::Work& work) {
+bool IsValidWork(const v1::Work& work) {
   const auto& weights = work.weights();
   const auto& chunks = work.chunks();
   if (work.fingerprint() == 0) {
@@ -36,7 +36,8 @@ bool IsSoundWork(const v1::Work& work) {
   return v1::Terms::Op_IsValid(work.op()) && v1::Compression_IsValid(work.compression()) &&
          work.divisor() >= 1 &&
          work.divisor() <= collective::kMaxNodes * collective::kMaxPeersPerNode &&
-         std::ranges::all_of(chunks, [&](const auto& chunk) { return IsSoundChunk(work, chunk); });
+         std::ranges::all_of(chunks,
+                             [&](const auto& chunk) { return IsValidWorkChunk(work, chunk); });
 }
 
 }  // namespace
@@ -45,33 +46,34 @@ absl::Status Aggregation::Check(const v1::Work& work, int node) {
   if (node < 0 || node >= work.nodes() || work.nodes() > collective::kMaxNodes) {
     return InvalidArgument("there is no node ", node, " of ", work.nodes());
   }
-  return IsSoundWork(work) ? absl::OkStatus() : InvalidArgument("the work is not valid");
+  return IsValidWork(work) ? absl::OkStatus() : InvalidArgument("the work is not valid");
 }
 
 template <typename Predicate>
-int Aggregation::Skip(int from, int node, Predicate concerns) const {
+int Aggregation::NextChunkFor(int from, int node, Predicate concerns) const {
   while (from < work_.chunks_size() && !concerns(work_, from, node)) ++from;
   return from;
 }
 
-Aggregation::Aggregation(v1::Work work) : work_(std::move(work)), seats_(work_.nodes()) {
+Aggregation::Aggregation(v1::Work work) : work_(std::move(work)), nodes_(work_.nodes()) {
   MutexLock lock(mutex_);
   for (int node = 0; node < work_.nodes(); ++node) {
-    seats_[node] = {.next_input = Skip(0, node, Sends), .next_result = Skip(0, node, Gets)};
+    nodes_[node] = {.next_input = NextChunkFor(0, node, Sends),
+                    .next_result = NextChunkFor(0, node, Gets)};
   }
-  Slide();
+  AdvanceWindow();
 }
 
-void Aggregation::Slide() {
+void Aggregation::AdvanceWindow() {
   constexpr size_t kWindowChunks = 8;
   std::erase_if(window_, [](const auto& entry) {
     return entry.second.result && entry.second.results_owed == 0;
   });
-  for (; window_.size() < kWindowChunks && next_slot_ < work_.chunks_size(); ++next_slot_) {
-    Slot& slot = window_[next_slot_];
+  for (; window_.size() < kWindowChunks && next_chunk_ < work_.chunks_size(); ++next_chunk_) {
+    ChunkState& chunk_state = window_[next_chunk_];
     for (int node = 0; node < work_.nodes(); ++node) {
-      slot.inputs_missing += Sends(work_, next_slot_, node) ? 1 : 0;
-      slot.results_owed += Gets(work_, next_slot_, node) ? 1 : 0;
+      chunk_state.inputs_missing += Sends(work_, next_chunk_, node) ? 1 : 0;
+      chunk_state.results_owed += Gets(work_, next_chunk_, node) ? 1 : 0;
     }
   }
   changed_.NotifyAll();
@@ -79,26 +81,26 @@ void Aggregation::Slide() {
 
 bool Aggregation::Join(int node) {
   MutexLock lock(mutex_);
-  if (seats_[node].joined) {
+  if (nodes_[node].joined) {
     fault_.Update(Unavailable("node ", node, " has begun the round again"));
     changed_.NotifyAll();
   }
-  seats_[node].joined = true;
+  nodes_[node].joined = true;
   return fault_.ok();
 }
 
 std::optional<Aggregation::Step> Aggregation::FindStep(int node) {
   using Kind = Step::Kind;
-  Seat& seat = seats_[node];
-  if (const auto slot = window_.find(seat.next_result);
-      slot != window_.end() && slot->second.result) {
-    Step step{Kind::kWrite, seat.next_result, *slot->second.result};
-    seat.next_result = Skip(seat.next_result + 1, node, Gets);
-    if (--slot->second.results_owed == 0) Slide();
+  NodeState& state = nodes_[node];
+  if (const auto chunk_state = window_.find(state.next_result);
+      chunk_state != window_.end() && chunk_state->second.result) {
+    Step step{Kind::kWrite, state.next_result, *chunk_state->second.result};
+    state.next_result = NextChunkFor(state.next_result + 1, node, Gets);
+    if (--chunk_state->second.results_owed == 0) AdvanceWindow();
     return step;
   }
-  if (window_.contains(seat.next_input)) return Step{Kind::kRead, seat.next_input};
-  if (!seat.has_all && std::min(seat.next_input, seat.next_result) == work_.chunks_size()) {
+  if (window_.contains(state.next_input)) return Step{Kind::kRead, state.next_input};
+  if (!state.has_all && std::min(state.next_input, state.next_result) == work_.chunks_size()) {
     return Step{Kind::kReadHasAll};
   }
   return std::nullopt;
@@ -107,52 +109,52 @@ std::optional<Aggregation::Step> Aggregation::FindStep(int node) {
 absl::StatusOr<Aggregation::Step> Aggregation::Next(int node, Time deadline) {
   MutexLock lock(mutex_);
   do {
-    if (satisfied_ == work_.nodes()) return Step{Step::Kind::kEnd};
+    if (nodes_done_ == work_.nodes()) return Step{Step::Kind::kEnd};
     RF_RETURN_IF_ERROR(fault_);
     if (std::optional<Step> step = FindStep(node)) return *std::move(step);
   } while (changed_.WaitUntil(mutex_, deadline));
-  return Step{.kind = Step::Kind::kTellWaiting, .waiting_for = Laggards()};
+  return Step{.kind = Step::Kind::kReportWaiting, .waiting_for = SlowestNodes()};
 }
 
-std::vector<int> Aggregation::Laggards() const {
+std::vector<int> Aggregation::SlowestNodes() const {
   std::vector<int> nodes;
   for (int node = 0; node < work_.nodes(); ++node) {
-    const Seat& seat = seats_[node];
-    bool lags = !seat.has_all;
-    if (!window_.empty() && seat.joined) {
-      const auto& [first, slot] = *window_.begin();
-      lags = (slot.result ? seat.next_result : seat.next_input) == first;
+    const NodeState& state = nodes_[node];
+    bool lags = !state.has_all;
+    if (!window_.empty() && state.joined) {
+      const auto& [first, chunk_state] = *window_.begin();
+      lags = (chunk_state.result ? state.next_result : state.next_input) == first;
     }
     if (lags) nodes.push_back(node);
   }
   return nodes;
 }
 
-std::optional<std::map<int, Payload>> Aggregation::Deposit(int node, Payload input) {
+std::optional<std::map<int, Payload>> Aggregation::AddInput(int node, Payload input) {
   MutexLock lock(mutex_);
-  Seat& seat = seats_[node];
-  Slot& slot = window_.at(seat.next_input);
-  seat.next_input = Skip(seat.next_input + 1, node, Sends);
-  slot.inputs.emplace(node, std::move(input));
-  if (--slot.inputs_missing > 0) return std::nullopt;
-  return std::exchange(slot.inputs, {});
+  NodeState& state = nodes_[node];
+  ChunkState& chunk_state = window_.at(state.next_input);
+  state.next_input = NextChunkFor(state.next_input + 1, node, Sends);
+  chunk_state.inputs.emplace(node, std::move(input));
+  if (--chunk_state.inputs_missing > 0) return std::nullopt;
+  return std::exchange(chunk_state.inputs, {});
 }
 
 void Aggregation::Publish(int chunk, Payload result) {
   MutexLock lock(mutex_);
   window_.at(chunk).result = std::move(result);
-  Slide();
+  AdvanceWindow();
 }
 
 void Aggregation::NoteHasAll(int node) {
   MutexLock lock(mutex_);
-  seats_[node].has_all = true;
-  if (++satisfied_ == work_.nodes()) changed_.NotifyAll();
+  nodes_[node].has_all = true;
+  if (++nodes_done_ == work_.nodes()) changed_.NotifyAll();
 }
 
 void Aggregation::Leave(int node, const absl::Status& status) {
   MutexLock lock(mutex_);
-  if (seats_[node].has_all) return;
+  if (nodes_[node].has_all) return;
   fault_.Update(status);
   changed_.NotifyAll();
 }

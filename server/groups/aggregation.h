@@ -17,12 +17,12 @@ class Aggregation {
  public:
   // What a node's thread is to do next.
   struct Step {
-    enum class Kind { kRead, kWrite, kReadHasAll, kTellWaiting, kEnd };
+    enum class Kind { kRead, kWrite, kReadHasAll, kReportWaiting, kEnd };
 
     Kind kind;
     int chunk = 0;
     collective::Payload result = {};    // For kWrite.
-    std::vector<int> waiting_for = {};  // For kTellWaiting.
+    std::vector<int> waiting_for = {};  // For kReportWaiting.
   };
 
   static absl::Status Check(const v1::Work& work, int node);
@@ -35,11 +35,11 @@ class Aggregation {
   // False if the node has joined before, or the work is over.
   bool Join(int node);
 
-  // Waits for something to do, or gives kTellWaiting at the deadline.
+  // Waits for something to do, or gives kReportWaiting at the deadline.
   absl::StatusOr<Step> Next(int node, Time deadline);
 
   // After a kRead. The caller that gets the chunk's inputs, by node, is to Publish() their result.
-  std::optional<std::map<int, collective::Payload>> Deposit(int node, collective::Payload input);
+  std::optional<std::map<int, collective::Payload>> AddInput(int node, collective::Payload input);
   void Publish(int chunk, collective::Payload result);
 
   void NoteHasAll(int node);
@@ -48,14 +48,14 @@ class Aggregation {
   void Leave(int node, const absl::Status& status);
 
  private:
-  struct Seat {
+  struct NodeState {
     bool joined = false;
     int next_input = 0;  // Chunks. At the end, their number.
     int next_result = 0;
     bool has_all = false;
   };
 
-  struct Slot {
+  struct ChunkState {
     int inputs_missing = 0;
     int results_owed = 0;
     std::map<int, collective::Payload> inputs = {};
@@ -63,19 +63,19 @@ class Aggregation {
   };
 
   template <typename Predicate>
-  int Skip(int from, int node, Predicate concerns) const;
+  int NextChunkFor(int from, int node, Predicate concerns) const;
   std::optional<Step> FindStep(int node) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  std::vector<int> Laggards() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void Slide() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  std::vector<int> SlowestNodes() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void AdvanceWindow() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const v1::Work work_;
 
   Mutex mutex_;
   CondVar changed_;
-  std::vector<Seat> seats_ ABSL_GUARDED_BY(mutex_);
-  std::map<int, Slot> window_ ABSL_GUARDED_BY(mutex_);  // By chunk.
-  int next_slot_ ABSL_GUARDED_BY(mutex_) = 0;
-  int satisfied_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::vector<NodeState> nodes_ ABSL_GUARDED_BY(mutex_);
+  std::map<int, ChunkState> window_ ABSL_GUARDED_BY(mutex_);  // By chunk.
+  int next_chunk_ ABSL_GUARDED_BY(mutex_) = 0;
+  int nodes_done_ ABSL_GUARDED_BY(mutex_) = 0;
   absl::Status fault_ ABSL_GUARDED_BY(mutex_);
 };
 

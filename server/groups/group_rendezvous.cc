@@ -3,7 +3,7 @@
 namespace rowfleet {
 
 absl::StatusOr<v1::MeetReply> GroupRendezvous::Meet(const v1::MeetRequest& request,
-                                                    const v1::Lineup& blank,
+                                                    const v1::Lineup& lineup_template,
                                                     const WaitLimit& limit) {
   constexpr Duration kCallerCheckPeriod(50);
   const Time deadline = After(std::min(Duration(request.wait_ms()), collective::kLongestMeetPoll));
@@ -13,16 +13,16 @@ absl::StatusOr<v1::MeetReply> GroupRendezvous::Meet(const v1::MeetRequest& reque
         After(Duration(request.open().window_ms()) - Duration(request.waited_ms()) + Duration(1));
   }
   MutexLock lock(mutex_);
-  matchmaker_.SetBlank(blank);
+  matchmaker_.SetLineupTemplate(lineup_template);
   RF_RETURN_IF_ERROR(matchmaker_.Arrive(request, Clock::now()));
   absl::StatusOr<v1::MeetReply> reply = v1::MeetReply();
-  for (bool is_news = true;; is_news = false) {
+  for (bool should_match = true;; should_match = false) {
     const Time now = Clock::now();
     if (now >= window_ends) {
-      is_news = true;
+      should_match = true;
       window_ends = Time::max();
     }
-    if (is_news && matchmaker_.Match(request, now)) decided_.NotifyAll();
+    if (should_match && matchmaker_.Match(request, now)) decided_.NotifyAll();
     if (const auto* outcome = matchmaker_.OutcomeOf(request.node().ticket())) {
       RF_ASSIGN_OR_RETURN(*reply->mutable_lineup(), absl::StatusOr<v1::Lineup>(*outcome));
       return reply;

@@ -14,9 +14,10 @@ namespace rowfleet {
 // and the farewells of groups. Thread-safe.
 class GroupRendezvous {
  public:
-  // `blank` has what the fleet adds to a lineup. `limit` ends the wait early, with its error.
-  absl::StatusOr<v1::MeetReply> Meet(const v1::MeetRequest& request, const v1::Lineup& blank,
-                                     const WaitLimit& limit);
+  // `lineup_template` has what the fleet adds to a lineup. `limit` ends the wait early, with its
+  // error.
+  absl::StatusOr<v1::MeetReply> Meet(const v1::MeetRequest& request,
+                                     const v1::Lineup& lineup_template, const WaitLimit& limit);
 
   v1::CheckGroupReply CheckGroup(const v1::CheckGroupRequest& request,
                                  const LiveClients& live_clients);

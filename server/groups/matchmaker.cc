@@ -11,73 +11,74 @@ namespace {
 using v1::MeetRequest;
 
 // Whether they could be in one group that forms itself.
-bool AreAlike(const MeetRequest& a, const MeetRequest& b) {
+bool AreCompatible(const MeetRequest& a, const MeetRequest& b) {
   return a.layout() == b.layout() && a.open().target_size() == b.open().target_size() &&
          a.open().min_size() == b.open().min_size();
 }
 
 }  // namespace
 
-Matchmaker::RoomKey Matchmaker::KeyOf(const MeetRequest& request) {
+Matchmaker::QueueKey Matchmaker::KeyOf(const MeetRequest& request) {
   return {request.scope(), request.name(), request.kind_case()};
 }
 
 absl::Status Matchmaker::Arrive(const MeetRequest& request, Time now) {
   RF_RETURN_IF_ERROR(collective::CheckMeetRequest(request));
-  Forget(now);
+  DropExpired(now);
   const v1::GroupNode& node = request.node();
   if (outcomes_.contains(node.ticket())) return absl::OkStatus();
-  const RoomKey key = KeyOf(request);
+  const QueueKey key = KeyOf(request);
   if (request.withdraw()) {
     const Waiter waiter{request, now};
-    rooms_.try_emplace(key);
-    Decide(key, {&waiter}, absl::CancelledError("it has withdrawn"), now);
+    queues_.try_emplace(key);
+    RecordOutcome(key, {&waiter}, absl::CancelledError("it has withdrawn"), now);
     return absl::OkStatus();
   }
-  if (const auto found = spoiled_.find(key); found != spoiled_.end()) {
-    Spoiled& spoiled = found->second;
-    if (spoiled.latecomers > 0 && spoiled.clients_told.insert(node.client_id()).second) {
-      --spoiled.latecomers;
-      return spoiled.fault;
+  if (const auto found = failed_groups_.find(key); found != failed_groups_.end()) {
+    FailedGroup& failed = found->second;
+    if (failed.latecomers > 0 && failed.clients_told.insert(node.client_id()).second) {
+      --failed.latecomers;
+      return failed.fault;
     }
   }
-  std::list<Waiter>& room = rooms_[key];
-  for (Waiter& waiter : room) {
+  std::list<Waiter>& queue = queues_[key];
+  for (Waiter& waiter : queue) {
     if (waiter.node().ticket() != node.ticket()) continue;
     ++waiter.calls;  // The call before was cut, and the server has yet to notice.
     return absl::OkStatus();
   }
   const Time since = now - Duration(request.waited_ms());
-  room.insert(std::ranges::find_if(room, [&](const Waiter& other) { return other.since > since; }),
-              {request, since});
+  queue.insert(
+      std::ranges::find_if(queue, [&](const Waiter& other) { return other.since > since; }),
+      {request, since});
   return absl::OkStatus();
 }
 
 void Matchmaker::Depart(const MeetRequest& request) {
-  const auto room = rooms_.find(KeyOf(request));
-  if (room == rooms_.end()) return;
-  room->second.remove_if([&](Waiter& waiter) {
+  const auto queue = queues_.find(KeyOf(request));
+  if (queue == queues_.end()) return;
+  queue->second.remove_if([&](Waiter& waiter) {
     return waiter.node().ticket() == request.node().ticket() && --waiter.calls == 0;
   });
-  if (room->second.empty()) rooms_.erase(room);
+  if (queue->second.empty()) queues_.erase(queue);
 }
 
 bool Matchmaker::Match(const MeetRequest& request, Time now) {
-  const RoomKey key = KeyOf(request);
+  const QueueKey key = KeyOf(request);
   const auto match = request.has_fixed()  ? &Matchmaker::MatchFixed
                      : request.has_open() ? &Matchmaker::MatchOpen
                                           : &Matchmaker::MatchTransfer;
   bool any = false;
-  while (rooms_.contains(key) && (this->*match)(key, now)) any = true;
+  while (queues_.contains(key) && (this->*match)(key, now)) any = true;
   return any;
 }
 
-bool Matchmaker::MatchFixed(const RoomKey& key, Time now) {
+bool Matchmaker::MatchFixed(const QueueKey& key, Time now) {
   Waiters waiters;
   std::map<PeerId, const Waiter*> owners;
   absl::Status fault;
   int nodes = 0;
-  for (const Waiter& waiter : rooms_.at(key)) {
+  for (const Waiter& waiter : queues_.at(key)) {
     waiters.push_back(&waiter);
     const int wanted = waiter.request.fixed().nodes();
     if (const int first = waiters[0]->request.fixed().nodes(); wanted != first) {
@@ -94,36 +95,36 @@ bool Matchmaker::MatchFixed(const RoomKey& key, Time now) {
     }
   }
   if (!fault.ok()) {
-    Spoiled& spoiled =
-        spoiled_[key] = {fault, nodes - static_cast<int>(waiters.size()), {}, now + kMemory};
-    for (const Waiter* waiter : waiters) spoiled.clients_told.insert(waiter->node().client_id());
-    Decide(key, waiters, fault, now);
+    FailedGroup& failed = failed_groups_[key] = {
+        fault, nodes - static_cast<int>(waiters.size()), {}, now + kRetention};
+    for (const Waiter* waiter : waiters) failed.clients_told.insert(waiter->node().client_id());
+    RecordOutcome(key, waiters, fault, now);
     return true;
   }
   if (std::ssize(waiters) < nodes) return false;
   std::ranges::sort(waiters, {}, [](const Waiter* waiter) { return waiter->node().peers(0); });
-  Decide(key, waiters, LineUp(waiters), now);
+  RecordOutcome(key, waiters, MakeLineup(waiters), now);
   return true;
 }
 
 // The group around `anchor`, or none.
-Matchmaker::Waiters Matchmaker::PickOpen(const std::list<Waiter>& room, const Waiter& anchor,
+Matchmaker::Waiters Matchmaker::PickOpen(const std::list<Waiter>& queue, const Waiter& anchor,
                                          Time now) {
   const MeetRequest::Open& open = anchor.request.open();
   const auto is_overdue = [now](const Waiter& waiter) {
     return now - waiter.since >= Duration(waiter.request.open().window_ms());
   };
   Waiters picked;
-  Waiters strays;
-  for (const Waiter& waiter : room) {
-    if (!AreAlike(waiter.request, anchor.request)) continue;
+  Waiters from_other_cells;
+  for (const Waiter& waiter : queue) {
+    if (!AreCompatible(waiter.request, anchor.request)) continue;
     if (waiter.request.open().cell() == open.cell()) {
       picked.push_back(&waiter);
     } else if (is_overdue(waiter)) {
-      strays.push_back(&waiter);
+      from_other_cells.push_back(&waiter);
     }
   }
-  picked.insert(picked.end(), strays.begin(), strays.end());
+  picked.insert(picked.end(), from_other_cells.begin(), from_other_cells.end());
   const auto contributor = std::ranges::find_if(
       picked, [](const Waiter* waiter) { return waiter->node().weight() > 0; });
   if (contributor == picked.end() ||
@@ -135,44 +136,44 @@ Matchmaker::Waiters Matchmaker::PickOpen(const std::list<Waiter>& room, const Wa
   return picked;
 }
 
-bool Matchmaker::MatchOpen(const RoomKey& key, Time now) {
-  const std::list<Waiter>& room = rooms_.at(key);
-  for (const Waiter& anchor : room) {
-    Waiters picked = PickOpen(room, anchor, now);
+bool Matchmaker::MatchOpen(const QueueKey& key, Time now) {
+  const std::list<Waiter>& queue = queues_.at(key);
+  for (const Waiter& anchor : queue) {
+    Waiters picked = PickOpen(queue, anchor, now);
     if (picked.empty()) continue;
     // Positions choose the next partners, so they must not follow from who is quickest.
     std::shuffle(picked.begin(), picked.end(), random_);
-    v1::Lineup lineup = LineUp(picked);
+    v1::Lineup lineup = MakeLineup(picked);
     lineup.set_weighted(true);
-    Decide(key, picked, std::move(lineup), now);
+    RecordOutcome(key, picked, std::move(lineup), now);
     return true;
   }
   return false;
 }
 
-bool Matchmaker::MatchTransfer(const RoomKey& key, Time now) {
-  const std::list<Waiter>& room = rooms_.at(key);
-  for (const Waiter& fetcher : room) {
+bool Matchmaker::MatchTransfer(const QueueKey& key, Time now) {
+  const std::list<Waiter>& queue = queues_.at(key);
+  for (const Waiter& fetcher : queue) {
     if (fetcher.request.transfer() != MeetRequest::TRANSFER_FETCH) continue;
     const Waiter* best = nullptr;
-    for (const Waiter& donor : room) {
-      if (donor.request.transfer() == MeetRequest::TRANSFER_OFFER &&
-          donor.request.owner() != fetcher.request.owner() &&
-          AreAlike(donor.request, fetcher.request) &&
-          (best == nullptr || donor.node().rounds() > best->node().rounds())) {
-        best = &donor;
+    for (const Waiter& provider : queue) {
+      if (provider.request.transfer() == MeetRequest::TRANSFER_OFFER &&
+          provider.request.owner() != fetcher.request.owner() &&
+          AreCompatible(provider.request, fetcher.request) &&
+          (best == nullptr || provider.node().rounds() > best->node().rounds())) {
+        best = &provider;
       }
     }
     if (best == nullptr) continue;
     const Waiters pair = {best, &fetcher};
-    Decide(key, pair, LineUp(pair), now);
+    RecordOutcome(key, pair, MakeLineup(pair), now);
     return true;
   }
   return false;
 }
 
-v1::Lineup Matchmaker::LineUp(const Waiters& waiters) {
-  v1::Lineup lineup = blank_;
+v1::Lineup Matchmaker::MakeLineup(const Waiters& waiters) {
+  v1::Lineup lineup = lineup_template_;
   lineup.set_id(random_());
   for (const Waiter* waiter : waiters) {
     v1::GroupNode& node = *lineup.add_nodes() = waiter->node();
@@ -181,24 +182,24 @@ v1::Lineup Matchmaker::LineUp(const Waiters& waiters) {
   return lineup;
 }
 
-void Matchmaker::Decide(const RoomKey& key, const Waiters& waiters,
-                        absl::StatusOr<v1::Lineup> outcome, Time now) {
+void Matchmaker::RecordOutcome(const QueueKey& key, const Waiters& waiters,
+                               absl::StatusOr<v1::Lineup> outcome, Time now) {
   const auto shared = std::make_shared<const absl::StatusOr<v1::Lineup>>(std::move(outcome));
   for (const Waiter* waiter : waiters) {
     outcomes_[waiter->node().ticket()] = shared;
-    expiries_.emplace(now + kMemory, waiter->node().ticket());
+    expiries_.emplace(now + kRetention, waiter->node().ticket());
   }
-  std::list<Waiter>& room = rooms_.at(key);
-  room.remove_if([&](const Waiter& waiter) { return outcomes_.contains(waiter.node().ticket()); });
-  if (room.empty()) rooms_.erase(key);
+  std::list<Waiter>& queue = queues_.at(key);
+  queue.remove_if([&](const Waiter& waiter) { return outcomes_.contains(waiter.node().ticket()); });
+  if (queue.empty()) queues_.erase(key);
 }
 
-void Matchmaker::Forget(Time now) {
+void Matchmaker::DropExpired(Time now) {
   for (; !expiries_.empty() && expiries_.begin()->first <= now;
        expiries_.erase(expiries_.begin())) {
     outcomes_.erase(expiries_.begin()->second);
   }
-  std::erase_if(spoiled_, [now](const auto& entry) { return entry.second.until <= now; });
+  std::erase_if(failed_groups_, [now](const auto& entry) { return entry.second.until <= now; });
 }
 
 const absl::StatusOr<v1::Lineup>* Matchmaker::OutcomeOf(uint64_t ticket) const {
@@ -207,25 +208,26 @@ const absl::StatusOr<v1::Lineup>* Matchmaker::OutcomeOf(uint64_t ticket) const {
 }
 
 std::string Matchmaker::Describe(const MeetRequest& request) const {
-  const auto room = rooms_.find(KeyOf(request));
-  if (room == rooms_.end()) return "nobody is waiting";
+  const auto queue = queues_.find(KeyOf(request));
+  if (queue == queues_.end()) return "nobody is waiting";
   std::vector<PeerId> peers;
-  size_t alike = 0;
-  for (const Waiter& waiter : room->second) {
+  size_t compatible = 0;
+  for (const Waiter& waiter : queue->second) {
     peers.insert(peers.end(), waiter.node().peers().begin(), waiter.node().peers().end());
-    alike += AreAlike(waiter.request, request) ? 1 : 0;
+    compatible += AreCompatible(waiter.request, request) ? 1 : 0;
   }
   std::ranges::sort(peers);
   if (request.has_fixed()) {
-    return Cat(alike, " of ", request.fixed().nodes(), " nodes have come, with ",
+    return Cat(compatible, " of ", request.fixed().nodes(), " nodes have come, with ",
                collective::NamePeers(peers));
   }
   std::string text = "nobody offers these tensors";
   if (request.has_open()) {
     const int wanted = request.open().min_size();
-    text = Cat(alike, " are waiting, and a group needs ", wanted, " with some weight among them");
+    text =
+        Cat(compatible, " are waiting, and a group needs ", wanted, " with some weight among them");
   }
-  const size_t others = room->second.size() - alike;
+  const size_t others = queue->second.size() - compatible;
   return others == 0 ? text : Cat(text, "; ", others, " more have other tensors or group sizes");
 }
 

@@ -20,12 +20,14 @@ class Matchmaker {
  public:
   // How long a ticket's outcome is kept for a caller who missed it, and a fixed group's fault for
   // its latecomers.
-  static constexpr Duration kMemory = std::chrono::seconds(30);
+  static constexpr Duration kRetention = std::chrono::seconds(30);
 
   explicit Matchmaker(uint64_t seed) : random_(seed) {}
 
   // What each lineup starts as, from now on.
-  void SetBlank(v1::Lineup blank) { blank_ = std::move(blank); }
+  void SetLineupTemplate(v1::Lineup lineup_template) {
+    lineup_template_ = std::move(lineup_template);
+  }
 
   // A call begins and ends. Its node counts in between.
   absl::Status Arrive(const v1::MeetRequest& request, Time now);
@@ -50,31 +52,31 @@ class Matchmaker {
   };
 
   using Waiters = std::vector<const Waiter*>;
-  using RoomKey = std::tuple<std::string, std::string, int>;
+  using QueueKey = std::tuple<std::string, std::string, int>;
   using Outcome = std::shared_ptr<const absl::StatusOr<v1::Lineup>>;
 
-  struct Spoiled {
+  struct FailedGroup {
     absl::Status fault;
     int latecomers;
     std::set<uint64_t> clients_told;
     Time until;
   };
 
-  static RoomKey KeyOf(const v1::MeetRequest& request);
-  static Waiters PickOpen(const std::list<Waiter>& room, const Waiter& anchor, Time now);
+  static QueueKey KeyOf(const v1::MeetRequest& request);
+  static Waiters PickOpen(const std::list<Waiter>& queue, const Waiter& anchor, Time now);
 
-  bool MatchFixed(const RoomKey& key, Time now);
-  bool MatchOpen(const RoomKey& key, Time now);
-  bool MatchTransfer(const RoomKey& key, Time now);
-  v1::Lineup LineUp(const Waiters& waiters);
-  void Decide(const RoomKey& key, const Waiters& waiters, absl::StatusOr<v1::Lineup> outcome,
-              Time now);
-  void Forget(Time now);
+  bool MatchFixed(const QueueKey& key, Time now);
+  bool MatchOpen(const QueueKey& key, Time now);
+  bool MatchTransfer(const QueueKey& key, Time now);
+  v1::Lineup MakeLineup(const Waiters& waiters);
+  void RecordOutcome(const QueueKey& key, const Waiters& waiters,
+                     absl::StatusOr<v1::Lineup> outcome, Time now);
+  void DropExpired(Time now);
 
   std::mt19937_64 random_;
-  v1::Lineup blank_;
-  std::map<RoomKey, std::list<Waiter>> rooms_;  // In each, who has waited longest is first.
-  std::map<RoomKey, Spoiled> spoiled_;
+  v1::Lineup lineup_template_;
+  std::map<QueueKey, std::list<Waiter>> queues_;  // In each, who has waited longest is first.
+  std::map<QueueKey, FailedGroup> failed_groups_;
   std::map<uint64_t, Outcome> outcomes_;  // By ticket.
   std::multimap<Time, uint64_t> expiries_;
 };

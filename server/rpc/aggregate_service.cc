@@ -98,7 +98,7 @@ class AggregateCall {
       RF_RETURN_IF_ERROR(
           input.payload.Check(static_cast<DType>(chunk.dtype()), chunk.elements(), work.op()));
     }
-    const auto inputs = aggregation_->Deposit(self_, std::move(input.payload));
+    const auto inputs = aggregation_->AddInput(self_, std::move(input.payload));
     if (!inputs) return absl::OkStatus();
     RF_ASSIGN_OR_RETURN(Payload result,
                         checks_claims ? MakeVerdict(*inputs) : Reduce(chunk, *inputs));
