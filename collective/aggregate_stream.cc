@@ -50,7 +50,7 @@ absl::Status AggregateStream::Read(Time now) {
     if (taken_ == to_get_.size()) return Internal("a server has sent too many results");
     next_result_ = Payload::Of(header.encoding(), std::move(data), frame->owner);
   }
-  attempt_->last_progress = now;  // It is this node that holds things up.
+  attempt_->last_progress = now;  // A result waits to be taken, so the server is not at fault.
   return absl::OkStatus();
 }
 

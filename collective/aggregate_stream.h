@@ -9,11 +9,13 @@
 
 namespace rowfleet::collective {
 
-// One node's part in one server's work. No method waits.
+// A node's end of the Aggregate RPC: it sends one round's chunks to one partition's primary, and
+// receives the results. v1::Work is the message that lists those chunks and says how to reduce
+// them. Only the communicator's worker thread uses a stream, and no method blocks.
 //
-// The work is not replicated, so a leg keeps all that it has sent, and sends it again after a
-// failover. Other nodes may need that when this one already has its results, so a leg outlives its
-// round until it is settled.
+// Servers do not replicate this work, so the stream keeps everything that it has sent, and sends it
+// again after a failover. Other nodes may need those chunks even when this node has all its
+// results, so a stream outlives its round until is_settled().
 class AggregateStream {
  public:
   struct Result {
@@ -21,26 +23,29 @@ class AggregateStream {
     Payload payload;
   };
 
-  // `fleet` outlives it.
+  // `servers` must outlive this object.
   AggregateStream(ServerChannels& servers, int partition, v1::Work work, int self);
 
+  // Connects, reads, writes and retries as needed. An error means that the stream has given up.
   absl::Status Advance(Time now);
 
-  // The chunk to Send() now, if there is one.
+  // The index in the work of the chunk to Send() now, if the stream is ready for one.
   std::optional<int> NextChunkToSend() const;
   void Send(Payload payload);
 
-  // Each result is given once, in order.
+  // Returns the next result, if it has arrived. Each is returned once, even after a retry.
   std::optional<Result> Take();
 
+  // Whether every input has been passed to Send(), and every result taken.
   bool HasAll() const { return sent_.size() == to_send_.size() && taken_ == to_get_.size(); }
-  bool IsDone() const;  // It has all, and what it sent has left this process.
-  bool is_settled() const { return settled_; }  // Every node has all.
+  bool IsDone() const;                          // HasAll(), and the inputs have left this process.
+  bool is_settled() const { return settled_; }  // Every node has all its results.
 
-  // Those whom the server last said it was waiting for.
+  // The nodes that the server last reported waiting for.
   const std::vector<int>& waiting_for() const { return waiting_for_; }
 
  private:
+  // One RPC to one server. A retry starts a new attempt from the first chunk.
   struct Attempt {
     Attempt(Channel& channel, int to, Time now)
         : call(channel, kAggregatePath), server(to), last_progress(now) {}

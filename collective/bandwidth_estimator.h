@@ -7,11 +7,12 @@
 
 namespace rowfleet::collective {
 
-// Estimates a node's bandwidth from what it receives. A round as a whole goes at the pace of its
-// slowest node, so this takes the fastest part of it, when the others had data to send.
+// Estimates a node's bandwidth from the bytes that it receives in one round. A whole round goes at
+// the pace of its slowest node, so the estimate is the peak rate over a sliding window, which is
+// reached when the other nodes had data to send.
 class BandwidthEstimator {
  public:
-  // For a round that brings about so many bytes.
+  // `expected_bytes` is roughly how much the node will receive in the round.
   explicit BandwidthEstimator(size_t expected_bytes)
       : span_(std::max<size_t>(expected_bytes / 4, 1 << 20)) {}
 
@@ -25,7 +26,7 @@ class BandwidthEstimator {
     peak_ = std::max(peak_.value_or(0), rate);
   }
 
-  // In Gbit/s. Nothing if too little has come.
+  // The estimate in Gbit/s, or nullopt if too few bytes have arrived.
   std::optional<double> peak() const { return peak_; }
 
  private:

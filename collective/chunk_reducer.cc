@@ -14,7 +14,8 @@ ReduceOp KernelOp(v1::Terms::Op op) {
   return op == v1::Terms::OP_MAX ? ReduceOp::kMax : ReduceOp::kSum;
 }
 
-// A run of elements at a time, that is in one piece in every input.
+// Reduces inputs that are scattered over pieces. Each step takes a run of elements that is
+// contiguous in every input, or a single element that straddles two pieces.
 absl::Status ReducePieces(Device& device, Reduction reduction, std::span<const Pieces> inputs,
                           const decltype(ChunkReduction::on_result)& on_result) {
   constexpr size_t kRunBytes = 64 << 10;
@@ -45,7 +46,7 @@ absl::Status ReducePieces(Device& device, Reduction reduction, std::span<const P
 }  // namespace
 
 DType PartialDType(v1::Terms::Op op, DType dtype) {
-  // A sum of integers wraps to the same value wherever it is cut to their size.
+  // An integer sum needs no widening: it wraps to the same value wherever it is truncated.
   const bool widens = op == v1::Terms::OP_MEAN || (op == v1::Terms::OP_SUM && IsFloating(dtype));
   return widens ? ExactDType(dtype) : dtype;
 }
@@ -123,7 +124,7 @@ absl::Status ChunkReducer::Combine(const ChunkReduction& spec, DType dtype, std:
   inputs.reserve(spec.inputs.size());
   for (const Payload& input : spec.inputs) {
     inputs.push_back(Widen(input, spec.elements, dtype));
-    // Each call to a GPU is dear.
+    // Each call to a GPU is expensive, so make the input contiguous and call it once.
     if (!device_.is_host()) inputs.back() = {{Join(inputs.back()), bytes}};
   }
   const double divisor = spec.divisor.value_or(1);

@@ -10,9 +10,10 @@ namespace {
 
 using v1::Terms;
 
-constexpr size_t kMaxSignatureBytes = 512 << 10;  // Some 40,000 tensors.
+constexpr size_t kMaxSignatureBytes = 512 << 10;  // Enough for about 40,000 tensors.
 
-// `own` has the blocks of `own_peers`, and `whole` those of all.
+// Checks that each tensor of `own` holds `own_peers` of the `group_peers` blocks of its counterpart
+// in `whole`.
 absl::Status CheckBlocks(std::span<const TensorView> own, int64_t own_peers,
                          std::span<const TensorView> whole, int64_t group_peers) {
   if (own.size() != whole.size()) {
@@ -85,7 +86,7 @@ CollectiveCall MakeCall(const CallArgs& args, std::span<const PeerId> peers, int
   }
 
   const bool broadcasts = args.kind == Terms::KIND_BROADCAST;
-  // Whoever hands tensors to a broadcast with no root is its sender.
+  // If a broadcast names no root, the call that provides tensors is its sender.
   if (args.root || (broadcasts && !claim.takes_any()))
     signature.set_root(args.root.value_or(peers[0]));
   const bool is_root = signature.has_root() && std::ranges::count(peers, signature.root()) > 0;

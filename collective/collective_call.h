@@ -9,16 +9,17 @@
 
 namespace rowfleet::collective {
 
-// One call, for one of a node's peers or for all of them.
+// One call of a collective, made for one of a node's peers or for all of them. It borrows the
+// caller's tensors. `claim` is the part that is compared with other calls (see round_signature.h).
 struct CollectiveCall {
-  v1::Claim claim;  // With a complaint, nothing below is used.
+  v1::Claim claim;  // If it has a `complaint`, the call is invalid and the rest is unused.
   std::vector<TensorView> inputs = {};
-  std::vector<MutableTensorView> outputs = {};      // None if it gets no result.
-  std::vector<ReceivedTensor>* received = nullptr;  // If the claim takes any tensors.
+  std::vector<MutableTensorView> outputs = {};      // Empty if the call gets no result.
+  std::vector<ReceivedTensor>* received = nullptr;  // Set to receive tensors of any shapes.
   bool all_or_nothing = false;                      // A round that fails writes no output.
 };
 
-// What a caller has asked for, unchecked.
+// The arguments of a call other than its tensors, not yet checked.
 struct CallArgs {
   v1::Terms::Kind kind;
   CollectiveOp op = CollectiveOp::kSum;
@@ -29,14 +30,17 @@ struct CallArgs {
   bool all_or_nothing = false;
 };
 
-// For a call by `peers`, in a group of `group_peers`. A collective that works in place has the same
-// tensors on both sides. What is wrong with the call becomes its complaint.
+// Builds the call of `peers`, in a group that has `group_peers` peers in all. A collective that
+// works in place passes the same tensors as inputs and outputs. Bad arguments give an invalid call
+// rather than an error, so that the round still takes place and every node learns the reason.
 CollectiveCall MakeCall(const CallArgs& args, std::span<const PeerId> peers, int64_t group_peers,
                         std::vector<TensorView> inputs, std::vector<MutableTensorView> outputs);
 
+// A call that makes its round fail on every node, with `complaint` as the reason.
 CollectiveCall MakeInvalidCall(std::span<const PeerId> peers, std::string_view complaint);
 
-// A flat view has the shape of its length.
+// Returns the dtype and shape of `view`. A view with no shape counts as one-dimensional, unless it
+// has exactly one element.
 v1::Terms::Tensor DescribeView(const TensorView& view);
 
 inline TensorView ReadOnly(const MutableTensorView& view) {

@@ -9,6 +9,8 @@
 
 namespace rowfleet::collective {
 
+// The event loop of the communicator's thread. After construction only that thread touches a
+// Worker, so the only lock is the communicator's.
 class Communicator::Worker {
  public:
   Worker(Communicator& communicator, std::unique_ptr<Listener> listener, const FleetAccess& fleet)
@@ -47,7 +49,7 @@ class Communicator::Worker {
     Time since;
     Time next_log = since + std::chrono::seconds(10);
     std::unique_ptr<Round> round = nullptr;
-    absl::Status rejection = {};  // The round is not to be run.
+    absl::Status rejection = {};  // If an error, the round is skipped and its calls get this.
     bool has_verdict = false;
     std::optional<BandwidthEstimator> estimator = {};
     size_t bytes_before = 0;
@@ -78,7 +80,8 @@ class Communicator::Worker {
     for (Time deadline = After(wait); poller().Poll(deadline);) deadline = {};
   }
 
-  // False when it is time to leave.
+  // Starts the next round if none is running and all of this node's peers have called. Returns
+  // false when the node should leave the group.
   absl::StatusOr<bool> StartRoundIfReady(Time now) {
     std::optional<CallMatcher::RoundCalls> round_calls;
     {
@@ -97,7 +100,7 @@ class Communicator::Worker {
     v1::Claims claims;
     claims.set_round(rounds_);
     for (const CollectiveCall& call : current.round_calls.calls) *claims.add_claims() = call.claim;
-    // The data sets out beside the claims, and does not wait for the verdict.
+    // Data is sent along with the claims, so that waiting for the verdict costs no round trip.
     if (const v1::Terms* signature = LocalSignature(claims))
       RF_RETURN_IF_ERROR(Start(current, *signature));
     coordinator_->Submit(std::move(claims));
@@ -117,7 +120,8 @@ class Communicator::Worker {
     return absl::OkStatus();
   }
 
-  // The others get the error too, so it says whose it is.
+  // Adds this node's name to an error, because the other nodes get the error too. INVALID_ARGUMENT
+  // becomes INTERNAL, since callers take that code to mean that the group goes on.
   template <typename T>
   absl::StatusOr<T> WithNodeName(absl::StatusOr<T> result) const {
     if (result.ok()) return result;
@@ -127,7 +131,7 @@ class Communicator::Worker {
 
   absl::Status ApplyVerdict(ActiveRound& current, const v1::Verdict& verdict) {
     current.has_verdict = true;
-    lingering_.clear();  // Every node has ended the round before.
+    lingering_.clear();  // A verdict shows that every node has completed the previous round.
     if (!verdict.error().empty()) {
       current.rejection = InvalidArgument(verdict.error());
       current.round.reset();
@@ -179,7 +183,8 @@ class Communicator::Worker {
     return coordinator_->CheckProgress(wait, now);
   }
 
-  // The caller may exit as soon as it is told, so what the others need has left by then.
+  // The process may exit as soon as its call completes, so a round is over only when everything
+  // that the other nodes need has left this process.
   bool IsOver(const ActiveRound& current) const {
     return current.has_verdict && (current.round == nullptr || current.round->IsDone()) &&
            mesh_.Unflushed().empty();
@@ -198,7 +203,7 @@ class Communicator::Worker {
     current.round_calls.Complete(current.rejection);
   }
 
-  // Fails every call, from now on too.
+  // Fails the running call, the queued calls and all future calls with `status`.
   void FailAllCalls(const absl::Status& status) {
     std::deque<CallMatcher::RoundCalls> pending;
     {
@@ -211,6 +216,8 @@ class Communicator::Worker {
     for (const CallMatcher::RoundCalls& round_calls : pending) round_calls.Complete(status);
   }
 
+  // Unless the group has failed, first waits until the other nodes need nothing more from this
+  // node's server streams. Then sends the farewell.
   void Leave(absl::Status fault) {
     const Time settled_by = After(std::chrono::seconds(10));
     while (fault.ok() && Clock::now() < settled_by && !communicator_.abandoned_.IsSet()) {
@@ -229,7 +236,7 @@ class Communicator::Worker {
     farewell.set_rounds(rounds_);
     farewell.set_code(fault.raw_code());
     farewell.set_message(MessageOf(fault));
-    // A cancelled call drops what the other has yet to read, so the other hangs up first.
+    // Cancelling an RPC drops what the other end has yet to read, so wait for that end to hang up.
     for (const Time since = Clock::now(); !coordinator_->Leave(farewell);) {
       const bool hurries = !fault.ok() || communicator_.abandoned_.IsSet();
       if (Clock::now() - since > std::chrono::seconds(hurries ? 1 : 10)) return;
@@ -241,7 +248,7 @@ class Communicator::Worker {
   Communicator& communicator_;
   const Options& options_;
   const std::unique_ptr<Listener> listener_;
-  const std::unique_ptr<Poller> own_poller_;  // If there is no listener.
+  const std::unique_ptr<Poller> own_poller_;  // Null if the listener provides the poller.
   Mesh mesh_;
   ServerChannels servers_;
   ThreadPool pool_{1};
@@ -251,9 +258,9 @@ class Communicator::Worker {
   const NodeContext context_;
   const std::unique_ptr<RoundCoordinator> coordinator_;
 
-  uint64_t rounds_ = 0;  // That are over.
+  uint64_t rounds_ = 0;  // How many rounds are over, which is also the next round's number.
   std::optional<ActiveRound> current_;
-  std::list<AggregateStream> lingering_;
+  std::list<AggregateStream> lingering_;  // Streams of a completed round that are not yet settled.
   Time last_iteration_ = Clock::now();
   Time awake_since_ = last_iteration_;
   Time last_end_ = last_iteration_;

@@ -10,7 +10,8 @@ namespace {
 
 constexpr size_t kBlock = 256;
 
-// A NaN is greater than all. On the bits, as integers, the loop is vectorised.
+// A NaN counts as greater than any number. The bits are compared as integers so that the loop is
+// vectorised.
 template <typename T>
 T GreatestMagnitude(const std::byte* values, size_t elements) {
   using Bits = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;

@@ -1,4 +1,4 @@
-// Fewer bytes for float32 and float64, as Compression in collective.proto lays them out.
+// Lossy encodings of float32 and float64 chunks. Compression in collective.proto has the formats.
 #pragma once
 
 #include <cstddef>
@@ -13,7 +13,8 @@ inline bool IsCompressible(DType dtype) {
 
 size_t EncodedBytes(DType dtype, Compression compression, size_t elements);
 
-// False if some value would become infinite, or for 8 bits is not finite. Any alignment will do.
+// Returns false if some value is not finite, or is too large for the encoding. The pointers need no
+// alignment.
 bool Compress(const std::byte* values, DType dtype, size_t elements, Compression compression,
               std::byte* out);
 void Decompress(const std::byte* bytes, Compression compression, size_t elements, DType dtype,

@@ -35,8 +35,9 @@ size_t FlatLayout::ExtentAt(int64_t element) const {
   return std::ranges::upper_bound(extents_, element, {}, &Extent::begin) - extents_.begin() - 1;
 }
 
-// The last chunk's way back is not overlapped, so it must be a small part of the stretch, and quick
-// on a slow link. On a fast one each message costs as much as 50 KB more.
+// Nothing overlaps the return trip of a part's last chunk, so a chunk must be a small fraction of
+// the part, and quick to send on a slow link. Chunks must not be tiny either: on a fast link, the
+// overhead of a message equals that of sending 50 KB.
 int64_t FlatLayout::TargetChunkElements(int64_t part_elements, DType dtype) const {
   constexpr int64_t kUsualChunks = 64;
   constexpr int64_t kMostChunks = 1024;

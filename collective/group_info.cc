@@ -40,7 +40,7 @@ absl::Status CheckPeers(const v1::GroupNode& node) {
                            peers.size());
   }
   if (peers[0] < 0) return InvalidArgument("peer ", peers[0], " is negative");
-  // A repeated one is for the matchmaker, which tells every node.
+  // A repeated peer id passes here, so that the matchmaker can report it to every node.
   return std::ranges::is_sorted(peers) ? absl::OkStatus() : InvalidArgument("the peers must rise");
 }
 

@@ -9,16 +9,18 @@
 
 namespace rowfleet::collective {
 
-// The name in the certificate of a node that listens.
+// The name in the self-signed TLS certificate of every node that listens.
 inline constexpr const char* kNodeCertificateName = "member";
 
-// As in "peer 3" or "peers 10, 11". A long list is cut.
+// Formats peers for a message, as in "peer 3" or "peers 10, 11". A long list is truncated.
 std::string NamePeers(std::span<const PeerId> peers);
 
-// Whether the request could be part of any lineup.
+// Checks one node's request to join a group, without regard to the other nodes' requests.
 absl::Status CheckMeetRequest(const v1::MeetRequest& request);
 
-// Who is in a group. Nodes are known by their index, which is the same for all of them.
+// A group's nodes, with their peers and addresses. It wraps v1::Lineup, the message that the
+// controller sends to every node when the group forms, so a node has the same index everywhere.
+// Immutable.
 class GroupInfo {
  public:
   explicit GroupInfo(v1::Lineup proto);
@@ -26,26 +28,28 @@ class GroupInfo {
   const v1::Lineup& proto() const { return proto_; }
   int size() const { return proto_.nodes_size(); }
   const v1::GroupNode& node(int index) const { return proto_.nodes(index); }
-  const std::vector<PeerId>& peers() const { return peers_; }  // Rising.
+  const std::vector<PeerId>& peers() const { return peers_; }  // Of all nodes, ascending.
   std::span<const PeerId> PeersOf(int index) const {
     return {node(index).peers().data(), static_cast<size_t>(node(index).peers_size())};
   }
+  // The largest chunk that every node accepts.
   size_t chunk_bytes() const { return chunk_bytes_; }
 
-  // kNoNode if there is none.
+  // These return a node's index, or kNoNode if no node matches.
   int NodeOf(PeerId peer) const;
   int NodeWithTicket(uint64_t ticket) const;
 
-  // The node that judges every round: the first that listens, or the only one. kNoNode if the
-  // fleet has to.
+  // The hub is the node that coordinates every round: the first that listens, or the only node.
+  // kNoNode if there is no hub, in which case a server coordinates.
   int hub() const { return hub_; }
 
   bool Listens(int index) const { return !node(index).address().empty(); }
   bool CanLink(int a, int b) const { return Listens(a) || Listens(b); }
+  // Whether `from` opens the link to `to`. If both listen, the higher index dials.
   bool Dials(int from, int to) const { return Listens(to) && (!Listens(from) || from > to); }
   bool Contributes(int index) const { return !proto_.weighted() || node(index).weight() > 0; }
 
-  // As in "peers 10, 11 (pid 71 on node3)".
+  // Formats nodes for a message, as in "peers 10, 11 (pid 71 on node3)".
   std::string Name(int index) const;
   std::string Names(std::span<const int> indices) const;
 

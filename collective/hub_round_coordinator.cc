@@ -1,7 +1,9 @@
-// Claims go to the hub and verdicts come from it, in the same letters as any chunks.
+// The RoundCoordinator of a group with a hub. Claims go to the hub and verdicts come back, over the
+// same links as the chunks.
 //
-// A node watches only those whom it waits for, and they answer its pings even between rounds. One
-// that sees a fault tells the hub, which may know the cause behind it, and the hub tells all.
+// A node watches only the nodes that it waits for, which answer its pings even between rounds. A
+// node that sees a fault reports it to the hub (v1::Letter::Doubt), which may know the root cause,
+// and the hub tells every node.
 #include <algorithm>
 #include <set>
 
@@ -72,7 +74,8 @@ class HubRoundCoordinator final : public RoundCoordinator {
     bool all_know = true;
     for (auto& [node, link] : mesh_.links()) {
       if (farewell_sent_.insert(node).second) *link.NextHeader().mutable_farewell() = farewell;
-      // A node that has yet to reach the hub would take a closed port for the fault.
+      // The hub also waits for nodes that have yet to connect: they would mistake its closed port
+      // for the cause of the failure.
       all_know &= is_hub() ? !link.close_status().ok() : !link.is_open();
     }
     return all_know;
@@ -96,7 +99,8 @@ class HubRoundCoordinator final : public RoundCoordinator {
                                   : DeadlineExceeded(header.doubt().message());
   }
 
-  // No node claims a round before it has the verdict on the last.
+  // `claims_` never mixes rounds, because no node submits claims before it has the previous
+  // verdict.
   void CollectClaims(int node, v1::Claims claims) {
     claims_[node] = std::move(claims);
     if (std::ssize(claims_) < group_.size()) return;
@@ -114,7 +118,8 @@ class HubRoundCoordinator final : public RoundCoordinator {
     return nodes;
   }
 
-  // Before the verdict, a node that has not dialled this one may only be late.
+  // Links for data are watched only after the verdict. Before it, a node that has not dialled this
+  // one may merely be late.
   std::vector<int> NodesToWatch(const WaitState& wait) const {
     std::vector<int> nodes;
     if (wait.has_verdict) {
@@ -147,6 +152,8 @@ class HubRoundCoordinator final : public RoundCoordinator {
     return absl::OkStatus();
   }
 
+  // The hub fails at once. Any other node reports `fault`, and gives the hub a second to answer
+  // with a better explanation. `waited` is zero unless the round has timed out.
   absl::Status ReportToHub(const absl::Status& fault, Duration waited, Time now) {
     if (is_hub()) return fault;
     v1::Letter::Doubt& doubt = *mesh_.To(hub_).NextHeader().mutable_doubt();
@@ -163,9 +170,11 @@ class HubRoundCoordinator final : public RoundCoordinator {
   Mesh& mesh_;
   const Duration silence_timeout_;
 
-  std::map<int, v1::Claims> claims_;  // On the hub.
+  std::map<int, v1::Claims> claims_;  // By node. Only the hub collects them.
   std::optional<v1::Verdict> verdict_;
-  absl::Status reported_fault_;  // It stands, unless the hub knows better by `report_deadline_`.
+  // The fault that this node has reported to the hub. The node fails with it, unless the hub sends
+  // another by `report_deadline_`.
+  absl::Status reported_fault_;
   Time report_deadline_;
   std::set<int> left_;
   std::set<int> farewell_sent_;

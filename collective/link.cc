@@ -103,7 +103,7 @@ void Link::Write() {
 }
 
 bool Link::CanSend(const Flow& flow) const {
-  constexpr size_t kSharedWindow = 4;  // These are enough, and stay in the cache.
+  constexpr size_t kSharedWindow = 4;  // Enough for shared memory, and few enough to stay cached.
   const size_t window = shares_memory_ ? kSharedWindow : window_.chunks();
   const auto found = unacked_counts_.find(flow);
   return close_status_.ok() && (found == unacked_counts_.end() || found->second < window) &&
@@ -115,7 +115,7 @@ bool Link::CanSend(const Flow& flow) const {
 void Link::Send(const Flow& flow, Payload payload, size_t to_follow) {
   if (IsInline(payload)) payload.slot.reset();
   uint64_t ack_id = 0;
-  // A flow's last chunk holds up no other, so a small round needs no receipts.
+  // An inline chunk that ends its flow holds up no other, so a small round needs no acks.
   if (payload.slot || to_follow > 0) {
     ack_id = ++last_ack_id_;
     unacked_.emplace(ack_id, UnackedChunk{flow, payload.slot ? payload.owner : nullptr,
@@ -138,7 +138,7 @@ void Link::Pop(const Flow& flow) {
 void Link::QueueAck(uint64_t ack_id) {
   if (ack_id == 0) return;
   next_header_.add_receipts(ack_id);
-  // One can wait for the next letter, as every window is larger.
+  // A single ack can wait for the next message, because every window is larger than one chunk.
   must_write_ |= next_header_.receipts_size() > 1;
 }
 

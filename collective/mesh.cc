@@ -60,7 +60,8 @@ void Mesh::OnHello(Link& link, const v1::Letter::Hello& hello) {
   if (view.ok()) link.SetView(*std::move(view));
 }
 
-// It is null afterwards if there is no more to wait for.
+// Gives an accepted stream to the link of the node that its hello names, or drops the stream if the
+// hello is not valid. `accepted` stays non-null only while its first message is awaited.
 void Mesh::Identify(std::unique_ptr<Call>& accepted) {
   std::optional<InFrame> frame = accepted->TakeReply();
   if (!frame) {
@@ -124,7 +125,7 @@ size_t Mesh::BytesRead() const {
 }
 
 ChunkBuffer Mesh::Allocate(size_t bytes, std::span<const int> nodes) {
-  // A small chunk is as quick in its letter, and then needs no receipt.
+  // A small chunk travels as fast inline, and may then need no ack.
   const size_t least_shared = std::min<size_t>(16 << 10, group_.chunk_bytes() / 2);
   if (shm_pool_ != nullptr && bytes >= least_shared && bytes <= group_.chunk_bytes() &&
       std::ranges::any_of(nodes, [&](int node) { return To(node).shares_memory(); })) {

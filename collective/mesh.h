@@ -12,7 +12,9 @@
 
 namespace rowfleet::collective {
 
-// One node's links to the others, each made when it is first needed. No method waits.
+// One node's links to the other nodes, at most one to each, made when first needed.
+// GroupInfo::Dials() decides which end dials; the other end accepts the stream and identifies it by
+// its hello. Only the communicator's worker thread uses the mesh, and no method blocks.
 class Mesh {
  public:
   struct Received {
@@ -20,27 +22,30 @@ class Mesh {
     Link::Header header;
   };
 
-  // `listener` is null for a node that only dials. It, `group` and `poller` outlive the mesh.
+  // `listener` is null for a node that only dials. `group`, `poller` and `listener` must outlive
+  // this object.
   Mesh(const GroupInfo& group, int self, Poller& poller, Listener* listener,
        Credentials credentials, bool same_host);
 
-  // It dials, if that is for this node to do.
+  // Returns the link to `node`. The first call dials, if this node is the end that dials.
   Link& To(int node);
   std::map<int, Link>& links() { return links_; }
 
-  // Finds out whether a node that is to dial this one, and has not, is still there.
+  // Checks on a node that should have dialled this one and has not. If that node refuses a
+  // connection, a later Read() closes its link.
   void Probe(int node);
 
-  // Accepts calls, and gives the letters that have come.
+  // Accepts new connections, and returns the messages that have arrived on all links.
   std::vector<Received> Read();
   void Write();
 
-  // The nodes for which something has yet to leave this process.
+  // The nodes for which a chunk or a verdict has yet to leave this process.
   std::vector<int> Unflushed() const;
   void DropRoundsBefore(uint64_t first_live_round);
   size_t BytesRead() const;
 
-  // For a chunk that goes to `nodes`.
+  // Allocates a chunk that will be sent to `nodes`: in shared memory if any of them can read it
+  // there, the chunk is large enough to gain by it, and a slot is free.
   ChunkBuffer Allocate(size_t bytes, std::span<const int> nodes);
 
  private:
@@ -54,14 +59,14 @@ class Mesh {
   Poller& poller_;
   Listener* const listener_;
   const Credentials credentials_;
-  // Its memory is that of the round that had the most on its way.
+  // The pool has no limit, so it keeps as much memory as the busiest round had in flight.
   const std::shared_ptr<BufferPool> buffers_ = std::make_shared<BufferPool>(SIZE_MAX);
   std::shared_ptr<ShmPool> shm_pool_;  // Null if this node shares no memory.
   uint64_t first_live_round_ = 0;
 
   std::map<int, Link> links_;
   std::map<int, std::unique_ptr<Call>> probes_;
-  std::list<std::unique_ptr<Call>> unidentified_;  // They have yet to say hello.
+  std::list<std::unique_ptr<Call>> unidentified_;  // Accepted streams that have sent no hello.
 };
 
 }  // namespace rowfleet::collective

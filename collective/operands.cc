@@ -10,10 +10,11 @@
 namespace rowfleet::collective {
 namespace {
 
-// A copy of this much costs less than the wait for a verdict.
+// Rounds up to this size are always staged: the copy costs less than waiting for the verdict.
 constexpr size_t kAlwaysStagedBytes = 256 << 10;
 
-// Calls `visit` with the index of each strand in the chunk, and the offset and bytes within it.
+// Calls `visit` for each extent that `chunk` overlaps, with the extent's index, and the byte offset
+// and length of the overlap within the extent.
 template <typename Visitor>
 void VisitExtents(const FlatLayout& layout, const Chunk& chunk, Visitor visit) {
   const int64_t end = chunk.begin + chunk.elements;
@@ -27,7 +28,8 @@ void VisitExtents(const FlatLayout& layout, const Chunk& chunk, Visitor visit) {
   }
 }
 
-// `views` hold the blocks of `peers`, which rise, or with none of those they are whole.
+// Finds each extent in `views`, which hold the blocks of `peers` in ascending order. If `peers` is
+// empty, the views are whole tensors.
 template <typename Byte>
 std::vector<Byte*> PointersInto(const FlatLayout& layout,
                                 const std::vector<BasicTensorView<Byte>>& views,
@@ -44,6 +46,7 @@ std::vector<Byte*> PointersInto(const FlatLayout& layout,
   return pointers;
 }
 
+// Allocates the outputs of a call that receives a broadcast without knowing its shapes.
 absl::Status Receive(const v1::Terms& signature, const FlatLayout& layout, CollectiveCall& call) {
   if (layout.bytes() > kAlwaysStagedBytes) RF_RETURN_IF_ERROR(CheckSpareMemory(layout.bytes()));
   call.received->clear();
@@ -90,7 +93,7 @@ absl::StatusOr<Operands> Operands::Make(const v1::Terms& signature, const FlatLa
   return operands;
 }
 
-// Whether a result could land on an input that has yet to be read, as with tied weights.
+// Whether a result could overwrite an input that has yet to be read, as with tied weights.
 bool Operands::Overlap() const {
   struct Span {
     const std::byte* begin;
@@ -129,7 +132,7 @@ absl::Status Operands::SetUpStaging(Buffer& staging) {
   std::byte* next = staging.data();
   for (size_t i = 0; i < extents.size(); ++i) {
     staging_.push_back(is_wanted(i) ? std::exchange(next, next + extents[i].bytes()) : nullptr);
-    // What this node sends to itself is read now, as the results may overwrite it.
+    // Data that this node sends to itself is read now, because the results may overwrite it.
     if (!reduces_ && staging_[i] != nullptr && !inputs_.empty() && inputs_[0][i] != nullptr) {
       std::memcpy(staging_[i], inputs_[0][i], extents[i].bytes());
     }

@@ -12,14 +12,14 @@ namespace {
 
 using v1::Terms;
 
-// Below this, a round's time is that of its messages and not of its bytes.
+// Up to this size, a round's time depends on the number of messages rather than on their bytes.
 constexpr size_t kSmallBytes = 64 << 10;
 
 struct Part {
   int64_t begin;
   int64_t end;
-  int source = kNoNode;  // The one node that has it, if it is not a reduction.
-  int sink = kNoNode;    // The one node that wants it. Otherwise all but the source do.
+  int source = kNoNode;  // The only node that has the data. kNoNode in a reduction.
+  int sink = kNoNode;    // The only node that gets the result, or else all but the source do.
   int centre = kNoNode;
 };
 
@@ -32,13 +32,13 @@ Terms::Strategy ChooseStrategy(const Terms& signature, const FlatLayout& layout,
   const bool alike = std::ranges::all_of(group.proto().nodes(), [&](const v1::GroupNode& node) {
     return !node.address().empty() && node.bandwidth() == group.node(0).bandwidth();
   });
-  // Weights are applied at a stretch's centre, so they need a star.
+  // Weights are applied at a part's centre, so a weighted mean needs a star.
   return alike && group.size() > kMostFullyLinked && !group.proto().weighted()
              ? Terms::STRATEGY_RING
              : Terms::STRATEGY_BALANCED;
 }
 
-// The vector, by who has and who wants it.
+// Splits the vector wherever its source or its sink changes. The centres are left unset.
 std::vector<Part> Ranges(const Terms& signature, const FlatLayout& layout, const GroupInfo& group) {
   std::vector<Part> ranges;
   const auto add = [&](int64_t begin, int64_t end, int node) {
@@ -59,7 +59,7 @@ std::vector<Part> Ranges(const Terms& signature, const FlatLayout& layout, const
 
 int OwnerOf(const Part& range) { return std::max(range.source, range.sink); }
 
-// Into one stretch around each node.
+// Splits `whole` into one part for each node, with that node as its centre.
 std::vector<Part> SplitAmongNodes(Part whole, std::span<const int64_t> sizes) {
   std::vector<Part> parts;
   for (int node = 0; node < std::ssize(sizes); ++node) {
@@ -106,13 +106,15 @@ absl::StatusOr<std::vector<Part>> PlaceParts(Terms::Strategy strategy, const Ter
   return parts;
 }
 
-// The two trees around one centre.
+// The two trees around one centre: contributions flow in along one, and results out along the
+// other.
 struct Trees {
-  // The next node on the way to the centre, for contributions or, backwards, for results.
+  // The neighbour of `node` on the side of the centre: the node that it sends contributions to or,
+  // if `for_results`, gets results from.
   int Inward(int node, bool for_results) const {
     if (strategy == Terms::STRATEGY_RING) return (node + (for_results ? nodes - 1 : 1)) % nodes;
     if (strategy != Terms::STRATEGY_TREE) return centre;
-    // The centre comes first, and the others in their order.
+    // The tree is numbered like a heap: the centre first, then the other nodes in order.
     const int above = ((node < centre ? node + 1 : node) - 1) / fanout;
     if (above == 0) return centre;
     return above <= centre ? above - 1 : above;
@@ -124,8 +126,8 @@ struct Trees {
   int centre;
 };
 
-// For each node that lies between one of the `ends` and the centre, its neighbour on the way in.
-// kNoNode for the others.
+// Returns each node's Inward() neighbour, for the nodes on a path to the centre from a node that
+// satisfies `is_end`. The centre and all other nodes get kNoNode.
 template <typename Predicate>
 absl::StatusOr<std::vector<int>> Paths(const Trees& trees, bool for_results, Predicate is_end,
                                        const GroupInfo& group) {
@@ -160,7 +162,8 @@ absl::StatusOr<PartRoute> RouteOf(const Part& part, const Trees& trees, const Gr
   return route;
 }
 
-// Where each partition's part of the vector ends: in proportion to its server's bandwidth.
+// Returns where each partition's part of the vector ends. Parts are in proportion to the servers'
+// bandwidths, with the mean for an unknown one. A small vector goes whole to the fastest server.
 std::vector<int64_t> ServerEnds(const FlatLayout& layout, const GroupInfo& group) {
   const auto& declared = group.proto().server_bandwidths();
   std::vector<double> shares(declared.begin(), declared.end());
@@ -212,7 +215,7 @@ void SetMean(const GroupInfo& group, Plan& plan) {
   plan.divisor = static_cast<double>(group.peers().size());
   if (!group.proto().weighted()) return;
   for (const v1::GroupNode& node : group.proto().nodes()) plan.weights.push_back(node.weight());
-  // So that nothing overflows, and equal weights are exact.
+  // Scale the greatest weight to 1, so that nothing overflows and equal weights are exact.
   const double greatest = std::ranges::max(plan.weights);
   for (double& weight : plan.weights) {
     if (weight > 0) weight = std::max(weight / greatest, std::numeric_limits<double>::min());

@@ -1,4 +1,4 @@
-// What the nodes of a group and the fleet agree on, beside the messages.
+// The RPC paths, limits and rules that a group's nodes and the servers share, beyond the messages.
 #pragma once
 
 #include "net/wire/protocol.h"
@@ -13,14 +13,14 @@ inline constexpr Method<v1::CheckGroupRequest, v1::CheckGroupReply> kCheckGroup{
 inline constexpr const char* kTalkPath = "/rowfleet.v1.Collective/Talk";
 inline constexpr const char* kAggregatePath = "/rowfleet.v1.Collective/Aggregate";
 
-// With these, a lineup fits in one message.
+// These limits keep the description of a group (v1::Lineup) within one message.
 inline constexpr int kMaxNodes = 2048;
 inline constexpr int kMaxPeersPerNode = 256;
 inline constexpr size_t kMaxPayloadBytes = 4096;
 
 inline constexpr Duration kLongestMeetPoll = std::chrono::seconds(10);
 
-// Whether a node has a part in one chunk of a server's work, and whether it gets the result.
+// Whether `node` sends an input for one chunk of a server's work, and whether it gets the result.
 inline bool Sends(const v1::Work& work, int chunk, int node) {
   if (work.chunks(chunk).has_source()) return work.chunks(chunk).source() == node;
   return work.weights().empty() || work.weights(node) > 0;
@@ -31,7 +31,7 @@ inline bool Gets(const v1::Work& work, int chunk, int node) {
   return one.has_sink() ? one.sink() == node : !one.has_source() || one.source() != node;
 }
 
-// In place of a node's index.
+// Stands for "no node" where a node's index is expected.
 inline constexpr int kNoNode = -1;
 
 }  // namespace rowfleet::collective

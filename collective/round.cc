@@ -26,7 +26,7 @@ absl::StatusOr<std::unique_ptr<Round>> Round::Start(const NodeContext& context, 
   for (const PartRoute& route : round->plan_.routes) {
     round->tasks_.push_back({route, route.inputs.empty() ? route.chunks.size() : 0,
                              route.result_from == kNoNode ? route.chunks.size() : 0});
-    // Every link is dialled now, so that the silence of one can mean only a fault.
+    // Dial every link now, so that silence on a link can only mean a fault.
     std::vector<int> neighbours = {route.parent, route.result_from};
     neighbours.insert(neighbours.end(), route.inputs.begin(), route.inputs.end());
     neighbours.insert(neighbours.end(), route.result_to.begin(), route.result_to.end());
@@ -88,7 +88,9 @@ ChunkReduction Round::ReductionOf(const Chunk& chunk) const {
           .compression = compression_};
 }
 
-// On the way in. At the centre it makes the result, and starts that on its way out.
+// Combines the inputs of the route's next chunk, and sends the outcome towards the centre. At the
+// centre the outcome is the final result, which is sent outwards instead. Returns false if there is
+// nothing to do yet.
 absl::StatusOr<bool> Round::Combine(Task& task, bool may_store) {
   const PartRoute& route = task.route;
   if (task.combined == route.chunks.size()) return false;
@@ -138,7 +140,8 @@ absl::StatusOr<bool> Round::Combine(Task& task, bool may_store) {
   return true;
 }
 
-// On the way out.
+// Takes the route's next result chunk, forwards it away from the centre, and stores it if this node
+// needs it. Returns false if there is nothing to do yet.
 absl::StatusOr<bool> Round::Deliver(Task& task, bool may_store) {
   const PartRoute& route = task.route;
   if (task.delivered == route.chunks.size()) return false;
@@ -154,7 +157,7 @@ absl::StatusOr<bool> Round::Deliver(Task& task, bool may_store) {
   RF_RETURN_IF_ERROR(result->Check(chunk.dtype, chunk.elements, std::nullopt));
   ++task.delivered;
   if (!route.result_to.empty()) {
-    // It may lie in the sender's shared memory, which the receipt gives back.
+    // Forward a copy: the chunk may lie in the sender's shared memory, which the ack releases.
     const size_t bytes = TotalBytes(result->bytes);
     const ChunkBuffer buffer = mesh.Allocate(bytes, route.result_to);
     PieceReader(result->bytes).CopyTo(buffer.data, bytes);

@@ -11,7 +11,7 @@
 
 namespace rowfleet::collective {
 
-// What a node has for all its rounds.
+// The objects that all of a node's rounds share. The Communicator and its worker own them.
 struct NodeContext {
   const GroupInfo& group;
   int self;
@@ -21,32 +21,36 @@ struct NodeContext {
   Buffer& staging;
 };
 
-// One node's work on the data of one round, as its plan has it. No method waits.
+// The data plane of one round on one node: it receives, reduces and forwards chunks as the node's
+// Plan says. Only the communicator's worker thread uses it, and no method blocks. A round may start
+// before the verdict, but changes no output until the members have agreed.
 class Round {
  public:
-  // The requests agree on `signature`, and outlive it. INVALID_ARGUMENT is the same for every node.
+  // All `calls` must match `signature`, and outlive the round. If this fails with INVALID_ARGUMENT,
+  // it does so on every node.
   static absl::StatusOr<std::unique_ptr<Round>> Start(const NodeContext& context, uint64_t number,
                                                       const v1::Terms& signature,
                                                       std::span<CollectiveCall> calls);
 
-  // Moves each flow on by a chunk, so that none starves another. False if none could move.
-  // Outputs are written only once the members have `agreed`.
+  // Moves each flow forward by at most one chunk, so that no flow starves another. Returns false if
+  // none could move. Pass `agreed` once the verdict has accepted the round.
   absl::StatusOr<bool> Advance(bool agreed, Time now);
 
-  // The nodes whose chunks or receipts the last Advance() lacked.
+  // The nodes whose chunks or acks the last Advance() was waiting for.
   const std::vector<int>& awaited() const { return awaited_; }
 
   bool IsDone() const;
   void Commit() const { operands_->Commit(); }
 
   size_t bytes() const { return layout_.bytes(); }
-  std::list<AggregateStream>& streams() { return streams_; }  // In the order of the plan's errands.
+  // One stream for each of the plan's `server_parts`, in the same order.
+  std::list<AggregateStream>& streams() { return streams_; }
 
  private:
   struct Task {
     const PartRoute& route;
-    size_t combined = 0;  // Chunks.
-    size_t delivered = 0;
+    size_t combined = 0;   // How many chunks Combine() has handled.
+    size_t delivered = 0;  // How many chunks Deliver() has handled.
   };
 
   Round(const NodeContext& context, uint64_t number, const v1::Terms& signature);

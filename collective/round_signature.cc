@@ -13,7 +13,7 @@ namespace {
 
 using ClaimList = std::vector<const v1::Claim*>;
 
-// A scalar counts as [1], as a flat view of one element may be either.
+// A scalar counts as shape [1], because a one-element view with no shape may be either.
 Shape AxesOf(const v1::Terms::Tensor& tensor) {
   return tensor.shape().empty() ? Shape{1} : ShapeOf(tensor);
 }
@@ -22,7 +22,7 @@ bool SameTensor(const v1::Terms::Tensor& a, const v1::Terms::Tensor& b) {
   return a.dtype() == b.dtype() && AxesOf(a) == AxesOf(b);
 }
 
-// Whether `claim` asks for `signature`, as far as it knows them.
+// Whether `claim` matches `signature`, apart from a root or tensors that the claim leaves open.
 bool Fits(const v1::Claim& claim, const v1::Terms& signature) {
   const v1::Terms& own = claim.terms();
   return own.kind() == signature.kind() && own.op() == signature.op() &&
@@ -37,7 +37,7 @@ std::string DescribeTensor(const v1::Terms::Tensor& tensor) {
              FormatShape(ShapeOf(tensor)));
 }
 
-// Of a list it shows only the tensor at `shown`.
+// Describes a claim for an error. Of a list of tensors, only the one at index `shown` is described.
 std::string DescribeClaim(const v1::Claim& claim, int shown) {
   constexpr std::array kKinds = {"nothing",   "all_reduce", "reduce",
                                  "broadcast", "all_gather", "reduce_scatter"};
@@ -63,7 +63,7 @@ std::string DescribeClaim(const v1::Claim& claim, int shown) {
 
 std::string WhoAskedForWhat(const ClaimList& claims, const v1::Terms& reference) {
   constexpr size_t kMostShown = 6;
-  int shown = reference.tensors_size();  // The first tensor on which they differ.
+  int shown = reference.tensors_size();  // The first tensor on which the claims differ.
   for (const v1::Claim* claim : claims) {
     const auto& tensors = claim->terms().tensors();
     const auto differs = std::ranges::mismatch(tensors, reference.tensors(), SameTensor).in1;
@@ -86,7 +86,7 @@ std::string WhoAskedForWhat(const ClaimList& claims, const v1::Terms& reference)
   return Cat(absl::StrJoin(lines, "; "), variants.size() > kMostShown ? "; and more" : "");
 }
 
-// The sender's claim, or else the first.
+// The claim that the others are compared with: a broadcast's sender's, or else the first.
 const v1::Claim& ReferenceClaim(const ClaimList& claims) {
   const auto sender = std::ranges::find_if(claims, &v1::Claim::sends);
   return **(sender == claims.end() ? claims.begin() : sender);

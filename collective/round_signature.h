@@ -1,4 +1,11 @@
-// What a round is, and whether its members agree on it. Pure logic.
+// Checks that all members of a round asked for the same collective. Pure logic.
+//
+//   signature  What the members must agree on: the kind of collective, its op, strategy,
+//              compression and root, and its tensors' dtypes and shapes. The message is v1::Terms.
+//   claim      One call's signature, and the peers that the call is for (v1::Claim). v1::Claims
+//              holds all the claims of one node for one round.
+//   verdict    The outcome of comparing all nodes' claims (v1::Verdict): agreement, or an error
+//              that says who asked for what.
 #pragma once
 
 #include <span>
@@ -26,17 +33,18 @@ inline Shape ShapeOf(const v1::Terms::Tensor& tensor) {
   return {tensor.shape().begin(), tensor.shape().end()};
 }
 
-// All but its root, for a group of so many peers.
+// Checks everything in `signature` except its root, for a group that has `peers` peers.
 absl::Status CheckSignature(const v1::Terms& signature, int64_t peers);
 
-// Equal for terms that agree, and never 0.
+// A hash that is equal for signatures that agree. Never 0, which in a v1::Work means that the
+// server is to compare claims.
 uint64_t Fingerprint(const v1::Terms& signature);
 
-// The verdict on the claims of all the nodes.
+// Compares the claims of all the nodes. `nodes` must not be empty.
 v1::Verdict MakeVerdict(std::span<const v1::Claims> nodes);
 
-// The terms on which a node may start before the verdict. Null if its own calls disagree, or if it
-// receives a broadcast.
+// The signature with which a node may start its round before the verdict. Null if the node's own
+// calls are invalid or disagree, or if it only receives a broadcast.
 const v1::Terms* LocalSignature(const v1::Claims& node);
 
 }  // namespace rowfleet::collective

@@ -8,19 +8,19 @@
 
 namespace rowfleet::collective {
 
-// What a node has from its client.
+// What a node needs from its client in order to reach the servers.
 struct FleetAccess {
   PrimaryResolver& resolver;
   Generation generation;
   Credentials credentials;
-  Duration outage_timeout;  // See ClientOptions for these two.
+  Duration outage_timeout;  // This and `timeout` are as in ClientOptions.
   Duration timeout;
 };
 
-// A node's connections to the servers, on the poller of its links.
+// A node's connections to the servers. They share a poller with its links to other nodes.
 class ServerChannels {
  public:
-  // `poller` outlives it.
+  // `poller` must outlive this object.
   ServerChannels(FleetAccess access, Poller& poller)
       : access_(std::move(access)), poller_(poller) {}
 

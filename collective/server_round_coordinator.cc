@@ -1,5 +1,6 @@
-// Claims go to the primary of partition 0, as a piece of work of their own that runs beside the
-// round's data. A node that waits asks the fleet who has died or left.
+// The RoundCoordinator of a group in which no node listens. Claims go to the primary of partition
+// 0, on an AggregateStream of their own that runs beside the round's data. A node that waits asks
+// the controller which nodes have died or left.
 #include <algorithm>
 
 #include "collective/round_coordinator.h"
@@ -83,7 +84,8 @@ class ServerRoundCoordinator final : public RoundCoordinator {
     check_.emplace(servers_.To(server_), kCheckGroup.path, std::span(&request_part_, 1), reply_);
   }
 
-  // A question that fails is dropped. If the fleet is down, the round's legs say so.
+  // Returns true when a CheckGroup call has just succeeded. A call that fails is dropped: if the
+  // fleet is down, the round's AggregateStreams report that.
   bool PollGroupCheck() {
     if (!check_ || (!check_->Advance() && server_ == servers_.access().resolver.Find(0).server))
       return false;
@@ -112,8 +114,8 @@ class ServerRoundCoordinator final : public RoundCoordinator {
 
   Payload claims_{};
   std::unique_ptr<AggregateStream> claims_stream_;
-  std::unique_ptr<AggregateStream>
-      previous_stream_;  // The round before. Others may yet need its claims.
+  // The stream of the last verdict. After a failover, other nodes may need its claims again.
+  std::unique_ptr<AggregateStream> previous_stream_;
   std::optional<v1::Verdict> verdict_;
 
   v1::CheckGroupRequest request_;

@@ -9,7 +9,8 @@ constexpr uint32_t kSlots = 128;
 
 size_t SlotStride(size_t slot_bytes) { return (slot_bytes + 63) / 64 * 64; }
 
-// Anyone on the host can see the name, and only the group's nodes know its id.
+// The segment's id includes the group's id: anyone on the host can see `name`, but only the group's
+// nodes know that id.
 SegmentId PoolSegmentId(uint64_t name, const GroupInfo& group) {
   return {Generation{group.proto().id()}, Incarnation{name}, TableId{}};
 }

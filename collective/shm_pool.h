@@ -10,18 +10,19 @@
 
 namespace rowfleet::collective {
 
-// Slots of shared memory for a node's outgoing chunks. Nodes on the same host map it read-only, and
-// are sent only a slot's number. Thread-safe, as gRPC gives slots back on any thread.
+// A pool of fixed-size slots in shared memory for a node's outgoing chunks. Nodes on the same host
+// map the pool read-only, and are sent only a slot's number. Thread-safe, because gRPC may release
+// a slot on any thread.
 class ShmPool : public std::enable_shared_from_this<ShmPool> {
  public:
-  // Another node's.
+  // A read-only mapping of another node's pool.
   class View {
    public:
-    // An error if the node is on another host.
+    // Fails if the pool's node is on another host.
     static absl::StatusOr<View> Map(uint64_t name, const GroupInfo& group,
                                     const std::string& token);
 
-    // Nothing if there is no such slot.
+    // Returns nullopt if `slot` or `bytes` is out of range.
     std::optional<Pieces> Read(uint32_t slot, size_t bytes) const;
 
    private:
@@ -32,10 +33,11 @@ class ShmPool : public std::enable_shared_from_this<ShmPool> {
   static absl::StatusOr<std::shared_ptr<ShmPool>> Make(const GroupInfo& group,
                                                        const std::string& token);
 
-  // What View::Map() takes.
+  // The name that other nodes pass to View::Map().
   uint64_t name() const { return name_; }
 
-  // Nothing if all the slots are taken.
+  // Returns a slot, which is freed with the last copy of its `owner`. Returns nullopt if all slots
+  // are taken, or there is no memory for another.
   std::optional<ChunkBuffer> Take();
 
  private:
@@ -48,8 +50,8 @@ class ShmPool : public std::enable_shared_from_this<ShmPool> {
   std::unique_ptr<SegmentServer> server_;
 
   Mutex mutex_;
-  std::vector<uint32_t> free_ ABSL_GUARDED_BY(mutex_);  // The warmest last.
-  uint32_t slots_used_ ABSL_GUARDED_BY(mutex_) = 0;     // The others have taken no memory yet.
+  std::vector<uint32_t> free_ ABSL_GUARDED_BY(mutex_);  // The most recently used slot is last.
+  uint32_t slots_used_ ABSL_GUARDED_BY(mutex_) = 0;     // Later slots have never been used.
   size_t bytes_populated_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 

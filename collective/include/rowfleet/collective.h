@@ -1,4 +1,4 @@
-// The words in which a collective is asked for. See docs/collectives.md.
+// The types of a collective's arguments and results. See docs/collectives.md.
 #pragma once
 
 #include <cstddef>
@@ -12,16 +12,17 @@
 
 namespace rowfleet {
 
-// One contributor to a group, such as a GPU or a thread. Not negative.
+// Identifies a peer: one contributor to a group, such as a GPU or a thread. Never negative.
 using PeerId = int64_t;
 
-// The numbers of these three are those of the wire.
+// CollectiveOp, Compression and Strategy::Kind have the same numbers as in collective.proto.
 enum class CollectiveOp { kSum, kMean, kMin, kMax };
 
-// How float32 and float64 travel in a reduction. A chunk that does not fit goes as it is.
+// How float32 and float64 are encoded in a reduction. A chunk whose values do not fit the encoding
+// is sent uncompressed.
 enum class Compression { kNone, kFloat16, kBFloat16, kInt8 };
 
-// The way that a round's data takes.
+// The route that a round's data takes between the nodes.
 struct Strategy {
   enum class Kind { kAuto, kCentralized, kTree, kRing, kBalanced, kServer };
 
@@ -37,7 +38,7 @@ struct Strategy {
   std::string ToString() const;
 
   Kind kind = Kind::kAuto;
-  int fanout = 0;  // Of a tree.
+  int fanout = 0;  // For a tree, the number of children of each node.
 };
 
 // "sum", "mean", "min" or "max".
