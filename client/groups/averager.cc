@@ -38,7 +38,8 @@ absl::Status CheckAveragerOptions(const std::string& key, const AveragerOptions&
   return collective::CheckMeetRequest(sample);
 }
 
-// Equal for lists of the same shapes and dtypes. A bad call fails here, before it is in a group.
+// Returns a fingerprint that is equal for lists of the same shapes and dtypes. A bad call fails
+// here, before the node has joined a group.
 absl::StatusOr<uint64_t> LayoutOf(const std::vector<MutableTensorView>& views) {
   const PeerId peer = 0;
   const v1::Claim claim =
@@ -57,6 +58,7 @@ size_t BytesIn(const MutableTensorView& view) { return view.size() * SizeOf(view
 
 }  // namespace
 
+// Joins a new group for each call, and runs one round in it. Thread-safe: calls run one at a time.
 class Averager::Core final : public Dependent {
  public:
   Core(std::shared_ptr<ClientCore> client, std::string key, AveragerOptions options)
@@ -68,7 +70,7 @@ class Averager::Core final : public Dependent {
                                    const AverageOptions& options) {
     MutexLock lock(mutex_);
     RF_ASSIGN_OR_RETURN(const uint64_t layout, LayoutOf(tensors));
-    // The round writes to this, so the caller's tensors get all of the mean or none.
+    // The round writes to `spare_`, so the caller's tensors get all of the mean or none of it.
     RF_ASSIGN_OR_RETURN(const std::vector<MutableTensorView> outputs,
                         PrepareSpare(tensors, layout));
     Rendezvous rendezvous = MakeRendezvous(layout, options.timeout, options.timeout);
@@ -76,7 +78,8 @@ class Averager::Core final : public Dependent {
     open.set_target_size(options_.target_size);
     open.set_min_size(options_.min_size);
     open.set_window_ms(options_.window.count());
-    // Members of one group have different positions, and so meet different partners next.
+    // Moshpit regrouping: the members of a group have different positions, so their next cells
+    // differ and they meet new partners.
     if (options_.dimensions > 1) open.set_cell(Cat(rounds_, ":", absl::StrJoin(positions_, ",")));
     rendezvous.request.mutable_node()->set_weight(options.weight);
     rendezvous.request.mutable_node()->set_payload(options.payload);
@@ -157,7 +160,8 @@ class Averager::Core final : public Dependent {
   absl::StatusOr<collective::Communicator*> Join(Rendezvous rendezvous)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     RF_RETURN_IF_ERROR(CheckOpen());
-    // A port that was given is needed again. Otherwise the last group may take its time to part.
+    // A fixed port is needed again, so the previous communicator must release it first. Otherwise
+    // that communicator can finish leaving in the background.
     if (HasFixedPort() && !communicators_.empty()) {
       RF_RETURN_IF_ERROR(AwaitCommunicator(*communicators_.back(), communicators_.back()->left()));
     }
@@ -175,7 +179,7 @@ class Averager::Core final : public Dependent {
     return has_port(options_.node.bind) || has_port(options_.node.advertise);
   }
 
-  // The group's one round.
+  // Runs the group's only round, starts leaving the group, and updates the learned bandwidth.
   absl::Status RunSingleRound(collective::Communicator& communicator,
                               const collective::CallArgs& args, std::vector<TensorView> inputs,
                               std::vector<MutableTensorView> outputs)
@@ -193,7 +197,7 @@ class Averager::Core final : public Dependent {
                                    Duration wait) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     int64_t rounds = 0;
     outputs.emplace_back(&rounds, DType::kInt64, Shape{1});
-    // If a donor goes, there may be another.
+    // If the provider goes away during the transfer, try again: there may be another.
     constexpr int kLeastTries = 3;
     const Time deadline = After(wait);
     for (int tries = 1;; ++tries) {
@@ -211,7 +215,7 @@ class Averager::Core final : public Dependent {
     }
   }
 
-  // The spare has the result.
+  // Copies the result from `spare_` to `tensors` and, if sharing is on, offers it to latecomers.
   void CommitResult(const std::vector<MutableTensorView>& tensors, uint64_t rounds)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     for (size_t i = 0; i < tensors.size(); ++i)
@@ -221,7 +225,8 @@ class Averager::Core final : public Dependent {
     if (state_provider_) {
       spare_ = state_provider_->Replace(std::move(spare_));
     } else if (options_.share) {
-      // The one port that it may have is for its rounds, so it then dials its latecomers.
+      // A fixed port is reserved for the averaging rounds, so the provider then dials its
+      // latecomers instead of listening.
       const NodeOptions dialler{.listen = false, .silence_timeout = options_.node.silence_timeout};
       state_provider_.emplace(*client_, key_, id_, HasFixedPort() ? dialler : options_.node,
                               std::move(spare_));
@@ -236,10 +241,10 @@ class Averager::Core final : public Dependent {
 
   Mutex mutex_;  // Held for the whole of a call.
   uint64_t rounds_ ABSL_GUARDED_BY(mutex_) = 0;
-  // In its last groups, one fewer than the dimensions.
+  // This node's positions in its last `dimensions - 1` groups, which choose its next cell.
   std::deque<int> positions_ ABSL_GUARDED_BY(mutex_);
   double learned_bandwidth_ ABSL_GUARDED_BY(mutex_) = 0;
-  std::shared_ptr<AveragedState> spare_ ABSL_GUARDED_BY(mutex_);
+  std::shared_ptr<AveragedState> spare_ ABSL_GUARDED_BY(mutex_);  // The next round's output.
   std::vector<std::unique_ptr<collective::Communicator>> communicators_ ABSL_GUARDED_BY(mutex_);
   std::optional<StateProvider> state_provider_ ABSL_GUARDED_BY(mutex_);
 };

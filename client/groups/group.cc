@@ -12,7 +12,7 @@ namespace rowfleet {
 
 using v1::Terms;
 
-// One node's membership, which its handles share.
+// One node's membership of a fixed group, shared by all its Group handles. Thread-safe.
 class GroupCore final : public Dependent {
  public:
   GroupCore(std::shared_ptr<ClientCore> client, std::string name, bool all_or_nothing,
@@ -50,13 +50,14 @@ class GroupCore final : public Dependent {
     return Future(task);
   }
 
-  // A blocking call may not return while its tensors are in use.
+  // A blocking call must not return while its tensors are in use, so after an interruption this
+  // abandons the group and waits again.
   absl::Status Await(const Future& future) {
     absl::Status status = future.Wait();
     if (!absl::IsCancelled(status)) return status;
     communicator_->Abandon("was interrupted");
     const Interruptible never([] { return false; });
-    return future.Wait().ok() ? absl::OkStatus() : status;  // The round may have been quicker.
+    return future.Wait().ok() ? absl::OkStatus() : status;  // The round may have finished first.
   }
 
   absl::Status Close() override {
@@ -70,6 +71,7 @@ class GroupCore final : public Dependent {
   }
 
  private:
+  // Keeps a failed call, so that Close() can report it if nobody waits for its future.
   void RecordFailure(const std::shared_ptr<AsyncTask>& task) {
     constexpr size_t kMaxRecordedFailures = 1024;
     MutexLock lock(mutex_);
@@ -131,7 +133,8 @@ absl::StatusOr<std::unique_ptr<collective::Communicator>> JoinFixedGroup(
     const uint64_t term = resolver.Find(0).term;
     RF_ASSIGN_OR_RETURN(std::unique_ptr<collective::Communicator> communicator,
                         Meet(client, rendezvous));
-    // An empty round shows that all have the lineup. A leader that dies may have told only some.
+    // An empty round confirms that every node has learned of the group. A controller that dies may
+    // have told only some, and then the nodes join again.
     const absl::Status status = RunRound(*communicator, {Terms::KIND_ALL_REDUCE}, {}, {});
     if (status.ok()) return communicator;
     if (absl::IsCancelled(status) || resolver.Find(0).term == term) return status;

@@ -11,8 +11,8 @@
 namespace rowfleet {
 namespace {
 
-// The fleet's door. A trainer has no certificate that names its address, so it makes one, which the
-// lineup carries to the others.
+// A node admits callers by the same rules as the servers. A trainer has no certificate that names
+// its address, so it makes a self-signed one, which the controller passes to the other nodes.
 absl::StatusOr<Authenticator> MakeNodeAuthenticator(const Session& session) {
   const Credentials& own = session.credentials();
   Authenticator authenticator{.token = own.token,
@@ -25,7 +25,8 @@ absl::StatusOr<Authenticator> MakeNodeAuthenticator(const Session& session) {
   return authenticator;
 }
 
-// It also says in `advertised` where the others are to dial.
+// Starts the node's listener, and records in `advertised` the address and certificate with which
+// the other nodes are to dial it.
 absl::StatusOr<std::unique_ptr<Listener>> Listen(const Session& session, const NodeOptions& node,
                                                  v1::GroupNode& advertised) {
   const FleetConfig& fleet = session.fleet();
@@ -73,8 +74,8 @@ absl::StatusOr<v1::Lineup> AwaitLineup(ControlClient& control, Rendezvous& rende
   }
 }
 
-// The fleet takes a moment to see that a call has ended, and might put the node in a group by then.
-// This gives that group, if it is too late.
+// Takes the node out of matchmaking. The controller needs a moment to notice a cancelled call, and
+// might put the node in a group meanwhile. If it already has, the reply holds that group.
 absl::StatusOr<v1::MeetReply> Withdraw(ControlClient& control, v1::MeetRequest request) {
   const Interruptible brief([until = After(Duration(500))] { return Clock::now() > until; });
   request.set_withdraw(true);

@@ -14,7 +14,7 @@ StateProvider::StateProvider(ClientCore& client, std::string key, uint64_t owner
       state_(std::move(first)),
       thread_([this] {
         const Interruptible scope([this] { return stopped_.IsSet(); });
-        // A latecomer that fails is told so itself, and may ask again.
+        // Errors are dropped here: the latecomer gets its own error, and may ask again.
         while (
             !stopped_.WaitUntil(After(ServeOne().ok() ? Duration(0) : std::chrono::seconds(1)))) {
         }

@@ -9,28 +9,31 @@
 
 namespace rowfleet {
 
-// An averager's own copy of some tensors.
+// An averager's own copy of a mean.
 struct AveragedState {
   std::vector<ReceivedTensor> tensors;
-  uint64_t layout = 0;
-  int64_t rounds = 0;
+  uint64_t layout = 0;  // The fingerprint of the tensors' shapes and dtypes.
+  int64_t rounds = 0;   // How many rounds of averaging the tensors have been through.
 };
 
-// Offers the latest mean to latecomers, from a thread of its own. Thread-safe.
+// Offers an averager's latest state to latecomers, from a thread of its own. Thread-safe.
 //
-// It is sent as a broadcast from peer 0, of its tensors and then its rounds.
+// Each transfer is a group of two, in which the provider is peer 0 and broadcasts the tensors
+// followed by `rounds`. A state must not change while it is offered or being sent.
 class StateProvider {
  public:
-  // `client` outlives it. It does not serve a fetch that has the same `owner`.
+  // `client` must outlive this object. A fetch that has the same `owner` is never served.
   StateProvider(ClientCore& client, std::string key, uint64_t owner, NodeOptions node,
                 std::shared_ptr<AveragedState> first);
   ~StateProvider();
 
-  // Gives the one before, if nobody is reading that. Neither changes while it is offered.
+  // Offers `state` from now on. Returns the previous state for reuse, or null if it is still being
+  // sent.
   std::shared_ptr<AveragedState> Replace(std::shared_ptr<AveragedState> state);
 
  private:
-  // It waits for a latecomer, and not for the transfer, so that a crowd of them all find it.
+  // Waits for a latecomer and starts its transfer. It does not wait for the transfer to end, so
+  // that many latecomers at once all find an offer.
   absl::Status ServeOne();
   void DropFinished();
   void Describe(v1::MeetRequest& request);
@@ -43,8 +46,8 @@ class StateProvider {
   Mutex mutex_;
   std::shared_ptr<AveragedState> state_ ABSL_GUARDED_BY(mutex_);
   std::multiset<const AveragedState*> being_sent_ ABSL_GUARDED_BY(mutex_);
-  std::vector<std::unique_ptr<collective::Communicator>>
-      communicators_;  // Only the thread uses them.
+  // The transfers in progress. Only `thread_` uses them, until the destructor has joined it.
+  std::vector<std::unique_ptr<collective::Communicator>> communicators_;
   std::thread thread_;
 };
 

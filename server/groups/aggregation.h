@@ -11,8 +11,12 @@
 
 namespace rowfleet {
 
-// One server's work in one round, shared by the threads of the nodes' calls. Only a few chunks are
-// held at a time, so the slowest node sets the pace. Thread-safe.
+// One server's state for one round of the server strategy, or for comparing one round's claims.
+// Thread-safe: each node's Aggregate call has a thread, which loops on Next() and does the reading,
+// reducing and writing outside the lock.
+//
+// Only a sliding window of a few chunks is held, so the slowest node sets the pace. A chunk leaves
+// the window once every node that needs its result has taken it. Nothing here is replicated.
 class Aggregation {
  public:
   // What a node's thread is to do next.
@@ -27,30 +31,35 @@ class Aggregation {
 
   static absl::Status Check(const v1::Work& work, int node);
 
-  // `work` has been checked.
+  // `work` must have passed Check().
   explicit Aggregation(v1::Work work);
 
   const v1::Work& work() const { return work_; }
 
-  // False if the node has joined before, or the work is over.
+  // Returns false if the aggregation has failed. A node that joins twice makes it fail.
   bool Join(int node);
 
-  // Waits for something to do, or gives kReportWaiting at the deadline.
+  // Waits for the node's next step, or returns kReportWaiting at the deadline.
   absl::StatusOr<Step> Next(int node, Time deadline);
 
-  // After a kRead. The caller that gets the chunk's inputs, by node, is to Publish() their result.
+  // Adds the input that a kRead step asked for. If it was the chunk's last, returns all the chunk's
+  // inputs by node, and the caller must reduce them and Publish() the result.
   std::optional<std::map<int, collective::Payload>> AddInput(int node, collective::Payload input);
   void Publish(int chunk, collective::Payload result);
 
+  // Records that the node has confirmed all its results, after a kReadHasAll step.
   void NoteHasAll(int node);
 
-  // A node's call is over. If that is too early, all the others get `status`.
+  // Records that the node's call has ended. If that is before NoteHasAll(), all the other nodes get
+  // `status`.
   void Leave(int node, const absl::Status& status);
 
  private:
   struct NodeState {
     bool joined = false;
-    int next_input = 0;  // Chunks. At the end, their number.
+    // The next chunk that the node sends, and the next that it gets. Each is the number of chunks
+    // once none is left.
+    int next_input = 0;
     int next_result = 0;
     bool has_all = false;
   };
@@ -79,10 +88,11 @@ class Aggregation {
   absl::Status fault_ ABSL_GUARDED_BY(mutex_);
 };
 
-// The aggregations that a server has in hand. Thread-safe.
+// A server's aggregations in progress, by group, round and fingerprint. Thread-safe.
 class Aggregations {
  public:
-  // If the node was in it already, the old one fails and a new one begins.
+  // Adds `node` to the aggregation for `work`, which is created if needed. If the node had already
+  // joined, it is retrying: the old aggregation fails, and a new one begins.
   absl::StatusOr<std::shared_ptr<Aggregation>> Join(const v1::Work& work, int node);
 
  private:

@@ -10,15 +10,19 @@
 
 namespace rowfleet {
 
-// The Groups service: the matchmaker, with the lock, the clock and the waiting that its calls need,
-// and the farewells of groups. Thread-safe.
+// The controller's side of the Groups service. It wraps the Matchmaker with a lock, the clock and
+// long polling, and keeps the farewells of nodes that have left their groups. Thread-safe. Nothing
+// here is replicated: after a failover, the nodes that were waiting ask again.
 class GroupRendezvous {
  public:
-  // `lineup_template` has what the fleet adds to a lineup. `limit` ends the wait early, with its
+  // Blocks until the caller has a group or the request's `wait_ms` is over. `lineup_template` has
+  // the fields that the controller adds to every group. `limit` ends the wait early, with its
   // error.
   absl::StatusOr<v1::MeetReply> Meet(const v1::MeetRequest& request,
                                      const v1::Lineup& lineup_template, const WaitLimit& limit);
 
+  // Reports the nodes whose clients are gone. It also stores the request's farewell or, if the
+  // request has none, returns those stored.
   v1::CheckGroupReply CheckGroup(const v1::CheckGroupRequest& request,
                                  const LiveClients& live_clients);
 

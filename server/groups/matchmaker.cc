@@ -10,7 +10,7 @@ namespace {
 
 using v1::MeetRequest;
 
-// Whether they could be in one group that forms itself.
+// Whether two requests have the same tensors and group sizes, and so could share a group.
 bool AreCompatible(const MeetRequest& a, const MeetRequest& b) {
   return a.layout() == b.layout() && a.open().target_size() == b.open().target_size() &&
          a.open().min_size() == b.open().min_size();
@@ -44,7 +44,7 @@ absl::Status Matchmaker::Arrive(const MeetRequest& request, Time now) {
   std::list<Waiter>& queue = queues_[key];
   for (Waiter& waiter : queue) {
     if (waiter.node().ticket() != node.ticket()) continue;
-    ++waiter.calls;  // The call before was cut, and the server has yet to notice.
+    ++waiter.calls;  // The previous call broke, and the server has yet to notice.
     return absl::OkStatus();
   }
   const Time since = now - Duration(request.waited_ms());
@@ -107,7 +107,8 @@ bool Matchmaker::MatchFixed(const QueueKey& key, Time now) {
   return true;
 }
 
-// The group around `anchor`, or none.
+// Picks a group from the cell of `anchor`, filled up with overdue nodes of other cells. Returns an
+// empty list if there are too few nodes, or none has any weight.
 Matchmaker::Waiters Matchmaker::PickOpen(const std::list<Waiter>& queue, const Waiter& anchor,
                                          Time now) {
   const MeetRequest::Open& open = anchor.request.open();
@@ -131,7 +132,8 @@ Matchmaker::Waiters Matchmaker::PickOpen(const std::list<Waiter>& queue, const W
       std::ssize(picked) < (is_overdue(anchor) ? open.min_size() : open.target_size())) {
     return {};
   }
-  std::rotate(picked.begin(), contributor, contributor + 1);  // Helpers alone have no mean.
+  // Keep a node that has weight when the list is truncated: weights of 0 alone have no mean.
+  std::rotate(picked.begin(), contributor, contributor + 1);
   picked.resize(std::min<size_t>(picked.size(), open.target_size()));
   return picked;
 }
@@ -141,7 +143,7 @@ bool Matchmaker::MatchOpen(const QueueKey& key, Time now) {
   for (const Waiter& anchor : queue) {
     Waiters picked = PickOpen(queue, anchor, now);
     if (picked.empty()) continue;
-    // Positions choose the next partners, so they must not follow from who is quickest.
+    // A node's position chooses its next partners, so it must not depend on the order of arrival.
     std::shuffle(picked.begin(), picked.end(), random_);
     v1::Lineup lineup = MakeLineup(picked);
     lineup.set_weighted(true);

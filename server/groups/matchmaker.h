@@ -14,32 +14,37 @@
 
 namespace rowfleet {
 
-// Forms groups of those who are waiting, as groups.proto describes. Pure logic: the time is given
-// to it, and it has no lock.
+// Forms groups from the nodes that are waiting, as groups.proto describes. Pure logic: the caller
+// passes the time, and must serialize its calls.
+//
+// Nodes wait in one queue for each scope, name and kind of group. A node's ticket gets one outcome,
+// which is an error or a v1::Lineup, the description of its group. The outcome is kept for
+// kRetention, so a repeated call finds the same group and does not join a second one.
 class Matchmaker {
  public:
-  // How long a ticket's outcome is kept for a caller who missed it, and a fixed group's fault for
-  // its latecomers.
+  // How long a ticket's outcome is kept for a caller who missed it, and a fixed group's error for
+  // the nodes that have yet to arrive.
   static constexpr Duration kRetention = std::chrono::seconds(30);
 
   explicit Matchmaker(uint64_t seed) : random_(seed) {}
 
-  // What each lineup starts as, from now on.
+  // Sets the fields with which every later group's v1::Lineup starts.
   void SetLineupTemplate(v1::Lineup lineup_template) {
     lineup_template_ = std::move(lineup_template);
   }
 
-  // A call begins and ends. Its node counts in between.
+  // These mark the start and the end of a Meet call. The node can be matched only in between.
   absl::Status Arrive(const v1::MeetRequest& request, Time now);
   void Depart(const v1::MeetRequest& request);
 
-  // Call it after an arrival, and when a window may have ended. Whether anyone has an outcome now.
+  // Forms all the groups that it can in the queue of `request`, and returns whether any node got an
+  // outcome. Call it after an arrival, and when a node's window may have ended.
   bool Match(const v1::MeetRequest& request, Time now);
 
-  // Null if it has none yet.
+  // Returns null if the ticket has no outcome yet.
   const absl::StatusOr<v1::Lineup>* OutcomeOf(uint64_t ticket) const;
 
-  // Who else is there, for a node that has arrived.
+  // Describes who is waiting in the queue of `request`, for the caller's log or error.
   std::string Describe(const v1::MeetRequest& request) const;
 
  private:
@@ -48,13 +53,14 @@ class Matchmaker {
 
     v1::MeetRequest request;
     Time since;
-    int calls = 1;
+    int calls = 1;  // The Meet calls in progress with this ticket.
   };
 
   using Waiters = std::vector<const Waiter*>;
   using QueueKey = std::tuple<std::string, std::string, int>;
   using Outcome = std::shared_ptr<const absl::StatusOr<v1::Lineup>>;
 
+  // A fixed group whose nodes disagreed. The next `latecomers` other clients get the same error.
   struct FailedGroup {
     absl::Status fault;
     int latecomers;
@@ -75,7 +81,7 @@ class Matchmaker {
 
   std::mt19937_64 random_;
   v1::Lineup lineup_template_;
-  std::map<QueueKey, std::list<Waiter>> queues_;  // In each, who has waited longest is first.
+  std::map<QueueKey, std::list<Waiter>> queues_;  // Each has its longest waiter first.
   std::map<QueueKey, FailedGroup> failed_groups_;
   std::map<uint64_t, Outcome> outcomes_;  // By ticket.
   std::multimap<Time, uint64_t> expiries_;

@@ -7,7 +7,8 @@
 namespace rowfleet {
 namespace {
 
-// One node's call, on its own thread. The thread that brings a chunk's last input reduces it.
+// Serves one node's Aggregate call, on that call's own thread. The thread that receives a chunk's
+// last input reduces the chunk.
 class AggregateCall {
  public:
   AggregateCall(ReplicaManager& manager, ServerStream& stream)
@@ -52,7 +53,7 @@ class AggregateCall {
   absl::Status Run(const PrimaryLease& lease) {
     constexpr Duration kWaitingReportPeriod(250);
     while (true) {
-      // A replaced primary would split the nodes between two servers.
+      // If a replaced primary kept serving, the round's nodes would be split between two servers.
       if (lease.replica->IsOver(lease.id))
         return Unavailable("this server is no longer the primary");
       RF_ASSIGN_OR_RETURN(Aggregation::Step step,
@@ -130,11 +131,11 @@ class AggregateCall {
         return collective::ChunkBuffer::From(*server_.buffers, bytes);
       });
     };
-    // A chunk with a source is only passed on.
+    // A chunk with a source is only forwarded, so it needs no GPU.
     if (!reducer_) RF_RETURN_IF_ERROR(UseDevice(chunk.has_source() ? "cpu" : ""));
     if (absl::StatusOr<Payload> result = reduce(); result.ok()) return result;
-    RF_RETURN_IF_ERROR(
-        UseDevice("cpu"));  // It gives the same bits as a GPU that is full or has failed.
+    // The GPU may be full or have failed. The CPU gives the same bits.
+    RF_RETURN_IF_ERROR(UseDevice("cpu"));
     return reduce();
   }
 

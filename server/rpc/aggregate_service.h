@@ -5,7 +5,7 @@
 
 namespace rowfleet {
 
-// Collective.Aggregate. `node` outlives the routes.
+// Adds the route of Collective.Aggregate. `manager` must outlive `routes`.
 void AddAggregateRoute(Routes& routes, ReplicaManager& manager);
 
 }  // namespace rowfleet

@@ -14,7 +14,7 @@ using ::testing::FloatNear;
 
 class Averaging : public ::testing::Test {
  protected:
-  // Each has a client of its own.
+  // Makes an averager that has a client of its own.
   Averager Make(const AveragerOptions& options, const ClientOptions& connection = {}) {
     Client client = fleet_.Connect(connection);
     const std::lock_guard lock(mutex_);
@@ -82,8 +82,8 @@ TEST_F(Averaging, SixteenPeersInGroupsOfFourHaveTheGlobalMeanAfterTwoRounds) {
   });
 }
 
-// Each actor begins with its rank, and after each round prints its value, which it has checked to
-// be the mean of its group's.
+// Each actor's value starts as its rank. After each round the actor checks that the value is its
+// group's mean, and prints it.
 TEST_F(Averaging, SurvivorsOfRandomKillsConverge) {
   const int peers = kSanitized ? 6 : 16;
   std::vector<std::unique_ptr<Program>> actors(peers);
@@ -133,7 +133,7 @@ TEST_F(Averaging, ALatecomerFetchesTheLastMean) {
   EXPECT_EQ(Must(late.Fetch(fetched, kPatience)), 3);
   EXPECT_THAT(fetched, Each(2));
 
-  // It offers what it has fetched, also after a fetch that finds nobody else.
+  // The latecomer offers what it has fetched, even after a later fetch has found nobody.
   old[1].Close();
   EXPECT_ERROR(late.Fetch(fetched, Duration(50)), kNotFound, "nobody offers");
   SideBySide(4, [&](int /*peer*/) {
@@ -148,7 +148,8 @@ TEST_F(Averaging, ANodeThatIsMatchedAndTurnsAwayHoldsNobodyUp) {
                                   .window = kPatience,
                                   .node = {.listen = false, .silence_timeout = Duration(300)}});
   Floats values = {1};
-  // It asks as an averager does, and then makes no call. Nobody listens, and no client dies.
+  // A second node joins as an averager would, and then makes no call. No node listens and no client
+  // dies, so only the timeout on its claims can expose it.
   const PeerId peer = 0;
   v1::MeetRequest request;
   request.set_generation(Must(Describe(fleet_.config(), 0)).generation());

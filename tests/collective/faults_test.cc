@@ -12,10 +12,11 @@
 namespace rowfleet {
 namespace {
 
-// As in actor.cc, whose act "reduce" runs these rounds without end.
+// Must match the tensor length in actor.cc, whose "reduce" act runs these rounds without end.
 constexpr size_t kActorLength = 100'000;
 
-// Two nodes here and an actor, which meets `fault` while they all reduce. Gives the two errors.
+// Runs all-reduces among two nodes in this process and an actor process, and applies `fault` to the
+// actor meanwhile. Returns the errors of the two survivors.
 std::vector<absl::Status> Survive(const TestFleet& fleet, int victim, Strategy strategy,
                                   NodeOptions node,
                                   const std::function<void(Program& actor)>& fault) {
@@ -64,7 +65,7 @@ TEST(GroupFaults, ADeathIsNamedToAllWhateverTheStrategy) {
 TEST(GroupFaults, AStallIsNamedToAll) {
   const TestFleet fleet;
   const std::array strategies = {Strategy::Ring(), Strategy::Balanced(), Strategy::Server()};
-  // The hub is a victim too.
+  // Each node is the victim once, the hub included.
   SideBySide(3, [&](int victim) {
     const NodeOptions node{.silence_timeout = std::chrono::seconds(kSanitized ? 4 : 2)};
     for (const absl::Status& error :

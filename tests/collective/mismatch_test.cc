@@ -7,8 +7,8 @@ namespace {
 struct Mismatch {
   std::string words;
   std::function<absl::Status(const Group& group, Floats& values)> odd;
-  std::function<absl::Status(const Group& group, Floats& values)> usual =
-      nullptr;  // An all-reduce.
+  // The call of the other nodes. Null means a plain all-reduce.
+  std::function<absl::Status(const Group& group, Floats& values)> usual = nullptr;
 };
 
 std::vector<Mismatch> Mismatches() {

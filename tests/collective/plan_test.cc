@@ -1,4 +1,4 @@
-// The nodes' plans, set side by side, for more nodes than a test can run.
+// Checks that the nodes' plans fit together, for more nodes than a test can run.
 #include "collective/plan.h"
 
 #include <deque>
@@ -24,7 +24,7 @@ GroupInfo RandomGroup(int nodes, std::mt19937& random) {
   return GroupInfo(proto);
 }
 
-// The window after many receipts, on a link that takes `each` for a chunk.
+// Returns the send window after many acks, on a link that takes `each` to carry a chunk.
 size_t SettledWindow(Duration round_trip, Duration each) {
   SendWindow window;
   std::deque<std::tuple<Duration, Duration, size_t>> in_flight;

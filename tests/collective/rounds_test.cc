@@ -1,4 +1,4 @@
-// What the rounds of a fixed group give.
+// The results of a fixed group's rounds.
 #include <cmath>
 
 #include "tests/collective/team.h"

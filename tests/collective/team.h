@@ -8,7 +8,7 @@
 
 namespace rowfleet {
 
-// Runs `work` for each index, side by side.
+// Runs `work` for each index below `count`, each on its own thread, and waits for all.
 inline void SideBySide(size_t count, const std::function<void(int)>& work) {
   std::vector<std::future<void>> running;
   running.reserve(count);
@@ -60,7 +60,7 @@ inline std::vector<GroupOptions> Nodes(int count, const GroupOptions& each = {})
   return {static_cast<size_t>(count), each};
 }
 
-// A round of ones gives the number of nodes.
+// Expects an all-reduce of ones to give the number of nodes.
 inline void ExpectCount(const Group& group, size_t length = 3, Strategy strategy = {}) {
   Floats ones(length, 1);
   EXPECT_OK(group.AllReduce(ones, {.strategy = strategy}));

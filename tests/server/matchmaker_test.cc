@@ -7,7 +7,7 @@ namespace {
 
 class Matchmaking : public ::testing::Test {
  protected:
-  // For a group of 2 to 3, with a window of a second.
+  // A node arrives and asks for a group of 2 to 3 nodes, with a window of a second.
   const v1::MeetRequest& Arrive(uint64_t ticket, const std::string& cell = "", double weight = 1) {
     v1::MeetRequest& request = requests_[ticket];
     request.set_name("key");
@@ -61,7 +61,7 @@ TEST_F(Matchmaking, OneWhoHasWithdrawnIsNotMatchedWhileItsCallLasts) {
   ASSERT_OK(matchmaker_.Arrive(withdrawal, now_));
   EXPECT_ERROR(*matchmaker_.OutcomeOf(1), kCancelled, "withdrawn");
   for (const uint64_t ticket : {1, 2, 3, 4}) Arrive(ticket);
-  withdrawal.mutable_node()->set_ticket(2);  // Too late.
+  withdrawal.mutable_node()->set_ticket(2);  // Ticket 2 already has a group.
   ASSERT_OK(matchmaker_.Arrive(withdrawal, now_));
   EXPECT_THAT(GroupOf(2), ElementsAre(2, 3, 4));
 }
