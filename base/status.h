@@ -50,11 +50,15 @@ inline constexpr ErrorMaker<absl::StatusCode::kUnavailable> Unavailable;
 
 inline std::string MessageOf(const absl::Status& status) { return std::string(status.message()); }
 
-// `status` with "context: " before its message. OK stays OK.
+// `status` with "context: " before its message, and the same code and payloads. OK stays OK.
 template <typename... Parts>
 absl::Status Annotate(const absl::Status& status, const Parts&... context) {
   if (status.ok()) return status;
-  return {status.code(), Cat(context..., ": ", status.message())};
+  absl::Status annotated(status.code(), Cat(context..., ": ", status.message()));
+  status.ForEachPayload([&](absl::string_view type, const absl::Cord& payload) {
+    annotated.SetPayload(type, payload);
+  });
+  return annotated;
 }
 
 template <typename T, typename... Parts>

@@ -1,11 +1,11 @@
 #include "base/text_file.h"
 
+#include <iconv.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
 #include <filesystem>
-#include <optional>
 #include <vector>
 
 #include "absl/strings/str_replace.h"
@@ -19,30 +19,33 @@ namespace {
 
 constexpr size_t kTextBlockBytes = 1 << 20;
 
-// If the text is UTF-16, the place of the low byte in each pair.
-std::optional<size_t> FindLowByte(std::string_view bytes) {
-  if (bytes.size() < 2) return std::nullopt;
-  if (bytes.starts_with("\xff\xfe") || (bytes[0] != 0 && bytes[1] == 0)) return 0;
-  if (bytes.starts_with("\xfe\xff") || (bytes[0] == 0 && bytes[1] != 0)) return 1;
-  return std::nullopt;
+// The name of the text's encoding for iconv, or null for UTF-8. The rule is YAML's: a byte-order
+// mark decides, and else the zero byte that UTF-16 gives to a first character in ASCII.
+const char* Utf16EncodingOf(std::string_view bytes) {
+  if (bytes.size() < 2) return nullptr;
+  if (bytes.starts_with("\xff\xfe") || (bytes[0] != 0 && bytes[1] == 0)) return "UTF-16LE";
+  if (bytes.starts_with("\xfe\xff") || (bytes[0] == 0 && bytes[1] != 0)) return "UTF-16BE";
+  return nullptr;
 }
 
 std::string ToUtf8(std::string_view bytes) {
-  const std::optional<size_t> low = FindLowByte(bytes);
-  if (!low) return std::string(bytes);
-  const auto unit = [&](size_t i) -> uint32_t {
-    return static_cast<uint8_t>(bytes[i + *low]) | static_cast<uint8_t>(bytes[i + 1 - *low]) << 8U;
-  };
-  std::string text;
-  for (size_t i = 0; i + 1 < bytes.size(); i += 2) {
-    uint32_t code = unit(i);
-    if (code >> 10 == 0x36 && i + 3 < bytes.size()) {  // The first of two surrogates.
-      code = 0x10000 + ((code & 0x3ff) << 10 | (unit(i += 2) & 0x3ff));
-    }
-    int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    text += static_cast<char>((more == 0 ? 0 : 0xff80 >> more) | code >> 6 * more);
-    while (more-- > 0) text += static_cast<char>(0x80 | (code >> 6 * more & 0x3f));
+  const char* const encoding = Utf16EncodingOf(bytes);
+  if (encoding == nullptr) return std::string(bytes);
+  std::string text(bytes.size() / 2 * 3, '\0');
+  char* in = const_cast<char*>(bytes.data());
+  char* out = text.data();
+  size_t unread = bytes.size() / 2 * 2;
+  size_t room = text.size();
+  iconv_t converter = iconv_open("UTF-8", encoding);
+  // iconv stops at half a surrogate pair, which becomes the replacement character.
+  while (iconv(converter, &in, &unread, &out, &room) == static_cast<size_t>(-1) && unread > 0) {
+    out = std::ranges::copy(std::string_view("\xef\xbf\xbd"), out).out;
+    room -= 3;
+    in += 2;
+    unread -= 2;
   }
+  iconv_close(converter);
+  text.resize(out - text.data());
   return text;
 }
 
@@ -132,7 +135,7 @@ absl::Status ForEachLine(InputFile& file, const RawLineVisitor& visit,
   int64_t number = 0;
   for (int64_t done = 0;;) {
     RF_ASSIGN_OR_RETURN(const size_t got, file.ReadOn(kTextBlockBytes, block));
-    const bool is_utf16 = done == 0 && FindLowByte(block);
+    const bool is_utf16 = done == 0 && Utf16EncodingOf(block) != nullptr;
     if (is_utf16) RF_RETURN_IF_ERROR(ReadToEnd(file, block));
     if (is_utf16 || got < kTextBlockBytes) return VisitLines(NormalizeText(block), visit, number);
     // A "\r" at the very end may be half of a line's end.

@@ -6,6 +6,7 @@
 #include "cli/progress_line.h"
 #include "kernels/update_rule.h"
 #include "server/checkpoint/table_reader.h"
+#include "server/storage/row_store.h"
 #include "tensor/files/npy.h"
 #include "tensor/files/safetensors.h"
 
@@ -15,21 +16,24 @@ namespace {
 using RowSource = std::function<absl::Status(Ids ids, const MutableTensorView& out)>;
 
 absl::Status WriteAllRows(const StoredTensor& tensor, const RowSource& read, OutputFile& file) {
-  const auto step =
-      std::clamp<int64_t>((16 << 20) / std::max<size_t>(tensor.row_bytes(), 1), 1, 1 << 18);
+  constexpr size_t kPieceBytes = 16 << 20;
+  constexpr size_t kMinRowBytes = 64;  // Narrow rows count as this, which bounds a piece's ids.
   ProgressLine progress;
   std::vector<int64_t> ids;
   std::vector<std::byte> block;
   Shape shape = tensor.shape;
-  for (int64_t first = 0; first < tensor.shape[0]; first += step) {
-    progress.Set("exporting", static_cast<double>(first) / static_cast<double>(tensor.shape[0]));
-    shape[0] = std::min(step, tensor.shape[0] - first);
-    ids.resize(shape[0]);
-    std::iota(ids.begin(), ids.end(), first);
+  const auto write_piece = [&](RowRange piece) {
+    progress.Set("exporting",
+                 static_cast<double>(piece.first) / static_cast<double>(tensor.shape[0]));
+    shape[0] = piece.count;
+    ids.resize(piece.count);
+    std::iota(ids.begin(), ids.end(), piece.first);
     block.resize(ids.size() * tensor.row_bytes());
     RF_RETURN_IF_ERROR(read(ids, {block.data(), tensor.dtype, shape}));
-    RF_RETURN_IF_ERROR(file.Append(block));
-  }
+    return file.Append(block);
+  };
+  RF_RETURN_IF_ERROR(ForEachPiece(tensor.shape[0], std::max(tensor.row_bytes(), kMinRowBytes),
+                                  kPieceBytes, write_piece));
   return file.Sync();
 }
 

@@ -8,6 +8,8 @@
 namespace rowfleet {
 namespace {
 
+constexpr const char* kDeviceFaultPayload = "rowfleet/device-fault";
+
 class CpuDevice final : public Device {
  public:
   explicit CpuDevice(ThreadPool& pool) : pool_(pool) {}
@@ -51,6 +53,16 @@ class CpuDevice final : public Device {
 };
 
 }  // namespace
+
+absl::Status DeviceFault(std::string_view message) {
+  absl::Status status = DataLoss(message);
+  status.SetPayload(kDeviceFaultPayload, {});
+  return status;
+}
+
+bool IsDeviceFault(const absl::Status& status) {
+  return status.GetPayload(kDeviceFaultPayload).has_value();
+}
 
 std::unique_ptr<Device> MakeCpuDevice(ThreadPool& pool) {
   return std::make_unique<CpuDevice>(pool);

@@ -16,10 +16,13 @@
 
 namespace rowfleet {
 
-// Every back end gives the same bits. Thread-safe, but for two updates of one table.
-//
-// DATA_LOSS means that the device has failed, with all that it held. After any other error no array
-// has changed.
+// The error of a device that has failed, and has lost all that it held. Clients see DATA_LOSS. A
+// server tells it from other errors with that code by IsDeviceFault(), and hands over to a backup.
+absl::Status DeviceFault(std::string_view message);
+bool IsDeviceFault(const absl::Status& status);
+
+// Every back end gives the same bits. Any thread may call any method, except that two updates of
+// one table must not run at once. After an error other than DeviceFault(), no array has changed.
 class Device {
  public:
   virtual ~Device() = default;

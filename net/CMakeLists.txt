@@ -1,12 +1,12 @@
 # The subfolders are listed from the bottom layer up. Each uses only those listed before it.
 rowfleet_library(net
   SOURCES host/dns_cache.cc host/fleet_config.cc host/host.cc
-          wire/buffer_pool.cc wire/frame.cc wire/handshake.cc wire/rows_codec.cc wire/table_codec.cc
-          wire/traffic_meter.cc
+          wire/buffer_pool.cc wire/features.cc wire/frame.cc wire/handshake.cc wire/rows_codec.cc
+          wire/table_codec.cc wire/traffic_meter.cc
           security/authenticator.cc security/certificates.cc security/credentials.cc
           security/token.cc
-          rpc/dial_failure.cc rpc/force_close.cc rpc/persistent_call.cc rpc/rpc_client.cc
-          rpc/rpc_listener.cc rpc/rpc_server.cc rpc/typed_call.cc
+          rpc/dial_failure.cc rpc/force_close.cc rpc/grpc_server.cc rpc/persistent_call.cc
+          rpc/rpc_client.cc rpc/rpc_listener.cc rpc/rpc_server.cc rpc/typed_call.cc
           discovery/discovery.cc discovery/primary_resolver.cc
           shm/segment.cc shm/segment_exchange.cc
           services/health.cc services/link_probe.cc services/reflection.cc

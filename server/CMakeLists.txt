@@ -1,11 +1,12 @@
 # The subfolders are listed from the bottom layer up. Each uses only those listed before it.
 rowfleet_library(server
   SOURCES runtime/device_registry.cc runtime/handler_registry.cc runtime/memory_budget.cc
-          storage/custom_handler_runner.cc storage/dedup_table.cc storage/shard.cc
-          storage/shard_table.cc storage/sync_step_buffer.cc storage/table_builder.cc
+          storage/custom_handler_runner.cc storage/dedup_table.cc storage/dense_row_store.cc
+          storage/shard.cc storage/sync_step_buffer.cc storage/table_builder.cc
           storage/table_writer.cc
-          replication/protocol/follower.cc replication/protocol/follower_progress.cc
-          replication/protocol/primary.cc replication/protocol/replica.cc
+          replication/protocol/failover.cc replication/protocol/follower.cc
+          replication/protocol/follower_progress.cc replication/protocol/primary.cc
+          replication/protocol/replica.cc
           replication/transport/message_codec.cc replication/transport/replication_channel.cc
           replication/view_store/async_view_client.cc replication/view_store/coordinator.cc
           replication/view_store/coordinator_supervisor.cc replication/view_store/view_store.cc
@@ -13,16 +14,18 @@ rowfleet_library(server
           checkpoint/checkpoint_store.cc checkpoint/checksummed_file.cc checkpoint/manifest.cc
           checkpoint/restore.cc checkpoint/shard_writer.cc checkpoint/table_reader.cc
           replica/partition_replica.cc replica/rejoin_notifier.cc replica/replica_checksums.cc
-          replica/replica_manager.cc replica/replica_state_machine.cc replica/staged_change.cc
-          replica/state_codec.cc replica/state_transfer.cc replica/validated_write.cc
+          replica/replica_manager.cc replica/replica_state_machine.cc replica/rows_request.cc
+          replica/server_handshake.cc replica/staged_change.cc replica/state_codec.cc
+          replica/state_transfer.cc replica/validated_write.cc
           groups/aggregation.cc groups/group_rendezvous.cc groups/matchmaker.cc
           control/bootstrapper.cc control/catalogue.cc control/checkpoint_coordinator.cc
           control/cluster_state_publisher.cc control/controller.cc control/controller_host.cc
-          control/job.cc control/membership.cc control/sessions.cc
+          control/feature_gates.cc control/job.cc control/membership.cc control/membership_codec.cc
+          control/sessions.cc
           metrics/endpoint.cc metrics/exposition.cc metrics/readings.cc
-          rpc/aggregate_service.cc rpc/ordered_reply_queue.cc rpc/peer_service.cc
-          rpc/probe_service.cc rpc/routes.cc rpc/rows_reads.cc rpc/rows_request.cc
-          rpc/rows_service.cc rpc/rows_writes.cc
+          rpc/aggregate_service.cc rpc/checkpoint_service.cc rpc/peer_service.cc
+          rpc/probe_service.cc rpc/routes.cc rpc/rows_reads.cc rpc/rows_service.cc
+          rpc/rows_stream.cc
           preload.cc server.cc startup.cc
   PUBLIC rowfleet::collective
   PRIVATE rowfleet::gpu absl::str_format prometheus-cpp::core OpenSSL::SSL

@@ -6,6 +6,7 @@
 #include "server/metrics/exposition.h"
 #include "server/metrics/readings.h"
 #include "server/replica/rejoin_notifier.h"
+#include "server/replica/server_handshake.h"
 #include "server/replication/view_store/coordinator_supervisor.h"
 #include "server/rpc/routes.h"
 #include "server/startup.h"
@@ -25,11 +26,10 @@ class HandshakeSender {
  private:
   Duration Greet() {
     ServerContext& server = manager_.server();
-    const absl::Status status =
-        peers_
-            .Ask({0}, methods::kDescribe, {MakeServerGreeting(server.options)},
-                 manager_.Limit(kDirectiveTimeout))[0]
-            .status();
+    const absl::Status status = peers_
+                                    .Ask({0}, methods::kDescribe, {MakeServerGreeting(server)},
+                                         manager_.Limit(kDirectiveTimeout))[0]
+                                    .status();
     if (absl::IsUnavailable(status)) {
       if (++tries_ == 5 && manager_.Info().generation() == 0) {
         LogWarning("waiting for the fleet: ", status.message());

@@ -6,8 +6,8 @@
 
 #include "base/status.h"
 #include "net/security/certificates.h"
-#include "net/wire/handshake.h"
 #include "net/wire/session_protocol.h"
+#include "server/storage/table_builder.h"
 
 namespace rowfleet {
 namespace {
@@ -133,11 +133,6 @@ absl::Status CheckServerId(const ServerOptions& options) {
                          "), the servers of the ip_config");
 }
 
-std::string DescribePreloading(const PreloadedTable& table) {
-  return Cat("preloading ", Quote(table.spec.name), table.origin.empty() ? "" : " from ",
-             table.origin);
-}
-
 absl::StatusOr<StartupPlan> PlanStartup(const ServerOptions& options) {
   RF_RETURN_IF_ERROR(CheckOptions(options));
   RF_ASSIGN_OR_RETURN(StartupPlan plan, PlanAuthentication(options));
@@ -188,11 +183,6 @@ absl::StatusOr<StartupPlan> PlanCoordinator(const Address& address, const Server
   return plan;
 }
 
-absl::StatusOr<ViewStoreAddress> ViewStoreOf(const ServerOptions& options) {
-  if (options.coordinator.empty()) return ViewStoreAddress{{DefaultCoordinator(options.fleet)}};
-  return Annotate(ViewStoreAddress::Parse(options.coordinator), "--coordinator");
-}
-
 int64_t MetricsPortOf(const ServerOptions& options) {
   if (options.metrics_port == 0) return 0;
   const auto own = options.fleet.servers.begin() + options.server_id;
@@ -220,34 +210,6 @@ std::string DescribeCopies(const ServerOptions& options) {
   }
   return Cat(text, "; to survive the loss of all of ", host,
              " takes an etcd cluster, or a coordinator on another host");
-}
-
-v1::Greeting MakeServerGreeting(const ServerOptions& options) {
-  v1::Greeting greeting = MakeGreeting(options.fleet);
-  greeting.set_server_id(options.server_id);
-  greeting.set_copies(options.fleet.copies);
-  greeting.set_min_copies(options.min_copies);
-  greeting.set_mutual_tls(options.mutual_tls);
-  if (options.fleet.copies > 1) greeting.set_view_store(ViewStoreOf(options)->ToString());
-  return greeting;
-}
-
-absl::Status CheckServerGreeting(const v1::Greeting& greeting, const ServerOptions& options) {
-  if (greeting.has_mutual_tls() && greeting.mutual_tls() != options.mutual_tls) {
-    return FailedPrecondition("only one of servers ", greeting.server_id(), " and ",
-                              options.server_id, " has --mutual-tls");
-  }
-  if (greeting.view_store().empty()) return absl::OkStatus();
-  const v1::Greeting own = MakeServerGreeting(options);
-  const auto differ = [&](const char* flag, const auto& theirs, const auto& ours) {
-    return FailedPrecondition("server ", greeting.server_id(), " has ", flag, " ", theirs,
-                              ", and server ", options.server_id, " has ", ours);
-  };
-  if (greeting.view_store() != own.view_store()) {
-    return differ("--coordinator", Quote(greeting.view_store()), Quote(own.view_store()));
-  }
-  if (greeting.min_copies() == own.min_copies()) return absl::OkStatus();
-  return differ("--min-copies", greeting.min_copies(), own.min_copies());
 }
 
 }  // namespace rowfleet

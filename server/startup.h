@@ -6,7 +6,6 @@
 #include "absl/status/statusor.h"
 #include "net/security/authenticator.h"
 #include "rowfleet/server.h"
-#include "rowfleet/v1/fleet.pb.h"
 #include "server/replication/view_store/view_store.h"
 
 namespace rowfleet {
@@ -21,25 +20,16 @@ struct StartupPlan {
 // And the fleet that it is an id of.
 absl::Status CheckServerId(const ServerOptions& options);
 
-// As in `preloading "feat" from "feat.npy"`.
-std::string DescribePreloading(const PreloadedTable& table);
-
 // Checks the options, and that this host may serve as they say.
 absl::StatusOr<StartupPlan> PlanStartup(const ServerOptions& options);
 
 // The same for a coordinator, from the options that say who may call.
 absl::StatusOr<StartupPlan> PlanCoordinator(const Address& address, const ServerOptions& options);
 
-absl::StatusOr<ViewStoreAddress> ViewStoreOf(const ServerOptions& options);
-
 // 0 if it serves no metrics.
 int64_t MetricsPortOf(const ServerOptions& options);
 
 // What the copies cost, and what they survive, for the log.
 std::string DescribeCopies(const ServerOptions& options);
-
-// A server's greeting has what servers must agree on, beside the ip_config.
-v1::Greeting MakeServerGreeting(const ServerOptions& options);
-absl::Status CheckServerGreeting(const v1::Greeting& greeting, const ServerOptions& options);
 
 }  // namespace rowfleet

@@ -9,7 +9,7 @@ add_library(stale_plugin MODULE support/stale_plugin.cc)
 add_executable(rowfleet_tests
   support/emulated_gpu.cc support/main.cc support/process.cc support/proxy.cc
   support/test_fleet.cc
-  base/thread_pool_test.cc
+  base/thread_pool_test.cc base/worker_test.cc
   kernels/conformance.cc kernels/initialize_test.cc kernels/lookup_test.cc kernels/reduce_test.cc
   kernels/update_test.cc
   net/segment_test.cc
@@ -25,7 +25,7 @@ add_executable(rowfleet_tests
   failover/commands_test.cc failover/failover_test.cc failover/rejoin_test.cc failover/soak_test.cc
   failover/view_store_test.cc
   examples/examples_test.cc server/checkpoints_test.cc
-  net/dns_cache_test.cc
+  net/dns_cache_test.cc server/features_test.cc
   operations/limits_test.cc operations/monitoring_test.cc operations/tls_test.cc)
 # In these, no two threads share anything.
 if(NOT ROWFLEET_SANITIZE STREQUAL thread)

@@ -29,7 +29,7 @@ Create::IfExists ToIfExistsProto(IfExists if_exists) {
   return if_exists == IfExists::kReplace ? Create::IF_EXISTS_REPLACE : Create::IF_EXISTS_ATTACH;
 }
 
-absl::Status FlushAndMeet(ClientCore& core, ControlClient::BarrierScope scope) {
+absl::Status FlushAndMeet(ClientCore& core, BarrierScope scope) {
   RF_RETURN_IF_ERROR(Annotate(core.queue().Flush(), "before the barrier"));
   return Annotate(core.control().Barrier(scope), "barrier");
 }
@@ -154,12 +154,10 @@ Future Client::RunAsync(const Batch& batch) const { return core_->RunAsync(batch
 
 absl::Status Client::Flush() const { return core_->queue().Flush(); }
 
-absl::Status Client::Barrier() const {
-  return FlushAndMeet(*core_, ControlClient::BarrierScope::kRole);
-}
+absl::Status Client::Barrier() const { return FlushAndMeet(*core_, BarrierScope::kRole); }
 
 absl::Status Client::BarrierAllRoles() const {
-  return FlushAndMeet(*core_, ControlClient::BarrierScope::kAllRoles);
+  return FlushAndMeet(*core_, BarrierScope::kAllRoles);
 }
 
 absl::Status Client::Close() { return core_->Close(); }

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "net/rpc/retry.h"
 #include "net/rpc/typed_call.h"
+#include "net/wire/features.h"
 #include "net/wire/table_codec.h"
 
 namespace rowfleet {
@@ -77,6 +78,15 @@ absl::StatusOr<v1::ChangeReply> ControlClient::Change(std::vector<v1::ChangeRequ
   parts[0].set_request_id(RandomId());
   parts[0].set_client_id(Raw(session_.client()));
   return Ask(methods::kChangeCatalogue, std::move(parts), kLongestChange);
+}
+
+absl::Status ControlClient::RequireFeature(const std::string& feature) {
+  v1::ChangeRequest request;
+  request.set_enable_feature(feature);
+  const absl::Status status = Change({request}).status();
+  if (!absl::IsInvalidArgument(status)) return status;
+  // The controller does not know this kind of change, so it has no features at all.
+  return CheckFeatures(session_.resolver().Find(0).server, Features(), Features{feature});
 }
 
 absl::StatusOr<v1::TableList> ControlClient::ListTables() {

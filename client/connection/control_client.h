@@ -19,14 +19,18 @@ namespace rowfleet {
 // outage. Thread-safe.
 class ControlClient {
  public:
-  enum class BarrierScope { kRole, kAllRoles };
-
   // All three outlive it.
   ControlClient(const ClientOptions& options, const Session& session,
                 ConnectionPool& connection_pool)
       : options_(options), session_(session), connection_pool_(connection_pool) {}
 
   absl::StatusOr<v1::ChangeReply> Change(std::vector<v1::ChangeRequest> parts);
+
+  // Call this before the first use of a feature (see net/wire/features.h). UNIMPLEMENTED names a
+  // server that lacks it. OK holds for as long as this client lives, so a caller need ask only
+  // once.
+  absl::Status RequireFeature(const std::string& feature);
+
   absl::StatusOr<v1::TableList> ListTables();
   absl::StatusOr<v1::Table> FindTable(const std::string& name);
   absl::StatusOr<Policy> FindPolicy(const std::string& name);

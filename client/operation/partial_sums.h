@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "client/operation/operation.h"
-#include "net/wire/bag_term.h"
 #include "net/wire/buffer_pool.h"
+#include "net/wire/rows_codec.h"
 
 namespace rowfleet {
 

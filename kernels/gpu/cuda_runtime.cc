@@ -2,6 +2,7 @@
 
 #include "base/mutex.h"
 #include "base/status.h"
+#include "kernels/device.h"
 #include "kernels/gpu/cuda_launch.h"
 
 namespace rowfleet::gpu {
@@ -50,8 +51,8 @@ class CudaRuntime final : public Runtime {
   void Check(cudaError_t error, const char* doing) {
     if (error == cudaSuccess) return;
     MutexLock lock(mutex_);
-    status_.Update(DataLoss(name(), " failed while ", doing,
-                            ", and the rows on it are lost: ", cudaGetErrorString(error)));
+    status_.Update(DeviceFault(Cat(name(), " failed while ", doing,
+                                   ", and the rows on it are lost: ", cudaGetErrorString(error))));
   }
 
  private:

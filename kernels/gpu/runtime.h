@@ -59,7 +59,7 @@ class Runtime {
 
   virtual size_t SortScratchBytes(size_t count, int bits) = 0;
 
-  // DATA_LOSS, for good, once any work has failed.
+  // A DeviceFault(), for good, once any work has failed.
   virtual absl::Status status() const = 0;
 };
 

@@ -65,6 +65,11 @@ void Call::State::OnRead(bool ok) {
 
 void Call::State::OnFinished(bool /*ok*/) {
   outcome = ExplainDialFailure(FromGrpc(status), dialled_with_tls);
+  if (absl::IsUnimplemented(*outcome) && outcome->message().empty()) {  // gRPC's own answer.
+    outcome = absl::UnimplementedError(
+        "the server does not have this method; it may be of an older release, or no Rowfleet "
+        "server");
+  }
 }
 
 grpc::CompletionQueue::NextStatus Poller::Queue::Next(Time deadline) {

@@ -1,67 +1,52 @@
 #include "net/rpc/rpc_listener.h"
 
-#include <thread>
-
 #include "base/status.h"
 #include "net/rpc/call_state.h"
-#include "net/rpc/force_close.h"
-#include "net/rpc/grpc_serving.h"
+#include "net/rpc/grpc_server.h"
 
 namespace rowfleet {
 
 struct Listener::Serving {
   grpc::AsyncGenericService service;
   grpc::ServerCompletionQueue* events = nullptr;  // The poller's.
-  std::unique_ptr<grpc::Server> server;
+  std::optional<GrpcServer> server;
   std::shared_ptr<Call::State> next;
 };
 
 absl::StatusOr<std::unique_ptr<Listener>> Listener::Start(Address address,
                                                           Authenticator authenticator) {
-  // gRPC does not say why it cannot listen. This also keeps the port until it does.
-  RF_ASSIGN_OR_RETURN(const UniqueFd reservation, BindTcp(address));
-  address.port = PortOf(reservation);
-  std::unique_ptr<Listener> listener(new Listener(address, std::move(authenticator)));
-  if (listener->serving_->server == nullptr) {
-    return Unavailable("cannot listen on ", address.ToString());
-  }
+  std::unique_ptr<Listener> listener(new Listener(std::move(authenticator)));
+  Serving& serving = *listener->serving_;
+  const auto add_service = [&](grpc::ServerBuilder& builder) {
+    builder.RegisterAsyncGenericService(&serving.service);
+    std::unique_ptr<grpc::ServerCompletionQueue> events = builder.AddCompletionQueue();
+    serving.events = events.get();
+    listener->poller_.reset(new Poller(std::make_unique<Poller::Queue>(std::move(events))));
+  };
+  RF_ASSIGN_OR_RETURN(serving.server,
+                      GrpcServer::Start({std::move(address)}, listener->authenticator_,
+                                        std::chrono::minutes(1), add_service));
   listener->AwaitCall();
   return listener;
 }
 
-Listener::Listener(Address address, Authenticator authenticator)
-    : address_(std::move(address)),
-      authenticator_(std::move(authenticator)),
-      serving_(std::make_unique<Serving>()) {
-  grpc::ServerBuilder builder;
-  ConfigureServer(builder, std::chrono::minutes(1));
-  builder.AddListeningPort(address_.ToString(), CredentialsOf(authenticator_));
-  builder.RegisterAsyncGenericService(&serving_->service);
-  std::unique_ptr<grpc::ServerCompletionQueue> events = builder.AddCompletionQueue();
-  serving_->events = events.get();
-  poller_.reset(new Poller(std::make_unique<Poller::Queue>(std::move(events))));
-  serving_->server = builder.BuildAndStart();
-}
+Listener::Listener(Authenticator authenticator)
+    : authenticator_(std::move(authenticator)), serving_(std::make_unique<Serving>()) {}
 
 Listener::~Listener() {
-  if (serving_->server == nullptr) return;
-  Event stopped;
-  std::thread stopper([&] {
-    serving_->server->Shutdown(gpr_inf_past(GPR_CLOCK_REALTIME));
-    stopped.Set();
-    poller_->Wake();
-  });
-  // The shutdown waits for every call to be let go of, which happens only as the poller is drained.
+  using Stopping = GrpcServer::Stopping;
+  if (!serving_->server) return;
+  // The shutdown waits for every call to be released, which happens only as the poller is drained.
   // A last arrival uses the server when it is polled.
-  while (true) {
+  const auto drain = [this](const Event& stopped) {
     if (serving_->next != nullptr && serving_->next->accepted->arrived) serving_->next.reset();
-    if (serving_->next == nullptr && stopped.IsSet()) break;
-    // gRPC does not close a connection in the middle of a write to a stalled caller.
-    if (!poller_->Poll(After(Duration(50)))) ForceCloseAccepted(address_);
-  }
-  stopper.join();
-  serving_->server.reset();
+    if (serving_->next == nullptr && stopped.IsSet()) return Stopping::kDone;
+    return poller_->Poll(After(Duration(50))) ? Stopping::kMoving : Stopping::kStalled;
+  };
+  serving_->server->Stop(Duration(0), drain, [this] { poller_->Wake(); });
 }
+
+const Address& Listener::address() const { return serving_->server->addresses().front(); }
 
 void Listener::AwaitCall() {
   Call::State& state = *(serving_->next = std::make_shared<Call::State>());

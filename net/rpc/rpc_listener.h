@@ -18,7 +18,7 @@ class Listener {
                                                          Authenticator authenticator);
   ~Listener();
 
-  const Address& address() const { return address_; }
+  const Address& address() const;
   Poller& poller() { return *poller_; }
 
   // The next call of `path` that the door admits, if one has come. Its replies are what the caller
@@ -28,11 +28,10 @@ class Listener {
  private:
   struct Serving;
 
-  Listener(Address address, Authenticator authenticator);
+  explicit Listener(Authenticator authenticator);
 
   void AwaitCall();
 
-  const Address address_;
   const Authenticator authenticator_;
   std::unique_ptr<Poller> poller_;
   std::unique_ptr<Serving> serving_;

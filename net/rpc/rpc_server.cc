@@ -5,12 +5,10 @@
 #include <grpcpp/support/sync_stream.h>
 
 #include <new>
-#include <thread>
 
 #include "base/mutex.h"
 #include "base/status.h"
-#include "net/rpc/force_close.h"
-#include "net/rpc/grpc_serving.h"
+#include "net/rpc/grpc_server.h"
 
 namespace rowfleet {
 namespace {
@@ -108,53 +106,36 @@ class RawService final : public grpc::Service {
   const Routes routes_;
 };
 
-class GrpcServer final : public RpcServer {
+class ThreadPerCallServer final : public RpcServer {
  public:
-  GrpcServer(const Options& options, Routes routes)
-      : listen_(options.listen), service_(options.authenticator, std::move(routes)) {
-    grpc::ServerBuilder builder;
-    ConfigureServer(builder, options.silence_timeout);
-    for (const Address& address : options.listen) {
-      builder.AddListeningPort(address.ToString(), CredentialsOf(options.authenticator));
-    }
-    builder.RegisterService(&service_);
-    server_ = builder.BuildAndStart();
-  }
+  ThreadPerCallServer(const Options& options, Routes routes)
+      : service_(options.authenticator, std::move(routes)),
+        server_(GrpcServer::Start(options.listen, options.authenticator, options.silence_timeout,
+                                  [this](auto& builder) { builder.RegisterService(&service_); })) {}
 
-  ~GrpcServer() override {
-    if (server_ == nullptr) return;
-    // gRPC does not close a connection in the middle of a write, which to a stalled client never
-    // ends.
-    Event stopped;
-    std::thread watchdog([&] {
-      while (!stopped.WaitUntil(After(std::chrono::seconds(1)))) {
-        for (const Address& address : listen_) ForceCloseAccepted(address);
-      }
+  ~ThreadPerCallServer() override {
+    using Stopping = GrpcServer::Stopping;
+    constexpr Duration kTimeForLastReplies(100);
+    if (!server_.ok()) return;
+    server_->Stop(kTimeForLastReplies, [](const Event& stopped) {
+      return stopped.WaitUntil(After(std::chrono::seconds(1))) ? Stopping::kDone
+                                                               : Stopping::kStalled;
     });
-    // The moment lets last replies leave. Streams that stay open are then cancelled.
-    server_->Shutdown(std::chrono::system_clock::now() + Duration(100));
-    server_.reset();
-    stopped.Set();
-    watchdog.join();
   }
 
-  bool started() const { return server_ != nullptr; }
+  const absl::Status& status() const { return server_.status(); }
 
  private:
-  const std::vector<Address> listen_;
   RawService service_;
-  std::unique_ptr<grpc::Server> server_;
+  absl::StatusOr<GrpcServer> server_;
 };
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const Options& options, Routes routes) {
-  // gRPC does not say why it cannot listen, so try first.
-  for (const Address& address : options.listen) RF_RETURN_IF_ERROR(BindTcp(address).status());
-  auto server = std::make_unique<GrpcServer>(options, std::move(routes));
-  if (server->started()) return server;
-  for (const Address& address : options.listen) RF_RETURN_IF_ERROR(BindTcp(address).status());
-  return Unavailable("cannot listen on ", options.listen.front().ToString());
+  auto server = std::make_unique<ThreadPerCallServer>(options, std::move(routes));
+  RF_RETURN_IF_ERROR(server->status());
+  return server;
 }
 
 }  // namespace rowfleet

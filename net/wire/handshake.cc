@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/status.h"
+#include "net/wire/features.h"
 #include "net/wire/protocol.h"
 
 namespace rowfleet {
@@ -10,6 +11,7 @@ namespace rowfleet {
 v1::Greeting PlainGreeting() {
   v1::Greeting greeting;
   greeting.set_protocol_version(kProtocolVersion);
+  for (const std::string& feature : OwnFeatures()) greeting.add_features(feature);
   return greeting;
 }
 

@@ -17,6 +17,12 @@ inline constexpr size_t kMinChunkBytes = 64;
 inline constexpr size_t kDefaultChunkBytes = 1000 << 10;
 inline constexpr size_t kMaxChunkBytes = 4 << 20;
 
+// What a pooled pull sends with each id, in place of a row.
+struct BagTerm {
+  uint32_t bag;
+  float weight;
+};
+
 // `ids` and `rows` point into the frame that this was parsed from.
 template <typename Header>
 struct RowsMessage {

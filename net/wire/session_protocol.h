@@ -14,6 +14,9 @@ inline constexpr Duration kReconnectGrace = std::chrono::seconds(4);
 inline constexpr Duration kLongestBarrierPoll = std::chrono::seconds(10);
 inline constexpr Duration kLongestStepPoll = std::chrono::seconds(1);
 
+// Whom a barrier waits for: the caller's role, or every role of its job.
+enum class BarrierScope { kRole, kAllRoles };
+
 inline constexpr int kMaxWorldSize = 1 << 20;
 inline constexpr const char* kDefaultRole = "trainer";
 

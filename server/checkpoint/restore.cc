@@ -52,7 +52,7 @@ absl::StatusOr<Mutation> PrepareRestore(const v1::Change::Restore& restore, cons
   if (saved.xxh3 != restore.manifest_xxh3()) {
     return FailedPrecondition(
         "its ", Quote(saved.folder),
-        " is not the leader's; --checkpoint-dir must be storage that all servers share");
+        " is not the controller's; --checkpoint-dir must be storage that all servers share");
   }
   const Watch watch = [&] { return builder.CheckRunning(); };
   RF_ASSIGN_OR_RETURN(const std::vector<Policy> policies, saved.ReadPolicies(watch));

@@ -1,8 +1,8 @@
 #include "server/control/bootstrapper.h"
 
 #include "server/control/catalogue.h"
-#include "server/replica/state_codec.h"
-#include "server/startup.h"
+#include "server/control/membership_codec.h"
+#include "server/replica/server_handshake.h"
 
 namespace rowfleet {
 
@@ -30,7 +30,7 @@ void Bootstrapper::Try() {
 
 absl::StatusOr<std::vector<v1::ServerInfo>> Bootstrapper::FindEmptyFleet() {
   const auto replies =
-      peers_.Ask(peers_.All(), methods::kDescribe, {MakeServerGreeting(server_.options)}, Limit());
+      peers_.Ask(peers_.All(), methods::kDescribe, {MakeServerGreeting(server_)}, Limit());
   std::vector<v1::ServerInfo> servers;
   absl::Status refusal;
   absl::Status silence;
@@ -132,7 +132,7 @@ absl::Status Bootstrapper::Open(const PrimaryLease& lease, ClusterStatePublisher
   const Membership nobody(options.num_clients, options.client_timeout,
                           ClientId{directive.next_client_id()});
   v1::LogEntry members;
-  members.set_members(Images::Of(nobody).SerializeAsString());
+  members.set_members(MembershipCodec::Encode(nobody).SerializeAsString());
   RF_RETURN_IF_ERROR(lease.replica->Save(lease.id, members, Limit()));
   RF_RETURN_IF_ERROR(publisher.Decide(
       [](v1::DecisionsImage& decisions) { decisions.mutable_directive()->set_open(true); }));

@@ -5,7 +5,8 @@
 #include "net/wire/table_codec.h"
 #include "server/checkpoint/checkpoint_store.h"
 #include "server/control/checkpoint_coordinator.h"
-#include "server/startup.h"
+#include "server/control/feature_gates.h"
+#include "server/storage/table_builder.h"
 
 namespace rowfleet {
 namespace {
@@ -55,6 +56,10 @@ absl::StatusOr<v1::ChangeReply> Catalogue::Change(const v1::ChangeRequest& reque
   MutexLock lock(mutex_);
   // From here on every server, this one too, has applied all that was committed.
   RF_RETURN_IF_ERROR(publisher_.Broadcast(peers_));
+  if (request.has_enable_feature()) {
+    RF_RETURN_IF_ERROR(EnableFeature(request.enable_feature(), context_, publisher_, peers_));
+    return v1::ChangeReply();
+  }
   if (request.has_save_checkpoint()) {
     v1::ChangeReply reply;
     RF_ASSIGN_OR_RETURN(*reply.mutable_checkpoint(),
@@ -97,6 +102,7 @@ absl::StatusOr<Catalogue::Plan> Catalogue::PlanFor(const v1::ChangeRequest& requ
     case v1::ChangeRequest::kRestoreCheckpoint:
       return Restore(request.restore_checkpoint());
     case v1::ChangeRequest::kSaveCheckpoint:
+    case v1::ChangeRequest::kEnableFeature:
     case v1::ChangeRequest::KIND_NOT_SET:
       break;
   }

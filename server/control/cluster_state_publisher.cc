@@ -55,7 +55,7 @@ absl::StatusOr<v1::Directive> ClusterStatePublisher::NextDirective() {
     if (sessions_ == nullptr) return directive;
     const LiveClients live_clients = sessions_->live_clients();
     directive.set_next_client_id(Raw(live_clients.next));
-    for (const ClientId client : live_clients.live) directive.add_live_clients(Raw(client));
+    for (const ClientId client : live_clients.ids) directive.add_live_clients(Raw(client));
   }
   RF_RETURN_IF_ERROR(sessions_->ReplicateMembership());
   return directive;

@@ -1,7 +1,7 @@
 #include "server/control/controller.h"
 
 #include "base/log.h"
-#include "server/replica/state_codec.h"
+#include "server/control/membership_codec.h"
 
 namespace rowfleet {
 
@@ -24,7 +24,7 @@ absl::StatusOr<std::shared_ptr<Controller>> Controller::TakeOver(const Controlle
   }
   // Clients have to find this server before they can reconnect, so their grace starts late.
   const std::shared_ptr<Controller> controller(new Controller(
-      context, Images::Restore(members, After(kReconnectGrace)), std::move(decisions)));
+      context, MembershipCodec::Decode(members, After(kReconnectGrace)), std::move(decisions)));
   controller->publisher_.resolver().Learn(own);
   RF_RETURN_IF_ERROR(controller->publisher_.TakeOver());
   controller->thread_.emplace([self = controller.get()] { return self->Step(); });

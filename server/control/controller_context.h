@@ -17,7 +17,8 @@ struct ControllerContext {
   WaitLimit Limit(Duration wait, std::function<absl::Status()> watch = nullptr) const {
     return {After(wait), nullptr, [this, watch = std::move(watch)] {
               if (IsOver())
-                return Unavailable("server ", server.options.server_id, " no longer leads");
+                return Unavailable("server ", server.options.server_id,
+                                   " is no longer the controller");
               return watch ? watch() : absl::OkStatus();
             }};
   }

@@ -72,7 +72,7 @@ absl::StatusOr<std::shared_ptr<Controller>> ControllerHost::Find(Generation gene
     if (controller_ != nullptr && !controller_->IsOver()) return controller_;
   }
   if (manager_.Info().state() != v1::ServerInfo::STATE_STARTING) {
-    return Unavailable("server ", manager_.server().options.server_id, " does not lead the fleet");
+    return Unavailable("server ", manager_.server().options.server_id, " is not the controller");
   }
   MutexLock lock(mutex_);
   return Unavailable("the fleet is starting", obstacle_.ok() ? "" : ", and waits for ",

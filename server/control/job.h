@@ -17,7 +17,6 @@ struct RoleRank {
   int rank = 0;
 };
 
-enum class BarrierScope { kRole, kAllRoles };
 enum class BarrierState { kWaiting, kReleased, kWithdrawn };
 
 // The roles, ranks and barriers of one job. Pure logic: it has no clock and no lock.
@@ -68,7 +67,7 @@ class Job {
   std::string Missing(const RoleRank& role_rank, BarrierScope scope) const;
 
  private:
-  friend struct Images;
+  friend struct MembershipCodec;
 
   struct RankState {
     ClientId client;

@@ -52,10 +52,6 @@ absl::Status CheckRequest(const JoinRequest& request) {
   return absl::OkStatus();
 }
 
-absl::Status ClientGone() {
-  return Aborted("this client has left, or has been declared dead; connect again");
-}
-
 }  // namespace
 
 absl::StatusOr<Membership::Connection> Membership::Join(const JoinRequest& request, Time now,
@@ -144,7 +140,7 @@ void Membership::AssignRanks() {
 
 absl::StatusOr<Membership::Connection> Membership::Resume(ClientId client, Time now) {
   const auto found = clients_.find(client);
-  if (found == clients_.end()) return ClientGone();
+  if (found == clients_.end()) return ClientGoneError();
   found->second.heard = now;
   found->second.disconnected.reset();
   return Connection{client, ++found->second.connection};
@@ -211,7 +207,7 @@ void Membership::Remove(ClientId id, const std::optional<std::string>& cause_of_
 
 absl::StatusOr<Membership::Placement> Membership::Find(ClientId client) const {
   const auto found = clients_.find(client);
-  if (found == clients_.end()) return ClientGone();
+  if (found == clients_.end()) return ClientGoneError();
   const Client& known = found->second;
   return Placement{known.job.get(), known.role_rank,
                    known.job == nullptr && !known.request.observer};
@@ -219,7 +215,7 @@ absl::StatusOr<Membership::Placement> Membership::Find(ClientId client) const {
 
 LiveClients Membership::live_clients() const {
   LiveClients live_clients{next_client_};
-  for (const auto& [id, client] : clients_) live_clients.live.insert(id);
+  for (const auto& [id, client] : clients_) live_clients.ids.insert(id);
   return live_clients;
 }
 

@@ -10,7 +10,7 @@
 #include "base/ids.h"
 #include "base/time.h"
 #include "server/control/job.h"
-#include "server/storage/dedup_table.h"
+#include "server/storage/live_clients.h"
 
 namespace rowfleet {
 
@@ -80,7 +80,7 @@ class Membership {
   bool IsOver() const;
 
  private:
-  friend struct Images;
+  friend struct MembershipCodec;
 
   struct Client {
     JoinRequest request;

@@ -4,8 +4,8 @@
 
 #include "base/log.h"
 #include "base/status.h"
+#include "server/control/membership_codec.h"
 #include "server/metrics/table_meter.h"
-#include "server/replica/state_codec.h"
 
 namespace rowfleet {
 
@@ -26,7 +26,7 @@ absl::Status Sessions::ReplicateMembership() {
     {
       MutexLock lock(mutex_);
       changes = changes_;
-      entry.set_members(Images::Of(membership_).SerializeAsString());
+      entry.set_members(MembershipCodec::Encode(membership_).SerializeAsString());
     }
     status = limit.Check();
     if (status.ok()) status = context_.lease.replica->Save(context_.lease.id, entry, limit);

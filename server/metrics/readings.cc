@@ -28,7 +28,7 @@ v1::Readings TakeReadings(const ReplicaManager& manager, const ControllerHost& c
     v1::Readings::Table& read = *readings.add_tables();
     read.set_id(Raw(table->id));
     read.set_name(table->spec.name);
-    read.set_bytes(table->bytes());
+    read.set_bytes(table->store->bytes());
     for (auto& [key, traffic] : table->meter->Read()) {
       (*read.mutable_traffic())[NameOfOperation(key)] = std::move(traffic);
     }

@@ -1,7 +1,6 @@
 #include "server/replica/partition_replica.h"
 
 #include "server/replica/state_transfer.h"
-#include "server/startup.h"
 
 namespace rowfleet {
 
@@ -30,6 +29,7 @@ PartitionReplica::PartitionReplica(ServerContext& server, const v1::Directive& d
             .self = {options.server_id, server.incarnation, attempt},
             .first_view = FirstView(options.fleet, directive, server.partition()),
             .options = {.min_copies = options.min_copies},
+            .features = server.features,
             .on_broken = [&server](const absl::Status& fault) { server.shutdown.Request(fault); }},
         state_);
   }
@@ -40,6 +40,11 @@ void PartitionReplica::Stop() {
   stopped_.Set();
   if (log_) log_->Stop();
   state_.Stop();
+}
+
+absl::Status PartitionReplica::CheckMayJoin(int server_id, const Features& features) const {
+  return Annotate(CheckFeatures(server_id, features, state_.directive().enabled_features()),
+                  "the fleet uses a newer feature");
 }
 
 void PartitionReplica::RenewLeases() {
@@ -57,7 +62,7 @@ absl::Status PartitionReplica::Confirm(LeaseId lease_id, const WaitLimit& limit)
 }
 
 absl::Status PartitionReplica::StepDownOnDeviceFault(const absl::Status& status) {
-  const bool steps_down = absl::IsDataLoss(status) && log_ && log_->StepDown(status);
+  const bool steps_down = IsDeviceFault(status) && log_ && log_->StepDown(status);
   return steps_down ? Unavailable(status.message()) : status;
 }
 
@@ -160,7 +165,7 @@ absl::Status PartitionReplica::Sum(LeaseId lease_id, uint64_t run, const WaitLim
     if (sum.last()) return absl::OkStatus();
     // The window does not count the work that these make, so the backups are waited for.
     RF_RETURN_IF_ERROR(log_->AwaitBackups(lease_id, kMostEntriesAhead, limit));
-    const std::optional<RowRange> range = cursor.Next(state_.shard(), kRangeBytes);
+    const std::optional<TableRange> range = cursor.Next(state_.shard(), kRangeBytes);
     if (range) *sum.mutable_range() = *range;
     sum.set_last(!range);
   }

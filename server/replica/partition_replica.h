@@ -53,6 +53,9 @@ class PartitionReplica {
   absl::Status WithWritesPaused(LeaseId lease_id, const WaitLimit& limit, const Reading& read);
   const WriteGate& gate() const { return gate_; }
 
+  // UNIMPLEMENTED if a server with these features lacks one that the fleet has enabled.
+  absl::Status CheckMayJoin(int server_id, const Features& features) const;
+
   // Lets clients on this host read for a while longer, if they may.
   void RenewLeases();
 

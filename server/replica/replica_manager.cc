@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "net/discovery/primary_resolver.h"
 #include "net/wire/handshake.h"
-#include "server/startup.h"
+#include "server/replica/server_handshake.h"
 
 namespace rowfleet {
 
@@ -41,6 +41,10 @@ ReplicaManager::Assignment ReplicaManager::assignment() const {
 absl::StatusOr<v1::ServerInfo> ReplicaManager::Describe(const v1::Greeting& greeting) {
   absl::Status agreement = CheckGreeting(greeting, options_.fleet, options_.server_id);
   agreement.Update(CheckServerGreeting(greeting, options_));
+  if (const auto replica = assignment().replica; replica != nullptr && greeting.has_server_id()) {
+    agreement.Update(replica->CheckMayJoin(
+        greeting.server_id(), {greeting.features().begin(), greeting.features().end()}));
+  }
   if (agreement.ok()) return Info();
   // Neither of two starting servers can know whose file is right, so both stop.
   if (greeting.has_server_id() && assignment().generation_key.generation == Generation::kNone) {
@@ -145,7 +149,7 @@ std::shared_ptr<Segment> ReplicaManager::FindSegment(const SegmentId& id) const 
   const std::shared_ptr<PartitionReplica> replica = assignment().replica;
   if (replica == nullptr || !CheckServes(id.generation).ok()) return nullptr;
   const absl::StatusOr<Shard::TablePtr> table = replica->state().shard().FindTable(id.table);
-  return table.ok() ? (*table)->rows->segment : nullptr;
+  return table.ok() ? (*table)->store->segment() : nullptr;
 }
 
 v1::ServerInfo ReplicaManager::Info() const {
@@ -153,6 +157,7 @@ v1::ServerInfo ReplicaManager::Info() const {
   v1::ServerInfo info;
   info.set_protocol_version(kProtocolVersion);
   info.set_release(ROWFLEET_VERSION);
+  info.mutable_features()->Assign(server_.features.begin(), server_.features.end());
   for (const Address& server : options_.fleet.servers) info.add_addresses(server.ToString());
   info.set_copies(options_.fleet.copies);
   info.set_server_id(options_.server_id);
@@ -167,8 +172,8 @@ v1::ServerInfo ReplicaManager::Info() const {
 
   ReplicaStateMachine& state = here.replica->state();
   for (const Shard::TablePtr& table : state.shard().Tables()) {
-    info.set_shard_bytes(info.shard_bytes() + table->bytes());
-    (*info.mutable_table_devices())[Raw(table->id)] = table->device->name();
+    info.set_shard_bytes(info.shard_bytes() + table->store->bytes());
+    (*info.mutable_table_devices())[Raw(table->id)] = table->store->device().name();
   }
   info.set_missing_bytes(state.missing_bytes());
   if (const std::optional<Time> saving = here.replica->gate().last_progress()) {

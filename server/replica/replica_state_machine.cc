@@ -11,7 +11,7 @@ constexpr size_t kPieceBytes = 2 << 20;
 
 LiveClients LiveClientsOf(const v1::Directive& directive) {
   LiveClients live_clients{ClientId{directive.next_client_id()}};
-  for (const uint64_t client : directive.live_clients()) live_clients.live.insert(ClientId{client});
+  for (const uint64_t client : directive.live_clients()) live_clients.ids.insert(ClientId{client});
   return live_clients;
 }
 
@@ -46,8 +46,7 @@ StateMachine::Result ReplicaStateMachine::ApplyEntry(v1::LogEntry& entry,
                                                      const LogPayload& payload) {
   switch (entry.kind_case()) {
     case v1::LogEntry::kWrite: {
-      const auto write = ValidatedWrite::Unpack(entry.write(), payload, shard_, server_.partition(),
-                                                server_.budget);
+      const auto write = ValidatedWrite::Unpack(entry.write(), payload, shard_, server_.budget);
       return write.ok() ? ApplyWrite(shard_, **write) : Result{write.status()};
     }
     case v1::LogEntry::kDirective:
@@ -143,7 +142,7 @@ absl::Status ReplicaStateMachine::Sum(const v1::LogEntry::Sum& sum) {
     range.set_table((*table)->spec.name);
     range.set_first_row(sum.range().first_row());
     range.set_rows(sum.range().rows());
-    range.set_bytes(range.rows() * (*table)->row_bytes());
+    range.set_bytes(range.rows() * (*table)->store->row_bytes());
     sums_.Add(sum.run(), range, *rows);
   }
   return absl::OkStatus();
@@ -170,7 +169,7 @@ absl::StatusOr<StateMachine::Snapshot> ReplicaStateMachine::Capture(
   }
   const auto cursor = cursors_.find(marker.joiner);
   if (cursor != cursors_.end()) {
-    if (const std::optional<RowRange> range = cursor->second->Next(shard_, kPieceBytes)) {
+    if (const std::optional<TableRange> range = cursor->second->Next(shard_, kPieceBytes)) {
       RF_ASSIGN_OR_RETURN(LogPayloadPtr rows, CaptureRange(shard_, *range, *server_.buffers));
       return Snapshot{std::move(rows), false};
     }
@@ -195,7 +194,7 @@ absl::StatusOr<bool> ReplicaStateMachine::Install(const LogPayload& piece) {
     return true;
   }
   const v1::SnapshotPiece::Head& head = parsed.head();
-  RF_RETURN_IF_ERROR(InstallHead(head, piece, {server_, generation_, stopped_}, shard_));
+  RF_RETURN_IF_ERROR(InstallHead(head, piece, {{server_, generation_, stopped_}}, shard_));
   {
     MutexLock lock(mutex_);
     directive_ = head.directive();
@@ -229,7 +228,7 @@ ReplicaStateMachine::Control ReplicaStateMachine::control() const {
 uint64_t ReplicaStateMachine::missing_bytes() const {
   uint64_t bytes = 0;
   for (const Shard::TablePtr& table : shard_.Tables()) {
-    bytes += table->bytes() - shard_.HeldRowsOf(*table) * table->row_bytes();
+    bytes += (table->store->size() - shard_.HeldRowsOf(*table)) * table->store->row_bytes();
   }
   return bytes;
 }

@@ -96,8 +96,8 @@ absl::StatusOr<std::optional<Mutation>> PrepareChange(const v1::Change& change, 
 StagedChange::StagedChange(v1::Change change, const Shard& shard, ServerContext& server)
     : change_(std::move(change)), thread_([this, &shard, &server] {
         try {
-          result_ =
-              PrepareChange(change_, shard, {server, Generation{change_.generation()}, cancelled_});
+          result_ = PrepareChange(change_, shard,
+                                  {{server, Generation{change_.generation()}, cancelled_}});
         } catch (const std::bad_alloc&) {
           result_ = ResourceExhausted("the server is out of memory");
         }

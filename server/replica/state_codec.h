@@ -1,12 +1,11 @@
-// State as the messages of state.proto, for another copy to take up.
+// The state that a shard keeps beside its rows, as the messages of state.proto. A joining copy is
+// sent them, and `rowfleet verify` compares them, so equal states must give equal messages.
 #pragma once
 
 #include <functional>
 #include <memory>
-#include <vector>
 
 #include "rowfleet/v1/state.pb.h"
-#include "server/control/membership.h"
 #include "server/storage/dedup_table.h"
 #include "server/storage/sync_step_buffer.h"
 
@@ -14,25 +13,17 @@ namespace rowfleet {
 
 v1::Outcome ToProto(const absl::Status& status);
 absl::Status FromProto(const v1::Outcome& outcome);
-JoinRequest FromProto(const v1::Join& join);
 
-struct Images {
-  static v1::LedgerImage Of(const DedupTable& dedup_table);
-  static DedupTable Restore(const v1::LedgerImage& image);
+struct StateCodec {
+  static v1::LedgerImage Encode(const DedupTable& dedup_table);
+  static DedupTable Decode(const v1::LedgerImage& image);
 
-  // The chunks' rows are not in the image. They go to `save`, and come from `load` in that order.
-  static v1::StepsImage Of(const SyncStepBuffer& steps,
-                           const std::function<void(const BufferedRows&)>& save);
-  static SyncStepBuffer Restore(const v1::StepsImage& image,
-                                const std::function<std::shared_ptr<const BufferedRows>()>& load);
-
-  // Restored, every client is without a connection, as if it had lost that at `cut`.
-  static v1::MembersImage Of(const Membership& membership);
-  static Membership Restore(const v1::MembersImage& image, Time cut);
-
- private:
-  static v1::JobImage Of(const Job& job);
-  static Job Restore(const v1::JobImage& image);
+  // The buffered rows are not in the message. Encode() gives each chunk to `save`, and Decode()
+  // takes them from `load` in the same order.
+  static v1::StepsImage Encode(const SyncStepBuffer& steps,
+                               const std::function<void(const BufferedRows&)>& save);
+  static SyncStepBuffer Decode(const v1::StepsImage& image,
+                               const std::function<std::shared_ptr<const BufferedRows>()>& load);
 };
 
 }  // namespace rowfleet

@@ -4,7 +4,6 @@
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 
 #include "base/status.h"
-#include "base/system_memory.h"
 #include "net/wire/table_codec.h"
 #include "server/replica/state_codec.h"
 
@@ -22,34 +21,7 @@ std::string StableBytes(const google::protobuf::MessageLite& message) {
   return bytes;
 }
 
-// Takes the memory of the huge pages that begin within `rows`. Earlier rows have taken the others.
-absl::Status TakeMemory(const Storage& storage, const RowArray& rows) {
-  constexpr size_t kPage = Segment::kHugePage;
-  constexpr size_t kCheckEvery = 16 * kPage;
-  const size_t total = storage.array.rows * storage.array.row_bytes();
-  const size_t begin = rows.data - storage.array.data;
-  const size_t end = begin + rows.rows * rows.row_bytes();
-  for (size_t at = (begin + kPage - 1) / kPage * kPage; at < end; at += kPage) {
-    if (at % kCheckEvery == 0) RF_RETURN_IF_ERROR(CheckSpareMemory(total - at));
-    RF_RETURN_IF_ERROR(storage.segment->Populate(at, std::min(kPage, total - at)));
-  }
-  return absl::OkStatus();
-}
-
-absl::Status CopyIn(const ShardTable& table, const Storage& storage, const RowArray& rows,
-                    const Pieces& part) {
-  PieceReader reader(part);
-  const size_t bytes = rows.rows * rows.row_bytes();
-  if (reader.remaining() != bytes) return Internal("a piece of the snapshot has the wrong size");
-  if (table.device->is_host()) {
-    RF_RETURN_IF_ERROR(TakeMemory(storage, rows));
-    reader.CopyTo(rows.data, bytes);
-    return absl::OkStatus();
-  }
-  const Buffer staged(bytes);
-  reader.CopyTo(staged.data(), bytes);
-  return table.device->Fill(rows, staged.data());
-}
+RowRange RowsOf(const TableRange& range) { return {range.first_row(), range.rows()}; }
 
 }  // namespace
 
@@ -57,16 +29,17 @@ RangeCursor::RangeCursor(const Shard& shard) {
   for (const Shard::TablePtr& table : shard.Tables()) tables_.push_back(table->id);
 }
 
-std::optional<RowRange> RangeCursor::Next(const Shard& shard, size_t bytes) {
+std::optional<TableRange> RangeCursor::Next(const Shard& shard, size_t bytes) {
   for (; !tables_.empty(); tables_.pop_front(), next_row_ = 0) {
     const Shard::TablePtr table = shard.FindTable(tables_.front()).value_or(nullptr);
-    if (table == nullptr || next_row_ == table->rows->array.rows) continue;
-    RowRange range;
+    if (table == nullptr || next_row_ == table->store->size()) continue;
+    const RowStore& store = *table->store;
+    const RowRange piece = RowRange::Piece(next_row_, store.size(), store.row_bytes(), bytes);
+    TableRange range;
     range.set_table_id(Raw(table->id));
-    range.set_first_row(next_row_);
-    range.set_rows(std::clamp<int64_t>(static_cast<int64_t>(bytes / table->row_bytes()), 1,
-                                       table->rows->array.rows - next_row_));
-    next_row_ += range.rows();
+    range.set_first_row(piece.first);
+    range.set_rows(piece.count);
+    next_row_ = piece.end();
     return range;
   }
   return std::nullopt;
@@ -86,8 +59,8 @@ absl::StatusOr<LogPayloadPtr> CaptureHead(Shard& shard, v1::SnapshotPiece::Head 
     *described.mutable_spec() = ToProto(table->spec);
   }
   const Shard::Metadata metadata = shard.CopyMetadata();
-  *head.mutable_ledger() = Images::Of(metadata.dedup_table);
-  *head.mutable_steps() = Images::Of(metadata.steps, [&](const BufferedRows& held) {
+  *head.mutable_ledger() = StateCodec::Encode(metadata.dedup_table);
+  *head.mutable_steps() = StateCodec::Encode(metadata.steps, [&](const BufferedRows& held) {
     payload->AddCopy<int64_t>(held.ids);
     payload->AddCopy<LocalRow>(held.rows);
     payload->AddCopy<std::byte>({held.values.data(), held.values.capacity()});
@@ -99,20 +72,22 @@ absl::StatusOr<LogPayloadPtr> CaptureHead(Shard& shard, v1::SnapshotPiece::Head 
   return payload;
 }
 
-absl::StatusOr<LogPayloadPtr> CaptureRange(const Shard& shard, const RowRange& range,
+absl::StatusOr<LogPayloadPtr> CaptureRange(const Shard& shard, const TableRange& range,
                                            BufferPool& buffers) {
   RF_ASSIGN_OR_RETURN(const Shard::TablePtr table, shard.FindTable(TableId{range.table_id()}));
   const auto payload = std::make_shared<LogPayload>();
   v1::SnapshotPiece piece;
   *piece.mutable_range() = range;
   payload->Add(piece);
-  for (const Storage* storage : table->Arrays()) {
-    const RowArray rows = storage->array.Slice(range.first_row(), range.rows());
-    const size_t bytes = rows.rows * rows.row_bytes();
-    Buffer buffer = buffers.Take(bytes);
-    const std::span<std::byte> copy(buffer.data(), bytes);
-    RF_RETURN_IF_ERROR(table->CopyOut(rows, copy.data()));
+  const auto add_copy = [&](std::span<const std::byte> rows) {
+    Buffer buffer = buffers.Take(rows.size());
+    const std::span<std::byte> copy(buffer.data(), rows.size());
+    std::ranges::copy(rows, copy.begin());
     payload->Add(OutFrame{std::move(buffer), copy});
+    return absl::OkStatus();
+  };
+  for (ArrayIndex array = 0; array < table->store->arrays().size(); ++array) {
+    RF_RETURN_IF_ERROR(table->store->Scan(array, RowsOf(range), add_copy));
   }
   return payload;
 }
@@ -135,7 +110,7 @@ absl::Status InstallHead(const v1::SnapshotPiece::Head& head, const LogPayload& 
     shard.SetHeldRows(*table, 0);
     shard.Apply(PutTable{table});
   }
-  SyncStepBuffer steps = Images::Restore(head.steps(), [&] {
+  SyncStepBuffer steps = StateCodec::Decode(head.steps(), [&] {
     auto held = std::make_shared<BufferedRows>();
     held->ids = piece.CopyOf<int64_t>(part++);
     held->rows = piece.CopyOf<LocalRow>(part++);
@@ -147,19 +122,25 @@ absl::Status InstallHead(const v1::SnapshotPiece::Head& head, const LogPayload& 
     values.CopyTo(held->values.data(), bytes);
     return held;
   });
-  shard.RestoreMetadata({Images::Restore(head.ledger()), std::move(steps)});
+  shard.RestoreMetadata({StateCodec::Decode(head.ledger()), std::move(steps)});
   return absl::OkStatus();
 }
 
-absl::Status InstallRange(const RowRange& range, const LogPayload& piece, Shard& shard) {
+absl::Status InstallRange(const TableRange& range, const LogPayload& piece, Shard& shard) {
   RF_ASSIGN_OR_RETURN(const Shard::TablePtr table, shard.FindTable(TableId{range.table_id()}));
   if (range.first_row() != shard.HeldRowsOf(*table)) {
     return Internal("a piece of the snapshot is out of its order");
   }
-  size_t part = 1;
-  for (const Storage* storage : table->Arrays()) {
-    const RowArray rows = storage->array.Slice(range.first_row(), range.rows());
-    RF_RETURN_IF_ERROR(CopyIn(*table, *storage, rows, piece.parts.at(part++)));
+  for (ArrayIndex array = 0; array < table->store->arrays().size(); ++array) {
+    PieceReader reader(piece.parts.at(1 + array));
+    const auto fill = [&](const RowArray& rows) {
+      const size_t bytes = rows.rows * rows.row_bytes();
+      if (reader.remaining() != bytes)
+        return Internal("a piece of the snapshot has the wrong size");
+      reader.CopyTo(rows.data, bytes);
+      return absl::OkStatus();
+    };
+    RF_RETURN_IF_ERROR(table->store->Load(array, RowsOf(range), fill));
   }
   shard.SetHeldRows(*table, range.first_row() + range.rows());
   return absl::OkStatus();

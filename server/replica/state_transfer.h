@@ -12,7 +12,8 @@
 
 namespace rowfleet {
 
-using RowRange = v1::SnapshotPiece::Range;
+// Consecutive local rows of one table, in all of its arrays.
+using TableRange = v1::SnapshotPiece::Range;
 
 // Goes through the tables that a shard had when this was made, but for those dropped since.
 class RangeCursor {
@@ -20,7 +21,7 @@ class RangeCursor {
   explicit RangeCursor(const Shard& shard);
 
   // About `bytes` of rows and their state, and one row at least.
-  std::optional<RowRange> Next(const Shard& shard, size_t bytes);
+  std::optional<TableRange> Next(const Shard& shard, size_t bytes);
 
  private:
   std::deque<TableId> tables_;
@@ -29,12 +30,12 @@ class RangeCursor {
 
 // `head` has what the shard does not know. Equal states give equal bytes.
 absl::StatusOr<LogPayloadPtr> CaptureHead(Shard& shard, v1::SnapshotPiece::Head head);
-absl::StatusOr<LogPayloadPtr> CaptureRange(const Shard& shard, const RowRange& range,
+absl::StatusOr<LogPayloadPtr> CaptureRange(const Shard& shard, const TableRange& range,
                                            BufferPool& buffers);
 
 // Into an empty shard.
 absl::Status InstallHead(const v1::SnapshotPiece::Head& head, const LogPayload& piece,
                          const TableBuilder& builder, Shard& shard);
-absl::Status InstallRange(const RowRange& range, const LogPayload& piece, Shard& shard);
+absl::Status InstallRange(const TableRange& range, const LogPayload& piece, Shard& shard);
 
 }  // namespace rowfleet

@@ -56,7 +56,7 @@ absl::Status ValidatedWrite::MakeEntry(const Reserver& reserve) {
                        header.step().highest_used()};
     return absl::OkStatus();
   }
-  const size_t row_bytes = target_.array.row_bytes();
+  const size_t row_bytes = target_.spec().row_bytes();
   RF_RETURN_IF_ERROR(CheckBytesPerId(request_, target_, row_bytes));
   const bool assigns = header.operation() == RowsRequest::OPERATION_ASSIGN;
   if (assigns && (header.has_step() || header.has_learning_rate())) {
@@ -80,7 +80,7 @@ absl::Status ValidatedWrite::MakeEntry(const Reserver& reserve) {
 }
 
 void ValidatedWrite::PointAtValues() {
-  const size_t row_bytes = target_.array.row_bytes();
+  const size_t row_bytes = target_.spec().row_bytes();
   values_.resize(target_.rows.size());
   PieceReader reader(request_.rows);
   for (const std::byte*& value : values_) {
@@ -119,7 +119,7 @@ void ValidatedWrite::Pack(std::optional<CustomHandlerResult> code) {
   v1::LogEntry entry;
   RowsRequest::Header& header = *entry.mutable_write()->mutable_header();
   header = request_.header;
-  header.set_row_bytes(target_.array.row_bytes());
+  header.set_row_bytes(target_.spec().row_bytes());
   if (code_) *entry.mutable_write()->mutable_code_outcome() = ToProto(code_->status);
   Add(entry);
   parts.push_back(request_.ids);
@@ -131,7 +131,7 @@ void ValidatedWrite::Pack(std::optional<CustomHandlerResult> code) {
 }
 
 absl::StatusOr<std::shared_ptr<ValidatedWrite>> ValidatedWrite::Unpack(
-    const v1::LogEntry::Write& write, const LogPayload& payload, const Shard& shard, int partition,
+    const v1::LogEntry::Write& write, const LogPayload& payload, const Shard& shard,
     MemoryBudget& budget) {
   auto checked = std::make_shared<ValidatedWrite>();
   ReceivedRequest& request = checked->request_;
@@ -141,7 +141,7 @@ absl::StatusOr<std::shared_ptr<ValidatedWrite>> ValidatedWrite::Unpack(
   checked->owners = payload.owners;
   RF_ASSIGN_OR_RETURN(const Shard::TablePtr table,
                       shard.FindTable(TableId{request.header.table_id()}));
-  RF_ASSIGN_OR_RETURN(checked->target_, Resolve(request, table, partition));
+  RF_ASSIGN_OR_RETURN(checked->target_, Resolve(request, table));
   RF_RETURN_IF_ERROR(checked->MakeEntry([&](uint64_t bytes) { return budget.Take(bytes); }));
   if (write.has_code_outcome()) {
     checked->code_ = {FromProto(write.code_outcome()), payload.CopyOf<LocalRow>(kCodeRowsPart),

@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
+#include "server/replica/rows_request.h"
 #include "server/replication/transport/log_payload.h"
-#include "server/rpc/rows_request.h"
 
 namespace rowfleet {
 
@@ -27,7 +27,7 @@ class ValidatedWrite : public LogPayload {
   // On a backup. It fails only where applying the entry fails on the primary.
   static absl::StatusOr<std::shared_ptr<ValidatedWrite>> Unpack(const v1::LogEntry_Write& write,
                                                                 const LogPayload& payload,
-                                                                const Shard& shard, int partition,
+                                                                const Shard& shard,
                                                                 MemoryBudget& budget);
 
   void Pack(std::optional<CustomHandlerResult> code);

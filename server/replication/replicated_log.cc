@@ -27,20 +27,19 @@ ReplicatedLog::ReplicatedLog(Setup setup, StateMachine& state)
   view_client_.emplace(setup_.store, setup_.store_credentials,
                        ViewKey{setup_.generation_key.generation, partition_},
                        [this](const replication::View& view) { OnView(view); });
-  worker_ = std::thread([this] { Work(); });
+  applier_.emplace([this](const Work& work) { Perform(work); });
   ticker_.emplace([this] { return Tick(); });
 }
 
 ReplicatedLog::~ReplicatedLog() {
   Stop();
-  worker_.join();
+  applier_->AwaitFewerThan(1);
 }
 
 void ReplicatedLog::Stop() {
   MutexLock lock(mutex_);
   stopped_ = true;
   EndLease();
-  work_arrived_.NotifyOne();
 }
 
 absl::Status ReplicatedLog::CheckPrimary() const {
@@ -183,6 +182,8 @@ Duration ReplicatedLog::Tick() {
 void ReplicatedLog::Dispatch() {
   for (replication::Action& action : replica_.TakeActions()) {
     if (auto* message = std::get_if<replication::Message>(&action)) {
+      if (auto* join = std::get_if<replication::Join>(&message->body))
+        join->features = setup_.features;
       const auto channel = channels_.find(message->to.server);
       if (channel != channels_.end()) channel->second.Send(std::move(*message));
     } else if (std::holds_alternative<replication::ReadView>(action)) {
@@ -197,8 +198,7 @@ void ReplicatedLog::Dispatch() {
           pending_.extract(pending).mapped().commit->Finish(absl::OkStatus());
         }
       }
-      work_.push_back(std::move(action));
-      work_arrived_.NotifyOne();
+      if (!stopped_) applier_->Push({std::move(action), lease_id_});
     }
   }
   if (replica_.view().epoch != logged_view_.epoch) NoteNewView();
@@ -208,7 +208,8 @@ void ReplicatedLog::Dispatch() {
 void ReplicatedLog::EndLease() {
   lease_id_ = LeaseId{Raw(lease_id_) + 1};
   may_be_admitted_ = false;
-  work_.clear();
+  applier_->Clear();
+  lease_ended_.NotifyAll();
   for (const auto& [index, pending] : std::exchange(pending_, {})) {
     pending.commit->Finish(Unavailable("server ", setup_.self.server, " is no longer the primary"));
   }
@@ -227,8 +228,8 @@ void ReplicatedLog::NoteNewView() {
   WriteLog(
       view.members.size() > before.members.size() ? LogLevel::kInfo : LogLevel::kWarning,
       Cat("server ", setup_.self.server,
-          view.term != before.term ? " has taken over partition " : " leads partition ", partition_,
-          ", with ",
+          view.term != before.term ? " has taken over partition " : " is the primary of partition ",
+          partition_, ", with ",
           backups.empty() ? "no backup" : Cat("a backup on ", absl::StrJoin(backups, " and "))));
 }
 

@@ -1,14 +1,14 @@
 #pragma once
 
-#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
-#include <thread>
 
 #include "base/periodic.h"
+#include "base/worker.h"
 #include "net/rpc/typed_call.h"
 #include "net/security/credentials.h"
+#include "net/wire/features.h"
 #include "server/replication/protocol/replica.h"
 #include "server/replication/state_machine.h"
 #include "server/replication/transport/replication_channel.h"
@@ -58,6 +58,7 @@ class ReplicatedLog {
     replication::ReplicaId self;
     replication::View first_view;
     replication::Options options;
+    Features features;  // This server's, which it shows when it asks to join.
     // It has stepped down, and the server is to stop.
     std::function<void(const absl::Status&)> on_broken;
   };
@@ -119,6 +120,12 @@ class ReplicatedLog {
     Kind kind;
   };
 
+  // An action on the state, with the lease under which it was asked for.
+  struct Work {
+    replication::Action action;
+    LeaseId lease_id;
+  };
+
   absl::Status CheckPrimary() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status CheckLeaseId(LeaseId lease_id) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status Pause(const WaitLimit& limit) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -134,7 +141,7 @@ class ReplicatedLog {
   void OnView(const replication::View& view);
 
   // The thread that works on the state.
-  void Work();
+  void Perform(const Work& work);
   void Perform(const replication::Apply& apply, LeaseId lease_id);
   void Perform(const replication::Capture& capture, LeaseId lease_id);
   void Perform(const replication::Install& install, LeaseId lease_id);
@@ -159,12 +166,11 @@ class ReplicatedLog {
   replication::View logged_view_ ABSL_GUARDED_BY(mutex_);
   uint64_t takeovers_ ABSL_GUARDED_BY(mutex_) = 0;
 
-  CondVar work_arrived_;
-  std::deque<replication::Action> work_ ABSL_GUARDED_BY(mutex_);
+  CondVar lease_ended_;
 
   std::map<int, ReplicationChannel> channels_;  // By server.
   std::optional<AsyncViewClient> view_client_;
-  std::thread worker_;
+  std::optional<Worker<Work>> applier_;
   std::optional<Periodic> ticker_;
 };
 

@@ -2,6 +2,7 @@
 #include <new>
 
 #include "base/log.h"
+#include "kernels/device.h"
 #include "server/replication/replicated_log.h"
 
 namespace rowfleet {
@@ -31,27 +32,15 @@ const LogPayload& AsLogPayload(const replication::PayloadPtr& payload) {
 
 }  // namespace
 
-void ReplicatedLog::Work() {
-  while (true) {
-    std::optional<replication::Action> action;
-    LeaseId lease_id = {};
-    {
-      MutexLock lock(mutex_);
-      while (work_.empty() && !stopped_) work_arrived_.Wait(mutex_);
-      if (stopped_) return;
-      action = std::move(work_.front());
-      work_.pop_front();
-      lease_id = lease_id_;
-    }
-    if (const auto* apply = std::get_if<replication::Apply>(&*action)) {
-      Perform(*apply, lease_id);
-    } else if (const auto* capture = std::get_if<replication::Capture>(&*action)) {
-      Perform(*capture, lease_id);
-    } else if (const auto* install = std::get_if<replication::Install>(&*action)) {
-      Perform(*install, lease_id);
-    } else {
-      state_.Wipe();
-    }
+void ReplicatedLog::Perform(const Work& work) {
+  if (const auto* apply = std::get_if<replication::Apply>(&work.action)) {
+    Perform(*apply, work.lease_id);
+  } else if (const auto* capture = std::get_if<replication::Capture>(&work.action)) {
+    Perform(*capture, work.lease_id);
+  } else if (const auto* install = std::get_if<replication::Install>(&work.action)) {
+    Perform(*install, work.lease_id);
+  } else {
+    state_.Wipe();
   }
 }
 
@@ -66,7 +55,7 @@ void ReplicatedLog::Perform(const replication::Apply& apply, LeaseId lease_id) {
   if (result.fault != Fault::kNone) {
     // A write may simply fail, unless an earlier primary may have acknowledged it.
     const bool is_lost = result.fault == Fault::kLacksChange || !pending_.contains(apply.index);
-    if (!HandleFault(result.status, is_lost || absl::IsDataLoss(result.status), lease_id)) return;
+    if (!HandleFault(result.status, is_lost || IsDeviceFault(result.status), lease_id)) return;
     if (is_lost) {
       loss_ = DataLoss("the last copy of partition ", partition_,
                        " could not apply an entry: ", result.status.message());
@@ -122,7 +111,7 @@ bool ReplicatedLog::HandleFault(const absl::Status& fault, bool is_damage, Lease
     replica_.OnFault(LeaseTime());
     Dispatch();
     if (replica_.IsOnlyCopy()) return true;
-    work_arrived_.WaitUntil(mutex_, After(setup_.options.heartbeat));
+    lease_ended_.WaitUntil(mutex_, After(setup_.options.heartbeat));
   }
   return false;
 }

@@ -1,40 +1,44 @@
 #pragma once
 
-#include <deque>
 #include <functional>
-#include <thread>
+#include <optional>
 
 #include "absl/status/status.h"
-#include "base/mutex.h"
+#include "base/worker.h"
 
 namespace rowfleet {
 
-// Answers a stream's writes, in order, on a thread of its own, so that the stream's thread can read
-// the next while the backups take the last. Only the stream's thread calls it.
+// Answers the writes of one stream in order, on a thread of its own, so that the stream's thread
+// can read the next write while the backups take the last. Only the stream's thread may call it.
 class OrderedReplyQueue {
  public:
-  // It waits for the entry, and replies. An error is the end of the stream, and no later one is
-  // run.
+  // Waits until its write has been applied, and replies. An error is the end of the stream, and no
+  // later reply is run.
   using Reply = std::function<absl::Status()>;
 
-  ~OrderedReplyQueue();
+  ~OrderedReplyQueue() { Drain().IgnoreError(); }
 
-  // It waits while there are very many.
-  void Add(Reply reply);
+  // Waits while the queue is full.
+  void Add(Reply reply) {
+    constexpr size_t kMaxWaiting = 1024;
+    if (!worker_) {
+      worker_.emplace([this](const Reply& next) {
+        if (status_.ok()) status_ = next();
+      });
+    }
+    worker_->AwaitFewerThan(kMaxWaiting);
+    worker_->Push(std::move(reply));
+  }
 
-  // Waits until all have been run, or one has failed.
-  absl::Status Drain();
+  // Waits until the queue is empty, and gives the first error.
+  absl::Status Drain() const {
+    if (worker_) worker_->AwaitFewerThan(1);
+    return status_;
+  }
 
  private:
-  void Run();
-
-  Mutex mutex_;
-  CondVar added_;
-  CondVar sent_;
-  std::deque<Reply> replies_ ABSL_GUARDED_BY(mutex_);  // The first may be running.
-  absl::Status status_ ABSL_GUARDED_BY(mutex_);
-  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
-  std::thread thread_;  // From the first reply on.
+  absl::Status status_;  // The worker writes it, and it is read only while the worker is idle.
+  std::optional<Worker<Reply>> worker_;  // A stream that only reads needs no second thread.
 };
 
 }  // namespace rowfleet

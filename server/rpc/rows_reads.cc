@@ -5,7 +5,7 @@
 
 #include "base/status.h"
 #include "base/system_memory.h"
-#include "net/wire/bag_term.h"
+#include "net/wire/rows_codec.h"
 #include "server/storage/custom_handler_runner.h"
 
 namespace rowfleet {
@@ -21,10 +21,10 @@ class Output {
         limit_(limit),
         shard_(lease.shard()),
         target_(target),
-        whole_(target.table->GatherOf(target.array, target.rows, nullptr)) {}
+        whole_(target.spec().PlainLookup(target.rows, nullptr)) {}
 
   absl::Status Pool(const ReceivedRequest& request) {
-    const DType dtype = target_.array.dtype;
+    const DType dtype = target_.spec().dtype;
     if (!IsFloating(dtype)) {
       return InvalidArgument("pooling needs a floating-point table, not ", NameOf(dtype));
     }
@@ -75,9 +75,10 @@ class Output {
       part.rows = whole_.rows.subspan(first, count);
     }
     const ShardTable& table = *target_.table;
-    if (!runs_code_) return shard_.Fetch(table, part);
+    if (!runs_code_) return shard_.Gather(table, target_.array, part);
     return LookUp(part, [&](std::span<const LocalRow> some, std::byte* copies) {
-      RF_RETURN_IF_ERROR(shard_.Fetch(table, table.GatherOf(target_.array, some, copies)));
+      RF_RETURN_IF_ERROR(
+          shard_.Gather(table, target_.array, target_.spec().PlainLookup(some, copies)));
       const size_t offset = some.data() - whole_.rows.data();
       return RunCustomPullHandler(table, std::span(target_.ids).subspan(offset, some.size()),
                                   copies);
@@ -140,7 +141,7 @@ absl::StatusOr<size_t> ServeRead(const PrimaryLease& lease, const WaitLimit& lim
   const size_t asked = request.header.reply_bytes();
   size_t reply_bytes = asked == 0 ? kDefaultChunkBytes : std::min(asked, kMaxChunkBytes);
   ReplyWriter::Header header;
-  if (output.dtype() != target.array.dtype) {
+  if (output.dtype() != target.spec().dtype) {
     header.set_dtype(static_cast<v1::DType>(output.dtype()));
     reply_bytes =
         std::max<size_t>(reply_bytes / SizeOf(output.dtype()), 1) * SizeOf(output.dtype());

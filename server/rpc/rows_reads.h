@@ -1,7 +1,7 @@
 #pragma once
 
 #include "server/replica/partition_replica.h"
-#include "server/rpc/rows_request.h"
+#include "server/rpc/rows_stream.h"
 
 namespace rowfleet {
 

@@ -6,6 +6,7 @@
 #include "base/thread_pool.h"
 #include "net/security/credentials.h"
 #include "net/wire/buffer_pool.h"
+#include "net/wire/features.h"
 #include "rowfleet/server.h"
 #include "server/runtime/device_registry.h"
 #include "server/runtime/handler_registry.h"
@@ -22,6 +23,7 @@ struct ServerContext {
   const Credentials credentials;
   const Credentials view_store_credentials;
   const Incarnation incarnation{RandomId()};
+  const Features features = OwnFeatures();
   ShutdownSignal shutdown = {};
   MemoryBudget budget{options.max_memory};
   const std::shared_ptr<BufferPool> buffers = std::make_shared<BufferPool>();

@@ -56,17 +56,15 @@ absl::Status CombineValues(const PushedRows& pushed, const RepeatIndex& repeats,
   return absl::OkStatus();
 }
 
-}  // namespace
-
-absl::StatusOr<CustomHandlerResult> RunCustomPushHandler(const ShardTable& table,
-                                                         const Handler& handler,
-                                                         const PushedRows& pushed) {
+absl::StatusOr<CustomHandlerResult> PushOnCopies(const ShardTable& table, const Handler& handler,
+                                                 const PushedRows& pushed) {
+  RF_RETURN_IF_ERROR(UpdateRule::From(handler, table.spec.dtype).status());
   if (pushed.rows.empty()) return CustomHandlerResult();
   RepeatIndex repeats;
   repeats.Build(pushed.rows);
   std::vector<Position> due = MostRepeatedFirst(repeats, pushed.rows.size());
 
-  const RowArray& array = table.rows->array;
+  const ArraySpec& array = table.values();
   const size_t row_bytes = array.row_bytes();
   std::vector<std::byte> copies(due.size() * row_bytes);
   const Buffer values(due.size() * row_bytes);
@@ -76,7 +74,7 @@ absl::StatusOr<CustomHandlerResult> RunCustomPushHandler(const ShardTable& table
     ids.push_back(pushed.ids[at]);
     rows.push_back(pushed.rows[at]);
   }
-  RF_RETURN_IF_ERROR(table.device->Fetch(table.GatherOf(array, rows, copies.data())));
+  RF_RETURN_IF_ERROR(table.store->Gather(kValuesArray, array.PlainLookup(rows, copies.data())));
 
   if (table.rule.combines()) {
     const RowArray combined{values.data(), array.dtype, std::ssize(due), array.row_elements};
@@ -94,6 +92,15 @@ absl::StatusOr<CustomHandlerResult> RunCustomPushHandler(const ShardTable& table
                                    std::span(ids).first(due.size()), copies.data(), values.data()));
   }
   return CustomHandlerResult{absl::OkStatus(), std::move(rows), std::move(copies)};
+}
+
+}  // namespace
+
+CustomHandlerResult RunCustomPushHandler(const ShardTable& table, const PushedRows& pushed,
+                                         std::optional<double> learning_rate) {
+  absl::StatusOr<CustomHandlerResult> result =
+      PushOnCopies(table, table.PushHandlerWith(learning_rate), pushed);
+  return result.ok() ? *std::move(result) : CustomHandlerResult{result.status()};
 }
 
 absl::Status RunCustomPullHandler(const ShardTable& table, std::span<const int64_t> ids,

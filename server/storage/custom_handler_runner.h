@@ -10,9 +10,8 @@
 namespace rowfleet {
 
 // Works on copies of the rows. Other writers are kept out until the outcome has been assigned.
-absl::StatusOr<CustomHandlerResult> RunCustomPushHandler(const ShardTable& table,
-                                                         const Handler& handler,
-                                                         const PushedRows& pushed);
+CustomHandlerResult RunCustomPushHandler(const ShardTable& table, const PushedRows& pushed,
+                                         std::optional<double> learning_rate);
 
 // `rows` are copies, one for each id.
 absl::Status RunCustomPullHandler(const ShardTable& table, std::span<const int64_t> ids,

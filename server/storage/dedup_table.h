@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/ids.h"
+#include "server/storage/live_clients.h"
 
 namespace rowfleet {
 
@@ -14,20 +15,6 @@ struct WriteId {
   uint64_t sequence = 0;
   uint32_t chunk = 0;
   TableId table = {};
-};
-
-// Which clients live. One with an id a little above these joined after this was written.
-struct LiveClients {
-  bool IsGone(ClientId client) const {
-    constexpr uint64_t kMostJoinsUnheardOf = 1 << 20;
-    return client != ClientId::kNone && !live.contains(client) &&
-           (client < next || Raw(client) - Raw(next) > kMostJoinsUnheardOf);
-  }
-
-  friend bool operator==(const LiveClients&, const LiveClients&) = default;
-
-  ClientId next = ClientId{1};
-  std::set<ClientId> live;
 };
 
 // Which entries a shard has applied, so that a retry counts once. It holds only what a live client
@@ -49,7 +36,7 @@ class DedupTable {
   size_t size() const;
 
  private:
-  friend struct Images;
+  friend struct StateCodec;
 
   struct ClientWrites {
     uint64_t acknowledged = 0;

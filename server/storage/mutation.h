@@ -8,18 +8,12 @@
 #include <variant>
 
 #include "net/wire/buffer_pool.h"
+#include "server/runtime/memory_budget.h"
 #include "server/storage/dedup_table.h"
 #include "server/storage/shard_table.h"
 #include "server/storage/sync_step_buffer.h"
 
 namespace rowfleet {
-
-// Each has an element for every id. The values are at any alignment.
-struct PushedRows {
-  std::span<const int64_t> ids;
-  std::span<const LocalRow> rows;
-  std::span<const std::byte* const> values;
-};
 
 // What a table's registered code has made of a push, to be assigned in its place.
 struct CustomHandlerResult {

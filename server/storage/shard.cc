@@ -4,14 +4,11 @@
 #include <functional>
 
 #include "base/status.h"
+#include "server/storage/custom_handler_runner.h"
 #include "server/storage/table_writer.h"
 
 namespace rowfleet {
 namespace {
-
-absl::Status ClientGone() {
-  return Aborted("this client has left, has been declared dead, or never joined; connect again");
-}
 
 // Of an entry that brings rows.
 std::optional<WriteId> IdOf(const Mutation& entry) {
@@ -59,7 +56,7 @@ Shard::Applied Shard::Apply(const Mutation& entry, const CustomHandlerResult* co
 Shard::Applied Shard::ApplyRows(const Mutation& entry, const WriteId& id,
                                 const CustomHandlerResult* code) {
   const DedupTable::Verdict verdict = dedup_table_.Check(id);
-  if (verdict == DedupTable::Verdict::kClientGone) return {ClientGone()};
+  if (verdict == DedupTable::Verdict::kClientGone) return {ClientGoneError()};
   if (verdict == DedupTable::Verdict::kDuplicate) return {};
   // Looked up again, because it is the handler at this place in the order that counts.
   const absl::StatusOr<TablePtr> found = FindTable(id.table);
@@ -72,7 +69,7 @@ Shard::Applied Shard::ApplyRows(const Mutation& entry, const WriteId& id,
     return {absl::OkStatus(), writer.fault()};
   }
   const auto& write = std::get<WriteRows>(entry);
-  const absl::StatusOr<RowArray> array = table.FindArray(write.state, write.row_bytes);
+  const absl::StatusOr<ArrayIndex> array = table.FindArray(write.state, write.row_bytes);
   if (!array.ok()) return {array.status()};
   steps_.Fence(id.table, id.client, write.acknowledged);
   const absl::Status status = write.route == WriteRows::Route::kAssign
@@ -90,7 +87,7 @@ CustomHandlerResult Shard::RunCustomHandler(const Mutation& entry) {
   const TablePtr table = FindTable(id->table).value_or(nullptr);
   if (table == nullptr || table->custom_push == nullptr) return outcome;
   const Pusher run = [&](const PushedRows& pushed, std::optional<double> learning_rate) {
-    outcome = RunPushCode(*table, pushed, learning_rate);
+    outcome = RunCustomPushHandler(*table, pushed, learning_rate);
     return absl::OkStatus();
   };
   if (const auto* offer = std::get_if<AddStepRows>(&entry)) {
@@ -104,7 +101,7 @@ CustomHandlerResult Shard::RunCustomHandler(const Mutation& entry) {
 }
 
 absl::Status Shard::ApplyLocked(const AbortStep& abort) {
-  if (dedup_table_.IsGone(abort.ticket.client)) return ClientGone();
+  if (dedup_table_.IsGone(abort.ticket.client)) return ClientGoneError();
   RF_RETURN_IF_ERROR(FindTable(abort.ticket.group.table).status());
   steps_.Withdraw(abort.ticket, abort.reason, abort.highest_used);
   return absl::OkStatus();
@@ -114,7 +111,7 @@ absl::Status Shard::ApplyLocked(const PutTable& put) {
   const TablePtr old = FindTable(put.table->spec.name).value_or(nullptr);
   if (old != nullptr && old->id != put.table->id) Retire(*old);
   MutexLock lock(catalogue_mutex_);
-  if (Segment* segment = put.table->segment()) {
+  if (Segment* segment = put.table->store->segment().get()) {
     segment->SetHasPullHandler(!put.table->pull_rule.is_read());
     segment->Renew(lease_);
   }
@@ -162,7 +159,7 @@ absl::Status Shard::ApplyLocked(const Clear& /*clear*/) {
 }
 
 void Shard::Retire(const ShardTable& table) {
-  if (Segment* segment = table.segment()) segment->Retire();
+  if (Segment* segment = table.store->segment().get()) segment->Retire();
   steps_.DropTable(table.id);
   dedup_table_.DropTable(table.id);
 }
@@ -171,7 +168,7 @@ void Shard::RenewLeases(Time expiry) {
   MutexLock lock(catalogue_mutex_);
   lease_ = expiry;
   for (const auto& [id, table] : tables_) {
-    if (Segment* segment = table->segment()) segment->Renew(expiry);
+    if (Segment* segment = table->store->segment().get()) segment->Renew(expiry);
   }
 }
 
@@ -189,20 +186,21 @@ void Shard::RestoreMetadata(Metadata metadata) {
 void Shard::SetHeldRows(const ShardTable& table, int64_t rows) {
   MutexLock lock(catalogue_mutex_);
   held_rows_[table.id] = rows;
-  if (rows == table.rows->array.rows) held_rows_.erase(table.id);
+  if (rows == table.store->size()) held_rows_.erase(table.id);
 }
 
 int64_t Shard::HeldRowsOf(const ShardTable& table) const {
   MutexLock lock(catalogue_mutex_);
   const auto found = held_rows_.find(table.id);
-  return found == held_rows_.end() ? table.rows->array.rows : found->second;
+  return found == held_rows_.end() ? table.store->size() : found->second;
 }
 
-absl::Status Shard::Fetch(const ShardTable& table, const Lookup& lookup) {
-  if (absl::Status status = table.device->Fetch(lookup); !absl::IsAborted(status)) return status;
+absl::Status Shard::Gather(const ShardTable& table, ArrayIndex array, const Lookup& lookup) {
+  const absl::Status status = table.store->Gather(array, lookup);
+  if (!absl::IsAborted(status)) return status;
   // A row is being written without pause, so the writers are kept out.
   MutexLock lock(apply_mutex_);
-  return table.device->Fetch(lookup);
+  return table.store->Gather(array, lookup);
 }
 
 StepState Shard::AwaitStep(const StepTicket& ticket, Time deadline) {
@@ -214,16 +212,19 @@ StepState Shard::AwaitStep(const StepTicket& ticket, Time deadline) {
   }
 }
 
-absl::StatusOr<int64_t> Shard::CountNonzero(const ShardTable& table, const RowArray& array) {
-  // In slices, so that pushes go on in between.
-  constexpr size_t kSliceBytes = 64 << 20;
-  const auto step = static_cast<int64_t>(std::max<size_t>(1, kSliceBytes / array.row_bytes()));
+absl::StatusOr<int64_t> Shard::CountNonzero(const ShardTable& table, ArrayIndex array) {
+  // The lock is taken for one piece at a time, so that pushes go on in between.
+  constexpr size_t kPieceBytes = 64 << 20;
+  const RowStore& store = *table.store;
   int64_t count = 0;
-  for (int64_t first = 0; first < array.rows; first += step) {
+  const auto count_piece = [&](RowRange piece) {
     MutexLock lock(apply_mutex_);
-    RF_ASSIGN_OR_RETURN(const int64_t more, table.device->CountNonzero(array.Slice(first, step)));
+    RF_ASSIGN_OR_RETURN(const int64_t more, store.CountNonzero(array, piece));
     count += more;
-  }
+    return absl::OkStatus();
+  };
+  RF_RETURN_IF_ERROR(
+      ForEachPiece(store.size(), store.arrays()[array].row_bytes(), kPieceBytes, count_piece));
   return count;
 }
 

@@ -47,10 +47,10 @@ class Shard {
   void SetHeldRows(const ShardTable& table, int64_t rows);
   int64_t HeldRowsOf(const ShardTable& table) const;
 
-  // These two are given one of the table's arrays.
-  absl::Status Fetch(const ShardTable& table, const Lookup& lookup)
+  // These two add the locking that the RowStore methods of the same names ask for.
+  absl::Status Gather(const ShardTable& table, ArrayIndex array, const Lookup& lookup)
       ABSL_LOCKS_EXCLUDED(apply_mutex_);
-  absl::StatusOr<int64_t> CountNonzero(const ShardTable& table, const RowArray& array)
+  absl::StatusOr<int64_t> CountNonzero(const ShardTable& table, ArrayIndex array)
       ABSL_LOCKS_EXCLUDED(apply_mutex_);
 
   // Waits until the step has ended, or until the deadline. Entries go on meanwhile.

@@ -11,7 +11,7 @@
 
 #include "absl/status/status.h"
 #include "base/ids.h"
-#include "server/storage/dedup_table.h"
+#include "server/storage/live_clients.h"
 
 namespace rowfleet {
 
@@ -83,7 +83,7 @@ class SyncStepBuffer {
   size_t groups() const { return groups_.size(); }
 
  private:
-  friend struct Images;
+  friend struct StateCodec;
 
   struct Part {
     bool IsWhole() const { return rows.size() == chunks; }

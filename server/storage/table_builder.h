@@ -1,47 +1,40 @@
 #pragma once
 
+#include <functional>
 #include <memory>
-#include <vector>
+#include <string>
 
-#include "base/mutex.h"
-#include "base/status.h"
 #include "server/runtime/server_context.h"
 #include "server/storage/shard_table.h"
 
 namespace rowfleet {
 
-// Does the slow and fallible part of making a table, away from the shard and its lock.
-struct TableBuilder {
-  // With `preloaded`, its rows are laid over the initializer's.
+// Does the part of making a table that is slow and can fail: finding its handlers, taking its
+// memory and filling its rows. It touches no shard, so it runs on any thread and holds no lock.
+struct TableBuilder : AllocationContext {
+  // The rows come from the initializer, and then from `preloaded` if that is not null.
   absl::StatusOr<std::shared_ptr<const ShardTable>> Create(TableId id, const TableSpec& spec,
                                                            const Policy& policy,
                                                            const PreloadedTable* preloaded) const;
 
-  // `read` gives runs of rows of each array, by the name of its state, or by "" for the table's
-  // own.
+  // The rows come from `read`, a piece of one array at a time. `state` is the array's name.
   using Reader = std::function<absl::Status(const std::string& state, std::span<const int64_t> ids,
                                             const MutableTensorView& out)>;
   absl::StatusOr<std::shared_ptr<const ShardTable>> CreateFrom(TableId id, const TableSpec& spec,
                                                                const Policy& policy,
                                                                const Reader& read) const;
 
-  // For rows that are to be copied in. Their memory on the host is counted, but not yet taken.
+  // For a joining copy, which loads the rows as its primary sends them.
   absl::StatusOr<std::shared_ptr<const ShardTable>> CreateBlank(TableId id, const TableSpec& spec,
                                                                 const Policy& policy) const;
 
-  // The state stays if the push handler has the same name, or is the same expression.
+  // The handler's state is kept if the push handler has the same name, or is the same expression.
   absl::StatusOr<std::shared_ptr<const ShardTable>> WithHandlers(const ShardTable& table,
                                                                  const Handler& push,
                                                                  const Handler& pull) const;
-
-  absl::Status CheckRunning() const {
-    return stopping.IsSet() ? Unavailable("the server is stopping") : absl::OkStatus();
-  }
-
-  ServerContext& server;
-  Generation generation;
-  const Event& stopping;
-  bool takes_memory = true;
 };
+
+// Begins an error about a preloaded table, as in `preloading "feat" from "feat.npy"`.
+std::string DescribePreloading(const PreloadedTable& table);
 
 }  // namespace rowfleet

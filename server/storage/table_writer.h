@@ -21,10 +21,6 @@ struct JoinedChunks {
   std::vector<const std::byte*> values;
 };
 
-// Runs the table's registered push code, and changes nothing.
-CustomHandlerResult RunPushCode(const ShardTable& table, const PushedRows& pushed,
-                                std::optional<double> learning_rate);
-
 class TableWriter {
  public:
   // Only the first `held_rows` rows are written. `code` is what the table's registered code has
@@ -32,8 +28,7 @@ class TableWriter {
   TableWriter(const ShardTable& table, int64_t held_rows, const CustomHandlerResult* code)
       : table_(table), held_rows_(held_rows), code_(code) {}
 
-  // `array` is one of the table's.
-  absl::Status Assign(const RowArray& array, const PushedRows& pushed);
+  absl::Status Assign(ArrayIndex array, const PushedRows& pushed);
 
   // Through the push handler, with `learning_rate`, if there is one, as its parameter "lr".
   absl::Status Push(const PushedRows& pushed, std::optional<double> learning_rate);
@@ -43,8 +38,7 @@ class TableWriter {
 
  private:
   absl::Status AssignOutcome(const CustomHandlerResult& outcome);
-  absl::Status Write(const UpdateRule& rule, const RowArray& array, std::span<const RowArray> state,
-                     const PushedRows& pushed);
+  absl::Status Write(const UpdateRule& rule, ArrayIndex array, const PushedRows& pushed);
 
   const ShardTable& table_;
   const int64_t held_rows_;

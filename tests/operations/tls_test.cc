@@ -72,7 +72,7 @@ class Encrypted : public ::testing::Test {
 };
 
 TEST_F(Encrypted, AFleetFailsOverAndNoListenerGivesAStrangerAnything) {
-  TestFleet fleet({.partitions = 1, .copies = 2, .authenticator = authenticator_});
+  TestFleet fleet({.partitions = 1, .copies = 2, .security_flags = authenticator_});
   ASSERT_TRUE(AwaitWhole(fleet.config(), As("secret", member_)));
   const Client client = fleet.Connect({.token = "secret", .tls = member_});
   const Table table =
@@ -104,7 +104,7 @@ TEST_F(Encrypted, AFleetFailsOverAndNoListenerGivesAStrangerAnything) {
 
 TEST_F(Encrypted, MemoryIsSharedOnlyWithTheServersOwnUser) {
   if (geteuid() != 0) GTEST_SKIP() << "it takes root to be another user";
-  const TestFleet fleet({.partitions = 1, .authenticator = FlagsOf(member_, {"--mutual-tls"})});
+  const TestFleet fleet({.partitions = 1, .security_flags = FlagsOf(member_, {"--mutual-tls"})});
   ASSERT_OK(fleet.Connect({.tls = member_}).CreateTable({.name = "t", .shape = {1}}));
   const v1::ServerInfo info = Must(Describe(fleet.config(), 0, As("", member_)));
   const SegmentId id{Generation{info.generation()}, Incarnation{info.incarnation()}, TableId{1}};
@@ -124,7 +124,7 @@ TEST_F(Encrypted, AServerThatLacksMutualTlsDoesNotJoinThoseThatHaveIt) {
 }
 
 TEST_F(Encrypted, AClientTellsAtOnceWhyItDoesNotTrustAServer) {
-  const TestFleet fleet({.partitions = 1, .authenticator = FlagsOf(member_)});
+  const TestFleet fleet({.partitions = 1, .security_flags = FlagsOf(member_)});
   const auto connect = [&](const TlsOptions& tls) {
     return Client::Connect(fleet.config(), {.connect_timeout = 10 * kPatience, .tls = tls});
   };
@@ -146,7 +146,7 @@ TEST_F(Encrypted, OneNameMayStandForEveryHost) {
 }
 
 TEST_F(Encrypted, GroupsTalkOnlyAmongThemselves) {
-  const TestFleet fleet({.partitions = 1, .authenticator = authenticator_});
+  const TestFleet fleet({.partitions = 1, .security_flags = authenticator_});
   const UniqueFd reserved = Must(BindTcp({"127.0.0.1", 0}));
   const Address hub{"127.0.0.1", PortOf(reserved)};
   const Team team(fleet.config(), {{.node = {.bind = hub.ToString()}}, {}, {}},
@@ -173,7 +173,7 @@ TEST_F(Encrypted, EtcdMayHaveAnAuthorityOfItsOwn) {
        .flags = {"--etcd-ca=" + other.ca, "--etcd-cert=" + other.cert, "--etcd-key=" + other.key},
        .copies = 2,
        .coordinator = etcd.address(),
-       .authenticator = authenticator_});
+       .security_flags = authenticator_});
   EXPECT_TRUE(AwaitWhole(fleet.config(), As("secret", member_)));
 }
 
@@ -195,7 +195,7 @@ TEST_F(Encrypted, MetricsNeedACertificateAndAHealthCheckDoesNot) {
   const UniqueFd reserved = Must(BindTcp({"127.0.0.1", 0}));
   const TestFleet fleet({.partitions = 1,
                          .flags = {Cat("--metrics-port=", PortOf(reserved))},
-                         .authenticator = authenticator_});
+                         .security_flags = authenticator_});
   const std::string at = Cat("://127.0.0.1:", PortOf(reserved));
   const auto scrape_as = [&](const TlsOptions& tls) {
     return Scrape("https" + at, {"--cacert", ours_.ca(), "--cert", tls.cert, "--key", tls.key});

@@ -6,7 +6,6 @@
 #include <random>
 
 #include "collective/protocol.h"
-#include "net/wire/bag_term.h"
 #include "net/wire/protocol.h"
 #include "net/wire/rows_codec.h"
 #include "rowfleet/v1/control.grpc.pb.h"

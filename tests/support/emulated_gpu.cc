@@ -11,6 +11,7 @@
 #include <numeric>
 
 #include "base/status.h"
+#include "kernels/device.h"
 #include "kernels/gpu/dispatch.h"
 
 #ifdef __SANITIZE_ADDRESS__
@@ -189,7 +190,7 @@ class EmulatedRuntime final : public Runtime {
   size_t SortScratchBytes(size_t count, int /*bits*/) override { return count + 1; }
 
   absl::Status status() const override {
-    return controls_->failed ? DataLoss(name(), " failed") : absl::OkStatus();
+    return controls_->failed ? DeviceFault(Cat(name(), " failed")) : absl::OkStatus();
   }
 
  private:

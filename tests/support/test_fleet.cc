@@ -15,8 +15,8 @@ TestFleet::TestFleet(Options options)
       ports_(Must(LoopbackFleet::Reserve(options_.partitions, options_.copies))),
       ip_config_(folder_.Write("ip_config.txt", ports_.config.ToString())),
       servers_(ports_.config.size()) {
-  options_.flags.insert(options_.flags.end(), options_.authenticator.begin(),
-                        options_.authenticator.end());
+  options_.flags.insert(options_.flags.end(), options_.security_flags.begin(),
+                        options_.security_flags.end());
   if (options_.copies > 1) {
     if (options_.coordinator.empty()) {
       options_.coordinator = DefaultCoordinator(config()).ToString();
@@ -32,7 +32,7 @@ void TestFleet::StartCoordinator() {
   coordinator_.reset();
   std::vector<std::string> command = {Built("rowfleet"),    "coordinator", "--bind",
                                       options_.coordinator, "--state",     folder_.Path("views")};
-  command.insert(command.end(), options_.authenticator.begin(), options_.authenticator.end());
+  command.insert(command.end(), options_.security_flags.begin(), options_.security_flags.end());
   coordinator_ = std::make_unique<Program>(command);
   EXPECT_TRUE(coordinator_->AwaitOutput("listens on")) << coordinator_->errors();
 }

@@ -24,7 +24,8 @@ class TestFleet {
     bool start = true;
     int copies = 1;
     std::string coordinator = {};  // With copies, the default is one that the test controls.
-    std::vector<std::string> authenticator = {};  // Flags for the servers and for that coordinator.
+    std::vector<std::string> security_flags =
+        {};  // Flags for the servers and for that coordinator.
   };
 
   TestFleet() : TestFleet(Options()) {}

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <variant>
 #include <vector>
 
@@ -46,7 +47,10 @@ struct Ack {
 };
 
 // From the member that a copy will be, once it is invited with a Start.
-struct Join {};
+struct Join {
+  // The host fills these in and checks them. The protocol does not look at them.
+  std::vector<std::string> features = {};
+};
 
 struct Message {
   ReplicaId from;

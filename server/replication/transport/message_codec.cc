@@ -139,6 +139,8 @@ std::vector<OutFrame> EncodeMessage(const GenerationKey& generation_key,
     envelope.mutable_ack()->set_resigns(ack->resigns);
   } else {
     envelope.set_join(true);
+    const std::vector<std::string>& features = std::get<replication::Join>(message.body).features;
+    envelope.mutable_features()->Assign(features.begin(), features.end());
   }
   std::vector<OutFrame> frames;
   PieceReader reader(payloads.bytes);
@@ -160,8 +162,9 @@ absl::StatusOr<std::optional<replication::Message>> ReadMessage(
       GenerationKey{Generation{envelope.generation()}, envelope.key()} != expected()) {
     return FailedPrecondition("this server has no copy in the caller's generation");
   }
-  replication::Message message{FromProto(envelope.from()), FromProto(envelope.to()),
-                               replication::Join{}};
+  replication::Message message{
+      FromProto(envelope.from()), FromProto(envelope.to()),
+      replication::Join{{envelope.features().begin(), envelope.features().end()}}};
   if (envelope.has_lead()) {
     PayloadReader payloads(stream, *std::move(frame), std::move(data));
     RF_ASSIGN_OR_RETURN(message.body, DecodeAppend(envelope.lead(), payloads));

@@ -15,56 +15,25 @@ void ReplicationChannel::Send(replication::Message message) {
   }
 }
 
-ReplicationChannel::Connection::~Connection() {
-  {
-    MutexLock lock(mutex_);
-    stopping_.Set();
-    work_.NotifyOne();
-  }
-  thread_.join();
-}
-
 void ReplicationChannel::Connection::Enqueue(replication::Message message, size_t most) {
-  {
-    MutexLock lock(mutex_);
+  worker_.Edit([&](std::deque<replication::Message>& waiting) {
     // What was meant for an earlier member is of no use to a later one.
-    if (!queue_.empty() && queue_.back().to != message.to) queue_.clear();
-    if (queue_.size() == most) queue_.pop_front();
-    queue_.push_back(std::move(message));
-  }
-  work_.NotifyOne();
+    if (!waiting.empty() && waiting.back().to != message.to) waiting.clear();
+    if (waiting.size() == most) waiting.pop_front();
+    waiting.push_back(std::move(message));
+  });
 }
 
-bool ReplicationChannel::Connection::IsBusy() const {
-  MutexLock lock(mutex_);
-  return writing_ || !queue_.empty();
-}
-
-void ReplicationChannel::Connection::Run() {
+void ReplicationChannel::Connection::Deliver(const replication::Message& message) {
   constexpr Duration kPauseAfterFailure(20);
-  while (true) {
-    std::optional<replication::Message> message;
-    {
-      MutexLock lock(mutex_);
-      writing_ = false;
-      while (queue_.empty() && !stopping_.IsSet()) work_.Wait(mutex_);
-      if (stopping_.IsSet()) return;
-      message = std::move(queue_.front());
-      queue_.pop_front();
-      writing_ = true;
-    }
-    // Or the message would be lost in a connection that died, or stalled, with the last member.
-    if (std::exchange(addressee_, message->to) != message->to) {
-      call_.reset();
-      channel_.DialAfresh();
-    }
-    if (Write(*message)) continue;
-    {
-      MutexLock lock(mutex_);
-      queue_.clear();
-    }
-    stopping_.WaitUntil(After(kPauseAfterFailure));
+  // A new member gets a new connection, as the old one may have died or stalled with the last.
+  if (std::exchange(addressee_, message.to) != message.to) {
+    call_.reset();
+    channel_.DialAfresh();
   }
+  if (Write(message)) return;
+  worker_.Clear();
+  stopping_.WaitUntil(After(kPauseAfterFailure));
 }
 
 bool ReplicationChannel::Connection::Write(const replication::Message& message) {

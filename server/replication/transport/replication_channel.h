@@ -1,10 +1,8 @@
 #pragma once
 
-#include <deque>
 #include <string>
-#include <thread>
 
-#include "base/mutex.h"
+#include "base/worker.h"
 #include "net/rpc/rpc_client.h"
 #include "server/replication/transport/message_codec.h"
 
@@ -29,23 +27,19 @@ class ReplicationChannel {
                const GenerationKey& generation_key)
         : generation_key_(generation_key),
           channel_(poller_, address, credentials),
-          thread_([this] { Run(); }) {}
-    ~Connection();
+          worker_([this](const replication::Message& message) { Deliver(message); }) {}
+    ~Connection() { stopping_.Set(); }
 
     // Past `most` messages that are waiting, the oldest is dropped.
     void Enqueue(replication::Message message, size_t most);
-    bool IsBusy() const;
+    bool IsBusy() const { return !worker_.IsIdle(); }
 
    private:
-    void Run();
+    void Deliver(const replication::Message& message);
     bool Write(const replication::Message& message);
     bool AwaitWritable();
 
     const GenerationKey generation_key_;
-    mutable Mutex mutex_;
-    CondVar work_;
-    std::deque<replication::Message> queue_ ABSL_GUARDED_BY(mutex_);
-    bool writing_ ABSL_GUARDED_BY(mutex_) = false;
     Event stopping_;
 
     // For the thread alone.
@@ -53,7 +47,7 @@ class ReplicationChannel {
     Channel channel_;
     std::optional<Call> call_;
     replication::ReplicaId addressee_;
-    std::thread thread_;
+    Worker<replication::Message> worker_;
   };
 
   Connection bulk_;

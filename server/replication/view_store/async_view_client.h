@@ -2,8 +2,8 @@
 
 #include <functional>
 #include <optional>
-#include <thread>
 
+#include "base/worker.h"
 #include "net/security/credentials.h"
 #include "server/replication/view_store/view_store.h"
 
@@ -17,24 +17,24 @@ class AsyncViewClient {
 
   AsyncViewClient(const ViewStoreAddress& address, const Credentials& credentials, ViewKey key,
                   OnView on_view);
-  ~AsyncViewClient();
+  ~AsyncViewClient() { stopping_.Set(); }
 
   // It does not wait.
   void Ask(std::optional<replication::View> swap_for);
 
  private:
-  void Run();
+  // With no view it is a read.
+  using Request = std::optional<replication::View>;
+
+  void Access(const Request& swap_for);
 
   const ViewKey key_;
   const OnView on_view_;
   Event stopping_;
   const std::unique_ptr<ViewStore> store_;
 
-  Mutex mutex_;
-  CondVar asked_;
-  bool pending_ ABSL_GUARDED_BY(mutex_) = false;
-  std::optional<replication::View> swap_for_ ABSL_GUARDED_BY(mutex_);
-  std::thread thread_;
+  Time next_warning_;  // Only the worker uses it.
+  Worker<Request> worker_;
 };
 
 }  // namespace rowfleet

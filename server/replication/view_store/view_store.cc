@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "absl/strings/str_split.h"
+#include "net/host/host.h"
 #include "net/rpc/typed_call.h"
 #include "rowfleet/etcd/kv.pb.h"
 #include "server/replication/view_store/view_codec.h"
@@ -134,6 +135,11 @@ std::string ViewStoreAddress::ToString() const {
   std::string list;
   for (const std::string& name : names) list += (list.empty() ? "" : ",") + name;
   return etcd_prefix ? Cat(kEtcdScheme, list, *etcd_prefix) : list;
+}
+
+absl::StatusOr<ViewStoreAddress> ViewStoreOf(const ServerOptions& options) {
+  if (options.coordinator.empty()) return ViewStoreAddress{{DefaultCoordinator(options.fleet)}};
+  return Annotate(ViewStoreAddress::Parse(options.coordinator), "--coordinator");
 }
 
 std::unique_ptr<ViewStore> ViewStore::Open(const ViewStoreAddress& address,

@@ -10,6 +10,7 @@
 #include "base/mutex.h"
 #include "net/security/credentials.h"
 #include "rowfleet/fleet_config.h"
+#include "rowfleet/server.h"
 #include "server/replication/protocol/view.h"
 
 namespace rowfleet {
@@ -25,6 +26,9 @@ struct ViewStoreAddress {
   std::vector<Address> endpoints;
   std::optional<std::string> etcd_prefix = {};  // Unset for `rowfleet coordinator`.
 };
+
+// The store that --coordinator names, or else the coordinator that the fleet starts for itself.
+absl::StatusOr<ViewStoreAddress> ViewStoreOf(const ServerOptions& options);
 
 struct ViewKey {
   Generation generation;

@@ -1,9 +1,7 @@
-#include "server/rpc/rows_request.h"
+#include "server/rpc/rows_stream.h"
 
 #include "base/status.h"
 #include "base/system_memory.h"
-#include "kernels/repeat_index.h"
-#include "partition/router.h"
 
 namespace rowfleet {
 namespace {
@@ -48,30 +46,6 @@ absl::StatusOr<std::optional<ReceivedRequest>> ReadRequest(ServerStream& stream,
     request.frames.push_back(*std::move(frame));
   }
   return std::optional(std::move(request));
-}
-
-absl::StatusOr<ResolvedRows> Resolve(const ReceivedRequest& request, const Shard::TablePtr& table,
-                                     int partition) {
-  PieceReader reader(request.ids);
-  const size_t bytes = reader.remaining();
-  if (bytes % sizeof(int64_t) != 0 || bytes / sizeof(int64_t) >= RepeatIndex::kEnd) {
-    return InvalidArgument("ids are 8 bytes each and fewer than 2^32, and there are ", bytes,
-                           " bytes");
-  }
-  ResolvedRows target{table, {}, std::vector<int64_t>(bytes / sizeof(int64_t))};
-  reader.CopyTo(reinterpret_cast<std::byte*>(target.ids.data()), bytes);
-  RF_ASSIGN_OR_RETURN(target.array,
-                      table->FindArray(request.header.state(), request.header.row_bytes()));
-  RF_ASSIGN_OR_RETURN(target.rows, Router(table->policy).LocalRowsIn(partition, target.ids));
-  return target;
-}
-
-absl::Status CheckBytesPerId(const ReceivedRequest& request, const ResolvedRows& target,
-                             size_t bytes) {
-  const size_t given = TotalBytes(request.rows);
-  if (given % bytes == 0 && given / bytes == target.ids.size()) return absl::OkStatus();
-  return InvalidArgument("there are ", target.ids.size(), " ids, a row is ", bytes,
-                         " bytes, and there are ", given, " bytes of rows");
 }
 
 void ReplyWriter::Send(const absl::Status& status, Header header) {

@@ -1,43 +1,18 @@
-// One request of a Rows.Exchange stream: reading it, finding what it names, and answering it.
+// Reading requests from a Rows.Exchange stream, and writing replies to it.
 #pragma once
 
 #include <atomic>
 #include <optional>
-#include <vector>
 
 #include "net/rpc/rpc_server.h"
-#include "net/wire/rows_codec.h"
-#include "server/storage/shard.h"
+#include "server/replica/rows_request.h"
 
 namespace rowfleet {
 
-// A request, over all its messages.
-struct ReceivedRequest : RequestView {
-  std::vector<InFrame> frames;
-  size_t held_bytes = 0;
-  size_t working_bytes = 0;  // What applying it will take on top.
-  std::vector<MemoryBudget::Reservation> reservations;
-  absl::Status refusal;  // Set if it was too large to hold.
-};
-
-// Nothing if the stream ends, even within an entry: no part of that is applied.
+// Reads all the messages of the next request. It gives nothing if the stream ends, even within a
+// request, so no part of such a request is applied.
 absl::StatusOr<std::optional<ReceivedRequest>> ReadRequest(ServerStream& stream,
                                                            MemoryBudget& budget);
-
-// What a request names, once that has been checked.
-struct ResolvedRows {
-  Shard::TablePtr table;
-  RowArray array;
-  std::vector<int64_t> ids;
-  std::vector<LocalRow> rows = {};
-};
-
-absl::StatusOr<ResolvedRows> Resolve(const ReceivedRequest& request, const Shard::TablePtr& table,
-                                     int partition);
-
-// An error unless the request has `bytes` of `rows` for each of its ids.
-absl::Status CheckBytesPerId(const ReceivedRequest& request, const ResolvedRows& target,
-                             size_t bytes);
 
 // One thread sends at a time.
 class ReplyWriter {

@@ -1,21 +1,17 @@
-// What the two kinds of gRPC server share. Only rpc_server.cc and rpc_listener.cc include this.
-#pragma once
+#include "net/rpc/grpc_server.h"
 
 #include <grpcpp/security/server_credentials.h>
-#include <grpcpp/server.h>
-#include <grpcpp/server_builder.h>
-#include <grpcpp/server_context.h>
 
 #include <limits>
+#include <thread>
 
-#include "base/time.h"
-#include "net/rpc/grpc_bridge.h"
-#include "net/security/authenticator.h"
+#include "base/status.h"
+#include "net/rpc/force_close.h"
 
 namespace rowfleet {
+namespace {
 
-// A connection that answers no ping for `silence_timeout` is closed.
-inline void ConfigureServer(grpc::ServerBuilder& builder, Duration silence_timeout) {
+void ConfigureServer(grpc::ServerBuilder& builder, Duration silence_timeout) {
   ExpectLargeAllocations();
   // gRPC inflates a message before it checks its size.
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
@@ -33,7 +29,7 @@ inline void ConfigureServer(grpc::ServerBuilder& builder, Duration silence_timeo
 
 // A caller with no certificate gets as far as the door, which can tell it why it is refused, and
 // lets health checks by.
-inline std::shared_ptr<grpc::ServerCredentials> CredentialsOf(const Authenticator& authenticator) {
+std::shared_ptr<grpc::ServerCredentials> CredentialsOf(const Authenticator& authenticator) {
   if (authenticator.tls == nullptr) return grpc::InsecureServerCredentials();
   grpc::SslServerCredentialsOptions options(authenticator.mutual_tls
                                                 ? GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_AND_VERIFY
@@ -43,7 +39,49 @@ inline std::shared_ptr<grpc::ServerCredentials> CredentialsOf(const Authenticato
   return grpc::SslServerCredentials(options);
 }
 
-inline absl::Status Admit(const Authenticator& authenticator, const grpc::ServerContext& context) {
+}  // namespace
+
+absl::StatusOr<GrpcServer> GrpcServer::Start(
+    std::vector<Address> listen, const Authenticator& authenticator, Duration silence_timeout,
+    const std::function<void(grpc::ServerBuilder&)>& add_service) {
+  grpc::ServerBuilder builder;
+  ConfigureServer(builder, silence_timeout);
+  // gRPC does not say why it cannot listen, so each port is bound here first. That also keeps a
+  // free port for it until it listens.
+  std::vector<UniqueFd> reservations;
+  for (Address& address : listen) {
+    RF_ASSIGN_OR_RETURN(reservations.emplace_back(), BindTcp(address));
+    address.port = PortOf(reservations.back());
+    builder.AddListeningPort(address.ToString(), CredentialsOf(authenticator));
+  }
+  add_service(builder);
+  GrpcServer server;
+  server.listen_ = std::move(listen);
+  server.server_ = builder.BuildAndStart();
+  if (server.server_ != nullptr) return server;
+  for (const Address& address : server.listen_) RF_RETURN_IF_ERROR(BindTcp(address).status());
+  return Unavailable("cannot listen on ", server.listen_.front().ToString());
+}
+
+void GrpcServer::Stop(Duration grace, const std::function<Stopping(const Event& stopped)>& wait,
+                      const std::function<void()>& on_stopped) {
+  Event stopped;
+  std::thread stopper([&] {
+    server_->Shutdown(std::chrono::system_clock::now() + grace);
+    stopped.Set();
+    if (on_stopped) on_stopped();
+  });
+  for (Stopping state = wait(stopped); state != Stopping::kDone; state = wait(stopped)) {
+    if (state != Stopping::kStalled) continue;
+    // gRPC does not close a connection in the middle of a write, and a write to a stalled caller
+    // never ends.
+    for (const Address& address : listen_) ForceCloseAccepted(address);
+  }
+  stopper.join();
+  server_.reset();
+}
+
+absl::Status Admit(const Authenticator& authenticator, const grpc::ServerContext& context) {
   const std::string peer = context.peer();
   Caller caller{peer};
   const auto found = context.client_metadata().find(kAuthorizationKey);

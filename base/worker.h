@@ -1,0 +1,97 @@
+// A thread that handles the items of a queue one at a time, in order.
+//
+// Thread-safe. The handler runs with no lock held, so it may call any method except
+// AwaitFewerThan() and the destructor. The queue has no bound of its own: its owner waits, or drops
+// items.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <optional>
+#include <thread>
+#include <utility>
+
+#include "base/mutex.h"
+
+namespace rowfleet {
+
+template <typename Item>
+class Worker {
+ public:
+  // Declare a Worker after the members that `handle` uses, so that it stops before they go.
+  explicit Worker(std::function<void(Item)> handle)
+      : handle_(std::move(handle)), thread_([this] { Run(); }) {}
+
+  // Waits for the item that is being handled, and drops the rest.
+  ~Worker() {
+    {
+      MutexLock lock(mutex_);
+      stopping_ = true;
+    }
+    added_.NotifyOne();
+    thread_.join();
+  }
+
+  // Calls `edit` on the items that wait, under the queue's lock, to add, drop or merge some.
+  template <typename Function>
+  void Edit(Function edit) {
+    bool has_work = false;
+    {
+      MutexLock lock(mutex_);
+      edit(waiting_);
+      has_work = !waiting_.empty();
+    }
+    (has_work ? added_ : finished_).NotifyAll();
+  }
+
+  void Push(Item item) {
+    Edit([&](std::deque<Item>& waiting) { waiting.push_back(std::move(item)); });
+  }
+
+  void Clear() {
+    Edit([](std::deque<Item>& waiting) { waiting.clear(); });
+  }
+
+  // These two count the item that is being handled.
+  bool IsIdle() const {
+    MutexLock lock(mutex_);
+    return unfinished() == 0;
+  }
+
+  void AwaitFewerThan(size_t items) const {
+    MutexLock lock(mutex_);
+    while (unfinished() >= items) finished_.Wait(mutex_);
+  }
+
+ private:
+  size_t unfinished() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return waiting_.size() + (handling_ ? 1 : 0);
+  }
+
+  void Run() {
+    while (std::optional<Item> item = Next()) handle_(*std::move(item));
+  }
+
+  std::optional<Item> Next() {
+    MutexLock lock(mutex_);
+    handling_ = false;
+    finished_.NotifyAll();
+    while (waiting_.empty() && !stopping_) added_.Wait(mutex_);
+    if (stopping_) return std::nullopt;
+    std::optional<Item> item = std::move(waiting_.front());
+    waiting_.pop_front();
+    handling_ = true;
+    return item;
+  }
+
+  const std::function<void(Item)> handle_;
+  mutable Mutex mutex_;
+  CondVar added_;
+  mutable CondVar finished_;
+  std::deque<Item> waiting_ ABSL_GUARDED_BY(mutex_);
+  bool handling_ ABSL_GUARDED_BY(mutex_) = false;
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
+  std::thread thread_;
+};
+
+}  // namespace rowfleet

@@ -1,0 +1,46 @@
+// The one gRPC server under RpcServer, which gives each call a thread, and Listener, whose calls
+// are polled. It binds, configures, starts and stops, and they bring the service. Only
+// rpc_server.cc and rpc_listener.cc include this. Not thread-safe.
+#pragma once
+
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+#include <grpcpp/server_context.h>
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "base/mutex.h"
+#include "net/rpc/grpc_bridge.h"
+#include "net/security/authenticator.h"
+
+namespace rowfleet {
+
+class GrpcServer {
+ public:
+  // `listen` has IP addresses, and port 0 takes a free port. A connection that answers no ping for
+  // `silence_timeout` is closed. What `add_service` registers must outlive the server.
+  static absl::StatusOr<GrpcServer> Start(
+      std::vector<Address> listen, const Authenticator& authenticator, Duration silence_timeout,
+      const std::function<void(grpc::ServerBuilder&)>& add_service);
+
+  const std::vector<Address>& addresses() const { return listen_; }
+
+  // What the owner has seen in one short wait for the server to stop.
+  enum class Stopping { kDone, kMoving, kStalled };
+
+  // Cancels the calls that are still open after `grace`, and returns once `wait` says kDone. gRPC
+  // stops on another thread, which then sets `stopped` and calls `on_stopped`.
+  void Stop(Duration grace, const std::function<Stopping(const Event& stopped)>& wait,
+            const std::function<void()>& on_stopped = nullptr);
+
+ private:
+  std::vector<Address> listen_;
+  std::unique_ptr<grpc::Server> server_;
+};
+
+// Whether the caller of an accepted call may go on.
+absl::Status Admit(const Authenticator& authenticator, const grpc::ServerContext& context);
+
+}  // namespace rowfleet

@@ -1,0 +1,43 @@
+// Features let a fleet of two releases work during an upgrade.
+//
+// A feature is a named addition to the protocol that a server of an earlier release would ignore or
+// misread, such as a new kind of table or of log entry. Peers list theirs when they connect. Before
+// a client first uses a feature it calls ControlClient::RequireFeature(), and the controller
+// enables the feature only if every server has it. From then on a server that lacks it cannot join.
+//
+// To add a feature, name it here and list it in OwnFeatures(). A name is never reused or dropped.
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "base/status.h"
+
+namespace rowfleet {
+
+using Features = std::vector<std::string>;
+
+// The server takes part in the scheme above. The first release has no features, not even this one.
+inline constexpr const char* kFeatureGates = "feature_gates";
+
+Features OwnFeatures();
+
+// For servers and clients that start from now on. With no argument, it undoes that.
+void SetOwnFeaturesForTest(std::optional<Features> features = std::nullopt);
+
+// UNIMPLEMENTED unless server `server_id`, which has the features `has`, has all of `needed`.
+template <typename Has, typename Needed>
+absl::Status CheckFeatures(int server_id, const Has& has, const Needed& needed) {
+  for (const std::string& feature : needed) {
+    if (std::find(has.begin(), has.end(), feature) != has.end()) continue;
+    return absl::UnimplementedError(Cat("server ", server_id, " lacks the feature ", Quote(feature),
+                                        "; upgrade it to a release that has that"));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace rowfleet

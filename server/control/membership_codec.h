@@ -1,0 +1,23 @@
+// The controller's record of clients and jobs as the messages of state.proto. Partition 0's log
+// carries them, so that the next controller starts from them.
+#pragma once
+
+#include "rowfleet/v1/state.pb.h"
+#include "server/control/membership.h"
+
+namespace rowfleet {
+
+JoinRequest FromProto(const v1::Join& join);
+
+struct MembershipCodec {
+  static v1::MembersImage Encode(const Membership& membership);
+
+  // Every client starts without a connection, as if it had lost that at `cut`.
+  static Membership Decode(const v1::MembersImage& image, Time cut);
+
+ private:
+  static v1::JobImage Encode(const Job& job);
+  static Job Decode(const v1::JobImage& image);
+};
+
+}  // namespace rowfleet

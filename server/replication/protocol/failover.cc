@@ -1,0 +1,40 @@
+// How a partition gets a new primary. Nobody appoints one: a backup that suspects its primary reads
+// the view store, and then asks it for a view with itself as the primary. The store takes only one
+// view for each epoch, so among several backups the first to ask wins.
+#include "server/replication/protocol/follower.h"
+
+namespace rowfleet::replication {
+
+bool Follower::SuspectsPrimary() const {
+  if (context_.now < promised_until_) return false;
+  // Any other backup should take over first.
+  if (context_.faulty) return context_.HasWatchedFor(2 * context_.options.silence, heard_);
+  return disconnected_ || context_.HasWatchedFor(context_.options.silence, heard_);
+}
+
+void Follower::Tick() {
+  const bool is_member = context_.view.Has(context_.self);
+  const bool is_idle = SuspectsPrimary() || (!is_member && !has_started_);
+  if (context_.proposed || !is_idle || !context_.StoreCallIsDue()) return;
+  context_.actions.emplace_back(ReadView{});
+  // The primary may have fallen silent only because it had heard nothing.
+  if (has_started_) SendAck();
+  if (is_member) return;
+  // It keeps what it has until it is invited, as it may have been admitted without knowing.
+  ReplicaId next = context_.self;
+  next.attempt = ++context_.attempts;
+  context_.actions.emplace_back(Message{next, context_.view.primary, Join{}});
+}
+
+// Only now, because from here on it cannot follow until the store has answered again. So a false
+// alarm while the store is down costs nothing.
+void Follower::OnStoreAnswer() {
+  if (context_.proposed || !SuspectsPrimary()) return;
+  View next = context_.view;
+  std::erase(next.members, next.primary);
+  next.primary = context_.self;
+  next.term = next.epoch + 1;
+  context_.ProposeView(std::move(next));
+}
+
+}  // namespace rowfleet::replication

@@ -1,0 +1,162 @@
+// RowStore is the one way to reach the rows that a partition holds of a table. Requests resolve
+// ids, gather and apply through it. Joining, `rowfleet verify` and checkpoints scan and load it in
+// pieces. None of them knows how the rows are laid out, or whether they are on a GPU.
+//
+// A store has several arrays with the same number of rows: the table's own values, and then each
+// array of state that the push handler keeps. Row r of every array belongs to the same id.
+//
+// Threads: Gather() and the accessors may be called from any thread at any time. The caller must
+// keep writers out while it calls any other method; Shard does so with its apply lock.
+//
+// Invariants: Gather() never sees half of an update to a row. Two stores that are given the same
+// calls in the same order hold the same bits at the same local rows, which is what lets copies be
+// compared and transferred range by range. After an error no row has changed, unless the error is
+// a device fault (see kernels/device.h).
+#pragma once
+
+#include <algorithm>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/mutex.h"
+#include "base/status.h"
+#include "kernels/device.h"
+#include "net/shm/segment.h"
+
+namespace rowfleet {
+
+struct ServerContext;
+
+// A place in RowStore::arrays().
+using ArrayIndex = size_t;
+inline constexpr ArrayIndex kValuesArray = 0;
+
+// What each row of one array looks like.
+struct ArraySpec {
+  size_t row_bytes() const { return row_elements * SizeOf(dtype); }
+
+  Shape ShapeFor(int64_t rows) const {
+    Shape shape = row_shape;
+    shape.insert(shape.begin(), rows);
+    return shape;
+  }
+
+  // A lookup that copies `rows` to `out` unchanged. RowStore::Gather() fills in where they lie.
+  Lookup PlainLookup(std::span<const LocalRow> rows, std::byte* out) const {
+    return {.source = {.dtype = dtype, .row_elements = row_elements},
+            .rows = rows,
+            .out_dtype = dtype,
+            .out = out};
+  }
+
+  std::string name;  // Empty for the table's own values, and else the name of a handler's state.
+  DType dtype;
+  Shape row_shape;
+  size_t row_elements;
+};
+
+// The rows of a push. The spans have one element for each id, and a value may be unaligned.
+struct PushedRows {
+  std::span<const int64_t> ids;
+  std::span<const LocalRow> rows;
+  std::span<const std::byte* const> values;
+};
+
+// Consecutive local rows.
+struct RowRange {
+  // The range from `first` that holds about `bytes`, has at least one row, and ends by `end`.
+  static RowRange Piece(int64_t first, int64_t end, size_t row_bytes, size_t bytes) {
+    return {first, std::clamp<int64_t>(static_cast<int64_t>(bytes / row_bytes), 1, end - first)};
+  }
+
+  int64_t end() const { return first + count; }
+
+  int64_t first;
+  int64_t count;
+};
+
+// Cuts rows [0, `rows`) into pieces of about `bytes`, and visits them in order until one fails.
+inline absl::Status ForEachPiece(int64_t rows, size_t row_bytes, size_t bytes,
+                                 const std::function<absl::Status(RowRange)>& visit) {
+  for (RowRange piece{0, 0}; piece.end() < rows;) {
+    piece = RowRange::Piece(piece.end(), rows, row_bytes, bytes);
+    RF_RETURN_IF_ERROR(visit(piece));
+  }
+  return absl::OkStatus();
+}
+
+// What a store needs in order to take memory, which is slow and can be cancelled.
+struct AllocationContext {
+  absl::Status CheckRunning() const {
+    return stopping.IsSet() ? Unavailable("the server is stopping") : absl::OkStatus();
+  }
+
+  ServerContext& server;
+  Generation generation;
+  const Event& stopping;
+};
+
+class RowStore {
+ public:
+  // Both are given the rows of a range in host memory, which is valid only during the call.
+  using Reader = std::function<absl::Status(std::span<const std::byte> rows)>;
+  using Filler = std::function<absl::Status(const RowArray& rows)>;
+
+  virtual ~RowStore() = default;
+
+  virtual const std::vector<ArraySpec>& arrays() const = 0;
+
+  // The number of local rows, which are numbered from 0.
+  virtual int64_t size() const = 0;
+
+  virtual const Device& device() const = 0;
+
+  // The shared memory from which clients on this host gather for themselves. Null if there is none.
+  virtual const std::shared_ptr<Segment>& segment() const = 0;
+
+  // The local row of each id. The ids come from a request, so an error names the first that is out
+  // of range or belongs to another partition. It may be called at any time, like Gather().
+  virtual absl::StatusOr<std::vector<LocalRow>> Resolve(std::span<const int64_t> ids) const = 0;
+
+  // The inverse of Resolve().
+  virtual std::vector<int64_t> IdsOf(RowRange range) const = 0;
+
+  // Runs a lookup that ArraySpec::PlainLookup() began. ABORTED means that a row was being written
+  // without pause: call again with the writers kept out.
+  virtual absl::Status Gather(ArrayIndex array, Lookup lookup) const = 0;
+
+  // Applies `rule` to one array, and to the state arrays if the rule keeps state. Rows at or past
+  // `row_limit` are skipped: a copy that is joining will be sent those later, with the push in
+  // them.
+  virtual absl::Status Apply(const UpdateRule& rule, ArrayIndex array, const PushedRows& pushed,
+                             int64_t row_limit) = 0;
+
+  virtual absl::Status Scan(ArrayIndex array, RowRange range, const Reader& read) const = 0;
+
+  // Lets `fill` write rows that no client can see yet. They start as zeros, and the ranges of an
+  // array are loaded in order.
+  virtual absl::Status Load(ArrayIndex array, RowRange range, const Filler& fill) = 0;
+
+  virtual absl::StatusOr<int64_t> CountNonzero(ArrayIndex array, RowRange range) const = 0;
+
+  // A store for another push handler, which shares this one's values. It also shares the state
+  // arrays of the same names if `keep_state` is set. The others start as zeros. It reads no row, so
+  // it may be called at any time.
+  virtual absl::StatusOr<std::shared_ptr<RowStore>> WithState(
+      std::span<const StateSpec> state, bool keep_state,
+      const AllocationContext& context) const = 0;
+
+  // Of one row in all the arrays together.
+  uint64_t row_bytes() const {
+    uint64_t total = 0;
+    for (const ArraySpec& array : arrays()) total += array.row_bytes();
+    return total;
+  }
+
+  uint64_t bytes() const { return size() * row_bytes(); }
+};
+
+}  // namespace rowfleet
