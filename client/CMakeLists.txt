@@ -1,7 +1,6 @@
 # The subfolders are listed from the bottom layer up. Each uses only those listed before it.
 rowfleet_library(client
   SOURCES operation/operation.cc operation/partial_sums.cc operation/partition_request.cc
-          operation/request_codec.cc
           connection/connection_pool.cc connection/control_client.cc connection/launcher_env.cc
           connection/session.cc connection/shm_cache.cc
           execution/async_queue.cc execution/partition_stream.cc execution/request_executor.cc

@@ -1,18 +1,19 @@
 #include "rowfleet/client.h"
 
 #include "base/log.h"
+#include "base/status.h"
 #include "client/api/client_core.h"
-#include "client/api/table_info.h"
 #include "client/connection/launcher_env.h"
 #include "net/discovery/discovery.h"
 #include "net/wire/rows_codec.h"
+#include "net/wire/table_codec.h"
 
 namespace rowfleet {
 namespace {
 
 using Create = v1::ChangeRequest::CreateTable;
 
-absl::StatusOr<ClientOptions> Settle(ClientOptions options) {
+absl::StatusOr<ClientOptions> ResolveOptions(ClientOptions options) {
   if (options.chunk_bytes < kMinChunkBytes || options.chunk_bytes > kMaxChunkBytes) {
     return InvalidArgument("chunk_bytes is ", options.chunk_bytes, ", outside [", kMinChunkBytes,
                            ", ", kMaxChunkBytes, "]");
@@ -29,7 +30,7 @@ Create::IfExists ToIfExistsProto(IfExists if_exists) {
   return if_exists == IfExists::kReplace ? Create::IF_EXISTS_REPLACE : Create::IF_EXISTS_ATTACH;
 }
 
-absl::Status FlushAndMeet(ClientCore& core, BarrierScope scope) {
+absl::Status FlushThenBarrier(ClientCore& core, BarrierScope scope) {
   RF_RETURN_IF_ERROR(Annotate(core.queue().Flush(), "before the barrier"));
   return Annotate(core.control().Barrier(scope), "barrier");
 }
@@ -43,11 +44,11 @@ absl::StatusOr<Client> Client::Connect(const std::string& ip_config_path,
 }
 
 absl::StatusOr<Client> Client::Connect(const Address& server, const ClientOptions& options) {
-  RF_ASSIGN_OR_RETURN(const ClientOptions settled, Annotate(Settle(options), "connect"));
+  RF_ASSIGN_OR_RETURN(const ClientOptions resolved, Annotate(ResolveOptions(options), "connect"));
   RF_ASSIGN_OR_RETURN(const Credentials credentials,
                       Annotate(Credentials::Resolve(options.token, options.tls), "connect"));
   FleetConfig fleet;
-  RF_RETURN_IF_ERROR(Annotate(AwaitFleet(server, settled.connect_timeout,
+  RF_RETURN_IF_ERROR(Annotate(AwaitFleet(server, resolved.connect_timeout,
                                          [&](Time deadline) {
                                            RF_ASSIGN_OR_RETURN(
                                                fleet, DiscoverFleet(server, credentials, deadline));
@@ -59,13 +60,13 @@ absl::StatusOr<Client> Client::Connect(const Address& server, const ClientOption
 
 absl::StatusOr<Client> Client::Connect(const FleetConfig& fleet, const ClientOptions& options) {
   RF_RETURN_IF_ERROR(Annotate(fleet.Check(), "connect"));
-  RF_ASSIGN_OR_RETURN(ClientOptions settled, Annotate(Settle(options), "connect"));
+  RF_ASSIGN_OR_RETURN(ClientOptions resolved, Annotate(ResolveOptions(options), "connect"));
   RF_ASSIGN_OR_RETURN(const Credentials credentials,
                       Annotate(Credentials::Resolve(options.token, options.tls), "connect"));
   RF_ASSIGN_OR_RETURN(std::unique_ptr<Session> session,
-                      Annotate(Session::Join(fleet, credentials, settled),
+                      Annotate(Session::Join(fleet, credentials, resolved),
                                "connect to the fleet at ", fleet.servers[0].ToString()));
-  return Client(std::make_shared<ClientCore>(std::move(settled), std::move(session)));
+  return Client(std::make_shared<ClientCore>(std::move(resolved), std::move(session)));
 }
 
 Client& Client::operator=(Client&& other) noexcept {
@@ -154,10 +155,10 @@ Future Client::RunAsync(const Batch& batch) const { return core_->RunAsync(batch
 
 absl::Status Client::Flush() const { return core_->queue().Flush(); }
 
-absl::Status Client::Barrier() const { return FlushAndMeet(*core_, BarrierScope::kRole); }
+absl::Status Client::Barrier() const { return FlushThenBarrier(*core_, BarrierScope::kRole); }
 
 absl::Status Client::BarrierAllRoles() const {
-  return FlushAndMeet(*core_, BarrierScope::kAllRoles);
+  return FlushThenBarrier(*core_, BarrierScope::kAllRoles);
 }
 
 absl::Status Client::Close() { return core_->Close(); }

@@ -1,6 +1,7 @@
 #include "client/api/client_core.h"
 
 #include "base/status.h"
+#include "net/wire/table_codec.h"
 
 namespace rowfleet {
 
@@ -22,7 +23,7 @@ absl::Status ClientCore::Prepare(std::span<Operation> operations) const {
     }
   }
   for (Operation& operation : operations) operation.Prepare();
-  TieTogether(operations);
+  LinkBatchTables(operations);
   return absl::OkStatus();
 }
 
@@ -62,6 +63,13 @@ absl::Status ClientCore::Close() {
   executor_.UnmapAll();
   connection_pool_.CloseIdle();
   return status;
+}
+
+absl::StatusOr<TableInfo> ToTableInfo(const v1::Table& table) {
+  TableInfo info;
+  RF_ASSIGN_OR_RETURN(info.spec, FromProto(table.spec()));
+  for (const v1::Table::State& state : table.state()) info.state.push_back(state.name());
+  return info;
 }
 
 }  // namespace rowfleet

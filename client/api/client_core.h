@@ -50,4 +50,7 @@ class ClientCore {
   std::vector<std::weak_ptr<Dependent>> dependents_ ABSL_GUARDED_BY(dependents_mutex_);
 };
 
+// Converts the controller's record of a table to the public type.
+absl::StatusOr<TableInfo> ToTableInfo(const v1::Table& table);
+
 }  // namespace rowfleet

@@ -1,9 +1,10 @@
 #include "rowfleet/table.h"
 
+#include "base/status.h"
 #include "client/api/client_core.h"
-#include "client/api/table_info.h"
 #include "kernels/pull_rule.h"
 #include "kernels/update_rule.h"
+#include "net/wire/table_codec.h"
 
 namespace rowfleet {
 namespace {
@@ -13,7 +14,7 @@ using Kind = Operation::Kind;
 absl::Status RunOne(ClientCore& core, Operation operation) { return core.Run({&operation, 1}); }
 
 // The fleet's record of the handle's own table, and not of a later one with its name.
-absl::StatusOr<v1::Table> Refresh(ClientCore& core, const TableHandle& handle) {
+absl::StatusOr<v1::Table> FetchTableRecord(ClientCore& core, const TableHandle& handle) {
   RF_ASSIGN_OR_RETURN(v1::Table table, core.control().FindTable(handle.name));
   if (TableId{table.id()} == handle.id) return table;
   return NotFound("the table ", Quote(handle.name), " has been replaced; open it again");
@@ -108,7 +109,7 @@ absl::Status Table::SetPullHandler(const Handler& handler) const {
 }
 
 absl::StatusOr<Table> Table::State(const std::string& state_name) const {
-  RF_ASSIGN_OR_RETURN(const v1::Table table, Refresh(*core_, *handle_));
+  RF_ASSIGN_OR_RETURN(const v1::Table table, FetchTableRecord(*core_, *handle_));
   for (const v1::Table::State& state : table.state()) {
     if (state.name() != state_name) continue;
     auto handle = std::make_shared<TableHandle>(*handle_);
@@ -123,7 +124,7 @@ absl::StatusOr<Table> Table::State(const std::string& state_name) const {
 }
 
 absl::StatusOr<TableInfo> Table::Describe() const {
-  RF_ASSIGN_OR_RETURN(const v1::Table table, Refresh(*core_, *handle_));
+  RF_ASSIGN_OR_RETURN(const v1::Table table, FetchTableRecord(*core_, *handle_));
   return ToTableInfo(table);
 }
 

@@ -28,11 +28,11 @@ struct ConnectionSet {
 // Gives each calling thread a lane of its own, so threads never wait for each other. Thread-safe.
 class ConnectionPool {
  public:
-  struct GiveBack {
+  struct ReturnToPool {
     void operator()(ConnectionSet* connections) const;
     ConnectionPool* pool;
   };
-  using Borrowed = std::unique_ptr<ConnectionSet, GiveBack>;
+  using Borrowed = std::unique_ptr<ConnectionSet, ReturnToPool>;
 
   ConnectionPool(FleetConfig fleet, Credentials credentials)
       : fleet_(std::move(fleet)), credentials_(std::move(credentials)) {}

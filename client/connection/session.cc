@@ -16,8 +16,8 @@
 namespace rowfleet {
 namespace {
 
-absl::StatusOr<v1::SessionRequest> MakeJoin(const FleetConfig& fleet,
-                                            const ClientOptions& options) {
+absl::StatusOr<v1::SessionRequest> MakeJoinRequest(const FleetConfig& fleet,
+                                                   const ClientOptions& options) {
   v1::SessionRequest request;
   v1::Join& join = *request.mutable_join();
   *join.mutable_greeting() = MakeGreeting(fleet);
@@ -45,20 +45,20 @@ absl::Status AwaitFleet(const Address& first, Duration timeout,
   const Time deadline = After(timeout);
   Time next_log = After(std::chrono::seconds(3));
   Retry retry(timeout);
-  std::string obstacle = "no answer";
+  std::string last_error = "no answer";
   while (Clock::now() < deadline) {
     absl::Status status = attempt(deadline);
     if (IsDistrust(status)) return Unauthenticated(status.message());
     if (!IsOutage(status) && !absl::IsDeadlineExceeded(status)) return status;
     RF_RETURN_IF_ERROR(Interruptible::Check());
-    if (IsOutage(status) && Clock::now() < deadline) obstacle = MessageOf(status);
+    if (IsOutage(status) && Clock::now() < deadline) last_error = MessageOf(status);
     std::this_thread::sleep_until(std::min(deadline, retry.NextTry().value_or(deadline)));
     if (Clock::now() >= next_log) {
-      LogInfo("waiting for the fleet at ", first.ToString(), ": ", obstacle);
+      LogInfo("waiting for the fleet at ", first.ToString(), ": ", last_error);
       next_log = After(std::chrono::seconds(30));
     }
   }
-  return DeadlineExceeded("not ready after ", FormatDuration(timeout), ": ", obstacle);
+  return DeadlineExceeded("not ready after ", FormatDuration(timeout), ": ", last_error);
 }
 
 Session::Session(const FleetConfig& fleet, const Credentials& credentials)
@@ -69,21 +69,21 @@ Session::Session(const FleetConfig& fleet, const Credentials& credentials)
 absl::StatusOr<std::unique_ptr<Session>> Session::Join(const FleetConfig& fleet,
                                                        const Credentials& credentials,
                                                        const ClientOptions& options) {
-  RF_ASSIGN_OR_RETURN(const v1::SessionRequest join, MakeJoin(fleet, options));
+  RF_ASSIGN_OR_RETURN(const v1::SessionRequest join, MakeJoinRequest(fleet, options));
   std::unique_ptr<Session> session;
-  Duration patience(500);  // For one server. It grows, in case the network is slow.
+  Duration discovery_timeout(500);  // For one server. It grows, in case the network is slow.
   RF_RETURN_IF_ERROR(AwaitFleet(fleet.servers[0], options.connect_timeout, [&](Time deadline) {
     if (session == nullptr) {
-      patience = std::min(patience * 5 / 4, Duration(5000));
+      discovery_timeout = std::min(discovery_timeout * 5 / 4, Duration(5000));
       RF_ASSIGN_OR_RETURN(const FleetConfig whole,
-                          DiscoverCopies(fleet, credentials, patience, deadline));
+                          DiscoverCopies(fleet, credentials, discovery_timeout, deadline));
       session.reset(new Session(whole, credentials));
     }
     return session->AskToJoin(join, deadline);
   }));
   session->resolver_.Follow(session->generation());
   session->LearnPrimaries(session->welcome_);
-  session->heartbeat_.emplace([self = session.get()] { return self->Beat(); });
+  session->heartbeat_.emplace([self = session.get()] { return self->SendHeartbeat(); });
   return session;
 }
 
@@ -99,7 +99,7 @@ void Session::LearnPrimaries(const v1::SessionReply& reply) {
   }
 }
 
-Duration Session::Beat() {
+Duration Session::SendHeartbeat() {
   const absl::StatusOr<v1::SessionReply> reply = Ping(After(10 * kHeartbeatPeriod), &left_);
   const absl::Status& status = reply.status();
   if (status.ok()) {
@@ -113,11 +113,11 @@ Duration Session::Beat() {
   // After DATA_LOSS of partition 0 the other partitions can still be read, so only this one is
   // fatal.
   if (absl::IsAborted(status)) declared_dead_.Set();
-  over_ = true;
+  expired_ = true;
   return kLongestWait;
 }
 
-v1::SessionRequest Session::TakeNews() {
+v1::SessionRequest Session::MakeHeartbeatRequest() {
   v1::SessionRequest request;
   for (auto& [table, traffic] : same_host_pulls_.Take()) {
     (*request.mutable_same_host_pulls())[table] = std::move(traffic);
@@ -126,7 +126,7 @@ v1::SessionRequest Session::TakeNews() {
 }
 
 absl::StatusOr<v1::SessionReply> Session::Ping(Time deadline, const Event* abandon) {
-  if (call_) return Exchange(TakeNews(), deadline, abandon);
+  if (call_) return Exchange(MakeHeartbeatRequest(), deadline, abandon);
   v1::SessionRequest request;
   request.mutable_resume()->set_generation(welcome_.generation());
   request.mutable_resume()->set_client_id(welcome_.client_id());
@@ -173,8 +173,8 @@ void Session::Leave() {
   if (left_.IsSet()) return;
   left_.Set();
   heartbeat_.reset();
-  if (over_ || client() == ClientId::kNone) return;
-  v1::SessionRequest leave = TakeNews();
+  if (expired_ || client() == ClientId::kNone) return;
+  v1::SessionRequest leave = MakeHeartbeatRequest();
   leave.set_leave(true);
   // If the word does not get through, the fleet finds this client dead a few seconds later. With
   // backups it is worth waiting out a failover.

@@ -51,8 +51,8 @@ class Session {
   // OK once it is a member, and UNAVAILABLE while it waits to be.
   absl::Status AskToJoin(const v1::SessionRequest& join, Time deadline);
   void LearnPrimaries(const v1::SessionReply& reply);
-  Duration Beat();
-  v1::SessionRequest TakeNews();
+  Duration SendHeartbeat();
+  v1::SessionRequest MakeHeartbeatRequest();
   // A heartbeat, or a resume if the stream was cut.
   absl::StatusOr<v1::SessionReply> Ping(Time deadline, const Event* abandon);
   absl::StatusOr<v1::SessionReply> Exchange(const v1::SessionRequest& request, Time deadline,
@@ -70,7 +70,7 @@ class Session {
   std::vector<Channel> channels_;
   int controller_ = 0;  // The server of the call.
   std::optional<Call> call_;
-  bool over_ = false;  // The fleet no longer knows this session.
+  bool expired_ = false;  // The fleet no longer knows this session.
   int failures_ = 0;
   std::optional<Periodic> heartbeat_;
 };

@@ -123,7 +123,7 @@ void AsyncQueue::Work() {
       while (!stopping_ && (tasks = TakeReady()).empty()) changed_.Wait(mutex_);
       if (stopping_) return;
       if (!tasks[0]->has_step) {
-        carrying_ = true;
+        running_stepless_tasks_ = true;
       } else if (++workers_on_steps_ == workers_.size()) {
         workers_.emplace_back([this] { Work(); });
       }
@@ -134,7 +134,7 @@ void AsyncQueue::Work() {
     if (tasks[0]->has_step) {
       --workers_on_steps_;
     } else {
-      carrying_ = false;
+      running_stepless_tasks_ = false;
     }
   }
 }
@@ -146,8 +146,8 @@ AsyncQueue::Tasks AsyncQueue::TakeReady() {
     return busy.contains(operation.table->id);
   };
   for (const auto& task : unfinished_) {
-    const bool fits =
-        ready.empty() ? task->has_step || !carrying_ : task->has_step == ready[0]->has_step;
+    const bool fits = ready.empty() ? task->has_step || !running_stepless_tasks_
+                                    : task->has_step == ready[0]->has_step;
     if (!task->started && fits && std::ranges::none_of(task->operations, is_busy)) {
       task->started = true;
       ready.push_back(task);

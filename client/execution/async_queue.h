@@ -66,7 +66,8 @@ class AsyncQueue {
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::vector<std::thread> workers_ ABSL_GUARDED_BY(mutex_);  // One more than are ever on steps.
   size_t workers_on_steps_ ABSL_GUARDED_BY(mutex_) = 0;
-  bool carrying_ ABSL_GUARDED_BY(mutex_) = false;  // A worker is on tasks without steps.
+  bool running_stepless_tasks_ ABSL_GUARDED_BY(mutex_) =
+      false;  // A worker is on tasks without steps.
 };
 
 }  // namespace rowfleet

@@ -4,7 +4,6 @@
 
 #include "base/status.h"
 #include "client/operation/partial_sums.h"
-#include "client/operation/request_codec.h"
 #include "kernels/gather.h"
 #include "net/discovery/discovery.h"
 #include "net/rpc/typed_call.h"
@@ -16,10 +15,10 @@ namespace {
 using v1::RowsRequest;
 
 constexpr size_t kMaxBytesInFlight = 4 << 20;
-constexpr size_t kMaxRequestsInFlight = 256;
+constexpr size_t kMaxChunksInFlight = 256;
 
 // Whether the shard's own rows are what the operation asks for.
-bool MayUse(const Segment& segment, const Operation& operation) {
+bool CanServeFromSegment(const Segment& segment, const Operation& operation) {
   return operation.kind == Operation::Kind::kRead || !segment.HasPullHandler();
 }
 
@@ -36,17 +35,17 @@ PartitionStream::PartitionStream(const ExecutionContext& context, int partition)
 
 PartitionStream::~PartitionStream() {
   // If an exception left requests unanswered, their replies must not reach the lane's next user.
-  if (!requests_.empty()) stream_.reset();
+  if (!pending_.empty()) stream_.reset();
 }
 
 void PartitionStream::Add(Operation& operation, std::vector<Position> positions) {
-  PartitionRequest& share =
-      shares_.emplace_back(PartitionRequest{&operation, std::move(positions)});
-  if (operation.sums != nullptr) share.sums = operation.sums->Claim(share.positions);
+  PartitionRequest& request =
+      requests_.emplace_back(PartitionRequest{&operation, std::move(positions)});
+  if (operation.sums != nullptr) request.sums = operation.sums->ReserveRows(request.positions);
 }
 
 void PartitionStream::Advance() {
-  if (stream_ != nullptr && !requests_.empty()) {
+  if (stream_ != nullptr && !pending_.empty()) {
     if (const std::optional<InFrame> frame = stream_->TakeReply()) {
       const absl::Status status = Receive(*frame);
       if (absl::IsUnavailable(status)) {
@@ -58,8 +57,8 @@ void PartitionStream::Advance() {
       OnStreamEnded(*outcome);
     }
   }
-  PlanShares();
-  if (sent_ == requests_.size()) return;
+  PlanNextRequest();
+  if (sent_ == pending_.size()) return;
   // A stream that ended while the lane was idle has no news for these requests.
   if (stream_ != nullptr && stream_->outcome()) stream_.reset();
   if (stream_ == nullptr && Clock::now() >= next_try_) {
@@ -67,33 +66,33 @@ void PartitionStream::Advance() {
     stream_ = std::make_unique<Call>(context_.connections.channels[server_], kExchangePath);
     last_progress_ = Clock::now();
   }
-  const bool has_room = bytes_in_flight_ < kMaxBytesInFlight && sent_ < kMaxRequestsInFlight;
+  const bool has_room = bytes_in_flight_ < kMaxBytesInFlight && sent_ < kMaxChunksInFlight;
   if (stream_ != nullptr && stream_->writable() && has_room) Send();
 }
 
-void PartitionStream::PlanShares() {
-  if (sent_ < requests_.size() || next_share_ == shares_.size() || mapped_ != nullptr) return;
-  const Operation& operation = *shares_[next_share_].operation;
+void PartitionStream::PlanNextRequest() {
+  if (sent_ < pending_.size() || next_request_ == requests_.size() || mapped_ != nullptr) return;
+  const Operation& operation = *requests_[next_request_].operation;
   const TableHandle& table = *operation.table;
   std::shared_ptr<const Segment> segment;
   if (context_.options.same_host && operation.out != nullptr && operation.sums == nullptr &&
       table.state.empty()) {
-    segment = context_.mappings.Find(
+    segment = context_.shm_cache.Find(
         {table.generation, context_.resolver.Find(partition_).incarnation, table.id},
         table.policy.RowsIn(partition_) * table.row_bytes());
   }
-  if (segment != nullptr && MayUse(*segment, operation)) {
+  if (segment != nullptr && CanServeFromSegment(*segment, operation)) {
     if (!MustWait(operation)) mapped_ = std::move(segment);
   } else if (!operation.writes() || !MustWait(operation)) {
-    PlanRequests();
+    QueueChunks();
   }
 }
 
 // A read from memory would overtake a write that is on its way. A write would be seen by an
 // earlier read, if that had to be sent again.
 bool PartitionStream::MustWait(const Operation& operation) const {
-  return std::ranges::any_of(requests_, [&](const Request& request) {
-    const Operation& earlier = *shares_[request.share].operation;
+  return std::ranges::any_of(pending_, [&](const PendingChunk& pending) {
+    const Operation& earlier = *requests_[pending.request_index].operation;
     return earlier.writes() != operation.writes() && earlier.ConflictsWith(operation);
   });
 }
@@ -102,97 +101,99 @@ bool PartitionStream::ServeMapped() {
   const std::shared_ptr<const Segment> segment = std::move(mapped_);
   if (segment == nullptr) return false;
   const Time began = Clock::now();
-  PartitionRequest& share = shares_[next_share_];
-  const Operation& operation = *share.operation;
+  PartitionRequest& request = requests_[next_request_];
+  const Operation& operation = *request.operation;
   const TableHandle& table = *operation.table;
   const RowArray source{segment->data(), table.dtype, table.policy.RowsIn(partition_),
                         table.row_elements};
   const std::vector<LocalRow> rows =
-      Router(table.policy).LocalRowsAt(operation.ids, share.positions);
-  if (Gather(source, segment->versions(), rows, share.positions, operation.out) &&
-      segment->IsCurrent() && MayUse(*segment, operation)) {
+      Router(table.policy).LocalRowsAt(operation.ids, request.positions);
+  if (Gather(source, segment->versions(), rows, request.positions, operation.out) &&
+      segment->IsCurrent() && CanServeFromSegment(*segment, operation)) {
     context_.same_host_pulls.Count(Raw(table.id), began, rows.size(),
                                    rows.size() * table.row_bytes());
-    ++next_share_;
-    Finish(share);
+    ++next_request_;
+    Finish(request);
   } else {
-    PlanRequests();
+    QueueChunks();
   }
   return true;
 }
 
-void PartitionStream::PlanRequests() {
-  if (requests_.empty()) last_progress_ = Clock::now();
-  PartitionRequest& share = shares_[next_share_];
-  const std::vector<PartitionRequest::Piece> pieces = share.Cut(context_.options.chunk_bytes);
-  const auto chunks = static_cast<uint32_t>(pieces.size());
-  for (uint32_t chunk = 0; chunk < chunks; ++chunk) {
-    const PartitionRequest::Piece& piece = pieces[chunk];
-    requests_.push_back({next_share_, piece, chunk, chunks,
-                         piece.positions.size() * share.operation->sent_row_bytes() +
-                             piece.targets.size() * share.operation->fetched_row_bytes()});
+void PartitionStream::QueueChunks() {
+  if (pending_.empty()) last_progress_ = Clock::now();
+  PartitionRequest& request = requests_[next_request_];
+  const std::vector<PartitionRequest::Chunk> chunks =
+      request.SplitIntoChunks(context_.options.chunk_bytes);
+  const auto count = static_cast<uint32_t>(chunks.size());
+  for (uint32_t index = 0; index < count; ++index) {
+    const PartitionRequest::Chunk& chunk = chunks[index];
+    pending_.push_back({next_request_, chunk, index, count,
+                        chunk.positions.size() * request.operation->sent_row_bytes() +
+                            chunk.targets.size() * request.operation->fetched_row_bytes()});
   }
-  ++next_share_;
+  ++next_request_;
 }
 
 // Sends the next message. A request takes several only if one id's rows, or one bag's ids,
 // are over a chunk.
 void PartitionStream::Send() {
-  Request& request = requests_[sent_];
-  const Operation& operation = *shares_[request.share].operation;
+  PendingChunk& pending = pending_[sent_];
+  const Operation& operation = *requests_[pending.request_index].operation;
   const size_t chunk_bytes = context_.options.chunk_bytes;
-  const std::span<const Position> positions = request.piece.positions;
-  const size_t bytes_due = positions.size() * operation.sent_row_bytes() - request.bytes_sent;
-  const size_t ids_due = positions.size() - request.ids_sent;
+  const std::span<const Position> positions = pending.chunk.positions;
+  const size_t bytes_due = positions.size() * operation.sent_row_bytes() - pending.bytes_sent;
+  const size_t ids_due = positions.size() - pending.ids_sent;
   const size_t bytes = std::min(bytes_due, chunk_bytes);
   const size_t ids = std::min(ids_due, chunk_bytes / sizeof(int64_t));
 
   RowsRequest::Header header =
-      RequestHeader(operation, context_.welcome, request.chunk, request.chunks, chunk_bytes);
+      RequestHeader(operation, context_.session_info, pending.index, pending.count, chunk_bytes);
   if (operation.writes())
     header.set_acknowledged(context_.sequencer.Acknowledged(operation.table->id));
   header.set_more(bytes < bytes_due || ids < ids_due);
   RowsDraft draft =
       DraftRowsMessage(header, ids * sizeof(int64_t), bytes, *context_.connections.buffers);
-  for (const Position position : positions.subspan(request.ids_sent, ids)) {
+  for (const Position position : positions.subspan(pending.ids_sent, ids)) {
     std::memcpy(draft.ids, &operation.ids[position], sizeof(int64_t));
     draft.ids += sizeof(int64_t);
   }
-  ForEachExtent(positions, operation.sent_row_bytes(), request.bytes_sent, bytes,
+  ForEachExtent(positions, operation.sent_row_bytes(), pending.bytes_sent, bytes,
                 [&](size_t offset, size_t length) {
                   std::memcpy(draft.rows, operation.values + offset, length);
                   draft.rows += length;
                 });
   stream_->Write(std::move(draft.frame));
 
-  request.ids_sent += ids;
-  request.bytes_sent += bytes;
+  pending.ids_sent += ids;
+  pending.bytes_sent += bytes;
   last_progress_ = Clock::now();
   if (header.more()) return;
   ++sent_;
-  bytes_in_flight_ += request.row_bytes;
+  bytes_in_flight_ += pending.row_bytes;
 }
 
 absl::Status PartitionStream::Receive(const InFrame& frame) {
   RF_ASSIGN_OR_RETURN(const ReplyView reply, ParseReply(frame));
   if (absl::IsUnavailable(StatusOf(reply.header))) return StatusOf(reply.header);
-  Request& request = requests_.front();
-  PartitionRequest& share = shares_[request.share];
-  Operation& operation = *share.operation;
+  PendingChunk& pending = pending_.front();
+  PartitionRequest& request = requests_[pending.request_index];
+  Operation& operation = *request.operation;
   if (sent_ == 0) return Internal("a reply came before its request had been sent");
-  RF_RETURN_IF_ERROR(TakeRows(reply, operation, request.piece.targets, request.bytes_received));
-  share.CopyRepeats(request.piece, request.bytes_received);
+  RF_RETURN_IF_ERROR(
+      CopyReplyRows(reply, operation, pending.chunk.targets, pending.bytes_received));
+  request.CopyRepeats(pending.chunk, pending.bytes_received);
   last_progress_ = Clock::now();
   if (reply.header.more()) return absl::OkStatus();
 
-  TakeResult(reply.header, partition_, operation);
-  const bool last = request.chunk + 1 == request.chunks;
-  bytes_in_flight_ -= request.row_bytes;
-  requests_.pop_front();
+  RecordFinalReply(reply.header, partition_, operation);
+  const bool last = pending.index + 1 == pending.count;
+  bytes_in_flight_ -= pending.row_bytes;
+  pending_.pop_front();
   --sent_;
   retry_.Reset();
   context_.outages.NoteSuccess(partition_);
-  if (last) Finish(share);
+  if (last) Finish(request);
   return absl::OkStatus();
 }
 
@@ -211,30 +212,31 @@ void PartitionStream::OnStreamEnded(const absl::Status& outcome) {
                     outcome.message())));
   }
   next_try_ = *next_try;
-  StartOver();
+  ResetForResend();
 }
 
-void PartitionStream::StartOver() {
+void PartitionStream::ResetForResend() {
   stream_.reset();
-  for (Request& request : requests_) {
-    request.ids_sent = request.bytes_sent = request.bytes_received = 0;
-    shares_[request.share].copies_made = 0;  // The rows may have changed by the next reply.
+  for (PendingChunk& pending : pending_) {
+    pending.ids_sent = pending.bytes_sent = pending.bytes_received = 0;
+    requests_[pending.request_index].copies_made =
+        0;  // The rows may have changed by the next reply.
   }
   sent_ = bytes_in_flight_ = 0;
 }
 
 Time PartitionStream::wake_time() const {
-  if (requests_.empty()) return Time::max();
+  if (pending_.empty()) return Time::max();
   if (stream_ == nullptr) return next_try_;
   const Time limit = last_progress_ + std::min(context_.options.timeout, kLongestWait);
   return context_.resolver.fleet().copies > 1 ? std::min(limit, After(kLimitCheckPeriod)) : limit;
 }
 
 void PartitionStream::CheckProgress() {
-  if (stream_ == nullptr || requests_.empty()) return;
+  if (stream_ == nullptr || pending_.empty()) return;
   if (!context_.resolver.NoteSilence(server_, last_progress_).ok()) {
     context_.connections.channels[server_].DialAfresh();
-    return StartOver();
+    return ResetForResend();
   }
   const Duration timeout = std::min(context_.options.timeout, kLongestWait);
   if (Clock::now() < last_progress_ + timeout) return;
@@ -254,19 +256,19 @@ void PartitionStream::FailAll(const absl::Status& status) {
                                       context_.connections.channels[server_].address().ToString());
   stream_.reset();
   mapped_.reset();
-  requests_.clear();
+  pending_.clear();
   sent_ = bytes_in_flight_ = 0;
-  next_share_ = shares_.size();
-  for (PartitionRequest& share : shares_) {
-    if (share.finished) continue;
-    share.operation->status.Update(named);
-    Finish(share);
+  next_request_ = requests_.size();
+  for (PartitionRequest& request : requests_) {
+    if (request.finished) continue;
+    request.operation->status.Update(named);
+    Finish(request);
   }
 }
 
-void PartitionStream::Finish(PartitionRequest& share) {
-  share.finished = true;
-  context_.on_share_finished(*share.operation);
+void PartitionStream::Finish(PartitionRequest& request) {
+  request.finished = true;
+  context_.on_request_finished(*request.operation);
 }
 
 }  // namespace rowfleet

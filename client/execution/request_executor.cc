@@ -4,63 +4,62 @@
 #include <set>
 
 #include "base/interrupt.h"
-#include "client/execution/partition_stream.h"
 #include "client/operation/partial_sums.h"
-#include "client/operation/step_progress.h"
 #include "partition/router.h"
 
 namespace rowfleet {
 namespace {
 
-using Pipelines = std::map<int, PartitionStream>;  // Of the partitions that have work.
+using PartitionStreams = std::map<int, PartitionStream>;  // Of the partitions that have work.
 
 // Whether it goes to a partition that has none of its ids.
-bool GoesEmpty(const Operation& operation, int partition) {
+bool MustSendWithoutIds(const Operation& operation, int partition) {
   if (operation.step != nullptr) return !operation.step->HasEndedAt(partition);
   return operation.kind == Operation::Kind::kCountNonzero;
 }
 
-void Distribute(Operation& operation, const ExecutionContext& context, Pipelines& pipelines) {
+void SplitByPartition(Operation& operation, const ExecutionContext& context,
+                      PartitionStreams& streams) {
   std::vector<std::vector<Position>> split = Router(operation.table->policy).Split(operation.ids);
   for (int partition = 0; partition < std::ssize(split); ++partition) {
-    if (split[partition].empty() && !GoesEmpty(operation, partition)) continue;
-    PartitionStream& pipeline = pipelines.try_emplace(partition, context, partition).first->second;
-    pipeline.Add(operation, std::move(split[partition]));
+    if (split[partition].empty() && !MustSendWithoutIds(operation, partition)) continue;
+    PartitionStream& stream = streams.try_emplace(partition, context, partition).first->second;
+    stream.Add(operation, std::move(split[partition]));
     ++operation.unfinished_partitions;
   }
 }
 
-void Drive(Pipelines& pipelines, Poller& poller) {
+void RunStreams(PartitionStreams& streams, Poller& poller) {
   Time next_check = Interruptible::NextCheck();
   while (true) {
     // Requests leave first, so that the servers work while this thread gathers.
-    for (auto& [partition, pipeline] : pipelines) pipeline.Advance();
+    for (auto& [partition, stream] : streams) stream.Advance();
     bool gathered = false;
-    for (auto& [partition, pipeline] : pipelines) gathered |= pipeline.ServeMapped();
-    std::erase_if(pipelines, [](const auto& entry) { return entry.second.done(); });
-    if (pipelines.empty()) return;
+    for (auto& [partition, stream] : streams) gathered |= stream.ServeMapped();
+    std::erase_if(streams, [](const auto& entry) { return entry.second.done(); });
+    if (streams.empty()) return;
     if (gathered) continue;
 
     if (Clock::now() >= next_check) {
       next_check = Interruptible::NextCheck();
       if (const absl::Status status = Interruptible::Check(); !status.ok()) {
-        for (auto& [partition, pipeline] : pipelines) pipeline.FailAll(status);
+        for (auto& [partition, stream] : streams) stream.FailAll(status);
         return;
       }
     }
     Time wake = next_check;
-    for (const auto& [partition, pipeline] : pipelines) wake = std::min(wake, pipeline.wake_time());
+    for (const auto& [partition, stream] : streams) wake = std::min(wake, stream.wake_time());
     if (poller.PollEagerly(wake)) continue;
-    for (auto& [partition, pipeline] : pipelines) pipeline.CheckProgress();
+    for (auto& [partition, stream] : streams) stream.CheckProgress();
   }
 }
 
 // Takes from `waiting` all that need not wait for a step of its table. A step takes effect only
 // after its rows have been answered, so nothing of that table may travel behind it.
 std::vector<Operation*> TakeReady(std::vector<Operation*>& waiting,
-                                  std::span<const SyncStepWaiter> watches) {
+                                  std::span<const SyncStepWaiter> waiters) {
   std::set<TableId> stepping;
-  for (const SyncStepWaiter& watch : watches) stepping.insert(watch.push().table->id);
+  for (const SyncStepWaiter& waiter : waiters) stepping.insert(waiter.push().table->id);
   std::vector<Operation*> ready;
   for (Operation* operation : std::exchange(waiting, {})) {
     (stepping.contains(operation->table->id) ? waiting : ready).push_back(operation);
@@ -79,64 +78,65 @@ void RequestExecutor::Run(std::span<Operation* const> operations, const OnDone& 
     if (on_done) on_done(operation);
   };
   if (std::ranges::none_of(operations, [](const Operation* one) { return one->step != nullptr; })) {
-    return Carry(operations, finish);
+    return SendAndReceive(operations, finish);
   }
   std::vector<Operation*> waiting(operations.begin(), operations.end());
-  std::vector<SyncStepWaiter> watches;
-  while (!waiting.empty() || !watches.empty()) {
-    if (const std::vector<Operation*> ready = TakeReady(waiting, watches); !ready.empty()) {
-      Carry(ready, [&](Operation& operation) {
+  std::vector<SyncStepWaiter> waiters;
+  while (!waiting.empty() || !waiters.empty()) {
+    if (const std::vector<Operation*> ready = TakeReady(waiting, waiters); !ready.empty()) {
+      SendAndReceive(ready, [&](Operation& operation) {
         if (operation.step == nullptr) return finish(operation);
-        watches.emplace_back(operation, options_, session_.welcome().role(), control_);
+        waiters.emplace_back(operation, options_, session_.welcome().role(), control_);
       });
     } else {
-      AwaitSteps(watches);
+      AwaitSteps(waiters);
     }
-    std::erase_if(watches, [&](SyncStepWaiter& watch) {
-      if (!watch.Settle()) return false;
-      finish(watch.push());
+    std::erase_if(waiters, [&](SyncStepWaiter& waiter) {
+      if (!waiter.TryFinish()) return false;
+      finish(waiter.push());
       return true;
     });
   }
 }
 
-void RequestExecutor::AwaitSteps(std::span<SyncStepWaiter> watches) {
+void RequestExecutor::AwaitSteps(std::span<SyncStepWaiter> waiters) {
   std::vector<Operation> awaits;
   std::vector<Operation*> pointers;
-  awaits.reserve(watches.size());
-  for (SyncStepWaiter& watch : watches) {
-    pointers.push_back(&awaits.emplace_back(watch.NextAwait()));
+  awaits.reserve(waiters.size());
+  for (SyncStepWaiter& waiter : waiters) {
+    pointers.push_back(&awaits.emplace_back(waiter.NextAwait()));
     // A server answers them in turn, so only the first waits, and not for long if others may end.
     Duration& wait = awaits.back().step->wait;
-    if (watches.size() > 1) wait = std::min(wait, Duration(awaits.size() == 1 ? 100 : 0));
+    if (waiters.size() > 1) wait = std::min(wait, Duration(awaits.size() == 1 ? 100 : 0));
   }
-  Carry(pointers, [&](Operation& await) {
-    watches[&await - awaits.data()].push().status.Update(await.status);
+  SendAndReceive(pointers, [&](Operation& await) {
+    waiters[&await - awaits.data()].push().status.Update(await.status);
   });
 }
 
-void RequestExecutor::Carry(std::span<Operation* const> operations, const OnDone& on_carried) {
+void RequestExecutor::SendAndReceive(std::span<Operation* const> operations,
+                                     const OnDone& on_answered) {
   const auto release = [&](Operation& operation) {
-    if (--operation.unfinished_partitions == 0) on_carried(operation);
+    if (--operation.unfinished_partitions == 0) on_answered(operation);
   };
   const ConnectionPool::Borrowed connections = connection_pool_.Borrow();
   const ExecutionContext context{.options = options_,
-                                 .welcome = session_.welcome(),
+                                 .session_info = session_.welcome(),
                                  .resolver = session_.resolver(),
                                  .connections = *connections,
-                                 .mappings = mappings_,
+                                 .shm_cache = shm_cache_,
                                  .same_host_pulls = session_.same_host_pulls(),
                                  .sequencer = sequencer_,
                                  .outages = outages_,
-                                 .on_share_finished = release};
-  Pipelines pipelines;
+                                 .on_request_finished = release};
+  PartitionStreams streams;
   for (Operation* operation : operations) {
     if (operation->writes()) operation->sequence = sequencer_.Begin(operation->table->id);
     operation->unfinished_partitions = 1;  // Held while it is split, so one with no ids ends too.
-    Distribute(*operation, context, pipelines);
+    SplitByPartition(*operation, context, streams);
     release(*operation);
   }
-  Drive(pipelines, connections->poller);
+  RunStreams(streams, connections->poller);
 }
 
 }  // namespace rowfleet

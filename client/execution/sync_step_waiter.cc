@@ -5,7 +5,6 @@
 #include "absl/strings/str_join.h"
 #include "base/log.h"
 #include "base/status.h"
-#include "client/operation/step_progress.h"
 
 namespace rowfleet {
 namespace {
@@ -25,7 +24,7 @@ std::string PartitionsThat(const StepProgress& step, State state) {
 
 }  // namespace
 
-bool SyncStepWaiter::Settle() {
+bool SyncStepWaiter::TryFinish() {
   const StepProgress& step = *push_->step;
   if (std::ranges::count(step.partitions, State::kApplied) == std::ssize(step.partitions)) {
     push_->status = absl::OkStatus();  // Whatever went wrong on the way came too late to matter.

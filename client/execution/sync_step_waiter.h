@@ -19,7 +19,7 @@ class SyncStepWaiter {
   Operation& push() const { return *push_; }
 
   // Whether the step is over. If so, the push now has its final status.
-  bool Settle();
+  bool TryFinish();
 
   // What to ask of the partitions next.
   Operation NextAwait();

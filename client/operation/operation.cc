@@ -7,14 +7,13 @@
 
 #include "base/status.h"
 #include "client/operation/partial_sums.h"
-#include "client/operation/step_progress.h"
 #include "kernels/repeat_index.h"
 #include "kernels/rows.h"
 
 namespace rowfleet {
 namespace {
 
-absl::Status InContext(const Operation& operation, const absl::Status& status) {
+absl::Status AnnotateWithCall(const Operation& operation, const absl::Status& status) {
   if (status.ok()) return status;
   constexpr std::array kVerbs = {"pull from ", "read from ",        "push to ", "assign to ",
                                  "count in ",  "pooled pull from ", "push to "};
@@ -24,7 +23,7 @@ absl::Status InContext(const Operation& operation, const absl::Status& status) {
                   Quote(table.name));
 }
 
-absl::Status FindFault(const Operation& operation, Generation generation) {
+absl::Status ValidateOperation(const Operation& operation, Generation generation) {
   const TableHandle& table = *operation.table;
   if (table.generation != generation) return InvalidArgument("the table is of another fleet");
   const bool pools = operation.kind == Operation::Kind::kPullPooled;
@@ -103,21 +102,21 @@ void Operation::Prepare() {
 }
 
 absl::Status Operation::Check(Generation generation) const {
-  return InContext(*this, FindFault(*this, generation));
+  return AnnotateWithCall(*this, ValidateOperation(*this, generation));
 }
 
 absl::Status Operation::Result() const {
   // A step's error has said which partitions applied it, and every partition refuses a bad request.
   if (status.ok() || sequence == 0 || step != nullptr || absl::IsNotFound(status) ||
       absl::IsInvalidArgument(status)) {
-    return InContext(*this, status);
+    return AnnotateWithCall(*this, status);
   }
-  return InContext(
+  return AnnotateWithCall(
       *this, {status.code(),
               Cat(status.message(), " (some rows may have been changed,", " none of them twice)")});
 }
 
-void TieTogether(std::span<Operation> batch) {
+void LinkBatchTables(std::span<Operation> batch) {
   if (batch.size() < 2) return;
   std::set<TableId> tables;
   for (const Operation& operation : batch) {

@@ -1,19 +1,21 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "base/ids.h"
+#include "base/time.h"
 #include "rowfleet/policy.h"
 #include "rowfleet/table.h"
 
 namespace rowfleet {
 
 class PartialSums;
-struct StepProgress;
 
 // What a client knows of a table, or of one array of its handler's state. It never changes.
 struct TableHandle {
@@ -28,6 +30,23 @@ struct TableHandle {
   bool created = false;
 
   size_t row_bytes() const { return row_elements * SizeOf(dtype); }
+};
+
+// What the partitions have said of one synchronous push.
+struct StepProgress {
+  enum class State { kUnknown, kWaiting, kApplied, kFailed };
+
+  explicit StepProgress(int partition_count) : partitions(partition_count, State::kUnknown) {}
+
+  bool HasEndedAt(int partition) const { return partitions[partition] >= State::kApplied; }
+
+  std::vector<State> partitions;
+  std::vector<int> missing_ranks;  // As the last partition that waits has named them.
+  int64_t highest_used = 0;
+
+  // For the next await.
+  Duration wait{0};
+  std::string withdrawal;
 };
 
 // One call on one table, from its check to its result. It borrows the ids and the buffer.
@@ -84,7 +103,7 @@ struct Operation {
 };
 
 // Makes each write of a batch depend on all the batch's tables being there.
-void TieTogether(std::span<Operation> batch);
+void LinkBatchTables(std::span<Operation> batch);
 
 // The failure that says most about why a batch failed, or OK.
 absl::Status ResultOf(std::span<const Operation> batch);

@@ -51,14 +51,14 @@ PartialSums::PartialSums(const Bags& bags, const TableHandle& table, std::byte* 
   }
 }
 
-std::vector<Position> PartialSums::Claim(std::span<const Position> positions) {
-  std::vector<Position> claimed;
+std::vector<Position> PartialSums::ReserveRows(std::span<const Position> positions) {
+  std::vector<Position> reserved;
   for (const Position position : positions) {
-    if (!claimed.empty() && owners_.back() == BagAt(position)) continue;
-    claimed.push_back(owners_.size());
+    if (!reserved.empty() && owners_.back() == BagAt(position)) continue;
+    reserved.push_back(owners_.size());
     owners_.push_back(BagAt(position));
   }
-  return claimed;
+  return reserved;
 }
 
 void PartialSums::Finish() const {

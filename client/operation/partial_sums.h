@@ -24,7 +24,7 @@ class PartialSums {
 
   // Gives a row of data() to each bag among one partition's positions, which rise. Partitions come
   // in their order, and that is the order in which their sums are added.
-  std::vector<Position> Claim(std::span<const Position> positions);
+  std::vector<Position> ReserveRows(std::span<const Position> positions);
   std::byte* data() const { return sums_.data(); }
 
   // Writes the result, once all those rows have come.

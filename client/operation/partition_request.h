@@ -3,18 +3,21 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <utility>
 #include <vector>
 
 #include "base/ids.h"
 #include "client/operation/operation.h"
+#include "net/wire/rows_codec.h"
+#include "rowfleet/v1/control.pb.h"
 
 namespace rowfleet {
 
 struct PartitionRequest {
   // One request: its ids, and where in the operation's `out` the rows of its replies go.
-  struct Piece {
+  struct Chunk {
     std::span<const Position> positions;
     std::span<const Position> targets;
   };
@@ -24,11 +27,11 @@ struct PartitionRequest {
   // A write keeps all occurrences of an id in one request, in their order, so that an optimizer
   // gets them together, and a pooled pull keeps each bag in one. A read asks for each id once,
   // where that pays.
-  std::vector<Piece> Cut(size_t chunk_bytes);
+  std::vector<Chunk> SplitIntoChunks(size_t chunk_bytes);
 
-  // For a read that has `bytes` of the rows of `piece`, and all before them: fills in the repeats
+  // For a read that has `bytes` of the rows of `chunk`, and all before them: fills in the repeats
   // of those, while they are in the cache and the server gathers the next.
-  void CopyRepeats(const Piece& piece, size_t bytes);
+  void CopyRepeats(const Chunk& chunk, size_t bytes);
 
   Operation* operation;
   std::vector<Position> positions;  // Into the operation's ids and rows.
@@ -57,5 +60,18 @@ void ForEachExtent(std::span<const Position> positions, size_t row_bytes, size_t
     count -= length;
   }
 }
+
+// The header of chunk `chunk_index` of a share's `chunk_count`, but for `acknowledged` and `more`.
+v1::RowsRequest::Header RequestHeader(const Operation& operation,
+                                      const v1::SessionReply& session_info, uint32_t chunk_index,
+                                      uint32_t chunk_count, size_t chunk_bytes);
+
+// Copies a reply's rows to `targets` of the operation's `out`, widening them if they were cast.
+// `received` counts the bytes that the request has put there. An error if the reply does not fit.
+absl::Status CopyReplyRows(const ReplyView& reply, const Operation& operation,
+                           std::span<const Position> targets, size_t& received);
+
+// Notes the last reply to a request.
+void RecordFinalReply(const v1::RowsReply::Header& header, int partition, Operation& operation);
 
 }  // namespace rowfleet
