@@ -6,7 +6,7 @@
 #include <random>
 
 #include "base/status.h"
-#include "cli/bench/race.h"
+#include "cli/bench/interleaved_timer.h"
 #include "kernels/update.h"
 #include "net/shm/segment.h"
 
@@ -90,16 +90,16 @@ absl::Status Measure(const Handler& built_in, const std::optional<Handler>& expr
   BenchTable table;
   RF_RETURN_IF_ERROR(table.Make(built_in));
   const auto push = std::bind_front(&BenchTable::Push, &table);
-  RF_ASSIGN_OR_RETURN(
-      Race::Result result,
-      Race(kRows, 1).Run(kPushedRows, push, std::bind_front(&BenchTable::PushBare, &table)));
+  RF_ASSIGN_OR_RETURN(InterleavedTimer::Result result,
+                      InterleavedTimer(kRows, 1).Run(
+                          kPushedRows, push, std::bind_front(&BenchTable::PushBare, &table)));
   std::printf("%-16s %5.2f %9.2f %6.2f", built_in.name.c_str(), result.product_seconds * 1e3,
               result.floor_seconds * 1e3, result.product_seconds / result.floor_seconds);
   if (expression) {
     BenchTable twin;
     RF_RETURN_IF_ERROR(twin.Make(*expression));
-    RF_ASSIGN_OR_RETURN(
-        result, Race(kRows, 1).Run(kPushedRows, std::bind_front(&BenchTable::Push, &twin), push));
+    RF_ASSIGN_OR_RETURN(result, InterleavedTimer(kRows, 1).Run(
+                                    kPushedRows, std::bind_front(&BenchTable::Push, &twin), push));
     std::printf(" %22.2f", result.product_seconds / result.floor_seconds);
   }
   std::puts("");

@@ -1,4 +1,4 @@
-add_library(rowfleet_race STATIC bench/race.cc)
+add_library(rowfleet_race STATIC bench/interleaved_timer.cc)
 target_link_libraries(rowfleet_race PUBLIC rowfleet::base)
 
 add_executable(rowfleet
@@ -6,13 +6,13 @@ add_executable(rowfleet
   flags/launch_flags.cc flags/planning_flags.cc table_entry.cc
   planning/balance_command.cc planning/partition_command.cc planning/placement_command.cc
   planning/placement_plan.cc server_command.cc
-  coordinator_command.cc probe_command.cc health_command.cc supervisor.cc survey.cc up_command.cc
-  checkpoint_command.cc export_command.cc serve_arguments.cc verify_command.cc
+  coordinator_command.cc probe_command.cc health_command.cc supervisor.cc fleet_snapshot.cc
+  up_command.cc checkpoint_command.cc export_command.cc serve_arguments.cc verify_command.cc
   compose/compose_command.cc compose/fleet_files.cc compose/monitoring_files.cc
   status/activity.cc status/report.cc status/status_command.cc
-  launch/agent.cc launch/job_plan.cc launch/launch_command.cc launch/orders.cc
+  launch/agent.cc launch/job_plan.cc launch/launch_command.cc launch/agent_protocol.cc
   launch/piped_process.cc
-  bench/backups.cc bench/bench_command.cc bench/floors.cc bench/own_fleet.cc bench/report.cc)
+  bench/backups.cc bench/bench_command.cc bench/floors.cc bench/bench_fleet.cc bench/report.cc)
 target_link_libraries(rowfleet PRIVATE
   rowfleet::client rowfleet::planning rowfleet::server absl::str_format absl::synchronization
   CLI11::CLI11 rowfleet_race)

@@ -4,8 +4,8 @@
 #include "base/text_file.h"
 #include "base/thread_pool.h"
 #include "cli/commands.h"
+#include "cli/fleet_snapshot.h"
 #include "cli/progress_line.h"
-#include "cli/survey.h"
 #include "net/rpc/fleet_channels.h"
 #include "net/services/link_probe.h"
 #include "rowfleet/network.h"
@@ -25,13 +25,13 @@ MachinePairs PairsOfRound(int machines, int round) {
 }
 
 // A server of each machine that has answered.
-absl::StatusOr<std::vector<int>> ChooseServers(const Survey& survey) {
-  const int copies = survey.fleet.copies;
+absl::StatusOr<std::vector<int>> ChooseServers(const FleetSnapshot& snapshot) {
+  const int copies = snapshot.fleet.copies;
   std::vector<int> servers;
-  for (int first = 0; first < survey.fleet.size(); first += copies) {
+  for (int first = 0; first < snapshot.fleet.size(); first += copies) {
     int server = first;
-    while (server < first + copies && !survey.servers[server].ok()) ++server;
-    if (server == first + copies) return survey.servers[first].status();
+    while (server < first + copies && !snapshot.servers[server].ok()) ++server;
+    if (server == first + copies) return snapshot.servers[first].status();
     servers.push_back(server);
   }
   return servers;
@@ -49,11 +49,11 @@ absl::Status RunProbe(const ProbeFlags& flags) {
   const int size = machines.partitions();
   if (size > kMaxDevices)
     return InvalidArgument("a network has at most ", kMaxDevices, " machines");
-  const Survey survey = Survey::Take(machines, credentials);
-  RF_ASSIGN_OR_RETURN(const std::vector<int> servers, ChooseServers(survey));
+  const FleetSnapshot snapshot = FleetSnapshot::Take(machines, credentials);
+  RF_ASSIGN_OR_RETURN(const std::vector<int> servers, ChooseServers(snapshot));
   Network network(size);
   for (int machine = 0; machine < size; ++machine) {
-    const Address& address = survey.fleet.servers[survey.fleet.ServerOf(machine, 0)];
+    const Address& address = snapshot.fleet.servers[snapshot.fleet.ServerOf(machine, 0)];
     network.device_names.push_back(address.ToString());
     network.regions.push_back(address.host);
   }
@@ -63,7 +63,7 @@ absl::Status RunProbe(const ProbeFlags& flags) {
     v1::MeasureRequest request;
     request.set_server_id(servers[to]);
     request.set_milliseconds(span.count());
-    FleetChannels peers(survey.fleet, credentials);
+    FleetChannels peers(snapshot.fleet, credentials);
     RF_ASSIGN_OR_RETURN(const v1::Measurement link,
                         peers.Ask({servers[from]}, kMeasure, {request},
                                   {After(ProbeTimeout(span) + kDirectiveTimeout)})[0]);

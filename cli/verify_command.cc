@@ -3,7 +3,7 @@
 
 #include "base/ids.h"
 #include "cli/commands.h"
-#include "cli/survey.h"
+#include "cli/fleet_snapshot.h"
 #include "net/rpc/fleet_channels.h"
 
 namespace rowfleet {
@@ -26,11 +26,11 @@ absl::Status Compare(const v1::Checksums& primary, const v1::Checksums& backup) 
 }
 
 // What was found to be equal.
-absl::StatusOr<std::string> VerifyPartition(const Survey& survey, int partition,
+absl::StatusOr<std::string> VerifyPartition(const FleetSnapshot& snapshot, int partition,
                                             const Credentials& credentials) {
-  const v1::ServerInfo* primary = survey.PrimaryOf(partition);
+  const v1::ServerInfo* primary = snapshot.PrimaryOf(partition);
   if (primary == nullptr) return Unavailable("it has no primary");
-  FleetChannels peers(survey.fleet, credentials);
+  FleetChannels peers(snapshot.fleet, credentials);
   v1::VerifyRequest request;
   request.set_generation(primary->generation());
   request.set_run(RandomId());
@@ -40,9 +40,9 @@ absl::StatusOr<std::string> VerifyPartition(const Survey& survey, int partition,
   RF_ASSIGN_OR_RETURN(const v1::Checksums sums, ask(primary->server_id()));
   request.set_collect(true);
   absl::Status absence;
-  for (int copy = 0; copy < survey.fleet.copies; ++copy) {
-    const int server = survey.fleet.ServerOf(partition, copy);
-    if (!survey.IsInSync(server)) {
+  for (int copy = 0; copy < snapshot.fleet.copies; ++copy) {
+    const int server = snapshot.fleet.ServerOf(partition, copy);
+    if (!snapshot.IsInSync(server)) {
       absence.Update(Unavailable("server ", server, " has no in-sync copy to compare"));
     } else if (server != primary->server_id()) {
       RF_ASSIGN_OR_RETURN(const v1::Checksums theirs, ask(server));
@@ -53,7 +53,7 @@ absl::StatusOr<std::string> VerifyPartition(const Survey& survey, int partition,
   RF_RETURN_IF_ERROR(absence);
   uint64_t bytes = 0;
   for (const v1::Checksums::Range& range : sums.ranges()) bytes += range.bytes();
-  return Cat(survey.fleet.copies, " copies of ", FormatBytes(bytes), " are equal");
+  return Cat(snapshot.fleet.copies, " copies of ", FormatBytes(bytes), " are equal");
 }
 
 }  // namespace
@@ -61,16 +61,16 @@ absl::StatusOr<std::string> VerifyPartition(const Survey& survey, int partition,
 absl::Status RunVerify(const VerifyFlags& flags) {
   RF_ASSIGN_OR_RETURN(const Credentials credentials, flags.fleet.ResolvedCredentials());
   RF_ASSIGN_OR_RETURN(const FleetConfig machines, flags.fleet.Machines());
-  const Survey survey = Survey::Take(machines, credentials);
-  RF_RETURN_IF_ERROR(survey.CheckAnswered());
-  if (survey.fleet.copies == 1) {
+  const FleetSnapshot snapshot = FleetSnapshot::Take(machines, credentials);
+  RF_RETURN_IF_ERROR(snapshot.CheckAnswered());
+  if (snapshot.fleet.copies == 1) {
     std::cout << "the fleet has one copy, so there is nothing to compare\n";
     return absl::OkStatus();
   }
-  std::vector<std::future<absl::StatusOr<std::string>>> runs(survey.fleet.partitions());
+  std::vector<std::future<absl::StatusOr<std::string>>> runs(snapshot.fleet.partitions());
   for (int partition = 0; partition < std::ssize(runs); ++partition) {
-    runs[partition] = std::async(std::launch::async, VerifyPartition, std::cref(survey), partition,
-                                 std::cref(credentials));
+    runs[partition] = std::async(std::launch::async, VerifyPartition, std::cref(snapshot),
+                                 partition, std::cref(credentials));
   }
   int failures = 0;
   for (int partition = 0; partition < std::ssize(runs); ++partition) {

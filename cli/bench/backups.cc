@@ -12,9 +12,9 @@ namespace rowfleet {
 namespace {
 
 // A fleet of one partition, with one table.
-struct Rig {
-  static absl::StatusOr<Rig> Start(const BenchFlags& flags, int copies) {
-    RF_ASSIGN_OR_RETURN(OwnFleet fleet, OwnFleet::Start(1, copies, flags.fleet));
+struct BenchSetup {
+  static absl::StatusOr<BenchSetup> Start(const BenchFlags& flags, int copies) {
+    RF_ASSIGN_OR_RETURN(BenchFleet fleet, BenchFleet::Start(1, copies, flags.fleet));
     RF_ASSIGN_OR_RETURN(ClientOptions options, flags.fleet.ForObserver());
     RF_ASSIGN_OR_RETURN(Client mapping, Client::Connect(fleet.config(), options));
     options.same_host = false;
@@ -24,8 +24,8 @@ struct Rig {
                                                            .initializer = Uniform{0, 1},
                                                            .push_handler = {"add"}}));
     RF_ASSIGN_OR_RETURN(Table same_host, mapping.OpenTable("bench"));
-    return Rig{std::move(fleet), std::move(remote), std::move(mapping), std::move(network),
-               std::move(same_host)};
+    return BenchSetup{std::move(fleet), std::move(remote), std::move(mapping), std::move(network),
+                      std::move(same_host)};
   }
 
   absl::StatusOr<int> FindPrimary() const {
@@ -34,49 +34,51 @@ struct Rig {
     return first.state() == v1::ServerInfo::STATE_SERVING ? 0 : 1;
   }
 
-  OwnFleet fleet;
+  BenchFleet fleet;
   Client remote;
   Client mapping;
   Table network;
   Table same_host;
 };
 
-absl::StatusOr<std::vector<BenchReport::Line>> RaceCopies(const Rig& two, const BenchFlags& flags) {
-  RF_ASSIGN_OR_RETURN(const Rig one, Rig::Start(flags, 1));
+absl::StatusOr<std::vector<BenchReport::Line>> CompareCopies(const BenchSetup& two,
+                                                             const BenchFlags& flags) {
+  RF_ASSIGN_OR_RETURN(const BenchSetup one, BenchSetup::Start(flags, 1));
   std::vector<float> buffer(kBenchSizes.back() * flags.width, 1.0F);
-  Race race(flags.rows, flags.seconds);
+  InterleavedTimer timer(flags.rows, flags.seconds);
   std::vector<BenchReport::Line> lines;
-  for (const BenchReport::Line& heat : std::vector<BenchReport::Line>{
+  for (const BenchReport::Line& comparison : std::vector<BenchReport::Line>{
            {"pull", "network"}, {"push", "network"}, {"pull", "same-host"}}) {
-    const auto call = [&](const Rig& rig) {
+    const auto call = [&](const BenchSetup& setup) {
       return [&](Ids ids) {
-        const Table& table = heat.path == "network" ? rig.network : rig.same_host;
+        const Table& table = comparison.path == "network" ? setup.network : setup.same_host;
         const std::span<float> rows = std::span(buffer).first(ids.size() * flags.width);
-        return heat.operation == "pull" ? table.Pull(ids, rows) : table.Push(ids, rows);
+        return comparison.operation == "pull" ? table.Pull(ids, rows) : table.Push(ids, rows);
       };
     };
     for (const size_t rows : kBenchSizes) {
-      RF_ASSIGN_OR_RETURN(const Race::Result times, race.Run(rows, call(two), call(one)));
-      lines.push_back({heat.operation, heat.path, rows, "one copy", times});
+      RF_ASSIGN_OR_RETURN(const InterleavedTimer::Result times,
+                          timer.Run(rows, call(two), call(one)));
+      lines.push_back({comparison.operation, comparison.path, rows, "one copy", times});
     }
   }
   return lines;
 }
 
 // Pushes, and pulls on both paths, from a little before the signal until it is well past.
-absl::StatusOr<double> TimePause(const Rig& rig, int victim, int signal) {
+absl::StatusOr<double> TimePause(const BenchSetup& setup, int victim, int signal) {
   constexpr int kRoundsAround = 100;
   std::mt19937_64 random(victim);
   std::vector<int64_t> ids(1024);
-  std::vector<float> rows(ids.size() * rig.network.row_elements());
+  std::vector<float> rows(ids.size() * setup.network.row_elements());
   double longest = 0;
   for (int round = -kRoundsAround; round < kRoundsAround; ++round) {
-    for (int64_t& id : ids) id = static_cast<int64_t>(random() % rig.network.rows());
+    for (int64_t& id : ids) id = static_cast<int64_t>(random() % setup.network.rows());
     const Time start = Clock::now();
-    if (round == 0) rig.fleet.Signal(victim, signal);
-    RF_RETURN_IF_ERROR(rig.network.Push(ids, rows));
-    RF_RETURN_IF_ERROR(rig.network.Pull(ids, rows));
-    RF_RETURN_IF_ERROR(rig.same_host.Pull(ids, rows));
+    if (round == 0) setup.fleet.Signal(victim, signal);
+    RF_RETURN_IF_ERROR(setup.network.Push(ids, rows));
+    RF_RETURN_IF_ERROR(setup.network.Pull(ids, rows));
+    RF_RETURN_IF_ERROR(setup.same_host.Pull(ids, rows));
     longest = std::max(longest, ToSeconds(Clock::now() - start));
   }
   return longest;
@@ -87,25 +89,25 @@ absl::StatusOr<double> TimePause(const Rig& rig, int victim, int signal) {
 absl::StatusOr<BenchReport> MeasureBackups(const BenchFlags& flags) {
   const size_t bytes = flags.rows * flags.width * sizeof(float);
   RF_RETURN_IF_ERROR(Annotate(CheckSpareMemory(4 * bytes), "the benchmark"));
-  RF_ASSIGN_OR_RETURN(Rig rig, Rig::Start(flags, 2));
+  RF_ASSIGN_OR_RETURN(BenchSetup setup, BenchSetup::Start(flags, 2));
   BenchReport report{1, flags.rows, static_cast<size_t>(flags.width)};
-  RF_ASSIGN_OR_RETURN(report.lines, RaceCopies(rig, flags));
+  RF_ASSIGN_OR_RETURN(report.lines, CompareCopies(setup, flags));
 
   std::vector<double> rejoins;
   std::vector<double> copies;
   for (const int signal : {SIGKILL, SIGSTOP}) {
     for (const bool hits_primary : {true, false}) {
-      RF_ASSIGN_OR_RETURN(const int primary, rig.FindPrimary());
+      RF_ASSIGN_OR_RETURN(const int primary, setup.FindPrimary());
       const int victim = hits_primary ? primary : 1 - primary;
-      RF_ASSIGN_OR_RETURN(const double pause, TimePause(rig, victim, signal));
+      RF_ASSIGN_OR_RETURN(const double pause, TimePause(setup, victim, signal));
       report.pauses.push_back(
           {signal == SIGKILL ? "SIGKILL" : "SIGSTOP", hits_primary ? "primary" : "backup", pause});
 
-      rig.fleet.Kill(victim);
+      setup.fleet.Kill(victim);
       RF_ASSIGN_OR_RETURN(copies.emplace_back(), TimeBareCopy(bytes));
       const Time start = Clock::now();
-      RF_RETURN_IF_ERROR(rig.fleet.Launch(victim));
-      RF_RETURN_IF_ERROR(rig.fleet.AwaitCopies(1 - victim, 2).status());
+      RF_RETURN_IF_ERROR(setup.fleet.Launch(victim));
+      RF_RETURN_IF_ERROR(setup.fleet.AwaitCopies(1 - victim, 2).status());
       rejoins.push_back(ToSeconds(Clock::now() - start));
     }
   }

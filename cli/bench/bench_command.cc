@@ -14,50 +14,52 @@ namespace rowfleet {
 namespace {
 
 // One table, by way of the network and of mapped memory, and the floors beside it.
-struct Contenders {
+struct BenchTargets {
   Table network;
   std::optional<Table> same_host;  // If partition 0 is on this host.
   SocketFloor& socket;
   const MemoryFloor& memory;
 };
 
-absl::StatusOr<std::vector<BenchReport::Line>> RunRaces(const Contenders& all, double seconds) {
+absl::StatusOr<std::vector<BenchReport::Line>> CompareWithFloors(const BenchTargets& all,
+                                                                 double seconds) {
   const size_t width = all.network.row_elements();
   std::vector<float> buffer(kBenchSizes.back() * width, 1.0F);
   const auto rows_for = [&](Ids ids) { return std::span(buffer).first(ids.size() * width); };
-  struct Heat {
+  struct Comparison {
     BenchReport::Line line;
-    Race::Contender product;
-    Race::Contender floor;
+    InterleavedTimer::TimedCall product;
+    InterleavedTimer::TimedCall floor;
   };
-  std::vector<Heat> heats = {{{"pull", "network", 0, "socket"},
-                              [&](Ids ids) { return all.network.Pull(ids, rows_for(ids)); },
-                              [&](Ids ids) { return all.socket.Pull(ids, buffer.data()); }},
-                             {{"push", "network", 0, "socket"},
-                              [&](Ids ids) { return all.network.Push(ids, rows_for(ids)); },
-                              [&](Ids ids) { return all.socket.Add(ids, buffer.data()); }}};
+  std::vector<Comparison> comparisons = {
+      {{"pull", "network", 0, "socket"},
+       [&](Ids ids) { return all.network.Pull(ids, rows_for(ids)); },
+       [&](Ids ids) { return all.socket.Pull(ids, buffer.data()); }},
+      {{"push", "network", 0, "socket"},
+       [&](Ids ids) { return all.network.Push(ids, rows_for(ids)); },
+       [&](Ids ids) { return all.socket.Add(ids, buffer.data()); }}};
   if (all.same_host) {
-    heats.push_back({{"pull", "same-host", 0, "memory"},
-                     [&](Ids ids) { return all.same_host->Pull(ids, rows_for(ids)); },
-                     [&](Ids ids) {
-                       all.memory.Gather(ids, buffer.data());
-                       return absl::OkStatus();
-                     }});
+    comparisons.push_back({{"pull", "same-host", 0, "memory"},
+                           [&](Ids ids) { return all.same_host->Pull(ids, rows_for(ids)); },
+                           [&](Ids ids) {
+                             all.memory.Gather(ids, buffer.data());
+                             return absl::OkStatus();
+                           }});
   }
-  Race race(all.network.policy().RowsIn(0), seconds);
+  InterleavedTimer timer(all.network.policy().RowsIn(0), seconds);
   std::vector<BenchReport::Line> lines;
-  for (const Heat& heat : heats) {
+  for (const Comparison& comparison : comparisons) {
     for (const size_t rows : kBenchSizes) {
-      BenchReport::Line& line = lines.emplace_back(heat.line);
+      BenchReport::Line& line = lines.emplace_back(comparison.line);
       line.rows = rows;
-      RF_ASSIGN_OR_RETURN(line.times, race.Run(rows, heat.product, heat.floor));
+      RF_ASSIGN_OR_RETURN(line.times, timer.Run(rows, comparison.product, comparison.floor));
     }
   }
   return lines;
 }
 
 absl::StatusOr<BenchReport> Measure(const BenchFlags& flags, const FleetConfig& fleet,
-                                    SocketFloor& socket, const std::optional<OwnFleet>& own) {
+                                    SocketFloor& socket, const std::optional<BenchFleet>& own) {
   RF_ASSIGN_OR_RETURN(ClientOptions options, flags.fleet.ForObserver());
   RF_ASSIGN_OR_RETURN(const Client mapping, Client::Connect(fleet, options));
   options.same_host = false;
@@ -69,12 +71,12 @@ absl::StatusOr<BenchReport> Measure(const BenchFlags& flags, const FleetConfig& 
                                                              .push_handler = {"add"}}));
   const auto run = [&]() -> absl::StatusOr<BenchReport> {
     const MemoryFloor memory(table.policy().RowsIn(0), flags.width);
-    Contenders contenders{table, std::nullopt, socket, memory};
+    BenchTargets contenders{table, std::nullopt, socket, memory};
     if (ThisHost().IsNamed(fleet.servers[0].host)) {
       RF_ASSIGN_OR_RETURN(contenders.same_host, mapping.OpenTable(name));
     }
     BenchReport report{fleet.partitions(), flags.rows, table.row_elements()};
-    RF_ASSIGN_OR_RETURN(report.lines, RunRaces(contenders, flags.seconds));
+    RF_ASSIGN_OR_RETURN(report.lines, CompareWithFloors(contenders, flags.seconds));
     if (own) {
       RF_ASSIGN_OR_RETURN(report.servers,
                           own->MeasureCosts(Duration(std::llround(flags.seconds * 2000) + 1)));
@@ -98,9 +100,9 @@ absl::StatusOr<BenchReport> MeasureBesideFloors(const BenchFlags& flags) {
   RF_RETURN_IF_ERROR(
       Annotate(CheckSpareMemory(rows_held * flags.width * sizeof(float)), "the benchmark"));
   RF_ASSIGN_OR_RETURN(SocketFloor socket, SocketFloor::Start(policy.RowsIn(0), flags.width));
-  std::optional<OwnFleet> own;
+  std::optional<BenchFleet> own;
   if (fleet.servers.empty()) {
-    RF_ASSIGN_OR_RETURN(own, OwnFleet::Start(partitions, 1, flags.fleet));
+    RF_ASSIGN_OR_RETURN(own, BenchFleet::Start(partitions, 1, flags.fleet));
     fleet = own->config();
   }
   return Measure(flags, fleet, socket, own);

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "cli/bench/own_fleet.h"
-#include "cli/bench/race.h"
+#include "cli/bench/bench_fleet.h"
+#include "cli/bench/interleaved_timer.h"
 
 namespace rowfleet {
 
@@ -17,7 +17,7 @@ struct BenchReport {
     std::string path;
     size_t rows;
     std::string floor;
-    Race::Result times;
+    InterleavedTimer::Result times;
   };
 
   // The longest that a client went without finishing a push and a pull.

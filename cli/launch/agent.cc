@@ -8,7 +8,7 @@
 
 #include "base/text_file.h"
 #include "cli/commands.h"
-#include "cli/launch/orders.h"
+#include "cli/launch/agent_protocol.h"
 #include "cli/launch/piped_process.h"
 #include "cli/signals.h"
 
@@ -21,13 +21,13 @@ class Launcher {
   explicit Launcher(const sigset_t& signals) : signals_(signals) {}
 
   // Nothing if it is gone first.
-  absl::StatusOr<std::optional<Orders>> AwaitOrders() {
+  absl::StatusOr<std::optional<AgentConfig>> AwaitConfig() {
     std::string bytes;
     for (std::vector<pollfd> input = {{STDIN_FILENO, POLLIN}}; !is_gone_;) {
       PollBriefly(input);
       bytes += Read();
-      RF_ASSIGN_OR_RETURN(std::optional<Orders> orders, Orders::Decode(bytes));
-      if (orders) return orders;
+      RF_ASSIGN_OR_RETURN(std::optional<AgentConfig> agent_config, AgentConfig::Decode(bytes));
+      if (agent_config) return agent_config;
     }
     return std::nullopt;
   }
@@ -96,8 +96,8 @@ class Agent {
  public:
   explicit Agent(Launcher& launcher) : launcher_(launcher) {}
 
-  void Run(Orders orders) {
-    if (const absl::Status status = StartAll(std::move(orders)); !status.ok())
+  void Run(AgentConfig agent_config) {
+    if (const absl::Status status = StartAll(std::move(agent_config)); !status.ok())
       Fail(1, MessageOf(status));
     while (!launcher_.stops_trainers() && !HaveEnded(Role::kTrainer)) Turn();
     Stop(Role::kWait);
@@ -124,37 +124,39 @@ class Agent {
     });
   }
 
-  absl::Status StartAll(Orders orders) {
-    if (chdir(orders.folder.c_str()) != 0) return ErrnoError("cannot enter ", Quote(orders.folder));
-    for (Orders::Process& trainer : orders.trainers) RF_RETURN_IF_ERROR(FindCommand(trainer));
+  absl::Status StartAll(AgentConfig agent_config) {
+    if (chdir(agent_config.folder.c_str()) != 0)
+      return ErrnoError("cannot enter ", Quote(agent_config.folder));
+    for (AgentConfig::Process& trainer : agent_config.trainers)
+      RF_RETURN_IF_ERROR(FindCommand(trainer));
     RF_ASSIGN_OR_RETURN(const std::string program, OwnExecutable());
-    for (Orders::Process* own : {&orders.servers, &orders.wait})
+    for (AgentConfig::Process* own : {&agent_config.servers, &agent_config.wait})
       own->command.insert(own->command.begin(), program);
-    RF_RETURN_IF_ERROR(Start(Role::kServers, orders.servers));
-    RF_RETURN_IF_ERROR(Start(Role::kWait, orders.wait));
+    RF_RETURN_IF_ERROR(Start(Role::kServers, agent_config.servers));
+    RF_RETURN_IF_ERROR(Start(Role::kWait, agent_config.wait));
     while (!launcher_.stops_trainers() && !HaveEnded(Role::kWait)) Turn();
     if (launcher_.stops_trainers() || has_failed_) return absl::OkStatus();
-    for (const Orders::Process& trainer : orders.trainers)
+    for (const AgentConfig::Process& trainer : agent_config.trainers)
       RF_RETURN_IF_ERROR(Start(Role::kTrainer, trainer));
     return absl::OkStatus();
   }
 
-  static absl::Status FindCommand(Orders::Process& order) {
-    if (order.command.empty()) return InvalidArgument(order.name, " has no command");
+  static absl::Status FindCommand(AgentConfig::Process& spec) {
+    if (spec.command.empty()) return InvalidArgument(spec.name, " has no command");
     std::string path = GetEnv("PATH").value_or("/usr/bin:/bin");
-    for (const std::string& variable : order.environment) {
+    for (const std::string& variable : spec.environment) {
       if (variable.starts_with("PATH=")) path = variable.substr(variable.find('=') + 1);
     }
-    RF_ASSIGN_OR_RETURN(order.command[0], FindProgram(order.command[0], path));
+    RF_ASSIGN_OR_RETURN(spec.command[0], FindProgram(spec.command[0], path));
     return absl::OkStatus();
   }
 
-  absl::Status Start(Role role, const Orders::Process& order) {
+  absl::Status Start(Role role, const AgentConfig::Process& spec) {
     constexpr size_t kLongestLine = 64 << 10;
     RF_ASSIGN_OR_RETURN(PipedProcess process,
-                        PipedProcess::Start({order.command, order.environment}, "", kLongestLine));
+                        PipedProcess::Start({spec.command, spec.environment}, "", kLongestLine));
     process.CloseInput();
-    children_.push_back({role, order.name, std::move(process)});
+    children_.push_back({role, spec.name, std::move(process)});
     return absl::OkStatus();
   }
 
@@ -212,8 +214,8 @@ absl::Status RunLaunchAgent() {
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   prctl(PR_SET_PDEATHSIG, SIGTERM);  // Not SIGKILL, as it has to clean up.
   Launcher launcher(signals);
-  RF_ASSIGN_OR_RETURN(std::optional<Orders> orders, launcher.AwaitOrders());
-  if (orders) Agent(launcher).Run(*std::move(orders));
+  RF_ASSIGN_OR_RETURN(std::optional<AgentConfig> agent_config, launcher.AwaitConfig());
+  if (agent_config) Agent(launcher).Run(*std::move(agent_config));
   return absl::OkStatus();
 }
 

@@ -125,14 +125,15 @@ absl::StatusOr<std::vector<HostPlan>> PlanJob(const ServeFlags& serve, const Lau
 
   std::vector<HostPlan> plans;
   for (const HostLines& host : hosts) {
-    Orders orders{std::filesystem::current_path(),
-                  {Cat("servers ", host.name), ServeArguments("up", up), ToEnvironment(common)}};
+    AgentConfig agent_config{
+        std::filesystem::current_path(),
+        {Cat("servers ", host.name), ServeArguments("up", up), ToEnvironment(common)}};
     // A restore may take longer than the trainers would wait.
-    orders.wait = {Cat("status ", host.name),
-                   {"status", "--ip-config=" + serve.fleet.ip_config,
-                    Cat("--wait=", kLongestWait / std::chrono::seconds(1))},
-                   orders.servers.environment};
-    if (!host.is_direct) orders.servers.command.push_back(Cat("--host=", host.name));
+    agent_config.wait = {Cat("status ", host.name),
+                         {"status", "--ip-config=" + serve.fleet.ip_config,
+                          Cat("--wait=", kLongestWait / std::chrono::seconds(1))},
+                         agent_config.servers.environment};
+    if (!host.is_direct) agent_config.servers.command.push_back(Cat("--host=", host.name));
     const size_t trainers = host.lines.size() * flags.trainers;
     for (size_t local = 0; local < trainers; ++local) {
       const size_t line = host.lines[local / flags.trainers];
@@ -144,9 +145,9 @@ absl::StatusOr<std::vector<HostPlan>> PlanJob(const ServeFlags& serve, const Lau
                   {"LOCAL_WORLD_SIZE", Cat(trainers)},
                   {"GROUP_RANK", Cat(plans.size())}});
       if (trainers > 1) own.emplace("OMP_NUM_THREADS", "1");
-      orders.trainers.push_back({Cat("trainer ", rank), flags.command, ToEnvironment(own)});
+      agent_config.trainers.push_back({Cat("trainer ", rank), flags.command, ToEnvironment(own)});
     }
-    plans.push_back({host.name, host.is_direct, std::move(orders)});
+    plans.push_back({host.name, host.is_direct, std::move(agent_config)});
   }
   return plans;
 }

@@ -4,14 +4,14 @@
 #include <vector>
 
 #include "cli/commands.h"
-#include "cli/launch/orders.h"
+#include "cli/launch/agent_protocol.h"
 
 namespace rowfleet {
 
 struct HostPlan {
   std::string host;
   bool is_direct;  // It is this one, and needs no ssh.
-  Orders orders;
+  AgentConfig agent_config;
 };
 
 // What runs on each host, and with which variables.

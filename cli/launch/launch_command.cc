@@ -34,7 +34,7 @@ class Launch {
     constexpr size_t kLongestLine = 1 << 20;  // The agents cut theirs sooner.
     RF_ASSIGN_OR_RETURN(const std::vector<std::string> command, AgentCommand(plan, flags));
     RF_ASSIGN_OR_RETURN(PipedProcess agent,
-                        PipedProcess::Start({command}, plan.orders.Encode(), kLongestLine));
+                        PipedProcess::Start({command}, plan.agent_config.Encode(), kLongestLine));
     hosts_.push_back({plan.host, std::move(agent)});
     return absl::OkStatus();
   }

@@ -39,18 +39,18 @@ void AddGrowths(const v1::Readings& now, const v1::Readings& before, Growths& gr
 
 }  // namespace
 
-Activity Activity::Take(const Survey& survey, const Credentials& credentials) {
+Activity Activity::Take(const FleetSnapshot& snapshot, const Credentials& credentials) {
   std::vector<int> heard;
-  for (int id = 0; id < survey.fleet.size(); ++id) {
-    if (survey.servers[id].ok()) heard.push_back(id);
+  for (int id = 0; id < snapshot.fleet.size(); ++id) {
+    if (snapshot.servers[id].ok()) heard.push_back(id);
   }
   Activity activity{Clock::now()};
   auto readings =
-      FleetChannels(survey.fleet, credentials)
+      FleetChannels(snapshot.fleet, credentials)
           .Ask(heard, methods::kRead, {v1::ReadingsRequest()}, {After(std::chrono::seconds(2))});
   for (size_t i = 0; i < heard.size(); ++i) {
     if (!readings[i].ok()) continue;
-    activity.servers[survey.servers[heard[i]]->incarnation()] = *std::move(readings[i]);
+    activity.servers[snapshot.servers[heard[i]]->incarnation()] = *std::move(readings[i]);
   }
   return activity;
 }

@@ -2,8 +2,8 @@
 
 #include <vector>
 
+#include "cli/fleet_snapshot.h"
 #include "cli/json_output.h"
-#include "cli/survey.h"
 #include "rowfleet/v1/monitor.pb.h"
 
 namespace rowfleet {
@@ -11,7 +11,7 @@ namespace rowfleet {
 // The servers' counters at one moment.
 struct Activity {
   // Only from the servers that the survey has heard.
-  static Activity Take(const Survey& survey, const Credentials& credentials);
+  static Activity Take(const FleetSnapshot& snapshot, const Credentials& credentials);
 
   // Those at which somebody waits.
   Json Barriers() const;

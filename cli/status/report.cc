@@ -9,10 +9,10 @@
 namespace rowfleet {
 namespace {
 
-Json DescribeServer(const Survey& survey, int id) {
-  const absl::StatusOr<v1::ServerInfo>& info = survey.servers[id];
-  const int partition = survey.fleet.PartitionOf(id);
-  const std::string address = survey.fleet.servers[id].ToString();
+Json DescribeServer(const FleetSnapshot& snapshot, int id) {
+  const absl::StatusOr<v1::ServerInfo>& info = snapshot.servers[id];
+  const int partition = snapshot.fleet.PartitionOf(id);
+  const std::string address = snapshot.fleet.servers[id].ToString();
   std::string failure = MessageOf(info.status());
   if (!info.ok()) failure.erase(0, failure.find(": ") + 2);  // The server's name.
   Json server = {
@@ -23,14 +23,14 @@ Json DescribeServer(const Survey& survey, int id) {
   server["pid"] = info->pid();
   server["device"] = info->device();
   server["bytes"] = info->shard_bytes();
-  const v1::ServerInfo* primary = survey.PrimaryOf(partition);
+  const v1::ServerInfo* primary = snapshot.PrimaryOf(partition);
   if (primary != nullptr && primary->lags().contains(id)) server["lag"] = primary->lags().at(id);
   if (primary == &*info) {
     server["state"] = "primary";
     server["lag"] = 0;
-  } else if (survey.IsInSync(id)) {
+  } else if (snapshot.IsInSync(id)) {
     server["state"] = "backup";
-  } else if (survey.IsLost(partition)) {
+  } else if (snapshot.IsLost(partition)) {
     server["detail"] = "restarted empty: its rows are lost";
   } else {
     server["state"] = "syncing";
@@ -43,10 +43,10 @@ Json DescribeServer(const Survey& survey, int id) {
 }
 
 // One for each partition, and null where it has no primary.
-Json DevicesOf(const v1::Table& table, const Survey& survey) {
+Json DevicesOf(const v1::Table& table, const FleetSnapshot& snapshot) {
   Json devices = Json::array();
-  for (int partition = 0; partition < survey.fleet.partitions(); ++partition) {
-    const v1::ServerInfo* server = survey.PrimaryOf(partition);
+  for (int partition = 0; partition < snapshot.fleet.partitions(); ++partition) {
+    const v1::ServerInfo* server = snapshot.PrimaryOf(partition);
     const bool known = server != nullptr && server->table_devices().contains(table.id());
     devices.push_back(known ? Json(server->table_devices().at(table.id())) : Json());
   }
@@ -88,13 +88,13 @@ std::string ToText(const Json& objects) {
 
 }  // namespace
 
-absl::StatusOr<Json> DescribeFleet(const Survey& survey) {
+absl::StatusOr<Json> DescribeFleet(const FleetSnapshot& snapshot) {
   Json report = {{"servers", Json::array()}, {"tables", Json::array()}};
-  for (int id = 0; id < survey.fleet.size(); ++id) {
-    report["servers"].push_back(DescribeServer(survey, id));
+  for (int id = 0; id < snapshot.fleet.size(); ++id) {
+    report["servers"].push_back(DescribeServer(snapshot, id));
   }
-  if (!survey.tables.ok()) return report;
-  for (const v1::Table& table : survey.tables->tables()) {
+  if (!snapshot.tables.ok()) return report;
+  for (const v1::Table& table : snapshot.tables->tables()) {
     RF_ASSIGN_OR_RETURN(const TableSpec spec, FromProto(table.spec()));
     report["tables"].push_back({{"name", spec.name},
                                 {"dtype", NameOf(spec.dtype)},
@@ -102,16 +102,16 @@ absl::StatusOr<Json> DescribeFleet(const Survey& survey) {
                                 {"policy", spec.policy},
                                 {"push_handler", spec.push_handler.name},
                                 {"pull_handler", spec.pull_handler.name},
-                                {"devices", DevicesOf(table, survey)},
+                                {"devices", DevicesOf(table, snapshot)},
                                 {"bytes", ByteSize(spec.dtype, spec.shape).value_or(0)}});
   }
   return report;
 }
 
-std::string FormatReport(const Json& report, const Survey& survey) {
+std::string FormatReport(const Json& report, const FleetSnapshot& snapshot) {
   std::string text = ToText(report["servers"]);
   if (report["tables"].empty()) {
-    text += survey.tables.ok() ? "\nno tables\n" : "\nthe tables are unknown\n";
+    text += snapshot.tables.ok() ? "\nno tables\n" : "\nthe tables are unknown\n";
   }
   for (const char* key : {"tables", "traffic", "barriers"}) {
     if (report.contains(key) && !report[key].empty()) text += "\n" + ToText(report[key]);

@@ -3,15 +3,15 @@
 
 #include <string>
 
+#include "cli/fleet_snapshot.h"
 #include "cli/json_output.h"
-#include "cli/survey.h"
 
 namespace rowfleet {
 
 // Its "servers" and "tables".
-absl::StatusOr<Json> DescribeFleet(const Survey& survey);
+absl::StatusOr<Json> DescribeFleet(const FleetSnapshot& snapshot);
 
 // Those, and any "traffic" and "barriers".
-std::string FormatReport(const Json& report, const Survey& survey);
+std::string FormatReport(const Json& report, const FleetSnapshot& snapshot);
 
 }  // namespace rowfleet

@@ -17,27 +17,27 @@ absl::Status ReportOnce(const StatusFlags& flags, const Credentials& credentials
   const Duration wait(std::llround(flags.wait_seconds * 1000));
   const Time deadline = After(wait);
   absl::StatusOr<FleetConfig> fleet;
-  Survey survey;
+  FleetSnapshot snapshot;
   while (true) {
     // Read each time, because `up --partitions` may be just about to write it.
     fleet = flags.fleet.Machines();
-    if (fleet.ok()) survey = Survey::Take(*fleet, credentials);
-    const bool may_change = fleet.ok() ? !survey.IsWhole() : absl::IsNotFound(fleet.status());
+    if (fleet.ok()) snapshot = FleetSnapshot::Take(*fleet, credentials);
+    const bool may_change = fleet.ok() ? !snapshot.IsWhole() : absl::IsNotFound(fleet.status());
     if (!may_change || Clock::now() >= deadline) break;
     std::this_thread::sleep_for(Duration(50));
   }
   RF_RETURN_IF_ERROR(fleet.status());
 
-  RF_ASSIGN_OR_RETURN(Json report, DescribeFleet(survey));
-  report["barriers"] = Activity::Take(survey, credentials).Barriers();
+  RF_ASSIGN_OR_RETURN(Json report, DescribeFleet(snapshot));
+  report["barriers"] = Activity::Take(snapshot, credentials).Barriers();
   if (flags.json) {
     PrintJson(report);
   } else {
-    std::cout << FormatReport(report, survey);
+    std::cout << FormatReport(report, snapshot);
   }
 
-  RF_RETURN_IF_ERROR(survey.CheckAnswered());
-  if (wait > Duration(0) && !survey.IsWhole()) {
+  RF_RETURN_IF_ERROR(snapshot.CheckAnswered());
+  if (wait > Duration(0) && !snapshot.IsWhole()) {
     return DeadlineExceeded("the fleet was not whole after ", FormatDuration(wait));
   }
   return absl::OkStatus();
@@ -47,22 +47,22 @@ absl::Status ReportOnce(const StatusFlags& flags, const Credentials& credentials
 absl::Status WatchFleet(const StatusFlags& flags, const Credentials& credentials) {
   RF_ASSIGN_OR_RETURN(const FleetConfig machines, flags.fleet.Machines());
   const char* const between = isatty(STDOUT_FILENO) == 1 ? "\x1b[H\x1b[2J" : "\n";
-  Survey survey = Survey::Take(machines, credentials);
-  if (const absl::Status heard = survey.CheckAnswered(); absl::IsUnauthenticated(heard))
+  FleetSnapshot snapshot = FleetSnapshot::Take(machines, credentials);
+  if (const absl::Status heard = snapshot.CheckAnswered(); absl::IsUnauthenticated(heard))
     return heard;
-  Activity earlier = Activity::Take(survey, credentials);
+  Activity earlier = Activity::Take(snapshot, credentials);
   for (int64_t reports = 0; std::cout && (flags.count == 0 || reports < flags.count); ++reports) {
     std::this_thread::sleep_until(earlier.time +
                                   std::chrono::duration<double>(flags.interval_seconds));
-    survey = Survey::Take(survey.fleet, credentials);
-    Activity now = Activity::Take(survey, credentials);
-    RF_ASSIGN_OR_RETURN(Json report, DescribeFleet(survey));
+    snapshot = FleetSnapshot::Take(snapshot.fleet, credentials);
+    Activity now = Activity::Take(snapshot, credentials);
+    RF_ASSIGN_OR_RETURN(Json report, DescribeFleet(snapshot));
     report["traffic"] = now.TrafficSince(earlier);
     report["barriers"] = now.Barriers();
     if (flags.json) {
       PrintJsonLine(report);
     } else {
-      std::cout << between << FormatReport(report, survey);
+      std::cout << between << FormatReport(report, snapshot);
     }
     std::cout.flush();
     earlier = std::move(now);

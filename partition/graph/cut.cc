@@ -9,7 +9,7 @@
 
 #include "base/status.h"
 #include "base/system_memory.h"
-#include "partition/dice.h"
+#include "partition/seeded_random.h"
 
 namespace rowfleet {
 namespace {
@@ -80,7 +80,7 @@ absl::StatusOr<Owners> CutWithMetis(const InputGraph& graph, std::span<const int
   Adjacency adjacency(graph);
   std::array<idx_t, METIS_NOPTIONS> options;
   METIS_SetDefaultOptions(options.data());
-  options[METIS_OPTION_SEED] = static_cast<idx_t>(Dice(seed).Below(1 << 30));
+  options[METIS_OPTION_SEED] = static_cast<idx_t>(SeededRandom(seed).Below(1 << 30));
   // A small graph is cut several times, and the best is kept.
   options[METIS_OPTION_NCUTS] =
       std::clamp<int64_t>(500'000 / (graph.nodes + std::ssize(graph.edges)), 1, 16);
@@ -106,7 +106,7 @@ absl::StatusOr<Owners> CutWithMetis(const InputGraph& graph, std::span<const int
 Owners CutAtRandom(std::span<const int64_t> sizes, uint64_t seed) {
   Owners owners;
   for (size_t part = 0; part < sizes.size(); ++part) owners.insert(owners.end(), sizes[part], part);
-  Dice(seed).Shuffle(owners);
+  SeededRandom(seed).Shuffle(owners);
   return owners;
 }
 

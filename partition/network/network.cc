@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/document.h"
-#include "partition/network/figures.h"
+#include "partition/network/link_limits.h"
 #include "partition/network/regions.h"
 
 namespace rowfleet {

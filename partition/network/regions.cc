@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "partition/network/figures.h"
+#include "partition/network/link_limits.h"
 
 namespace rowfleet {
 namespace {

@@ -12,11 +12,11 @@ constexpr int kPhases = 32;
 constexpr int kMostStagesOrderedInARun = 10;
 
 // The middle one of the rises in energy that moves bring.
-double TypicalRise(Grid grid, const Moves& moves, Dice& dice) {
+double TypicalRise(Grid grid, const Moves& moves, SeededRandom& rng) {
   const double energy = grid.Rate().energy;
   std::vector<double> rises;
   for (int sample = 0; sample < 64; ++sample) {
-    moves.Change(grid, dice);
+    moves.Change(grid, rng);
     const double rise = std::abs(grid.Rate().energy - energy);
     if (rise > 1e-9 * energy) rises.push_back(rise);
     grid.Undo();
@@ -27,11 +27,11 @@ double TypicalRise(Grid grid, const Moves& moves, Dice& dice) {
 
 }  // namespace
 
-Annealing::Outcome Annealing::Run(Seats seats, Dice& dice) const {
+Annealing::Outcome Annealing::Run(Seats seats, SeededRandom& rng) const {
   // No one schedule suits all networks, so each run draws its own.
-  const double first_softness = dice.Below(4) == 0 ? dice.Fraction() : 1;
-  const double rise = TypicalRise({costs, seats, first_softness}, moves, dice);
-  const double hottest = rise * 0.3 * std::pow(0.015, dice.Fraction());
+  const double first_softness = rng.Below(4) == 0 ? rng.Fraction() : 1;
+  const double rise = TypicalRise({costs, seats, first_softness}, moves, rng);
+  const double hottest = rise * 0.3 * std::pow(0.015, rng.Fraction());
   const double coldest = std::min(hottest / 8, rise / 1000);
 
   Outcome best{seats, costs.Price(seats).cost()};
@@ -45,14 +45,14 @@ Annealing::Outcome Annealing::Run(Seats seats, Dice& dice) const {
     double energy = grid.Rate().energy;
     while (grid.work() < work / kPhases && (best.tried % 64 != 0 || Clock::now() < phase_end)) {
       ++best.tried;
-      moves.Change(grid, dice);
+      moves.Change(grid, rng);
       const Grid::Score score = grid.Rate();
       if (score.cost < best.cost * (1 - 1e-12)) {
         best.seats = grid.seats();
         best.cost = score.cost;
       }
       const double steps_up = (score.energy - energy) / temperature;
-      if (score.energy > energy && !(steps_up < 16 && dice.Fraction() < std::exp(-steps_up))) {
+      if (score.energy > energy && !(steps_up < 16 && rng.Fraction() < std::exp(-steps_up))) {
         grid.Undo();
         continue;
       }

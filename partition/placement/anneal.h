@@ -13,7 +13,7 @@ struct Annealing {
     int64_t tried = 0;
   };
 
-  Outcome Run(Seats seats, Dice& dice) const;
+  Outcome Run(Seats seats, SeededRandom& rng) const;
 
   const LinkCosts& costs;
   const Moves& moves;

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "partition/dice.h"
 #include "partition/placement/grid.h"
+#include "partition/seeded_random.h"
 
 namespace rowfleet {
 
@@ -16,14 +16,14 @@ class Moves {
 
   // Walks from each device to the nearest that is left, and lays that tour out along the pipelines,
   // across the stages, or in blocks of a few stages.
-  Seats Start(Dice& dice) const;
+  Seats Start(SeededRandom& rng) const;
 
-  void Change(Grid& grid, Dice& dice) const;
+  void Change(Grid& grid, SeededRandom& rng) const;
 
  private:
-  void BringNear(Grid& grid, int seat, Dice& dice) const;
+  void BringNear(Grid& grid, int seat, SeededRandom& rng) const;
   void Reverse(Grid& grid, int lane, int first, int last) const;
-  void SwapRuns(Grid& grid, int seat, Dice& dice) const;
+  void SwapRuns(Grid& grid, int seat, SeededRandom& rng) const;
 
   const LinkCosts& costs_;
   std::vector<std::vector<int>> nearest_;  // For each device, all the others, the nearest first.

@@ -45,7 +45,7 @@ absl::StatusOr<SearchResult> SearchPlacement(const Network& network, const Workl
   const Moves moves(costs);
   ThreadPool pool(std::min(options.threads > 0 ? options.threads : UsableCores(), kRunsInWave));
   SearchResult result{.tried = 1};
-  Seats best = Dice(options.seed).Permutation(costs.devices());
+  Seats best = SeededRandom(options.seed).Permutation(costs.devices());
   Record(result, costs.Price(best));
 
   // Short runs give an answer early, and find the best of the starts. Long ones go deeper.
@@ -55,13 +55,12 @@ absl::StatusOr<SearchResult> SearchPlacement(const Network& network, const Workl
   for (int wave = 0; options.time_budget ? Clock::now() < deadline : spent < total; ++wave) {
     std::vector<Annealing::Outcome> outcomes(kRunsInWave);
     pool.Run(kRunsInWave, [&](int run) {
-      Dice dice(options.seed, 1 + wave * kRunsInWave + run);
+      SeededRandom rng(options.seed, 1 + wave * kRunsInWave + run);
       const bool goes_on = wave > 0 && run % 2 == 0;
       const bool blind = run == 1;
-      Seats start =
-          goes_on ? best : (blind ? dice.Permutation(costs.devices()) : moves.Start(dice));
+      Seats start = goes_on ? best : (blind ? rng.Permutation(costs.devices()) : moves.Start(rng));
       if (Clock::now() >= deadline && wave + run > 0) return;
-      outcomes[run] = Annealing{costs, moves, work, deadline}.Run(std::move(start), dice);
+      outcomes[run] = Annealing{costs, moves, work, deadline}.Run(std::move(start), rng);
     });
     for (const Annealing::Outcome& outcome : outcomes) {
       result.tried += outcome.tried;
@@ -83,9 +82,9 @@ absl::StatusOr<RandomBaseline> SampleLayouts(const Network& network, const Workl
   if (samples < 1) return InvalidArgument("there cannot be ", samples, " samples");
   RF_ASSIGN_OR_RETURN(const LinkCosts costs, LinkCosts::For(network, workload));
   RandomBaseline baseline;
-  Dice dice(options.seed);
+  SeededRandom rng(options.seed);
   do {
-    const Placement placement = costs.Price(dice.Permutation(costs.devices()));
+    const Placement placement = costs.Price(rng.Permutation(costs.devices()));
     baseline.mean += (placement.cost() - baseline.mean) / static_cast<double>(++baseline.tried);
     Record(baseline, placement);
   } while (baseline.tried < samples && Clock::now() < deadline);

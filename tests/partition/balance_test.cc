@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "partition/dice.h"
+#include "partition/seeded_random.h"
 #include "tests/support/matchers.h"
 
 namespace rowfleet {
@@ -46,15 +46,15 @@ TEST(Balancing, CostsNoMoreThanALinearProgramsAnswers) {
 }
 
 TEST(Balancing, PartsAlwaysSumToTheSize) {
-  Dice dice(1);
+  SeededRandom rng(1);
   for (int round = 0; round < 500; ++round) {
-    const int64_t size = INT64_MAX >> dice.Below(64);
-    Bandwidths bandwidths(1 + dice.Below(256));
+    const int64_t size = INT64_MAX >> rng.Below(64);
+    Bandwidths bandwidths(1 + rng.Below(256));
     for (Bandwidth& bandwidth : bandwidths) {
-      if (dice.Below(8) > 0) bandwidth = std::pow(10, 11 * dice.Fraction() * (round % 2) - 6);
-      if (dice.Below(8) == 0 && &bandwidth != bandwidths.data()) bandwidth = 0;
+      if (rng.Below(8) > 0) bandwidth = std::pow(10, 11 * rng.Fraction() * (round % 2) - 6);
+      if (rng.Below(8) == 0 && &bandwidth != bandwidths.data()) bandwidth = 0;
     }
-    const IdList parts = PartsFor(size, bandwidths, size >> dice.Below(16));
+    const IdList parts = PartsFor(size, bandwidths, size >> rng.Below(16));
     EXPECT_EQ(std::accumulate(parts.begin(), parts.end(), int64_t{0}), size);
     for (size_t i = 0; i < parts.size(); ++i)
       ASSERT_TRUE(bandwidths[i] == 0 ? parts[i] == 0 : parts[i] >= 0);

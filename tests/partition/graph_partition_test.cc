@@ -1,7 +1,7 @@
 #include "rowfleet/graph_partition.h"
 
-#include "partition/dice.h"
 #include "partition/part_config.h"
+#include "partition/seeded_random.h"
 #include "tests/support/files.h"
 
 namespace rowfleet {
@@ -124,12 +124,12 @@ TEST_F(GraphPartition, SparseIdsAreNumberedInRisingOrder) {
 }
 
 TEST_F(GraphPartition, TinyGraphsOfAnyKindAreCut) {
-  Dice dice(1);
+  SeededRandom rng(1);
   for (int round = 0; round < 40; ++round) {
-    options_.nodes = 1 + dice.Below(12);
-    options_.parts = 1 + dice.Below(5);
-    IdList ends(2 * dice.Below(12));
-    for (int64_t& end : ends) end = dice.Below(*options_.nodes);
+    options_.nodes = 1 + rng.Below(12);
+    options_.parts = 1 + rng.Below(5);
+    IdList ends(2 * rng.Below(12));
+    for (int64_t& end : ends) end = rng.Below(*options_.nodes);
     folder_.Write("edges.npy", Npy(ends, {std::ssize(ends) / 2, 2}));
     ASSERT_OK(Run());
     EXPECT_THAT(Ids("new_node_id"), ::testing::UnorderedElementsAreArray(Iota(*options_.nodes)));

@@ -10,11 +10,11 @@ namespace {
 constexpr Workload kPapersWorkload{8, 8, 0.65, 0.47124922275543213};
 
 // Its links differ by direction.
-Network RandomNetwork(int devices, Dice& dice) {
+Network RandomNetwork(int devices, SeededRandom& rng) {
   Network network(devices);
   for (int from = 0; from < devices; ++from) {
     for (int to = 0; to < devices; ++to)
-      network.link(from, to) = {100 * dice.Fraction(), 0.1 + 5 * dice.Fraction()};
+      network.link(from, to) = {100 * rng.Fraction(), 0.1 + 5 * rng.Fraction()};
   }
   return network;
 }
@@ -67,13 +67,13 @@ TEST(Placing, CostsMatchThePublishedVectors) {
 
 TEST(Placing, TheSearchReachesTheBestKnownCostsWithNoHints) {
   if (kSanitized) GTEST_SKIP() << "the smaller searches run the same code";
-  Dice dice(1);
+  SeededRandom rng(1);
   for (const auto& [name, best] :
        {std::pair("datacenter", 3.439799), std::pair("spot", 31.634160),
         std::pair("universities", 16.086840), std::pair("regional", 34.802041),
         std::pair("worldwide", 49.218380)}) {
     const Network named = Must(Network::Load(InSource(Cat("examples/networks/", name, ".yaml"))));
-    const std::vector<int> id = dice.Permutation(named.size());
+    const std::vector<int> id = rng.Permutation(named.size());
     Network network(named.size());
     for (int from = 0; from < named.size(); ++from) {
       for (int to = 0; to < named.size(); ++to)
@@ -87,14 +87,14 @@ TEST(Placing, TheSearchReachesTheBestKnownCostsWithNoHints) {
 }
 
 TEST(Placing, OnSmallNetworksSearchAndOrderEqualBruteForce) {
-  Dice dice(2);
+  SeededRandom rng(2);
   const std::vector<std::array<int, 3>> sizes = {{1, 1, 1}, {2, 2, 1}, {5, 1, 3}, {6, 6, 1},
                                                  {6, 2, 3}, {6, 3, 2}, {7, 2, 2}, {7, 3, 2},
                                                  {8, 2, 4}, {8, 4, 2}};
   for (size_t round = 0; round < (kSanitized ? 8 : 4 * sizes.size()); ++round) {
     const auto [devices, stages, replicas] = sizes[round % sizes.size()];
-    const Network network = RandomNetwork(devices, dice);
-    const Workload workload{stages, replicas, dice.Fraction(), dice.Fraction()};
+    const Network network = RandomNetwork(devices, rng);
+    const Workload workload{stages, replicas, rng.Fraction(), rng.Fraction()};
     const LinkCosts costs = Must(LinkCosts::For(network, workload));
     EXPECT_NEAR(Must(SearchPlacement(network, workload)).best.cost(),
                 BruteForce(costs, [](const Seats&) { return true; }), 1e-9)
@@ -116,13 +116,13 @@ TEST(Placing, OnSmallNetworksSearchAndOrderEqualBruteForce) {
 }
 
 TEST(Placing, TheGridsCostFollowsEveryMoveAndUndo) {
-  Dice dice(3);
-  const LinkCosts costs = Must(LinkCosts::For(RandomNetwork(33, dice), {7, 4, 1, 0.5}));
+  SeededRandom rng(3);
+  const LinkCosts costs = Must(LinkCosts::For(RandomNetwork(33, rng), {7, 4, 1, 0.5}));
   const Moves moves(costs);
-  Grid grid(costs, moves.Start(dice), 0.5);
+  Grid grid(costs, moves.Start(rng), 0.5);
   for (int step = 0; step < 3000; ++step) {
     const Seats before = grid.seats();
-    moves.Change(grid, dice);
+    moves.Change(grid, rng);
     ASSERT_NEAR(grid.Rate().cost, costs.Price(grid.seats()).cost(), 1e-9);
     step % 2 == 0 ? grid.Keep() : grid.Undo();
     ASSERT_TRUE(step % 2 == 0 || grid.seats() == before);
@@ -135,7 +135,7 @@ TEST(Placing, ALongPipelineAlongALineIsPutInOrder) {
   constexpr int kStages = 2 * kMostStagesOrderedExactly;
   Network network(kStages);
   Stages shuffled;
-  for (const int from : Dice(4).Permutation(kStages)) {
+  for (const int from : SeededRandom(4).Permutation(kStages)) {
     shuffled.push_back({from});
     for (int to = 0; to < kStages; ++to) network.link(from, to) = {500.0 * std::abs(from - to), 1};
   }
@@ -143,8 +143,8 @@ TEST(Placing, ALongPipelineAlongALineIsPutInOrder) {
 }
 
 TEST(Placing, ASeedGivesOneResultWithAnyThreads) {
-  Dice dice(5);
-  const Network network = RandomNetwork(kSanitized ? 7 : 14, dice);
+  SeededRandom rng(5);
+  const Network network = RandomNetwork(kSanitized ? 7 : 14, rng);
   const Workload workload{3, 0, 1, 1};
   const SearchResult one = Must(SearchPlacement(network, workload, {.seed = 9, .threads = 1}));
   const SearchResult three = Must(SearchPlacement(network, workload, {.seed = 9, .threads = 3}));
@@ -158,8 +158,8 @@ TEST(Placing, ASeedGivesOneResultWithAnyThreads) {
 }
 
 TEST(Placing, WhatCannotBePlacedIsRefused) {
-  Dice dice(6);
-  const Network network = RandomNetwork(4, dice);
+  SeededRandom rng(6);
+  const Network network = RandomNetwork(4, rng);
   EXPECT_ERROR(SearchPlacement(network, {3, 2}), kInvalidArgument,
                "need 6 devices, and the network has 4");
   EXPECT_ERROR(SearchPlacement(network, {2, 2, NAN}), kInvalidArgument, "nan GB");

@@ -1,4 +1,4 @@
-#include "cli/bench/own_fleet.h"
+#include "cli/bench/bench_fleet.h"
 
 #include <sys/mman.h>
 
@@ -8,7 +8,7 @@
 
 #include "base/status.h"
 #include "base/text_file.h"
-#include "cli/survey.h"
+#include "cli/fleet_snapshot.h"
 #include "net/rpc/typed_call.h"
 #include "server/replication/view_store/coordinator_supervisor.h"
 
@@ -34,8 +34,8 @@ absl::StatusOr<uint64_t> PeakResidentBytes(pid_t pid) {
 
 }  // namespace
 
-absl::StatusOr<OwnFleet> OwnFleet::Start(int partitions, int copies, const FleetFlags& access) {
-  OwnFleet fleet;
+absl::StatusOr<BenchFleet> BenchFleet::Start(int partitions, int copies, const FleetFlags& access) {
+  BenchFleet fleet;
   RF_ASSIGN_OR_RETURN(fleet.credentials_, access.ResolvedCredentials());
   fleet.tls_arguments_ = TlsArguments(access.tls);
   RF_ASSIGN_OR_RETURN(fleet.ports_, LoopbackFleet::Reserve(partitions, copies));
@@ -50,7 +50,7 @@ absl::StatusOr<OwnFleet> OwnFleet::Start(int partitions, int copies, const Fleet
   return fleet;
 }
 
-absl::Status OwnFleet::Launch(int id) {
+absl::Status BenchFleet::Launch(int id) {
   RF_ASSIGN_OR_RETURN(const std::string program, OwnExecutable());
   // The benchmark makes the faults that the servers would warn of.
   const char* const log = config().copies > 1 ? "ROWFLEET_LOG=error" : "ROWFLEET_LOG=warning";
@@ -65,7 +65,7 @@ absl::Status OwnFleet::Launch(int id) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<v1::ServerInfo> OwnFleet::AwaitCopies(int id, int copies) const {
+absl::StatusOr<v1::ServerInfo> BenchFleet::AwaitCopies(int id, int copies) const {
   Poller poller;
   Channel channel(poller, config().servers[id], credentials_);
   for (const Time deadline = After(std::chrono::minutes(5)); Clock::now() < deadline;) {
@@ -79,8 +79,8 @@ absl::StatusOr<v1::ServerInfo> OwnFleet::AwaitCopies(int id, int copies) const {
   return DeadlineExceeded("server ", id, " did not come to be one of ", copies, " copies");
 }
 
-absl::StatusOr<std::vector<ServerCost>> OwnFleet::MeasureCosts(Duration span) const {
-  const Survey survey = Survey::Take(config(), credentials_);
+absl::StatusOr<std::vector<ServerCost>> BenchFleet::MeasureCosts(Duration span) const {
+  const FleetSnapshot snapshot = FleetSnapshot::Take(config(), credentials_);
   std::vector<double> before(servers_.size());
   const Time start = Clock::now();
   for (size_t i = 0; i < servers_.size(); ++i) {
@@ -92,8 +92,8 @@ absl::StatusOr<std::vector<ServerCost>> OwnFleet::MeasureCosts(Duration span) co
     RF_ASSIGN_OR_RETURN(const double after, CpuSeconds(servers_[i]->pid()));
     costs[i].idle_cores = (after - before[i]) / ToSeconds(Clock::now() - start);
     RF_ASSIGN_OR_RETURN(costs[i].peak_bytes, PeakResidentBytes(servers_[i]->pid()));
-    RF_RETURN_IF_ERROR(survey.servers[i].status());
-    costs[i].shard_bytes = survey.servers[i]->shard_bytes();
+    RF_RETURN_IF_ERROR(snapshot.servers[i].status());
+    costs[i].shard_bytes = snapshot.servers[i]->shard_bytes();
   }
   return costs;
 }

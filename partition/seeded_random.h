@@ -10,19 +10,19 @@
 namespace rowfleet {
 
 // Random choices that, unlike the standard distributions', are the same with every library.
-class Dice {
+class SeededRandom {
  public:
   // Each stream of a seed is a sequence of its own.
-  explicit Dice(uint64_t seed, uint64_t stream = 0) : key_(RandomBits(seed, stream)) {}
+  explicit SeededRandom(uint64_t seed, uint64_t stream = 0) : key_(RandomBits(seed, stream)) {}
 
   // In [0, count), which is not empty.
   template <typename Int>
   Int Below(Int count) {
-    return static_cast<Int>(static_cast<__uint128_t>(RandomBits(key_, rolls_++)) * count >> 64);
+    return static_cast<Int>(static_cast<__uint128_t>(RandomBits(key_, draws_++)) * count >> 64);
   }
 
   // In [0, 1).
-  double Fraction() { return ToUnitInterval(RandomBits(key_, rolls_++)); }
+  double Fraction() { return ToUnitInterval(RandomBits(key_, draws_++)); }
 
   template <typename T>
   void Shuffle(std::vector<T>& items) {
@@ -39,7 +39,7 @@ class Dice {
 
  private:
   uint64_t key_;
-  uint64_t rolls_ = 0;
+  uint64_t draws_ = 0;
 };
 
 }  // namespace rowfleet

@@ -1,4 +1,4 @@
-#include "cli/launch/orders.h"
+#include "cli/launch/agent_protocol.h"
 
 #include <algorithm>
 #include <utility>
@@ -14,15 +14,15 @@ constexpr char kProcess = 'p';
 constexpr char kArgument = 'a';
 constexpr char kVariable = 'v';
 constexpr char kEnd = '.';
-constexpr std::string_view kOrdersHeading = "rowfleet " ROWFLEET_VERSION;
+constexpr std::string_view kConfigHeading = "rowfleet " ROWFLEET_VERSION;
 
 // Every other line begins with a bracket, or comes from the user's login scripts.
 constexpr std::string_view kReportMark = "\x01rowfleet-report ";
 
 }  // namespace
 
-std::string Orders::Encode() const {
-  std::string bytes = std::string(kOrdersHeading) + '\0';
+std::string AgentConfig::Encode() const {
+  std::string bytes = std::string(kConfigHeading) + '\0';
   const auto add = [&](char kind, const std::string& text) { bytes += kind + text + '\0'; };
   const auto add_process = [&](const Process& process) {
     add(kProcess, process.name);
@@ -37,28 +37,28 @@ std::string Orders::Encode() const {
   return bytes;
 }
 
-absl::StatusOr<std::optional<Orders>> Orders::Decode(std::string_view bytes) {
-  Orders orders;
+absl::StatusOr<std::optional<AgentConfig>> AgentConfig::Decode(std::string_view bytes) {
+  AgentConfig agent_config;
   Process* last = nullptr;
   for (size_t at = 0, end = 0; (end = bytes.find('\0', at)) != std::string::npos; at = end + 1) {
     const std::string_view entry = bytes.substr(at, end - at);
     if (at == 0) {
-      if (entry == kOrdersHeading) continue;
-      return FailedPrecondition("this is ", kOrdersHeading, ", and the launcher is ", Quote(entry));
+      if (entry == kConfigHeading) continue;
+      return FailedPrecondition("this is ", kConfigHeading, ", and the launcher is ", Quote(entry));
     }
     const char kind = bytes[at];
     const std::string text(entry.substr(std::min<size_t>(1, entry.size())));
     if (kind == kFolder) {
-      orders.folder = text;
+      agent_config.folder = text;
     } else if (kind == kProcess) {
-      last = last == nullptr           ? &orders.servers
-             : last == &orders.servers ? &orders.wait
-                                       : &orders.trainers.emplace_back();
+      last = last == nullptr                 ? &agent_config.servers
+             : last == &agent_config.servers ? &agent_config.wait
+                                             : &agent_config.trainers.emplace_back();
       last->name = text;
     } else if (last != nullptr && (kind == kArgument || kind == kVariable)) {
       (kind == kArgument ? last->command : last->environment).push_back(text);
     } else if (last != nullptr && kind == kEnd) {
-      return orders;
+      return agent_config;
     } else {
       return InvalidArgument("the launcher's orders are damaged");
     }

@@ -1,4 +1,4 @@
-#include "cli/survey.h"
+#include "cli/fleet_snapshot.h"
 
 #include <algorithm>
 
@@ -11,22 +11,22 @@ namespace rowfleet {
 
 using v1::ServerInfo;
 
-Survey Survey::Take(const FleetConfig& machines, const Credentials& credentials) {
+FleetSnapshot FleetSnapshot::Take(const FleetConfig& machines, const Credentials& credentials) {
   constexpr Duration kTimeout = std::chrono::seconds(2);
-  Survey survey;
-  survey.fleet = DiscoverCopies(machines, credentials, kTimeout / 2).value_or(machines);
-  FleetChannels peers(survey.fleet, credentials);
-  survey.servers =
-      peers.Ask(peers.All(), methods::kDescribe, {MakeGreeting(survey.fleet)}, {After(kTimeout)});
-  survey.tables = Unavailable("partition 0 has no primary");
-  if (const ServerInfo* controller = survey.PrimaryOf(0)) {
-    survey.tables = peers.Ask({controller->server_id()}, methods::kListTables,
-                              {v1::ListTablesRequest()}, {After(kTimeout)})[0];
+  FleetSnapshot snapshot;
+  snapshot.fleet = DiscoverCopies(machines, credentials, kTimeout / 2).value_or(machines);
+  FleetChannels peers(snapshot.fleet, credentials);
+  snapshot.servers =
+      peers.Ask(peers.All(), methods::kDescribe, {MakeGreeting(snapshot.fleet)}, {After(kTimeout)});
+  snapshot.tables = Unavailable("partition 0 has no primary");
+  if (const ServerInfo* controller = snapshot.PrimaryOf(0)) {
+    snapshot.tables = peers.Ask({controller->server_id()}, methods::kListTables,
+                                {v1::ListTablesRequest()}, {After(kTimeout)})[0];
   }
-  return survey;
+  return snapshot;
 }
 
-const ServerInfo* Survey::PrimaryOf(int partition) const {
+const ServerInfo* FleetSnapshot::PrimaryOf(int partition) const {
   const ServerInfo* primary = nullptr;
   for (int copy = 0; copy < fleet.copies; ++copy) {
     const int id = fleet.ServerOf(partition, copy);
@@ -39,7 +39,7 @@ const ServerInfo* Survey::PrimaryOf(int partition) const {
   return primary;
 }
 
-bool Survey::IsInSync(int server) const {
+bool FleetSnapshot::IsInSync(int server) const {
   const absl::StatusOr<ServerInfo>& own = servers[server];
   if (!own.ok()) return false;
   const ServerInfo* primary = PrimaryOf(fleet.PartitionOf(server));
@@ -48,7 +48,7 @@ bool Survey::IsInSync(int server) const {
           (primary == nullptr || std::ranges::count(primary->in_sync(), server) > 0));
 }
 
-bool Survey::IsLost(int partition) const {
+bool FleetSnapshot::IsLost(int partition) const {
   for (int copy = 0; copy < fleet.copies; ++copy) {
     const absl::StatusOr<ServerInfo>& server = servers[fleet.ServerOf(partition, copy)];
     if (!server.ok() || HoldsCopy(*server)) return false;
@@ -59,12 +59,12 @@ bool Survey::IsLost(int partition) const {
   });
 }
 
-absl::Status Survey::CheckAnswered() const {
+absl::Status FleetSnapshot::CheckAnswered() const {
   const bool any = std::ranges::any_of(servers, [](const auto& server) { return server.ok(); });
   return any ? absl::OkStatus() : Annotate(servers[0].status(), "no server answered");
 }
 
-bool Survey::IsWhole() const {
+bool FleetSnapshot::IsWhole() const {
   for (int id = 0; id < fleet.size(); ++id) {
     if (!IsInSync(id) || PrimaryOf(fleet.PartitionOf(id)) == nullptr) return false;
   }

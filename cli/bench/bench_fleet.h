@@ -19,10 +19,10 @@ struct ServerCost {
 };
 
 // Server processes on free loopback ports, for as long as this lives.
-class OwnFleet {
+class BenchFleet {
  public:
   // It has the token and the TLS files of `access`.
-  static absl::StatusOr<OwnFleet> Start(int partitions, int copies, const FleetFlags& access);
+  static absl::StatusOr<BenchFleet> Start(int partitions, int copies, const FleetFlags& access);
 
   const FleetConfig& config() const { return ports_.config; }
 

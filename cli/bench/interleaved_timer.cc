@@ -1,4 +1,4 @@
-#include "cli/bench/race.h"
+#include "cli/bench/interleaved_timer.h"
 
 #include <algorithm>
 
@@ -18,8 +18,9 @@ double Median(std::vector<double> values) {
   return *middle;
 }
 
-absl::StatusOr<Race::Result> Race::Run(size_t rows, const Contender& product,
-                                       const Contender& floor) {
+absl::StatusOr<InterleavedTimer::Result> InterleavedTimer::Run(size_t rows,
+                                                               const TimedCall& product,
+                                                               const TimedCall& floor) {
   std::vector<double> product_times;
   std::vector<double> floor_times;
   // Turn 0 only warms up connections, mappings and buffers.
@@ -33,14 +34,14 @@ absl::StatusOr<Race::Result> Race::Run(size_t rows, const Contender& product,
   return Result{Median(std::move(product_times)), Median(std::move(floor_times))};
 }
 
-absl::StatusOr<std::vector<double>> Race::Burst(size_t rows, const Contender& contender) {
+absl::StatusOr<std::vector<double>> InterleavedTimer::Burst(size_t rows, const TimedCall& call) {
   std::vector<double> times;
   std::vector<int64_t> ids(rows);
   const Time began = Clock::now();
   do {
     for (int64_t& id : ids) id = ids_(random_);
     const Time start = Clock::now();
-    RF_RETURN_IF_ERROR(contender(ids));
+    RF_RETURN_IF_ERROR(call(ids));
     times.push_back(ToSeconds(Clock::now() - start));
   } while (ToSeconds(Clock::now() - began) < seconds_ / (2 * kTurns));
   return times;

@@ -19,7 +19,7 @@ namespace rowfleet {
 inline constexpr char kGoOnBeat = '.';
 inline constexpr char kStopTrainersBeat = 's';
 
-struct Orders {
+struct AgentConfig {
   struct Process {
     std::string name;
     std::vector<std::string> command;
@@ -28,7 +28,7 @@ struct Orders {
 
   std::string Encode() const;
   // Nothing while `bytes` is only the start of them.
-  static absl::StatusOr<std::optional<Orders>> Decode(std::string_view bytes);
+  static absl::StatusOr<std::optional<AgentConfig>> Decode(std::string_view bytes);
 
   std::string folder;
   // The commands of these two are the arguments of `rowfleet`.

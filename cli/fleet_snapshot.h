@@ -12,9 +12,9 @@
 namespace rowfleet {
 
 // What a fleet says of itself. Asking joins nothing, and takes a few seconds at most.
-struct Survey {
+struct FleetSnapshot {
   // `machines` may be an ip_config, without the copies.
-  static Survey Take(const FleetConfig& machines, const Credentials& credentials);
+  static FleetSnapshot Take(const FleetConfig& machines, const Credentials& credentials);
 
   // Null if it has none that answered.
   const v1::ServerInfo* PrimaryOf(int partition) const;

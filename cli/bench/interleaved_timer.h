@@ -14,9 +14,9 @@ double Median(std::vector<double> values);
 
 // Times the product against a floor. They take turns in short bursts, so that whatever else the
 // machine is doing slows both alike, and every call has fresh uniform ids, drawn off the clock.
-class Race {
+class InterleavedTimer {
  public:
-  using Contender = std::function<absl::Status(std::span<const int64_t> ids)>;
+  using TimedCall = std::function<absl::Status(std::span<const int64_t> ids)>;
 
   // Medians over all timed calls.
   struct Result {
@@ -25,12 +25,12 @@ class Race {
   };
 
   // Ids are below `id_limit`. Each race lasts about `seconds`.
-  Race(int64_t id_limit, double seconds) : ids_(0, id_limit - 1), seconds_(seconds) {}
+  InterleavedTimer(int64_t id_limit, double seconds) : ids_(0, id_limit - 1), seconds_(seconds) {}
 
-  absl::StatusOr<Result> Run(size_t rows, const Contender& product, const Contender& floor);
+  absl::StatusOr<Result> Run(size_t rows, const TimedCall& product, const TimedCall& floor);
 
  private:
-  absl::StatusOr<std::vector<double>> Burst(size_t rows, const Contender& contender);
+  absl::StatusOr<std::vector<double>> Burst(size_t rows, const TimedCall& call);
 
   std::mt19937_64 random_{1};
   std::uniform_int_distribution<int64_t> ids_;
