@@ -9,20 +9,25 @@
 
 namespace rowfleet {
 
-// Something that is closed when its client is.
+// An object, such as a group or an averager, that is closed when its client is closed.
 class Dependent {
  public:
   virtual ~Dependent() = default;
   virtual absl::Status Close() = 0;
 };
 
-// The parts of a client, which its table handles share with it. Thread-safe.
+// Owns the parts of a client: its session, connections, executor and queue of asynchronous calls. A
+// Client and all the handles that it returns share one ClientCore, and every call that moves a
+// table's rows goes through Run() or RunAsync().
+//
+// Thread-safe. A blocking call first waits for the queued calls that it conflicts with, which keeps
+// each table's calls in order. Each part refers only to parts declared before it.
 class ClientCore {
  public:
-  // `options` has its identity filled in.
+  // The identity in `options` must already be filled in.
   ClientCore(ClientOptions options, std::unique_ptr<Session> session);
 
-  // Checks them all, and then runs them.
+  // Runs the operations. If any of them fails validation, none is run.
   absl::Status Run(std::span<Operation> operations);
   Future RunAsync(std::vector<Operation> operations);
 
@@ -36,7 +41,7 @@ class ClientCore {
   AsyncQueue& queue() { return queue_; }
 
  private:
-  // Checks them all, and then readies them to run together.
+  // Validates all the operations, and then prepares them to run as one batch.
   absl::Status Prepare(std::span<Operation> operations) const;
 
   const ClientOptions options_;

@@ -13,7 +13,7 @@ using Kind = Operation::Kind;
 
 absl::Status RunOne(ClientCore& core, Operation operation) { return core.Run({&operation, 1}); }
 
-// The fleet's record of the handle's own table, and not of a later one with its name.
+// Fetches the controller's record of the table. Fails if another table has taken over its name.
 absl::StatusOr<v1::Table> FetchTableRecord(ClientCore& core, const TableHandle& handle) {
   RF_ASSIGN_OR_RETURN(v1::Table table, core.control().FindTable(handle.name));
   if (TableId{table.id()} == handle.id) return table;
@@ -24,7 +24,7 @@ absl::Status SetHandler(ClientCore& core, const std::shared_ptr<const TableHandl
                         const Handler& handler,
                         v1::ChangeRequest::SetHandler* (v1::ChangeRequest::*field)()) {
   if (!handle->state.empty()) return InvalidArgument("this handle is to its state");
-  // Calls that were made before this one meet the old handler.
+  // Asynchronous calls made before this one must run with the old handler.
   const Operation as_write{Kind::kPush, handle};
   RF_RETURN_IF_ERROR(core.queue().AwaitConflicts({&as_write, 1}));
   v1::ChangeRequest request;

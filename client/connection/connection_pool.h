@@ -1,3 +1,8 @@
+// The client's connections to the servers. A thread borrows a whole ConnectionSet for the length of
+// a call, so threads never wait for each other's I/O. The pool grows to the largest number of
+// concurrent calls.
+//
+// The pool is thread-safe, and must outlive every set that is borrowed from it.
 #pragma once
 
 #include <memory>
@@ -11,11 +16,11 @@
 
 namespace rowfleet {
 
-// A connection to each server, for one thread at a time. Its streams stay open from call to call.
+// A connection to each server, used by one thread at a time. Its streams stay open between calls.
 struct ConnectionSet {
   struct Stream {
     int server = 0;
-    std::unique_ptr<Call> call;  // Null until one is needed.
+    std::unique_ptr<Call> call;  // Null until a request needs the stream.
   };
 
   Poller poller;
@@ -25,7 +30,6 @@ struct ConnectionSet {
   std::shared_ptr<BufferPool> buffers = std::make_shared<BufferPool>();
 };
 
-// Gives each calling thread a lane of its own, so threads never wait for each other. Thread-safe.
 class ConnectionPool {
  public:
   struct ReturnToPool {
@@ -39,7 +43,7 @@ class ConnectionPool {
 
   Borrowed Borrow();
 
-  // Hangs up the lanes that nobody is using.
+  // Closes the connection sets that are not borrowed.
   void CloseIdle();
 
  private:

@@ -12,7 +12,8 @@
 namespace rowfleet {
 namespace {
 
-// `attempt` makes the call once, given a channel and a WaitLimit.
+// Calls the controller, and retries through an outage of up to `patience`. `attempt` makes the call
+// once, given a channel and a WaitLimit.
 template <typename Attempt>
 std::invoke_result_t<Attempt, Channel&, WaitLimit> CallThroughOutage(ConnectionSet& connections,
                                                                      PrimaryResolver& resolver,
@@ -37,9 +38,10 @@ std::invoke_result_t<Attempt, Channel&, WaitLimit> CallThroughOutage(ConnectionS
     if (!IsOutage(status)) return reply;
     RF_RETURN_IF_ERROR(Interruptible::Check());
     RF_RETURN_IF_ERROR(resolver.NoteFailure(0));
-    if (std::exchange(term, primary.term) != primary.term) retry.Reset();  // Another failover.
-    // A long wait that was cut, as at a barrier, suggests that the earlier outage had ended. A
-    // stalled server looks the same, so that counts only once.
+    if (std::exchange(term, primary.term) != primary.term) retry.Reset();  // A new failover.
+    // If a call waited long before it failed, as at a barrier, the earlier outage had probably
+    // ended, so the retry budget starts again. A stalled server looks the same, so that happens
+    // only once.
     const bool waited = !first && Clock::now() - start > std::min(patience, kLongestWait);
     if (waited && !std::exchange(renewed, true)) retry.Reset();
     const std::optional<Time> next_try = retry.NextTry();
@@ -171,8 +173,9 @@ absl::Status ControlClient::Barrier(BarrierScope scope) {
     request.set_withdraw(left <= wait);
     request.set_number(barriers_settled_ + 1);
     const absl::StatusOr<v1::BarrierReply> reply = Ask(methods::kBarriers, {request}, wait);
-    // After an outage the barrier may have been released unheard. The next call asks about the
-    // same one, or it would meet the others at their next.
+    // After an outage the barrier may have been released without this client hearing of it. The
+    // count then stays, so that the next call asks about the same barrier and does not join the
+    // other members at their next one.
     if (reply.ok() ? reply->released() || reply->withdrawn() : absl::IsAborted(reply.status())) {
       ++barriers_settled_;
     }

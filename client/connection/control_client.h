@@ -15,11 +15,13 @@
 
 namespace rowfleet {
 
-// A client's calls to the Control service. Each is safe to repeat, and is repeated through an
-// outage. Thread-safe.
+// Makes a client's calls to the controller: changes to the catalogue, lookups, barriers and the
+// forming of groups. Every call is idempotent, and is retried through an outage or a failover.
+//
+// Thread-safe. Each call blocks its own thread, and one client's barriers run one at a time.
 class ControlClient {
  public:
-  // All three outlive it.
+  // `options`, `session` and `connection_pool` must outlive this object.
   ControlClient(const ClientOptions& options, const Session& session,
                 ConnectionPool& connection_pool)
       : options_(options), session_(session), connection_pool_(connection_pool) {}
@@ -40,7 +42,8 @@ class ControlClient {
   absl::Status CheckRole();
   absl::StatusOr<v1::MeetReply> Meet(const v1::MeetRequest& request);
 
-  // It fetches the table's map, if it has one that is new to this client.
+  // Builds a handle to `table`. If its policy is a map that is not cached yet, this fetches the
+  // map.
   absl::StatusOr<TableHandle> MakeHandle(const v1::Table& table);
 
  private:
@@ -58,7 +61,7 @@ class ControlClient {
   uint64_t barriers_settled_ ABSL_GUARDED_BY(barrier_mutex_) = 0;
 
   Mutex maps_mutex_;
-  // By name, with the fingerprint that the server gave.
+  // The cached map policies by name, each with its fingerprint.
   std::map<std::string, std::pair<uint64_t, Policy>> maps_ ABSL_GUARDED_BY(maps_mutex_);
 };
 

@@ -12,11 +12,11 @@ namespace {
 struct Launcher {
   const char* rank;
   const char* world_size;
-  std::array<const char*, 4> run;  // Together they tell one run from another.
+  std::array<const char*, 4> run;  // These variables together identify one run.
 };
 
-// Innermost first, as torchrun is often started by one of the others. Slurm's step size is set
-// only under srun, so a plain batch script does not pass for rank 0 of many.
+// The innermost launcher comes first, as torchrun is often started by one of the others. Slurm's
+// step size is set only under srun, so a plain batch script is not mistaken for rank 0 of many.
 constexpr std::array<Launcher, 3> kLaunchers = {{
     {"RANK",
      "WORLD_SIZE",
@@ -64,7 +64,7 @@ absl::StatusOr<ClientOptions> WithLauncherIdentity(ClientOptions options, const 
     if (!env(launcher.rank) || !env(launcher.world_size)) continue;
     if (options.job.empty()) options.job = RunName(launcher, env);
     RF_ASSIGN_OR_RETURN(const int launched, ReadNumber(launcher.world_size, env));
-    // A world of another size is not the launcher's, so neither is the rank.
+    // If the user states another world size, the launcher's rank does not apply either.
     if (const int stated = StatedWorldSize(options); stated != 0 && stated != launched) break;
     options.world_size = launched;
     if (!options.rank) {

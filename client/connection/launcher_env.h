@@ -1,3 +1,4 @@
+// Reads a client's identity from the environment variables of torchrun, Open MPI or Slurm.
 #pragma once
 
 #include <functional>
@@ -11,7 +12,7 @@ namespace rowfleet {
 
 using Environment = std::function<std::optional<std::string>(const char*)>;
 
-// `options`, with the job, role, rank and world size that it leaves out taken from the launcher.
+// Returns `options` with any missing job, role, rank and world size filled in from `env`.
 absl::StatusOr<ClientOptions> WithLauncherIdentity(ClientOptions options, const Environment& env);
 
 }  // namespace rowfleet

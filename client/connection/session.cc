@@ -110,8 +110,7 @@ Duration Session::SendHeartbeat() {
   if (IsOutage(status) || absl::IsDeadlineExceeded(status)) {
     return std::min(kHeartbeatPeriod / 2, Duration(50) * failures_++);
   }
-  // After DATA_LOSS of partition 0 the other partitions can still be read, so only this one is
-  // fatal.
+  // Only ABORTED is fatal: after DATA_LOSS of partition 0, the other partitions can still be read.
   if (absl::IsAborted(status)) declared_dead_.Set();
   expired_ = true;
   return kLongestWait;
@@ -176,8 +175,8 @@ void Session::Leave() {
   if (expired_ || client() == ClientId::kNone) return;
   v1::SessionRequest leave = MakeHeartbeatRequest();
   leave.set_leave(true);
-  // If the word does not get through, the fleet finds this client dead a few seconds later. With
-  // backups it is worth waiting out a failover.
+  // If this message is lost, the controller declares the client dead a few seconds later. With
+  // backups it is worth waiting for a failover to finish.
   const bool may_fail_over = fleet().copies > 1;
   const Time deadline = After(std::chrono::seconds(may_fail_over ? 5 : 2));
   Retry retry(std::chrono::seconds(may_fail_over ? 5 : 0));

@@ -14,21 +14,27 @@
 
 namespace rowfleet {
 
-// Calls `attempt` until it gives something other than an outage, with a log line now and then.
+// Retries `attempt` until it returns something other than an outage, or `timeout` has passed. Logs
+// the latest error now and then.
 absl::Status AwaitFleet(const Address& first, Duration timeout,
                         const std::function<absl::Status(Time deadline)>& attempt);
 
-// A client's membership, kept alive by heartbeats from a thread and a connection of its own, so
-// that neither a busy trainer nor bulk rows can delay them. Thread-safe.
+// A client's membership of the fleet. Join() registers the client with the controller, which
+// assigns its id and rank. Heartbeats then keep the session alive, from a thread and a connection
+// of their own, so that neither a busy trainer nor bulk rows can delay them.
+//
+// Thread-safe. The identity never changes after Join(), and a session that has left or has been
+// declared dead never becomes live again.
 class Session {
  public:
-  // Waits for the fleet, and for a rank. `fleet` may be its ip_config, without the copies.
-  // `options` has its identity filled in.
+  // Waits for the fleet to be up, and for a rank. `fleet` may come straight from an ip_config,
+  // without the number of copies. The identity in `options` must already be filled in.
   static absl::StatusOr<std::unique_ptr<Session>> Join(const FleetConfig& fleet,
                                                        const Credentials& credentials,
                                                        const ClientOptions& options);
   ~Session() { Leave(); }
 
+  // The controller's reply to the join, which holds this client's id, job, role and rank.
   const v1::SessionReply& welcome() const { return welcome_; }
   Generation generation() const { return Generation{welcome_.generation()}; }
   ClientId client() const { return ClientId{welcome_.client_id()}; }
@@ -37,10 +43,11 @@ class Session {
   const Credentials& credentials() const { return resolver_.credentials(); }
   PrimaryResolver& resolver() const { return resolver_; }
 
-  // By table id. No server sees these, so the heartbeats tell of them.
+  // Counts the pulls from shared memory, by table id. No server sees those pulls, so the heartbeats
+  // report them.
   Meter& same_host_pulls() const { return same_host_pulls_; }
 
-  // An error once this client has left, or knows that it has been declared dead.
+  // Returns an error once this client has left, or has learned that it was declared dead.
   absl::Status CheckLive() const;
 
   void Leave();
@@ -48,12 +55,13 @@ class Session {
  private:
   Session(const FleetConfig& fleet, const Credentials& credentials);
 
-  // OK once it is a member, and UNAVAILABLE while it waits to be.
+  // Returns OK once the client is a member, and UNAVAILABLE while it waits for a rank.
   absl::Status AskToJoin(const v1::SessionRequest& join, Time deadline);
   void LearnPrimaries(const v1::SessionReply& reply);
+  // Returns the pause before the next heartbeat.
   Duration SendHeartbeat();
   v1::SessionRequest MakeHeartbeatRequest();
-  // A heartbeat, or a resume if the stream was cut.
+  // Sends a heartbeat, or resumes the session if its stream was cut.
   absl::StatusOr<v1::SessionReply> Ping(Time deadline, const Event* abandon);
   absl::StatusOr<v1::SessionReply> Exchange(const v1::SessionRequest& request, Time deadline,
                                             const Event* abandon);
@@ -65,10 +73,11 @@ class Session {
   Event declared_dead_;
   Mutex leave_mutex_;
 
-  // For the heartbeat thread while it runs.
+  // Only the heartbeat thread uses these members while it runs. Join() uses them before it starts,
+  // and Leave() after it has stopped.
   Poller poller_;
   std::vector<Channel> channels_;
-  int controller_ = 0;  // The server of the call.
+  int controller_ = 0;  // The server that `call_` goes to.
   std::optional<Call> call_;
   bool expired_ = false;  // The fleet no longer knows this session.
   int failures_ = 0;

@@ -28,7 +28,8 @@ void ShmCache::Clear() {
 }
 
 Duration ShmCache::Sweep() {
-  std::vector<std::shared_ptr<const Segment>> stale;  // Unmapping is slow: it comes after the lock.
+  // Unmapping is slow, so `stale` is declared first and destroyed after the lock is released.
+  std::vector<std::shared_ptr<const Segment>> stale;
   MutexLock lock(mutex_);
   std::erase_if(mappings_, [&](const auto& entry) {
     const Mapping& mapping = entry.second;

@@ -10,13 +10,16 @@
 
 namespace rowfleet {
 
-// The shards on this host that a client has mapped. Thread-safe.
+// Caches the shared-memory mappings of shards on this host, from which pulls read directly. A
+// background thread drops mappings that are no longer current; a reader's shared_ptr keeps its
+// segment mapped until the reader is done. Thread-safe.
 class ShmCache {
  public:
   explicit ShmCache(std::string token)
       : token_(std::move(token)), sweeper_([this] { return Sweep(); }) {}
 
-  // Null if the shard cannot be mapped just now, for whatever reason: the network will do.
+  // Maps the shard on first use. Returns null if it cannot be mapped now, for whatever reason, and
+  // the caller then reads over the network.
   std::shared_ptr<const Segment> Find(const SegmentId& id, size_t bytes);
 
   void Clear();
@@ -24,10 +27,11 @@ class ShmCache {
  private:
   struct Mapping {
     std::shared_ptr<const Segment> segment;
-    Time next_try;  // While there is no segment.
+    Time next_try;  // While `segment` is null: when mapping may be tried again.
   };
 
-  // A mapping keeps the memory of a deleted table or a dead server in use, so it must go soon.
+  // Drops stale mappings, which would keep the memory of a deleted table or a dead server in use.
+  // Returns the pause before the next sweep.
   Duration Sweep();
 
   const std::string token_;

@@ -13,7 +13,7 @@ namespace {
 constexpr size_t kMaxQueuedTasks = 1024;
 constexpr size_t kMaxRememberedFailures = 1024;
 
-// The error is the wait's, and not the task's.
+// Returns an error if the wait timed out or was interrupted. The task's own status is not examined.
 absl::Status AwaitDone(const AsyncTask& task, Time deadline = Time::max()) {
   while (!task.done.WaitUntil(std::min(deadline, Interruptible::NextCheck()))) {
     if (Clock::now() >= deadline) return DeadlineExceeded("the call is not done");
@@ -123,7 +123,7 @@ void AsyncQueue::Work() {
       while (!stopping_ && (tasks = TakeReady()).empty()) changed_.Wait(mutex_);
       if (stopping_) return;
       if (!tasks[0]->has_step) {
-        running_stepless_tasks_ = true;
+        running_ordinary_tasks_ = true;
       } else if (++workers_on_steps_ == workers_.size()) {
         workers_.emplace_back([this] { Work(); });
       }
@@ -134,19 +134,19 @@ void AsyncQueue::Work() {
     if (tasks[0]->has_step) {
       --workers_on_steps_;
     } else {
-      running_stepless_tasks_ = false;
+      running_ordinary_tasks_ = false;
     }
   }
 }
 
 AsyncQueue::Tasks AsyncQueue::TakeReady() {
   Tasks ready;
-  std::set<TableId> busy;  // With earlier tasks that are not among these.
+  std::set<TableId> busy;  // Tables with an earlier unfinished task that is not in `ready`.
   const auto is_busy = [&](const Operation& operation) {
     return busy.contains(operation.table->id);
   };
   for (const auto& task : unfinished_) {
-    const bool fits = ready.empty() ? task->has_step || !running_stepless_tasks_
+    const bool fits = ready.empty() ? task->has_step || !running_ordinary_tasks_
                                     : task->has_step == ready[0]->has_step;
     if (!task->started && fits && std::ranges::none_of(task->operations, is_busy)) {
       task->started = true;

@@ -15,9 +15,10 @@
 
 namespace rowfleet {
 
+// The state behind a Future: one asynchronous call or batch.
 struct AsyncTask {
   std::vector<Operation> operations;
-  std::vector<std::vector<int64_t>> ids;  // The operations' own copies.
+  std::vector<std::vector<int64_t>> ids;  // Copies of the operations' ids.
   size_t unfinished = 0;
   bool has_step = false;
   bool started = false;
@@ -27,25 +28,30 @@ struct AsyncTask {
   std::atomic<bool> reported = false;
 };
 
-// Runs asynchronous calls on a thread of its own, each table's in order. Calls that queue up while
-// it is busy travel together. Synchronous steps wait for other trainers, so while a thread is on
-// those, another goes on with the other tables. Thread-safe.
+// Runs asynchronous calls on a worker thread, in submission order for each table. Calls that queue
+// up while the worker is busy are sent together.
+//
+// At most one worker at a time runs ordinary calls. Synchronous steps wait for other trainers, so
+// they occupy workers of their own, and calls on other tables go on meanwhile. Workers are started
+// on demand.
+//
+// Thread-safe. The destructor waits for all queued calls.
 class AsyncQueue {
  public:
-  // `executor` outlives it.
+  // `executor` must outlive this object.
   explicit AsyncQueue(RequestExecutor& executor) : executor_(executor) {}
   ~AsyncQueue();
 
-  // Waits while the queue is full. The operations have been checked.
+  // Queues prepared operations as one task. Blocks while the queue is full.
   Future Submit(std::vector<Operation> operations);
 
-  // For a call that failed its check.
+  // Returns a Future that is already done, for a call that failed validation.
   Future Reject(absl::Status status);
 
   // Waits for the queued calls that must take effect before `operations` do.
   absl::Status AwaitConflicts(std::span<const Operation> operations);
 
-  // Waits for all that is queued, and gives the first failure that nobody has seen.
+  // Waits for all calls queued so far, and returns the first failure that no caller has seen.
   absl::Status Flush();
 
  private:
@@ -53,7 +59,7 @@ class AsyncQueue {
 
   absl::Status AwaitRoom();
   void Work();
-  // Tasks that may start now, all with steps or all without.
+  // Marks as started, and returns, the tasks that may start now. Either all have steps or none has.
   Tasks TakeReady() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void RunTogether(const Tasks& tasks);
   void Complete(const std::shared_ptr<AsyncTask>& task, absl::Status status);
@@ -64,10 +70,11 @@ class AsyncQueue {
   std::list<std::shared_ptr<AsyncTask>> unfinished_ ABSL_GUARDED_BY(mutex_);
   std::deque<std::shared_ptr<AsyncTask>> failed_ ABSL_GUARDED_BY(mutex_);
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
-  std::vector<std::thread> workers_ ABSL_GUARDED_BY(mutex_);  // One more than are ever on steps.
+  // One more than the peak of `workers_on_steps_`, so that ordinary calls always have a worker.
+  std::vector<std::thread> workers_ ABSL_GUARDED_BY(mutex_);
   size_t workers_on_steps_ ABSL_GUARDED_BY(mutex_) = 0;
-  bool running_stepless_tasks_ ABSL_GUARDED_BY(mutex_) =
-      false;  // A worker is on tasks without steps.
+  bool running_ordinary_tasks_ ABSL_GUARDED_BY(mutex_) =
+      false;  // Whether a worker is running tasks that have no steps.
 };
 
 }  // namespace rowfleet

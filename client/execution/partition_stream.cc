@@ -17,7 +17,7 @@ using v1::RowsRequest;
 constexpr size_t kMaxBytesInFlight = 4 << 20;
 constexpr size_t kMaxChunksInFlight = 256;
 
-// Whether the shard's own rows are what the operation asks for.
+// Whether the operation wants the stored rows as they are, with no pull handler applied.
 bool CanServeFromSegment(const Segment& segment, const Operation& operation) {
   return operation.kind == Operation::Kind::kRead || !segment.HasPullHandler();
 }
@@ -34,7 +34,8 @@ PartitionStream::PartitionStream(const ExecutionContext& context, int partition)
 }
 
 PartitionStream::~PartitionStream() {
-  // If an exception left requests unanswered, their replies must not reach the lane's next user.
+  // If an exception left chunks unanswered, their replies must not reach the next user of the
+  // connection.
   if (!pending_.empty()) stream_.reset();
 }
 
@@ -59,7 +60,7 @@ void PartitionStream::Advance() {
   }
   PlanNextRequest();
   if (sent_ == pending_.size()) return;
-  // A stream that ended while the lane was idle has no news for these requests.
+  // If the stream ended while the connection was idle, its outcome says nothing about these chunks.
   if (stream_ != nullptr && stream_->outcome()) stream_.reset();
   if (stream_ == nullptr && Clock::now() >= next_try_) {
     server_ = context_.resolver.Find(partition_).server;
@@ -88,8 +89,8 @@ void PartitionStream::PlanNextRequest() {
   }
 }
 
-// A read from memory would overtake a write that is on its way. A write would be seen by an
-// earlier read, if that had to be sent again.
+// Whether `operation` must wait for pending chunks of its table. A read from shared memory would
+// overtake a write in flight, and a write would be seen by an earlier read that had to be resent.
 bool PartitionStream::MustWait(const Operation& operation) const {
   return std::ranges::any_of(pending_, [&](const PendingChunk& pending) {
     const Operation& earlier = *requests_[pending.request_index].operation;
@@ -135,8 +136,8 @@ void PartitionStream::QueueChunks() {
   ++next_request_;
 }
 
-// Sends the next message. A request takes several only if one id's rows, or one bag's ids,
-// are over a chunk.
+// Sends the next message. A chunk takes several messages only if the rows of one id, or the ids of
+// one bag, exceed `chunk_bytes`.
 void PartitionStream::Send() {
   PendingChunk& pending = pending_[sent_];
   const Operation& operation = *requests_[pending.request_index].operation;
@@ -240,7 +241,7 @@ void PartitionStream::CheckProgress() {
   }
   const Duration timeout = std::min(context_.options.timeout, kLongestWait);
   if (Clock::now() < last_progress_ + timeout) return;
-  // Pushes wait for a checkpoint, so its progress counts as theirs.
+  // Pushes wait while the server saves a checkpoint, so progress on the checkpoint counts too.
   const Address& address = context_.connections.channels[server_].address();
   const std::optional<Duration> ago =
       TimeSinceSaving(address, context_.resolver.credentials(), timeout);

@@ -1,3 +1,12 @@
+// A PartitionStream sends one partition's requests to its primary, in order, with a bounded number
+// of bytes in flight. Reads of a shard on this host are served from shared memory instead.
+//
+// If the gRPC stream is cut or the primary is replaced, every unanswered chunk is sent again. That
+// is safe because each copy deduplicates writes by client, sequence number and chunk index.
+//
+// A PartitionStream belongs to the one thread that is in RequestExecutor::Run(), which polls all
+// partitions in one loop. So its methods never wait for rows or replies. They block only to map a
+// shard, and to ask a server that has timed out whether it is saving a checkpoint.
 #pragma once
 
 #include <deque>
@@ -20,7 +29,8 @@
 
 namespace rowfleet {
 
-// Numbers a client's writes from 1, and knows which may still be sent again. Thread-safe.
+// Gives a client's writes their sequence numbers, from 1, and tracks which writes may still be
+// resent, so that servers can forget the others. Thread-safe.
 class Sequencer {
  public:
   uint64_t Begin(TableId table) {
@@ -34,7 +44,8 @@ class Sequencer {
     open_.erase({table, sequence});
   }
 
-  // Every write to the table below this has ended. A step on another may be open for long.
+  // Returns a number below which every write to `table` has ended. It is kept by table because a
+  // synchronous step on another table may stay open for a long time.
   uint64_t Acknowledged(TableId table) {
     MutexLock lock(mutex_);
     const auto first = open_.lower_bound({table, 0});
@@ -47,7 +58,7 @@ class Sequencer {
   std::set<std::pair<TableId, uint64_t>> open_ ABSL_GUARDED_BY(mutex_);
 };
 
-// What the pipelines of one transfer share.
+// What the PartitionStreams of one group of operations have in common.
 struct ExecutionContext {
   const ClientOptions& options;
   const v1::SessionReply& session_info;
@@ -60,28 +71,27 @@ struct ExecutionContext {
   std::function<void(Operation&)> on_request_finished;
 };
 
-// Carries one partition's shares to its primary, in order, with a bounded number of bytes on their
-// way. When the stream is cut, or the primary replaced, it sends again all that has no answer;
-// every copy knows an entry that it has seen. None of its methods waits for the network.
 class PartitionStream {
  public:
-  // `context` outlives it.
+  // `context` must outlive this object.
   PartitionStream(const ExecutionContext& context, int partition);
   ~PartitionStream();
 
   void Add(Operation& operation, std::vector<Position> positions);
 
-  // Takes the replies that have come, and sends what may be sent.
+  // Handles a reply if one has arrived, and sends the next message if there is room.
   void Advance();
 
-  // Serves the next share from mapped memory, if that is due. True if it has tried.
+  // If the next request is to be read from shared memory, tries that and returns true. A read that
+  // fails there falls back to the network.
   bool ServeMapped();
 
-  // When to stop polling, and to call CheckProgress() if nothing has happened.
+  // The time at which the caller should stop polling, and call CheckProgress() if nothing happened.
   Time wake_time() const;
+  // Resends if the resolver has given up on a silent server, and fails all requests at the timeout.
   void CheckProgress();
 
-  // Ends the shares that have not ended.
+  // Ends every unfinished request with `status`.
   void FailAll(const absl::Status& status);
 
   bool done() const { return pending_.empty() && next_request_ == requests_.size(); }
@@ -91,8 +101,8 @@ class PartitionStream {
     size_t request_index;
     PartitionRequest::Chunk chunk;
     uint32_t index;
-    uint32_t count;    // Of its share.
-    size_t row_bytes;  // In all, both ways.
+    uint32_t count;    // How many chunks the request has.
+    size_t row_bytes;  // The bytes of rows to send plus those to receive.
     size_t ids_sent = 0;
     size_t bytes_sent = 0;
     size_t bytes_received = 0;
@@ -110,15 +120,15 @@ class PartitionStream {
   const ExecutionContext& context_;
   const int partition_;
   std::unique_ptr<Call>& stream_;
-  int& server_;  // That of the stream, or of the last one.
+  int& server_;  // The server of the current stream, or of the last one.
 
   std::vector<PartitionRequest> requests_;
-  size_t next_request_ = 0;                // Those before it are served, or have requests.
-  std::shared_ptr<const Segment> mapped_;  // Set while the next share is due from memory.
+  size_t next_request_ = 0;                // Earlier requests are finished or split into chunks.
+  std::shared_ptr<const Segment> mapped_;  // Set if the next request will be read from here.
 
-  std::deque<PendingChunk> pending_;  // Those with no full answer.
-  size_t sent_ = 0;                   // How many of them are wholly sent, on this stream.
-  size_t bytes_in_flight_ = 0;        // Their rows.
+  std::deque<PendingChunk> pending_;  // The chunks that are not fully answered, oldest first.
+  size_t sent_ = 0;                   // How many of `pending_` were fully sent on this stream.
+  size_t bytes_in_flight_ = 0;        // The sum of `row_bytes` over those sent chunks.
 
   Retry retry_;
   Time next_try_;

@@ -10,9 +10,9 @@
 namespace rowfleet {
 namespace {
 
-using PartitionStreams = std::map<int, PartitionStream>;  // Of the partitions that have work.
+using PartitionStreams = std::map<int, PartitionStream>;  // Only the partitions that have work.
 
-// Whether it goes to a partition that has none of its ids.
+// Whether `operation` must be sent to `partition` even if none of its ids are there.
 bool MustSendWithoutIds(const Operation& operation, int partition) {
   if (operation.step != nullptr) return !operation.step->HasEndedAt(partition);
   return operation.kind == Operation::Kind::kCountNonzero;
@@ -32,7 +32,7 @@ void SplitByPartition(Operation& operation, const ExecutionContext& context,
 void RunStreams(PartitionStreams& streams, Poller& poller) {
   Time next_check = Interruptible::NextCheck();
   while (true) {
-    // Requests leave first, so that the servers work while this thread gathers.
+    // Send first, so that remote servers work while this thread reads from shared memory.
     for (auto& [partition, stream] : streams) stream.Advance();
     bool gathered = false;
     for (auto& [partition, stream] : streams) gathered |= stream.ServeMapped();
@@ -54,8 +54,9 @@ void RunStreams(PartitionStreams& streams, Poller& poller) {
   }
 }
 
-// Takes from `waiting` all that need not wait for a step of its table. A step takes effect only
-// after its rows have been answered, so nothing of that table may travel behind it.
+// Removes and returns the operations of `waiting` that are not behind a step on their table. A step
+// takes effect only after its rows have been acknowledged, so later operations on that table must
+// not be pipelined behind it.
 std::vector<Operation*> TakeReady(std::vector<Operation*>& waiting,
                                   std::span<const SyncStepWaiter> waiters) {
   std::set<TableId> stepping;
@@ -105,7 +106,8 @@ void RequestExecutor::AwaitSteps(std::span<SyncStepWaiter> waiters) {
   awaits.reserve(waiters.size());
   for (SyncStepWaiter& waiter : waiters) {
     pointers.push_back(&awaits.emplace_back(waiter.NextAwait()));
-    // A server answers them in turn, so only the first waits, and not for long if others may end.
+    // A server answers these requests one at a time. So only the first may wait, and only briefly,
+    // as another step may end meanwhile.
     Duration& wait = awaits.back().step->wait;
     if (waiters.size() > 1) wait = std::min(wait, Duration(awaits.size() == 1 ? 100 : 0));
   }
@@ -132,7 +134,8 @@ void RequestExecutor::SendAndReceive(std::span<Operation* const> operations,
   PartitionStreams streams;
   for (Operation* operation : operations) {
     if (operation->writes()) operation->sequence = sequencer_.Begin(operation->table->id);
-    operation->unfinished_partitions = 1;  // Held while it is split, so one with no ids ends too.
+    // The extra count is held during the split, so that an operation with no ids ends too.
+    operation->unfinished_partitions = 1;
     SplitByPartition(*operation, context, streams);
     release(*operation);
   }

@@ -15,12 +15,17 @@
 
 namespace rowfleet {
 
-// Moves rows between the caller's buffers and the fleet. Thread-safe.
+// Runs operations: splits each one by partition, gives the parts to a PartitionStream for each
+// partition, and polls the streams until all have finished.
+//
+// Thread-safe. Run() does its work on the calling thread, over connections that it borrows, so
+// several threads can be in it at once. Within one Run(), the operations on a table take effect in
+// the order given.
 class RequestExecutor {
  public:
   using OnDone = std::function<void(Operation&)>;
 
-  // All four outlive it.
+  // All four arguments must outlive this object.
   RequestExecutor(const ClientOptions& options, const Session& session,
                   ConnectionPool& connection_pool, ControlClient& control)
       : options_(options),
@@ -29,14 +34,15 @@ class RequestExecutor {
         control_(control),
         shm_cache_(session.credentials().token) {}
 
-  // Runs checked operations on the calling thread, talking to all partitions at once. Each ends
-  // with its status set and a call of `on_done`, if given, after which it is not touched again.
+  // Runs prepared operations, talking to all partitions at once. As each operation ends, its status
+  // is set and `on_done`, if given, is called. The executor does not touch it after that.
   void Run(std::span<Operation* const> operations, const OnDone& on_done);
 
   void UnmapAll() { shm_cache_.Clear(); }
 
  private:
-  // Sends and receives all that the operations have, and calls `on_answered` for each.
+  // Sends the operations, and calls `on_answered` for each once all its partitions have answered or
+  // failed. A synchronous step may still be waiting for other ranks at that point.
   void SendAndReceive(std::span<Operation* const> operations, const OnDone& on_answered);
   void AwaitSteps(std::span<SyncStepWaiter> waiters);
 

@@ -11,7 +11,7 @@ namespace {
 
 using State = StepProgress::State;
 
-// As in "partitions 0, 2", or empty.
+// Lists the partitions in `state`, as in "partitions 0, 2". Empty if there are none.
 std::string PartitionsThat(const StepProgress& step, State state) {
   std::vector<int> found;
   for (int partition = 0; partition < std::ssize(step.partitions); ++partition) {
@@ -27,7 +27,8 @@ std::string PartitionsThat(const StepProgress& step, State state) {
 bool SyncStepWaiter::TryFinish() {
   const StepProgress& step = *push_->step;
   if (std::ranges::count(step.partitions, State::kApplied) == std::ssize(step.partitions)) {
-    push_->status = absl::OkStatus();  // Whatever went wrong on the way came too late to matter.
+    // Every partition applied the step, so earlier errors do not matter.
+    push_->status = absl::OkStatus();
     return true;
   }
   if (step.withdrawal.empty()) return false;

@@ -7,21 +7,22 @@
 
 namespace rowfleet {
 
-// Sees a synchronous push to its end, once its rows have been sent. It waits for slow members, and
-// withdraws from every partition if the step cannot succeed, so that the others are told too.
+// Tracks a synchronous push from when its rows have been sent until the step is applied or fails.
+// It waits for slow members. If the step cannot succeed it withdraws from every partition, so that
+// the other members learn of the failure too. Only the thread that runs the push may use it.
 class SyncStepWaiter {
  public:
-  // All its arguments outlive it.
+  // All arguments must outlive this object.
   SyncStepWaiter(Operation& push, const ClientOptions& options, const std::string& role,
                  ControlClient& control)
       : push_(&push), options_(&options), role_(&role), control_(&control) {}
 
   Operation& push() const { return *push_; }
 
-  // Whether the step is over. If so, the push now has its final status.
+  // Returns whether the step is over, and if so sets the push's final status.
   bool TryFinish();
 
-  // What to ask of the partitions next.
+  // Returns the next kAwaitStep operation, which either polls the partitions or withdraws.
   Operation NextAwait();
 
  private:

@@ -106,7 +106,8 @@ absl::Status Operation::Check(Generation generation) const {
 }
 
 absl::Status Operation::Result() const {
-  // A step's error has said which partitions applied it, and every partition refuses a bad request.
+  // Only some failures can leave a write partly applied without saying so. A step's error already
+  // names the partitions that applied it, and a bad request is refused by every partition.
   if (status.ok() || sequence == 0 || step != nullptr || absl::IsNotFound(status) ||
       absl::IsInvalidArgument(status)) {
     return AnnotateWithCall(*this, status);
@@ -132,7 +133,7 @@ void LinkBatchTables(std::span<Operation> batch) {
 absl::Status ResultOf(std::span<const Operation> batch) {
   absl::Status first;
   for (const Operation& operation : batch) {
-    // A table that is gone fails the writes beside it too, but only its own error has its name.
+    // A deleted table also fails the batch's other writes, but only its own error names it.
     if (absl::IsNotFound(operation.status)) return operation.Result();
     first.Update(operation.Result());
   }

@@ -1,3 +1,9 @@
+// An Operation is one call on one table (a push, a pull, and so on), from its validation to its
+// result. Table and Batch create operations, ClientCore validates them, and RequestExecutor runs
+// them.
+//
+// An operation is not thread-safe. Only the thread that runs it may change it: the caller's, or an
+// AsyncQueue worker. Check() must succeed and Prepare() must be called before it runs.
 #pragma once
 
 #include <cstddef>
@@ -17,7 +23,7 @@ namespace rowfleet {
 
 class PartialSums;
 
-// What a client knows of a table, or of one array of its handler's state. It never changes.
+// What a client knows about a table, or about one array of its handler's state. Immutable.
 struct TableHandle {
   Generation generation;
   TableId id;
@@ -32,7 +38,7 @@ struct TableHandle {
   size_t row_bytes() const { return row_elements * SizeOf(dtype); }
 };
 
-// What the partitions have said of one synchronous push.
+// What the partitions have reported about one synchronous step.
 struct StepProgress {
   enum class State { kUnknown, kWaiting, kApplied, kFailed };
 
@@ -41,15 +47,17 @@ struct StepProgress {
   bool HasEndedAt(int partition) const { return partitions[partition] >= State::kApplied; }
 
   std::vector<State> partitions;
-  std::vector<int> missing_ranks;  // As the last partition that waits has named them.
+  std::vector<int> missing_ranks;  // From the latest reply that said the step is waiting.
+  // The highest step number already used, as reported by the partitions where the step failed.
   int64_t highest_used = 0;
 
-  // For the next await.
+  // Arguments of the next kAwaitStep request: how long the server may wait, and, if not empty, the
+  // reason why this client withdraws from the step.
   Duration wait{0};
   std::string withdrawal;
 };
 
-// One call on one table, from its check to its result. It borrows the ids and the buffer.
+// The ids and the row buffer are borrowed, and must stay valid until the operation has finished.
 struct Operation {
   enum class Kind { kPull, kRead, kPush, kAssign, kCountNonzero, kPullPooled, kAwaitStep };
 
@@ -63,23 +71,24 @@ struct Operation {
 
   bool writes() const { return kind == Kind::kPush || kind == Kind::kAssign; }
 
-  // What travels with each id, from `values`; and what comes back for each id or bag, to `out`.
+  // The bytes of `values` that are sent with each id.
   size_t sent_row_bytes() const;
+  // The type and size of the row that is written to `out` for each id or bag.
   DType fetched_dtype() const;
   size_t fetched_row_bytes() const;
 
-  // Whether it matters which of the two comes first.
+  // Whether the result depends on which of the two operations runs first.
   bool ConflictsWith(const Operation& other) const {
     return table->id == other.table->id && (writes() || other.writes());
   }
 
-  // All that can be checked without a server.
+  // Validates everything that can be validated without a server.
   absl::Status Check(Generation generation) const;
 
-  // Makes `sums` or `step`, once it has been checked. From then on it needs no `bags`.
+  // Creates `sums` or `step`, if this kind of operation needs one. `bags` is not used afterwards.
   void Prepare();
 
-  // `status`, as in: push to "emb": ...
+  // Returns `status` with the call named in its message, as in: push to "emb": ...
   absl::Status Result() const;
 
   Kind kind;
@@ -88,24 +97,24 @@ struct Operation {
   std::byte* out = nullptr;
   const std::byte* values = nullptr;
 
-  absl::Status status = {};  // The first failure, starting with that of the buffer's check.
+  absl::Status status = {};  // The first failure, which may come from the check of the buffer.
   int64_t count = 0;
 
   PushOptions options = {};
   Bags bags = {};
 
-  // While it runs.
-  std::vector<TableId> other_tables = {};        // Of its batch, for a write.
-  std::shared_ptr<PartialSums> sums = nullptr;   // For a pooled pull, which fetches into it.
-  std::shared_ptr<StepProgress> step = nullptr;  // For a synchronous push, and its awaits.
+  // The remaining fields are used while the operation runs.
+  std::vector<TableId> other_tables = {};        // For a write: the other tables of its batch.
+  std::shared_ptr<PartialSums> sums = nullptr;   // For a pooled pull: where the replies go.
+  std::shared_ptr<StepProgress> step = nullptr;  // Shared by a step and its kAwaitStep calls.
   uint64_t sequence = 0;
   int unfinished_partitions = 0;
 };
 
-// Makes each write of a batch depend on all the batch's tables being there.
+// Fills in `other_tables`, so that servers refuse each write if any table of the batch is gone.
 void LinkBatchTables(std::span<Operation> batch);
 
-// The failure that says most about why a batch failed, or OK.
+// Returns the error that best explains why a batch failed, or OK.
 absl::Status ResultOf(std::span<const Operation> batch);
 
 }  // namespace rowfleet

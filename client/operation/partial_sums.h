@@ -1,3 +1,4 @@
+// The client's half of a pooled pull: adding up the partitions' partial sums for each bag.
 #pragma once
 
 #include <cstddef>
@@ -13,21 +14,22 @@ namespace rowfleet {
 
 absl::Status CheckBags(const Bags& bags, DType dtype);
 
-// The rows that a pooled pull gets, one for each bag and partition, on their way to the result.
+// Holds the partial sums of one pooled pull, one row for each pair of bag and partition, until all
+// have arrived. Not thread-safe.
 class PartialSums {
  public:
-  // The bags have been checked. `out` has a row for each, and outlives it.
+  // `bags` must have passed CheckBags(). `out` has a row for each bag and must outlive this object.
   PartialSums(const Bags& bags, const TableHandle& table, std::byte* out);
 
   const std::byte* terms() const { return reinterpret_cast<const std::byte*>(terms_.data()); }
   uint32_t BagAt(Position position) const { return terms_[position].bag; }
 
-  // Gives a row of data() to each bag among one partition's positions, which rise. Partitions come
-  // in their order, and that is the order in which their sums are added.
+  // Reserves a row of data() for each bag among one partition's `positions`, which are ascending,
+  // and returns the rows' indices. Call it in partition order: the sums are added in that order.
   std::vector<Position> ReserveRows(std::span<const Position> positions);
   std::byte* data() const { return sums_.data(); }
 
-  // Writes the result, once all those rows have come.
+  // Writes the result to `out`. Call it after all the reserved rows have been filled.
   void Finish() const;
 
  private:
@@ -35,9 +37,9 @@ class PartialSums {
   const size_t row_elements_;
   std::byte* const out_;
   std::vector<BagTerm> terms_;
-  std::vector<double> divisors_;  // Of each bag.
+  std::vector<double> divisors_;  // One for each bag.
   Buffer sums_;
-  std::vector<uint32_t> owners_;  // The bag of each row that is claimed.
+  std::vector<uint32_t> owners_;  // The bag of each reserved row.
 };
 
 }  // namespace rowfleet

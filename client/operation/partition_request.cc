@@ -15,7 +15,8 @@ namespace {
 using v1::RowsReply;
 using v1::RowsRequest;
 
-// The server answers a read in several replies, so one request may ask for more than a chunk.
+// The server may answer a read in several replies, so a read's chunk may ask for this many times
+// `chunk_bytes`.
 constexpr size_t kChunksPerRead = 2;
 
 std::vector<size_t> EvenChunkEnds(size_t rows, size_t rows_per_chunk) {
@@ -25,8 +26,8 @@ std::vector<size_t> EvenChunkEnds(size_t rows, size_t rows_per_chunk) {
   return ends;
 }
 
-// Over the first `count` of the share's positions. It is left empty where a glance shows that there
-// are no repeats.
+// Indexes the repeated ids among the request's first `count` positions. If the ids are strictly
+// ascending there are no repeats, and the index is left empty.
 RepeatIndex IndexRepeats(const PartitionRequest& request, size_t count) {
   RepeatIndex repeats;
   if (count < 2) return repeats;
@@ -38,8 +39,9 @@ RepeatIndex IndexRepeats(const PartitionRequest& request, size_t count) {
   return repeats;
 }
 
-// Nothing is sent while the ids are indexed, and an id takes about as long as 32 bytes do on a
-// fast link. The share of repeats grows about in step with the number of ids, so a sample tells.
+// Deduplication delays sending, and indexing one id takes about as long as sending 32 bytes on a
+// fast link. The fraction of repeats grows about linearly with the number of ids, so a sample is
+// enough to estimate it.
 bool WorthDeduplicating(const PartitionRequest& request, size_t row_bytes) {
   constexpr size_t kBytesPerLookup = 32;
   constexpr size_t kSample = 1024;

@@ -1,4 +1,9 @@
-// One partition's part of an operation, and how it is cut into requests.
+// A PartitionRequest is the part of an Operation that goes to one partition. This file splits it
+// into chunks, builds each chunk's header, and copies the replies into the caller's buffer. It does
+// no I/O: PartitionStream sends the chunks.
+//
+// A chunk is the unit that a server applies and deduplicates, and usually travels as one
+// RowsRequest message. Only the thread that runs the operation may use its requests.
 #pragma once
 
 #include <algorithm>
@@ -16,33 +21,38 @@
 namespace rowfleet {
 
 struct PartitionRequest {
-  // One request: its ids, and where in the operation's `out` the rows of its replies go.
+  // `positions` selects the chunk's ids, and `targets` the rows of the operation's `out` that its
+  // replies fill. Both point into the PartitionRequest's vectors.
   struct Chunk {
     std::span<const Position> positions;
     std::span<const Position> targets;
   };
 
-  // Orders and cuts `positions` for the network, into one piece at least.
+  // Reorders `positions` and splits them into one or more chunks.
   //
-  // A write keeps all occurrences of an id in one request, in their order, so that an optimizer
-  // gets them together, and a pooled pull keeps each bag in one. A read asks for each id once,
-  // where that pays.
+  // A write keeps all occurrences of an id in one chunk, in their original order, so that an
+  // optimizer gets them together. A pooled pull keeps each bag in one chunk. A read asks for each
+  // distinct id only once, if that saves time.
   std::vector<Chunk> SplitIntoChunks(size_t chunk_bytes);
 
-  // For a read that has `bytes` of the rows of `chunk`, and all before them: fills in the repeats
-  // of those, while they are in the cache and the server gathers the next.
+  // Copies the rows that a deduplicated read has received to the positions of their repeats, while
+  // they are still in the CPU's cache and the server gathers the next ones. The first `bytes` bytes
+  // of `chunk`, and all earlier chunks, must have arrived.
   void CopyRepeats(const Chunk& chunk, size_t bytes);
 
   Operation* operation;
-  std::vector<Position> positions;  // Into the operation's ids and rows.
+  std::vector<Position> positions;  // Indices into the operation's ids and rows.
   std::vector<Position> sums = {};  // For a pooled pull: a row of `out` for each bag.
-  std::vector<std::pair<Position, Position>> copies = {};  // (index in `positions`, to), ascending.
+  // The repeats that a read dropped, in ascending order: (index in `positions` of the row to copy,
+  // position of the repeat).
+  std::vector<std::pair<Position, Position>> copies = {};
   size_t copies_made = 0;
   bool finished = false;
 };
 
-// Joined, the rows at `positions` of a buffer are a run of bytes on the wire. This calls
-// visit(offset in the buffer, length) for `count` bytes of that run, starting at `first`.
+// On the wire, the rows at `positions` of a buffer are concatenated. For bytes [first, first +
+// count) of that concatenation, this calls visit(offset in the buffer, length) once for each
+// contiguous extent.
 template <typename Visitor>
 void ForEachExtent(std::span<const Position> positions, size_t row_bytes, size_t first,
                    size_t count, Visitor visit) {
@@ -61,17 +71,19 @@ void ForEachExtent(std::span<const Position> positions, size_t row_bytes, size_t
   }
 }
 
-// The header of chunk `chunk_index` of a share's `chunk_count`, but for `acknowledged` and `more`.
+// Builds the header of one of a request's `chunk_count` chunks. The caller sets `acknowledged` and
+// `more`.
 v1::RowsRequest::Header RequestHeader(const Operation& operation,
                                       const v1::SessionReply& session_info, uint32_t chunk_index,
                                       uint32_t chunk_count, size_t chunk_bytes);
 
-// Copies a reply's rows to `targets` of the operation's `out`, widening them if they were cast.
-// `received` counts the bytes that the request has put there. An error if the reply does not fit.
+// Copies a reply's rows to the rows `targets` of the operation's `out`, widening 16-bit floats if
+// the server cast them. `received` counts the bytes written for this chunk so far. Fails if the
+// reply has the wrong dtype or size.
 absl::Status CopyReplyRows(const ReplyView& reply, const Operation& operation,
                            std::span<const Position> targets, size_t& received);
 
-// Notes the last reply to a request.
+// Records the status, the count and the step's state from the final reply to a chunk.
 void RecordFinalReply(const v1::RowsReply::Header& header, int partition, Operation& operation);
 
 }  // namespace rowfleet

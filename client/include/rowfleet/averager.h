@@ -16,23 +16,23 @@ struct AveragerOptions {
   int min_size = 2;
   std::chrono::milliseconds window = std::chrono::seconds(3);
 
-  // Among target_size ^ dimensions trainers, so many rounds give the exact mean.
+  // With target_size ^ dimensions trainers, `dimensions` rounds give the exact mean.
   int dimensions = 1;
 
-  Strategy strategy = {};  // Neither a ring nor a tree.
+  Strategy strategy = {};  // Must not be a ring or a tree.
   Compression compression = Compression::kNone;
 
   NodeOptions node = {};  // A bandwidth that is not given is learned from the rounds.
 
-  // Whether it keeps its last mean for latecomers to fetch.
+  // Whether the averager keeps its last mean, for trainers that join later to fetch.
   bool share = true;
 };
 
 struct AverageOptions {
   double weight = 1;         // 0 for a helper, which gets the mean and adds nothing to it.
-  std::string payload = {};  // For all members, of up to 4 KiB.
+  std::string payload = {};  // Delivered to all members. Up to 4 KiB.
 
-  // To find a group, and again for its round.
+  // Applies once to finding a group, and again to that group's round.
   std::chrono::milliseconds timeout = std::chrono::minutes(2);
 };
 
@@ -40,31 +40,32 @@ struct Averaged {
   struct Member {
     std::string label;  // As in "pid 71 on node3".
     double weight;
-    double bandwidth;  // In Gbit/s, as the work was shared by. 0 if it was unknown.
+    double bandwidth;  // The Gbit/s assumed when the work was divided. 0 if unknown.
     std::string payload;
   };
 
   uint64_t group_id;
-  std::vector<Member> members;  // In the same order for all.
-  int position;                 // The caller's among them.
-  uint64_t rounds;              // How many are behind the mean, with this one.
+  std::vector<Member> members;  // Every member sees the same order.
+  int position;                 // The caller's index in `members`.
+  uint64_t rounds;              // How many rounds went into the mean, including this one.
 };
 
-// One trainer's place among all those of the fleet that use the same key. Thread-safe and cheap to
-// copy. It makes one call at a time.
+// Averages tensors with the other trainers of the fleet that use the same key. Each call forms a
+// new group from whoever is available. Thread-safe and cheap to copy. Calls run one at a time.
 class Averager {
  public:
-  // Finds a group, and replaces the tensors, which are floating point, by its weighted mean. After
-  // an error they are as they were, and it may be called again at once.
+  // Finds a group, and replaces the tensors, which must be floating point, by the group's weighted
+  // mean. After an error the tensors are unchanged, and the call may be repeated at once.
   absl::StatusOr<Averaged> Average(const MutableTensorList& tensors,
                                    const AverageOptions& options = {}) const;
 
-  // Replaces the tensors by another trainer's last mean, and gives the rounds behind that.
-  // NOT_FOUND if nobody offers one within `wait`. After an error they are as they were.
+  // Replaces the tensors by another trainer's last mean, and returns the number of rounds that went
+  // into it. NOT_FOUND if nobody offers a mean within `wait`. After an error the tensors are
+  // unchanged.
   absl::StatusOr<uint64_t> Fetch(const MutableTensorList& tensors,
                                  std::chrono::milliseconds wait = std::chrono::seconds(3)) const;
 
-  // So does closing the client, or dropping the last handle.
+  // Closes the averager. Closing the client or destroying the last handle does the same.
   void Close() const;
 
  private:

@@ -8,8 +8,10 @@ namespace rowfleet {
 
 struct Operation;
 
-// Calls on several tables that travel together, in one round trip: see Client::Run(). If any of
-// them is bad, none is made. It borrows the ids and the buffers, and can be run again.
+// Collects calls on several tables, for Client::Run() to send together in one round trip. If any
+// call is invalid, none is made.
+//
+// A batch borrows the ids and the buffers, and can be run more than once. It is not thread-safe.
 class Batch {
  public:
   Batch();

@@ -1,4 +1,4 @@
-// See docs/checkpoints.md.
+// The types of Client's checkpoint methods. See docs/checkpoints.md.
 #pragma once
 
 #include <chrono>
@@ -10,22 +10,22 @@
 namespace rowfleet {
 
 struct SaveOptions {
-  // Letters, digits, '.', '_' and '-'. With none it is the next of checkpoint-000001 and so on,
-  // and only those are ever pruned.
+  // May contain letters, digits, '.', '_' and '-'. If it is empty, the checkpoint gets the next
+  // name of the form checkpoint-000001. Only checkpoints named that way are ever pruned.
   std::string name = {};
-  // Your own, such as the step: up to 64 KiB of UTF-8.
+  // Your own data, such as the training step: up to 64 KiB of UTF-8.
   std::map<std::string, std::string> metadata = {};
 };
 
 struct Checkpoint {
   std::string name;
-  int64_t number;  // Rises with each that is saved.
+  int64_t number;  // Increases with each checkpoint that is saved.
   std::chrono::system_clock::time_point saved;
   std::map<std::string, std::string> metadata;
   std::vector<std::string> tables;
-  int partitions;  // Of the fleet that saved it.
+  int partitions;  // The number of partitions of the fleet that saved the checkpoint.
   uint64_t bytes;
-  bool automatic;  // A timer saved it, so its tables may be newer than its metadata.
+  bool automatic;  // True if a timer saved it. Its tables may then be newer than its metadata.
 };
 
 }  // namespace rowfleet

@@ -1,4 +1,5 @@
-// The library that trainers link.
+// The entry point of the library that trainers link. Connect a Client to a fleet, create or open a
+// Table, and push and pull rows through the table. examples/quick_start.cc is a whole program.
 #pragma once
 
 #include <map>
@@ -23,22 +24,26 @@ namespace rowfleet {
 
 // What CreateTable() does when the name is taken.
 enum class IfExists {
-  kAttach,  // Use that table, as it is, if its dtype, shape and policy agree.
+  kAttach,  // Use the existing table unchanged, if its dtype, shape and policy match.
   kError,
-  kReplace,  // The old table goes once the new one is made, so both must fit in memory.
+  kReplace,  // The old table is deleted after the new one is made, so both must fit in memory.
 };
 
-// Over the roles that have connected or been declared so far.
+// Describes a job. It covers only the roles that have connected or been declared so far.
 struct JobInfo {
   std::map<std::string, int> world_sizes;  // By role.
   int global_rank = 0;                     // Trainers first, then the other roles by name.
   int global_size = 0;
 };
 
-// A connection to a fleet, and a member of a job. Thread-safe. It does not survive a fork.
+// A connection to a fleet, and one member of a job.
+//
+// Thread-safe: any thread may make calls, and blocking calls run on the caller's thread. A
+// background thread sends heartbeats until the client is closed. A client cannot be used in the
+// child of a fork.
 class Client {
  public:
-  // Each waits until all servers are up.
+  // Every overload waits until all servers are up.
   static absl::StatusOr<Client> Connect(const std::string& ip_config_path,
                                         const ClientOptions& options = {});
   static absl::StatusOr<Client> Connect(const FleetConfig& fleet,
@@ -48,16 +53,17 @@ class Client {
 
   Client(Client&&) noexcept = default;
   Client& operator=(Client&& other) noexcept;
-  ~Client();  // Closes it, and logs any error.
+  ~Client();  // Calls Close(), and logs any error.
 
   const FleetConfig& fleet() const;
   const std::string& job() const;
   const std::string& role() const;
   int rank() const;
-  int world_size() const;  // Of the role. 0 for an observer.
+  int world_size() const;  // The number of members of this client's role. 0 for an observer.
   absl::StatusOr<JobInfo> DescribeJob() const;
 
-  // Gives the fleet the book's policies, for tables to name. Doing it again does nothing.
+  // Registers the book's policies, so that a TableSpec can name them. Registering the same book
+  // again has no effect.
   absl::Status RegisterBook(const PartitionBook& book) const;
   absl::StatusOr<Policy> FindPolicy(const std::string& name) const;
 
@@ -70,7 +76,8 @@ class Client {
   absl::Status Run(const Batch& batch) const;
   Future RunAsync(const Batch& batch) const;
 
-  // Waits for the asynchronous calls made so far. An error is the first that nobody has seen.
+  // Waits for the asynchronous calls made so far, and returns the first failure that no caller has
+  // seen.
   absl::Status Flush() const;
 
   // Flushes, and waits for every member of this role, or of all the job's roles. If one of them
@@ -78,21 +85,23 @@ class Client {
   absl::Status Barrier() const;
   absl::Status BarrierAllRoles() const;
 
-  // Waits until all the group's nodes have come.
+  // Joins a group for collectives, and waits until all its nodes have joined.
   absl::StatusOr<Group> JoinGroup(const std::string& name, const GroupOptions& options = {}) const;
 
   absl::StatusOr<Averager> MakeAverager(const std::string& key,
                                         const AveragerOptions& options = {}) const;
 
-  // Flushes, and saves all tables in the servers' checkpoint directory. One client calls it.
+  // Flushes, and saves all tables in the servers' checkpoint directory. Call it from one client
+  // only.
   absl::StatusOr<Checkpoint> SaveCheckpoint(const SaveOptions& options = {}) const;
-  // Its tables replace those of the same names, all or none, so open them afterwards.
+  // The checkpoint's tables replace those of the same names, all or none. Open them again
+  // afterwards.
   absl::StatusOr<Checkpoint> RestoreCheckpoint(const std::string& name = "latest") const;
   absl::StatusOr<std::vector<Checkpoint>> ListCheckpoints() const;  // Oldest first.
-  // The one that the fleet last restored, at its start or since.
+  // Returns the checkpoint that the fleet last restored, at its start or later, if any.
   absl::StatusOr<std::optional<Checkpoint>> RestoredCheckpoint() const;
 
-  // Flushes, finishes its groups, and leaves the job. The tables stay in the fleet.
+  // Flushes, finishes this client's groups, and leaves the job. The tables stay in the fleet.
   absl::Status Close();
 
  private:

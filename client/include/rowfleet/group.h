@@ -15,7 +15,7 @@
 
 namespace rowfleet {
 
-// One view or a list of them. It converts from all that a view converts from.
+// One view or a list of views. Anything that converts to a view converts to a list of one.
 template <typename View>
 struct BasicTensorList {
   // NOLINTBEGIN(google-explicit-constructor,bugprone-forwarding-reference-overload)
@@ -33,30 +33,32 @@ using MutableTensorList = BasicTensorList<MutableTensorView>;
 
 // How the others reach this node.
 struct NodeOptions {
-  bool listen = true;  // Otherwise it only dials out.
+  bool listen = true;  // If false, the node only makes outgoing connections.
 
-  // Each is "host" or "host:port". By default it listens on a free port, at this host's address on
-  // the way to the fleet, and tells the others that.
+  // Each is "host" or "host:port". By default the node listens on a free port, at the address from
+  // which this host reaches the fleet, and advertises that address.
   std::string bind = {};
   std::string advertise = {};
 
   double bandwidth = 0;  // In Gbit/s, each way. 0 if it is unknown.
 
-  // A node that is needed, and answers no ping for so long, is taken for dead.
+  // A node that a round needs is considered dead once it has answered no ping for this long.
   std::chrono::milliseconds silence_timeout = std::chrono::seconds(20);
 };
 
 struct GroupOptions {
   // By default the group is the client's role, with a peer for each rank.
   int nodes = 0;
-  std::vector<PeerId> peers = {};  // This node's.
+  std::vector<PeerId> peers = {};  // The peers that this node represents.
 
   NodeOptions node = {};
 
-  // For members that are alive but slow, to join or in one round. Unset, the barrier's timeout.
+  // How long to wait for members that are alive but slow, to join or in one round. If unset, the
+  // client's barrier_timeout applies.
   std::optional<std::chrono::milliseconds> timeout = {};
 
-  // Whether a round that a death cuts short must leave its outputs as they were. That costs a copy.
+  // Whether a round that fails because a member died must leave its outputs unchanged. That costs a
+  // copy.
   bool all_or_nothing = false;
 };
 
@@ -68,7 +70,9 @@ struct ReduceOptions {
 
 class GroupCore;
 
-// A handle that speaks for all of this node's peers, or for one. Thread-safe and cheap to copy.
+// A handle to a group. A node is one client in the group, and represents one or more peers, the
+// participants in a collective. A handle acts for all of its node's peers, or for one of them.
+// Thread-safe and cheap to copy.
 //
 // Each peer's n-th call belongs to the group's n-th round. If the members disagree on a round, all
 // get INVALID_ARGUMENT, no tensor changes, and the group goes on. Any other error ends the group.
@@ -77,11 +81,11 @@ class Group {
   const std::string& name() const;
   uint64_t id() const;
   int nodes() const;
-  const std::vector<PeerId>& peers() const;  // Of all nodes, rising.
+  const std::vector<PeerId>& peers() const;  // The peers of all nodes, ascending.
   const std::vector<PeerId>& own_peers() const { return own_peers_; }
 
-  // For a node that hands in a tensor for each peer. Otherwise it hands in their sum, or their
-  // minimum or maximum.
+  // Returns a handle for one peer, so that a node can pass a separate tensor for each of its peers.
+  // Without it, the node passes their sum, minimum or maximum.
   absl::StatusOr<Group> ForPeer(PeerId peer) const;
 
   // These three work in place. A reduce changes only the root's tensors.
@@ -91,7 +95,7 @@ class Group {
   absl::Status Broadcast(const MutableTensorList& tensors, PeerId root,
                          Strategy strategy = {}) const;
 
-  // Takes a broadcast of any tensors from any sender.
+  // Receives a broadcast without knowing its sender or its tensors' shapes and dtypes.
   absl::StatusOr<std::vector<ReceivedTensor>> Receive(Strategy strategy = {}) const;
 
   // Along their first axis, `all` has a block for each peer, and `own` for each of own_peers().
@@ -113,14 +117,16 @@ class Group {
   Future ReduceScatterAsync(const TensorList& all, const MutableTensorList& own,
                             const ReduceOptions& options = {}) const;
 
-  // In place of a call that cannot be made. The round fails everywhere, with this reason.
+  // Stands in for a call that this node cannot make. The round fails on every member, with
+  // `reason`.
   Future Decline(std::string_view reason) const;
 
-  // Waits as a blocking call does: if it is interrupted, the node leaves the group.
+  // Waits for `future` as a blocking call would: if the wait is interrupted, the node leaves the
+  // group.
   absl::Status Await(const Future& future) const;
 
-  // Waits for the calls made so far, and takes the whole node out of the group. So does closing
-  // the client, or dropping the last handle.
+  // Waits for the calls made so far, and takes the whole node out of the group. Closing the client
+  // or destroying the last handle does the same.
   absl::Status Finish() const;
 
  private:

@@ -1,3 +1,5 @@
+// Pushing and pulling the rows of one table. Get a Table from Client::CreateTable() or
+// Client::OpenTable().
 #pragma once
 
 #include <cstdint>
@@ -23,13 +25,14 @@ struct TableHandle;
 using Ids = std::span<const int64_t>;
 
 struct PushOptions {
-  // Makes the push synchronous. The servers collect one push from every member of this client's
-  // role, even one with no ids, and apply them as one, in the order of the ranks. The call returns
-  // when that is done. All give the same number, which is above any that they have used on this
-  // table, even in a step that failed.
+  // A step number makes the push synchronous. The servers collect one push from every member of
+  // this client's role, even from a member with no ids, and apply them as one update in rank order.
+  // The call returns when that is done. All members must give the same number, higher than any that
+  // they have used on this table, even in a step that failed.
   std::optional<int64_t> step = {};
 
-  // The handler's parameter "lr", for this push alone. All members of a step give the same.
+  // Overrides the handler's parameter "lr" for this push. All members of a step must give the same
+  // value.
   std::optional<double> learning_rate = {};
 };
 
@@ -38,20 +41,22 @@ enum class Pooling { kSum, kMean };
 // Groups of ids, as torch.nn.EmbeddingBag takes them.
 struct Bags {
   Ids ids;
-  // Where in `ids` each bag begins, the first at 0. The last ends with `ids`.
+  // The index in `ids` at which each bag begins, starting with 0. The last bag ends where `ids`
+  // ends.
   std::span<const int64_t> offsets;
-  std::span<const float> weights = {};  // None, or one for each id.
-  // A mean divides by the sum of the weights. Where that is 0, as for an empty bag, it is zeros.
+  std::span<const float> weights = {};  // Empty, or one weight for each id.
+  // A mean divides by the sum of the weights. If that sum is 0, as for an empty bag, the row is
+  // zeros.
   Pooling pooling = Pooling::kSum;
 };
 
 struct TableInfo {
   TableSpec spec;
-  std::vector<std::string> state;  // What its handler keeps; see Table::State().
+  std::vector<std::string> state;  // The names of the handler's state arrays; see Table::State().
 };
 
-// A handle to one table. It does not follow the name to a table that replaces it.
-// Thread-safe and cheap to copy. Its calls fail once its client is closed.
+// A handle to one table. If another table replaces it under the same name, the handle does not
+// follow. Thread-safe and cheap to copy. Its calls fail once its client is closed.
 //
 // Row i of a buffer belongs to ids[i]. A call with a bad id or buffer changes nothing. The calls
 // that one client makes on one table take effect in the order in which they were made.
@@ -67,10 +72,11 @@ class Table {
   // Whether the CreateTable() that gave this handle made the table, rather than attached to it.
   bool created() const;
 
-  // Each row is whole, and has every push that returned OK before the call.
+  // Fetches rows through the pull handler. No row is seen half updated, and each includes every
+  // push that returned OK before this call.
   absl::Status Pull(Ids ids, const MutableTensorView& out) const;
 
-  // The same, into a new flat vector.
+  // Like Pull() above, but returns the rows in a new flat vector.
   template <Element T>
   absl::StatusOr<std::vector<T>> Pull(Ids ids) const {
     std::vector<T> out(ids.size() * row_elements());
@@ -78,36 +84,38 @@ class Table {
     return out;
   }
 
-  // One row for each bag, from a floating-point table. The servers pool their own rows, so at most
-  // one row for each bag and partition travels.
+  // Fetches the sum or mean of each bag's rows, from a floating-point table. The servers pool their
+  // own rows, so at most one row is sent for each bag and partition.
   absl::Status PullPooled(const Bags& bags, const MutableTensorView& out) const;
 
-  // Applies `values` through the push handler. If it returns OK it has counted exactly once. After
-  // a timeout or an outage it has reached each row at most once.
+  // Applies `values` through the push handler. A push that returns OK has been applied exactly
+  // once. After a timeout or an outage it has been applied to each row at most once.
   absl::Status Push(Ids ids, const TensorView& values, const PushOptions& options = {}) const;
 
-  // Pull and Push, past the handlers. Of repeated ids the last assignment wins.
+  // Like Pull() and Push(), but they bypass the handlers. If an id repeats, its last assignment
+  // wins.
   absl::Status Read(Ids ids, const MutableTensorView& out) const;
   absl::Status Assign(Ids ids, const TensorView& values) const;
 
-  // The ids and the bags are copied. The rows are borrowed until the call is done.
+  // The asynchronous calls copy the ids and the bags, and borrow the rows until they are done.
   Future PullAsync(Ids ids, const MutableTensorView& out) const;
   Future PullPooledAsync(const Bags& bags, const MutableTensorView& out) const;
   Future PushAsync(Ids ids, const TensorView& values, const PushOptions& options = {}) const;
   Future ReadAsync(Ids ids, const MutableTensorView& out) const;
   Future AssignAsync(Ids ids, const TensorView& values) const;
 
-  // Of the elements, over all partitions.
+  // Counts the nonzero elements in all partitions.
   absl::StatusOr<int64_t> CountNonzero() const;
 
-  // For every client. The handler's state stays if only its parameters change.
+  // These change the handler for every client. The handler's state is kept if only its parameters
+  // change.
   absl::Status SetPushHandler(const Handler& handler) const;
   absl::Status SetPullHandler(const Handler& handler) const;
 
   // A handle to an array that the handler keeps, such as Adagrad's "sum", for Read() and Assign().
   absl::StatusOr<Table> State(const std::string& state_name) const;
 
-  // As it is now.
+  // Fetches the table's current definition from the fleet.
   absl::StatusOr<TableInfo> Describe() const;
 
  private:
