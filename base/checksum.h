@@ -8,7 +8,7 @@
 
 namespace rowfleet {
 
-// XXH3. To sum several runs of bytes, give each the sum so far.
+// Returns the XXH3 hash of `bytes`. To hash several buffers, pass each result as the next `so_far`.
 uint64_t Checksum(std::span<const std::byte> bytes, uint64_t so_far = 0);
 
 // XXH3 of a stream, as `xxhsum -H3` gives it.

@@ -25,7 +25,7 @@ std::string PathOfKey(const std::string& path, std::string_view key) {
 
 std::string PathOfItem(const std::string& path, size_t index) { return Cat(path, "[", index, "]"); }
 
-// A library's message may quote any byte of the file.
+// Makes a parser's error message safe to print, as it may quote any byte of the file.
 std::string Tidy(std::string_view message) {
   return IsPrintable(message) && message.size() < 300 ? std::string(message) : Quote(message);
 }
@@ -63,11 +63,11 @@ struct YamlConverter {
     return value;
   }
 
-  int64_t bytes_left;  // Aliases could otherwise make billions of a few lines.
+  int64_t bytes_left;  // Without a budget, aliases could expand a few lines into billions of nodes.
   LinesByPath lines = {};
 };
 
-// At a comma outside any list, yaml-cpp finds empty documents without end.
+// Limits the number of documents: at a comma outside any list, yaml-cpp finds empty ones forever.
 struct DocumentCounter : YAML::EventHandler {
   using Mark = const YAML::Mark&;
   using Text = const std::string&;
@@ -106,7 +106,7 @@ struct Field::Document {
   std::string source;
   Json root;
   bool is_yaml = false;
-  LinesByPath lines = {};  // Where a path has none, it is on the line of what holds it.
+  LinesByPath lines = {};  // A path with no entry is on the same line as its parent.
 };
 
 Field::Field(std::shared_ptr<const Document> document)
@@ -243,7 +243,7 @@ absl::StatusOr<std::string> Field::As() const {
   if (value_->is_number() || value_->is_boolean()) return value_->dump();
   if (!value_->is_string()) return Expected("text");
   const auto& text = value_->get_ref<const std::string&>();
-  // It would end a path early.
+  // A zero byte would cut a path short.
   if (text.find('\0') != std::string::npos) return Expected("text with no zero byte");
   return text;
 }

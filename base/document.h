@@ -15,35 +15,36 @@
 
 namespace rowfleet {
 
-// One value in a document, which it keeps alive. Immutable.
+// One value in a parsed document. A Field keeps its document alive. Immutable and thread-safe.
 class Field {
  public:
   // `source` starts every error, as in `network "lab.json"`.
   static absl::StatusOr<Field> ParseJson(std::string_view text, std::string source);
   static absl::StatusOr<Field> ParseYaml(std::string_view text, std::string source);
 
-  // JSON or YAML, whichever the file holds. `what` is as in "network".
+  // Parses a file of either format. `what` names the kind of file in errors, as in "network".
   static absl::StatusOr<Field> Load(std::string_view what, const std::string& path);
 
   bool is_map() const;
   bool is_list() const;
   bool is_null() const;
 
-  // Its key in the map that holds it.
+  // This field's key in the map that holds it.
   const std::string& key() const { return key_; }
 
-  // Nothing if this is no map, has no such key, or has null there.
+  // Returns nullopt if this field is not a map, lacks `key`, or has null there.
   std::optional<Field> Find(std::string_view key) const;
   absl::StatusOr<Field> Get(std::string_view key) const;
 
-  // Whether this map has the key, even with null.
+  // Whether this map has `key`, even if its value is null.
   bool Has(std::string_view key) const;
 
-  // The values of a map, by their keys, and those of a list, in order.
+  // Entries() returns a map's values, sorted by key, and Items() a list's values, in order.
   absl::StatusOr<std::vector<Field>> Entries() const;
   absl::StatusOr<std::vector<Field>> Items() const;
 
-  // An error unless this is a map with no other keys. It names the nearest known one.
+  // Fails unless this field is a map with only `known` keys. The error suggests the nearest known
+  // key.
   absl::Status CheckKeys(const std::vector<std::string_view>& known) const;
 
   // T is bool, int64_t, double (a finite one), std::string, or a std::vector of one of the last
@@ -54,10 +55,10 @@ class Field {
   absl::StatusOr<int64_t> AsInteger(int64_t low,
                                     int64_t high = std::numeric_limits<int64_t>::max()) const;
 
-  // Text that CheckName() accepts.
+  // Returns the field's text, if CheckName() accepts it.
   absl::StatusOr<std::string> AsName() const;
 
-  // An error if this map has a "format" above `newest`.
+  // Fails if this map has a "format" above `newest`.
   absl::Status CheckFormat(int newest) const;
 
   template <typename T>
@@ -75,7 +76,7 @@ class Field {
     return absl::OkStatus();
   }
 
-  // As in `config "fleet.yaml", line 7, tables[0].shape`.
+  // The field's location, as in `config "fleet.yaml", line 7, tables[0].shape`.
   std::string place() const;
 
   template <typename... Parts>
@@ -83,7 +84,7 @@ class Field {
     return InvalidArgument(place(), ": ", parts...);
   }
 
-  // "expected `wanted`, and found" what is here.
+  // Returns an error that says what was `wanted`, and what this field holds instead.
   absl::Status Expected(std::string_view wanted) const;
 
  private:
@@ -99,7 +100,7 @@ class Field {
   const nlohmann::json* value_;
   std::string key_;
   std::string path_;
-  int line_ = 0;  // 0 in JSON.
+  int line_ = 0;  // 0 in a JSON document, whose lines are not tracked.
 };
 
 template <>

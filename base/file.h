@@ -1,4 +1,5 @@
-// Files too large to hold in memory. Every error names the file.
+// Reading and writing files in pieces, for files too large to hold in memory. Every error names the
+// file.
 #pragma once
 
 #include <cstddef>
@@ -15,7 +16,7 @@ namespace rowfleet {
 
 class InputFile {
  public:
-  // It changes when the file is written or replaced.
+  // Identifies a version of a file: the stamp changes when the file is written or replaced.
   struct Stamp {
     int64_t size = 0;  // 0 for a pipe.
     int64_t modified_ns = 0;
@@ -28,15 +29,17 @@ class InputFile {
   const Stamp& stamp() const { return stamp_; }
   int64_t size() const { return stamp_.size; }
 
-  // Adds up to `bytes` more to `text`, and fewer only at the end. It reads a pipe too.
+  // Appends the file's next `bytes` bytes to `text`, or fewer at the end of the file. Works on
+  // pipes too.
   absl::StatusOr<size_t> ReadOn(size_t bytes, std::string& text);
 
-  // An error, in which `what` stands for them, unless these bytes are all in the file.
+  // Fails unless the whole range is in the file. `what` names the range in the error.
   absl::Status CheckHas(int64_t offset, uint64_t bytes, std::string_view what) const;
 
   absl::Status ReadAt(int64_t offset, std::span<std::byte> out) const;
 
-  // For a length that the file itself gave.
+  // Reads a range whose length may come from the file itself. Fails if the range is outside the
+  // file, or longer than 100 MB.
   absl::StatusOr<std::string> ReadPart(int64_t offset, uint64_t bytes, std::string_view what) const;
 
  private:
@@ -49,16 +52,16 @@ class InputFile {
 
 class OutputFile {
  public:
-  // An error if it exists.
+  // Fails if the file exists.
   static absl::StatusOr<OutputFile> Create(const std::string& path);
 
-  // An error unless it exists.
+  // Fails unless the file exists.
   static absl::StatusOr<OutputFile> Open(const std::string& path);
 
   absl::Status Append(std::span<const std::byte> bytes);
   absl::Status Append(std::string_view text) { return Append(std::as_bytes(std::span(text))); }
 
-  // Once it returns, the content would survive a loss of power.
+  // After Sync() returns OK, the content survives a loss of power.
   absl::Status Sync();
 
  private:
@@ -72,7 +75,7 @@ class OutputFile {
 // Does for the names in a folder what OutputFile::Sync() does for a file's content.
 absl::Status SyncFolder(const std::string& path);
 
-// `path`, which if it is relative starts from the folder of `file`.
+// Resolves `path`, if it is relative, against the folder that holds `file`.
 std::string PathBeside(const std::string& file, const std::string& path);
 
 }  // namespace rowfleet

@@ -14,13 +14,13 @@ enum class LocalRow : int64_t {};
 // Never reused within a generation, so a handle cannot reach a later table of the same name.
 enum class TableId : uint64_t {};
 
-// Dealt out in rising order within a generation.
+// Assigned in ascending order within a generation.
 enum class ClientId : uint64_t { kNone = 0 };
 
-// Random. It names one life of a fleet, from the moment when all its servers were up and empty.
+// A random id for one run of a fleet, which begins when all its servers are up and empty.
 enum class Generation : uint64_t { kNone = 0 };
 
-// Random. It names one life of a server.
+// A random id for one run of a server. A restart gives a new one.
 enum class Incarnation : uint64_t {};
 
 // An index into the ids of one call.
@@ -31,7 +31,7 @@ constexpr std::underlying_type_t<Id> Raw(Id id) {
   return static_cast<std::underlying_type_t<Id>>(id);
 }
 
-// Random and not zero.
+// Returns a random number other than 0.
 inline uint64_t RandomId() {
   std::random_device device;
   return std::uniform_int_distribution<uint64_t>(1)(device);

@@ -9,8 +9,9 @@
 
 namespace rowfleet {
 
-// While it lives, this thread's waits ask `is_interrupted` about ten times a second. After a yes,
-// each of them ends at its next check, so a quick farewell to the servers still gets through.
+// While an Interruptible exists, its thread's waits call `is_interrupted` about ten times a second.
+// Once that has returned true, each wait ends at its next check and not at once, so a quick last
+// message to the servers still gets through.
 class Interruptible {
  public:
   static constexpr Duration kPeriod{100};
@@ -21,10 +22,10 @@ class Interruptible {
   Interruptible(const Interruptible&) = delete;
   Interruptible& operator=(const Interruptible&) = delete;
 
-  // When a wait that begins now is to call Check().
+  // The time at which a wait that begins now should call Check().
   static Time NextCheck() { return After(Current() == nullptr ? kLongestWait : kPeriod); }
 
-  // CANCELLED if this thread has been interrupted.
+  // Returns CANCELLED if this thread has been interrupted.
   static absl::Status Check() {
     Interruptible* scope = Current();
     if (scope != nullptr && !scope->interrupted_) scope->interrupted_ = scope->is_interrupted_();

@@ -8,7 +8,7 @@
 namespace rowfleet {
 namespace {
 
-// Kept out of spdlog's registry, which belongs to the program that links us.
+// The logger stays out of spdlog's registry, which belongs to the program that links this library.
 spdlog::logger* MakeLogger() {
   auto* logger = new spdlog::logger("rowfleet", std::make_shared<spdlog::sinks::stderr_sink_mt>());
   logger->set_pattern("%Y-%m-%d %H:%M:%S.%e rowfleet[%P] %l: %v");

@@ -36,14 +36,15 @@ class ABSL_SCOPED_LOCKABLE MutexLock {
 // Waits may end early, so callers loop on their condition.
 class CondVar {
  public:
-  // For an idle worker, or for work in this process that has a deadline of its own.
+  // Waits with no deadline. Use it only in an idle worker, or to wait for work in this process that
+  // has a deadline of its own.
   void Wait(Mutex& mutex) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     std::unique_lock lock(mutex.mutex_, std::adopt_lock);
     condition_.wait(lock);
     lock.release();
   }
 
-  // False once the deadline has passed.
+  // Returns false once the deadline has passed.
   bool WaitUntil(Mutex& mutex, Time deadline) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     std::unique_lock lock(mutex.mutex_, std::adopt_lock);
     const bool in_time = condition_.wait_until(lock, deadline) == std::cv_status::no_timeout;
@@ -72,7 +73,7 @@ class Event {
     return set_;
   }
 
-  // Whether it was set by the deadline.
+  // Returns whether the event was set by the deadline.
   bool WaitUntil(Time deadline) const {
     MutexLock lock(mutex_);
     while (!set_ && changed_.WaitUntil(mutex_, deadline)) {

@@ -10,7 +10,7 @@
 namespace rowfleet {
 
 // A thread that calls `step` at once, and again after each pause that `step` returns. Destruction
-// waits for the step in progress, so declare it after the members that the step uses.
+// waits for the step in progress, so declare a Periodic after the members that its step uses.
 class Periodic {
  public:
   explicit Periodic(std::function<Duration()> step)

@@ -4,7 +4,7 @@
 
 namespace rowfleet {
 
-// Told, now and then, what fraction of some work is done.
+// A callback that long work calls now and then with the fraction that is done.
 using OnProgress = std::function<void(double)>;
 
 }  // namespace rowfleet

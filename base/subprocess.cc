@@ -34,12 +34,13 @@ std::vector<std::string> WithOwnEnvironment(const std::vector<std::string>& over
   return all;
 }
 
-// Forks, and runs the program in the child if `prepare` says so there.
+// Forks, calls `prepare` in the child, and runs the program there if `prepare` returns true.
 template <typename Function>
 absl::StatusOr<Subprocess> Execute(const Subprocess::Options& options, Function prepare) {
   const std::string& program = options.arguments.front();
   if (access(program.c_str(), X_OK) != 0) return ErrnoError("cannot run ", Quote(program));
-  // All of it is made first: after a fork among threads, even malloc is off limits.
+  // Everything is allocated before the fork: the child of a threaded process may not even call
+  // malloc.
   const std::vector<std::string> environment = WithOwnEnvironment(options.environment);
   const std::vector<char*> argv = ToPointers(options.arguments);
   const std::vector<char*> envp = ToPointers(environment);
@@ -62,7 +63,8 @@ absl::StatusOr<Subprocess> Subprocess::Start(const Options& options) {
 }
 
 absl::Status Subprocess::StartDetached(const Options& options) {
-  // A grandchild, so that it is nobody's to wait for, and has no signal due at its parent's end.
+  // The program runs as a grandchild, so nobody has to reap it, and it gets no signal when its
+  // parent ends.
   RF_ASSIGN_OR_RETURN(Subprocess child, Execute(options, [] {
                         if (setsid() < 0 || fork() != 0) return false;
                         const int nothing = open("/dev/null", O_RDWR);
@@ -110,7 +112,7 @@ std::optional<Subprocess::Exit> Subprocess::WaitUntil(Time deadline) {
     if (ended == pid_) {
       exit_ = WIFSIGNALED(status) ? Exit{.signal = WTERMSIG(status)} : Exit{WEXITSTATUS(status)};
     } else if (ended < 0) {
-      exit_ = Exit{};  // SIGCHLD is ignored, so the system has reaped it.
+      exit_ = Exit{};  // SIGCHLD is ignored, so the system has reaped the child.
     } else if (Clock::now() >= deadline) {
       break;
     } else {

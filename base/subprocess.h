@@ -13,22 +13,22 @@
 
 namespace rowfleet {
 
-// A child process. It is killed when this is destroyed, and when the thread that started it ends,
-// however that happens. Not thread-safe.
+// A child process. The child is killed when this object is destroyed, and when the thread that
+// started it ends for any reason. Not thread-safe.
 class Subprocess {
  public:
   struct Options {
     std::vector<std::string> arguments;         // The first is the program's path.
-    std::vector<std::string> environment = {};  // "NAME=value", over this process's own.
-    int output = -1;                            // For its standard output, if not ours.
-    int errors = -1;                            // For its standard error.
+    std::vector<std::string> environment = {};  // "NAME=value", added to this process's own.
+    int output = -1;                            // A descriptor for stdout, or -1 to inherit.
+    int errors = -1;                            // A descriptor for stderr, or -1 to inherit.
     int input = -1;
-    bool own_session = false;  // Then the signals of this process's terminal do not reach it.
+    bool own_session = false;  // If true, signals from this process's terminal miss the child.
   };
 
   struct Exit {
-    int code = 0;    // If it exited.
-    int signal = 0;  // If it was killed.
+    int code = 0;    // Set if the child exited.
+    int signal = 0;  // Set if a signal killed the child.
   };
 
   static absl::StatusOr<Subprocess> Start(const Options& options);
@@ -47,10 +47,10 @@ class Subprocess {
 
   pid_t pid() const { return pid_; }
 
-  // It does nothing once the child's end has been seen, so a reused pid is never hit.
+  // Does nothing once the child has been reaped, so a reused pid is never signalled.
   void Signal(int signal) const;
 
-  // Nothing if it still runs at the deadline.
+  // Returns nullopt if the child is still running at the deadline.
   std::optional<Exit> WaitUntil(Time deadline);
 
  private:
@@ -60,7 +60,7 @@ class Subprocess {
   std::optional<Exit> exit_;
 };
 
-// As a shell would find it, in the folders of `path`, which is as the variable PATH.
+// Finds a program as a shell would. `path` has the format of the variable PATH.
 absl::StatusOr<std::string> FindProgram(const std::string& name, const std::string& path);
 
 // The path of the running program.

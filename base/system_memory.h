@@ -1,3 +1,4 @@
+// How much memory the host and this process's cgroup have left.
 #pragma once
 
 #include <cstdint>
@@ -13,14 +14,14 @@ struct SystemMemory {
   uint64_t available;  // What can still be taken, counting page cache that can be dropped.
 };
 
-// From /proc and /sys/fs/cgroup, version 1 or 2, under `root`. What cannot be read sets no limit.
+// Reads /proc and /sys/fs/cgroup (version 1 or 2) under `root`. An unreadable file sets no limit.
 SystemMemory ReadSystemMemory(const std::string& root = "");
 
-// Of this process. 0 if it cannot be read.
+// Returns this process's resident memory, or 0 if that cannot be read.
 uint64_t ResidentBytes();
 
-// Whether the system could give `bytes` now and keep a margin. Other processes take memory too, so
-// whoever fills a large reservation asks again at each step.
+// Fails unless the system could provide `bytes` now and keep a margin. Other processes take memory
+// too, so code that fills a large reservation should check again at each step.
 absl::Status CheckSpareMemory(uint64_t bytes);
 
 }  // namespace rowfleet

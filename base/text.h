@@ -14,7 +14,8 @@
 namespace rowfleet {
 namespace text_internal {
 
-// Debian's Abseil has a string_view of its own, and prints no enum class.
+// Adapts a value for absl::StrCat(): Debian's Abseil has its own string_view, and cannot print an
+// enum class.
 template <typename T>
 decltype(auto) Printable(const T& value) {
   if constexpr (std::is_same_v<T, std::string_view>) {
@@ -39,23 +40,23 @@ std::string Quote(std::string_view text);
 // Whether `text` is UTF-8 with no control characters.
 bool IsPrintable(std::string_view text);
 
-// As in "1.5 GiB".
+// Formats a size, as in "1.5 GiB".
 std::string FormatBytes(uint64_t bytes);
 
-// The whole of `text` as a decimal integer.
+// Parses all of `text` as a decimal integer.
 std::optional<int64_t> ParseInteger(std::string_view text);
 
 // Names of tables, jobs, roles and types are 1 to 255 bytes of UTF-8 with no control characters.
 // `what` is as in "table name".
 absl::Status CheckName(std::string_view what, std::string_view name);
 
-// The whole of `text` as a finite number, in any locale.
+// Parses all of `text` as a finite number, whatever the locale.
 std::optional<double> ParseNumber(std::string_view text);
 
-// The one of `words`, which is not empty, that the fewest edits make of `text`.
+// Returns the word with the least edit distance from `text`. `words` must not be empty.
 std::string_view NearestWord(std::string_view text, std::span<const std::string_view> words);
 
-// The variable's value, unless it is unset or empty.
+// Returns the environment variable's value, or nullopt if it is unset or empty.
 std::optional<std::string> GetEnv(const char* name);
 
 }  // namespace rowfleet

@@ -9,7 +9,7 @@
 
 namespace rowfleet {
 
-// The cores that this process may run on.
+// Returns the number of cores that this process may run on.
 int UsableCores();
 
 // Runs the tasks of a loop on several threads. Thread-safe; idle threads sleep.
@@ -21,8 +21,8 @@ class ThreadPool {
 
   int threads() const { return static_cast<int>(workers_.size()) + 1; }
 
-  // Calls `task` with each of 0 to tasks - 1, and returns when all have. The caller works too, so
-  // a loop never waits for a pool that is busy with another.
+  // Calls `task` with each of 0 to tasks - 1, and returns when all the calls have. The calling
+  // thread runs tasks too, so a loop never waits for a pool that is busy with another loop.
   void Run(int tasks, const std::function<void(int)>& task);
 
  private:
@@ -39,7 +39,7 @@ class ThreadPool {
   Mutex mutex_;
   CondVar work_arrived_;
   CondVar task_finished_;
-  std::list<Loop*> open_loops_ ABSL_GUARDED_BY(mutex_);  // Those with tasks not yet started.
+  std::list<Loop*> open_loops_ ABSL_GUARDED_BY(mutex_);  // Loops with tasks left to start.
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::vector<std::thread> workers_;
 };

@@ -19,7 +19,8 @@ inline constexpr Duration kLongestWait = std::chrono::hours(24 * 365);
 
 inline Time After(Duration wait) { return Clock::now() + std::min(wait, kLongestWait); }
 
-// For leases. Unlike Clock it runs on while the host is suspended, so never compare the two.
+// The clock for leases. Unlike Clock it keeps running while the host is suspended, so never compare
+// times from the two.
 inline Time LeaseTime() {
   timespec now{};
   clock_gettime(CLOCK_BOOTTIME, &now);

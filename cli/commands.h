@@ -1,4 +1,5 @@
-// The commands of the `rowfleet` program that run or ask a fleet, given their parsed flags.
+// The commands of the `rowfleet` program that run or query a fleet. Each has a struct of flags,
+// which cli/flags/ fills in, and a Run function, which is called on the main thread.
 #pragma once
 
 #include <cstdint>
@@ -20,7 +21,7 @@ namespace rowfleet {
 struct FleetFlags {
   bool names_a_fleet() const { return !ip_config.empty() || !servers.empty(); }
 
-  // Enough to find a running fleet, whose copies it may lack.
+  // Returns enough to find a running fleet. The number of copies may be missing.
   absl::StatusOr<FleetConfig> Machines() const {
     if (!ip_config.empty()) return FleetConfig::Load(ip_config);
     const FleetConfig listed{servers, copies};
@@ -33,7 +34,7 @@ struct FleetFlags {
     return ip_config.empty() ? machines : machines.WithCopies(copies);
   }
 
-  // Unset leaves the token to the environment.
+  // Returns nullopt if there is no token file, in which case the token comes from the environment.
   absl::StatusOr<std::optional<std::string>> Token() const {
     if (token_file.empty()) return std::optional<std::string>();
     return ReadTokenFile(token_file);
@@ -49,15 +50,15 @@ struct FleetFlags {
     return ClientOptions{.observer = true, .token = token, .tls = tls};
   }
 
-  std::string config;  // A fleet.yaml, from which the rest has been filled in.
+  std::string config;  // The path of a fleet.yaml, from which the other fields were filled in.
   std::string ip_config;
-  std::vector<Address> servers;  // Unless there is an ip_config.
+  std::vector<Address> servers;  // Used if there is no ip_config.
   int copies = 1;
   std::string token_file;
   TlsOptions tls;
 };
 
-// What `server` takes, and `up` passes on.
+// The flags of `rowfleet server`. `rowfleet up` passes them on to its servers.
 struct ServeFlags {
   FleetFlags fleet;
   std::optional<int> server_id;
@@ -85,20 +86,21 @@ struct ServeFlags {
   std::vector<TableEntry> tables;
 };
 
-// If it is `supervised`, a signal that stops it is also how it ends, so that `up` can tell that
-// from the end of the fleet. It gives the exit code.
+// Runs a server and returns its exit code. A `supervised` server that is stopped by a signal also
+// exits by a signal, so that `up` can tell that case from the end of the fleet.
 absl::StatusOr<int> RunServer(const ServeFlags& flags, bool supervised);
 
 struct UpFlags {
-  int partitions = 0;  // If it is above 0, the ip_config is written first.
+  int partitions = 0;  // If above 0, `up` first writes an ip_config with this many partitions.
   int parent = 0;
-  std::string host;  // If it is set, the servers of this name are run, and not all of this host.
+  // If set, `up` runs the servers with this host name, instead of all those of this host.
+  std::string host;
 };
 
 absl::Status RunUp(ServeFlags flags, const UpFlags& own);
 
 struct LaunchFlags {
-  int trainers = 1;  // For each line of the ip_config.
+  int trainers = 1;  // Trainers for each line of the ip_config.
   int samplers = 0;
   int master_port = 29500;
   std::vector<std::string> variables;
@@ -109,7 +111,7 @@ struct LaunchFlags {
   std::vector<std::string> command;
 };
 
-// Gives the exit code of the job's first failure, or 0.
+// Returns the exit code of the job's first failure, or 0.
 absl::StatusOr<int> RunLaunch(const ServeFlags& serve, const LaunchFlags& flags);
 absl::Status RunLaunchAgent();
 
@@ -122,7 +124,7 @@ struct ComposeFlags {
 absl::Status RunCompose(const ComposeFlags& flags);
 
 struct CoordinatorFlags {
-  FleetFlags fleet = {.copies = 2};  // Either it or `bind` says where to listen.
+  FleetFlags fleet = {.copies = 2};  // Either `fleet` or `bind` says where to listen.
   std::string bind;
   bool insecure = false;
   bool mutual_tls = false;
@@ -144,13 +146,13 @@ struct StatusFlags {
   double wait_seconds = 0;
   bool watch = false;
   double interval_seconds = 2;
-  int count = 0;  // Of the reports of a watch. 0 means no end.
+  int count = 0;  // How many reports --watch prints. 0 means no limit.
 };
 
 absl::Status RunStatus(const StatusFlags& flags);
 
 struct HealthFlags {
-  FleetFlags fleet;  // For its TLS files.
+  FleetFlags fleet;  // Only the TLS files are used.
   std::string address;
   bool in_sync = false;
 };
@@ -170,7 +172,7 @@ absl::Status RunCheckpointList(const CheckpointFlags& flags);
 
 struct ExportFlags {
   FleetFlags fleet;
-  std::string checkpoint;  // A folder, in place of the fleet.
+  std::string checkpoint;  // A checkpoint's folder, to read instead of a running fleet.
   std::string table;
   std::string state;
   std::string out;
@@ -188,7 +190,7 @@ struct ProbeFlags {
 absl::Status RunProbe(const ProbeFlags& flags);
 
 struct BenchFlags {
-  FleetFlags fleet;  // With no ip_config, it starts a fleet of its own.
+  FleetFlags fleet;  // With no ip_config, the benchmark starts its own fleet.
   bool json = false;
   int partitions = 2;
   int64_t rows = 1'000'000;

@@ -9,7 +9,8 @@
 namespace rowfleet {
 namespace {
 
-// Tells when the servers that a coordinator was started for have ended, or have outgrown it.
+// Detects when the servers that a coordinator was started for have ended, have gone silent, or use
+// other TLS settings than the coordinator.
 class FleetWatch {
  public:
   FleetWatch(const FleetConfig& fleet, const StartupPlan& plan, const TlsOptions& files)
@@ -19,7 +20,8 @@ class FleetWatch {
     greeting_.set_mutual_tls(plan.authenticator.mutual_tls);
   }
 
-  // After the last two its views are still wanted, by the coordinator that server 0 starts next.
+  // After kIsSilent or kHasOtherTls the stored views must be kept, for the next coordinator that
+  // server 0 starts.
   enum Verdict { kLives, kHasEnded, kIsSilent, kHasOtherTls };
 
   Verdict Look() {
@@ -29,7 +31,8 @@ class FleetWatch {
       const WaitLimit limit{After(std::chrono::seconds(1))};
       const absl::Status status =
           peers_.Ask({server}, methods::kDescribe, {greeting_}, limit)[0].status();
-      // One that is silent may be paused, or cut off. One with another token is of a later fleet.
+      // A silent server may only be paused or cut off. A server with another token belongs to a
+      // later fleet.
       const bool is_gone = IsRefusal(status) || absl::IsUnauthenticated(status);
       all_gone &= is_gone;
       all_turned_away &=
@@ -39,7 +42,8 @@ class FleetWatch {
       last_answer_ = Clock::now();
       break;
     }
-    // Twice, as servers that are restarted in turn could each be down just when they are asked.
+    // A verdict needs two looks in a row, because during a rolling restart each server could be
+    // down just when it is asked.
     if (std::exchange(all_were_gone_, all_gone) && all_gone) return kHasEnded;
     const bool differ = all_turned_away && !all_gone;
     if (std::exchange(differed_, differ) && differ) return kHasOtherTls;

@@ -37,7 +37,7 @@ absl::Status WriteAllRows(const StoredTensor& tensor, const RowSource& read, Out
   return file.Sync();
 }
 
-// The file appears whole or not at all.
+// Writes under a temporary name first, so that the file appears whole or not at all.
 absl::Status WriteExport(const ExportFlags& flags, DType dtype, const Shape& shape,
                          const RowSource& read) {
   const bool is_npy = flags.out.ends_with(".npy");

@@ -11,23 +11,26 @@
 
 namespace rowfleet {
 
-// What a fleet says of itself. Asking joins nothing, and takes a few seconds at most.
+// The state of every server and the list of tables, as the fleet reported them at one moment.
+// Taking a snapshot opens no session, and takes a few seconds at most.
 struct FleetSnapshot {
-  // `machines` may be an ip_config, without the copies.
+  // `machines` may come straight from an ip_config, without the number of copies.
   static FleetSnapshot Take(const FleetConfig& machines, const Credentials& credentials);
 
-  // Null if it has none that answered.
+  // Returns null if no primary of `partition` answered.
   const v1::ServerInfo* PrimaryOf(int partition) const;
 
-  // Whether the server has an in-sync copy, by its primary's word if there is one.
+  // Whether the server holds an in-sync copy. The primary's view decides, if there is a primary.
   bool IsInSync(int server) const;
 
-  // Whether all its servers have answered, and none has a copy, in a generation that has begun.
+  // Whether the partition's data is lost: the fleet has formed, all the partition's servers have
+  // answered, and none holds a copy.
   bool IsLost(int partition) const;
 
+  // Whether every partition has a primary, every copy is in sync, and the tables could be listed.
   bool IsWhole() const;
 
-  // An error if no server did.
+  // Returns an error if no server answered.
   absl::Status CheckAnswered() const;
 
   FleetConfig fleet;

@@ -30,7 +30,7 @@ int Main(int argc, char** argv) {
     return app.exit(error) == 0 ? 0 : 2;
   }
   if (!std::cout.flush()) status.Update(DataLoss("cannot write to standard output"));
-  // In one piece, as the servers of `up` share the stream.
+  // The line is written in one piece, because the servers of `up` share the stream.
   if (!status.ok()) std::cerr << Cat("rowfleet: ", status.message(), "\n");
   return status.ok() ? 0 : 1;
 }

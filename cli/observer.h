@@ -5,7 +5,7 @@
 
 namespace rowfleet {
 
-// A client of a fleet that should be running already.
+// Connects as an observer, with a short timeout because the fleet should be running already.
 inline absl::StatusOr<Client> ConnectObserver(const FleetFlags& flags) {
   RF_ASSIGN_OR_RETURN(const FleetConfig machines, flags.Machines());
   RF_ASSIGN_OR_RETURN(ClientOptions options, flags.ForObserver());

@@ -15,7 +15,8 @@ namespace {
 
 using MachinePairs = std::vector<std::pair<int, int>>;
 
-// Over the rounds from 0 to machines - 1 every pair comes up once, and in none is a machine twice.
+// A round-robin schedule: rounds 0 to machines - 1 cover every pair once, and no machine appears
+// twice in a round.
 MachinePairs PairsOfRound(int machines, int round) {
   MachinePairs pairs;
   for (int a = 0; a < machines; ++a) {
@@ -24,7 +25,7 @@ MachinePairs PairsOfRound(int machines, int round) {
   return pairs;
 }
 
-// A server of each machine that has answered.
+// Picks, for each machine, one server that has answered.
 absl::StatusOr<std::vector<int>> ChooseServers(const FleetSnapshot& snapshot) {
   const int copies = snapshot.fleet.copies;
   std::vector<int> servers;
@@ -86,7 +87,8 @@ absl::Status RunProbe(const ProbeFlags& flags) {
 
   const absl::Status written =
       flags.out.empty() ? absl::OkStatus() : WriteFile(flags.out, network.ToJson());
-  if (flags.out.empty() || !written.ok()) std::cout << network.ToJson();  // So that it is not lost.
+  // The result is also printed if the file could not be written, so that it is not lost.
+  if (flags.out.empty() || !written.ok()) std::cout << network.ToJson();
   return written;
 }
 

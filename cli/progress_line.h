@@ -11,8 +11,9 @@
 
 namespace rowfleet {
 
-// Shows on standard error what is being done, and for how long, even while the work cannot say. A
-// terminal gets one line for each step, and a log a line every ten seconds too. Thread-safe.
+// Shows the current step and the elapsed time on standard error, from a thread of its own, so the
+// display advances even while the work reports nothing. A terminal gets one line for each step; a
+// log also gets a line every ten seconds. Thread-safe.
 class ProgressLine {
  public:
   ~ProgressLine() { Set("", 0); }

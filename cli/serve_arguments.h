@@ -7,8 +7,8 @@
 
 namespace rowfleet {
 
-// The arguments that give `rowfleet VERB`, which is `server` or `up`, the same flags but for the
-// server's id. They override whatever the --config says.
+// Turns `flags`, except the server's id, back into arguments for `rowfleet VERB`, where the verb is
+// `server` or `up`. The arguments override whatever the --config says.
 std::vector<std::string> ServeArguments(const char* verb, const ServeFlags& flags);
 
 }  // namespace rowfleet

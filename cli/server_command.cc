@@ -21,7 +21,8 @@
 namespace rowfleet {
 namespace {
 
-// This process is ours to tune, as the host of an embedded server is not.
+// Changes process-wide settings. That is done here and not in the library, because an embedded
+// server does not own its process.
 void TuneProcess() {
   // gRPC reads on whichever thread is free, and each arena would keep buffers of its own.
   mallopt(M_ARENA_MAX, std::max(1, UsableCores() / 8));
@@ -84,7 +85,7 @@ absl::StatusOr<int> RunServer(const ServeFlags& flags, bool supervised) {
   });
   absl::Status status = server->Wait();
   const bool ends_by_signal = supervised && signalled;
-  kill(getpid(), SIGTERM);  // Lets the waiter go, if it was not a signal that ended the server.
+  kill(getpid(), SIGTERM);  // Wakes `signal_waiter`, in case no signal ended the server.
   signal_waiter.join();
   if (status.ok()) LogInfo("server ", *flags.server_id, " is stopping");
   server.reset();

@@ -14,7 +14,7 @@ inline sigset_t BlockStopSignals(std::initializer_list<int> others = {}) {
   sigaddset(&signals, SIGINT);
   struct sigaction hangup = {};
   sigaction(SIGHUP, nullptr, &hangup);
-  if (hangup.sa_handler != SIG_IGN) sigaddset(&signals, SIGHUP);  // As under nohup.
+  if (hangup.sa_handler != SIG_IGN) sigaddset(&signals, SIGHUP);  // nohup ignores it.
   for (const int signal : others) sigaddset(&signals, signal);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   return signals;

@@ -69,7 +69,7 @@ void Supervisor::StopAll() {
   for (const Child& child : children_) child.process->Signal(SIGTERM);
   const Time deadline = After(kStopGrace);
   for (Child& child : children_) child.process->WaitUntil(deadline);
-  children_.clear();  // Kills any that is left.
+  children_.clear();  // Kills any child that is still running.
 }
 
 }  // namespace rowfleet

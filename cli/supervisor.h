@@ -9,26 +9,27 @@
 
 namespace rowfleet {
 
-// Runs servers, and their coordinator, as child processes. One that is killed is started again: to
-// rejoin, or else to tell its clients what was lost. One that exits with an error has said why, and
-// stops them all.
+// Runs servers, and their coordinator, as child processes. A child that is killed by a signal is
+// restarted, so that it can rejoin, or else tell its clients what was lost. A child that exits with
+// an error has printed the reason, and the supervisor then stops all the others. Not thread-safe.
 class Supervisor {
  public:
-  // A task that exits with this is never started again.
+  // A task that exits with this code is never restarted.
   static constexpr int kFleetHasFailed = 3;
 
   struct Task {
     std::string name;
     std::vector<std::string> command;
-    bool is_helper = false;  // It ends when the others have.
+    bool is_helper = false;  // A helper is stopped once all other tasks have ended.
   };
 
-  // With `has_backups`, the others may hold the last copies, so only a task that fails at its first
-  // start stops them. Any other is started again. And once one server has ended well, all have.
+  // With `has_backups`, the remaining servers may hold the last copies of a partition. So only a
+  // task that fails during its first start-up, or with kFleetHasFailed, stops them; any other is
+  // restarted. Also, once one server has exited cleanly, the rest are stopped.
   Supervisor(std::vector<Task> tasks, bool has_backups);
 
-  // Until all have ended, or one of `signals` other than SIGCHLD comes. They are blocked. It
-  // also ends with the process `parent`, unless that is 0.
+  // Runs until all tasks have ended, or one of `signals` other than SIGCHLD arrives. `signals` must
+  // be blocked. Unless `parent` is 0, it also returns when that process ends.
   absl::Status Run(const sigset_t& signals, pid_t parent);
 
  private:

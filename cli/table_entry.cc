@@ -7,7 +7,7 @@
 namespace rowfleet {
 namespace {
 
-// Its place among `words`.
+// Returns the index of the field's text in `words`.
 absl::StatusOr<size_t> Choose(const Field& field, const std::vector<std::string_view>& words) {
   RF_ASSIGN_OR_RETURN(const std::string word, field.As<std::string>());
   const auto found = std::ranges::find(words, word);

@@ -10,7 +10,7 @@ namespace rowfleet {
 
 // One of a fleet.yaml's tables.
 struct TableEntry {
-  // It opens no other file. `config` is the path of the one that holds the entry.
+  // Parses `entry` without opening any file. `config` is the path of the fleet.yaml that holds it.
   static absl::StatusOr<TableEntry> Read(const Field& entry, const std::string& config);
 
   absl::Status AddTo(ServerOptions& options) const;

@@ -22,7 +22,7 @@ Supervisor::Task ServerTask(const std::string& program, const ServeFlags& flags,
   return {Cat("server ", id), command};
 }
 
-// --partitions writes over the file of a local fleet that has ended, and over nothing else.
+// --partitions may overwrite only an empty file, or the ip_config of a local fleet that has ended.
 absl::Status CheckMayOverwrite(const std::string& path) {
   const std::string text = ReadFile(path).value_or("");
   if (text.find_first_not_of(" \t\r\n") == std::string::npos) return absl::OkStatus();
@@ -90,7 +90,7 @@ absl::Status RunUp(ServeFlags flags, const UpFlags& own) {
   }
   for (const int id : server_ids) tasks.push_back(ServerTask(program, flags, id));
   absl::Status status = Supervisor(std::move(tasks), fleet.copies > 1).Run(signals, own.parent);
-  // After an error it may be the state of another run of the same fleet.
+  // After an error the state file is kept, as it may belong to another run of the same fleet.
   if (status.ok() && !state.empty() && std::ssize(server_ids) == fleet.size()) {
     RemoveCoordinatorState(state);
   }

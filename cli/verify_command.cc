@@ -25,7 +25,7 @@ absl::Status Compare(const v1::Checksums& primary, const v1::Checksums& backup) 
   return DataLoss("has other tables than the primary");
 }
 
-// What was found to be equal.
+// Compares the partition's copies, and returns a line that says how much was found equal.
 absl::StatusOr<std::string> VerifyPartition(const FleetSnapshot& snapshot, int partition,
                                             const Credentials& credentials) {
   const v1::ServerInfo* primary = snapshot.PrimaryOf(partition);

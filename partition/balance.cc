@@ -9,7 +9,8 @@
 namespace rowfleet {
 namespace {
 
-// A double cannot count the elements of a large vector one by one.
+// Shares are long doubles, because a double cannot count the elements of a very large vector
+// exactly.
 using Shares = std::vector<long double>;
 
 constexpr long double kTolerance = 1e-12;
@@ -39,7 +40,8 @@ void Normalize(Shares& shares) {
   for (long double& share : shares) share /= sum;
 }
 
-// All peers that aggregate finish at one time: the least in which the k fastest can, for any k.
+// In the optimum, all peers that aggregate finish at the same time. That time is the minimum, over
+// k, of the time that the k fastest peers would need.
 Shares IdealShares(const std::vector<double>& bandwidths) {
   const auto others = static_cast<long double>(bandwidths.size()) - 2;
   std::vector<double> falling = bandwidths;
@@ -51,7 +53,7 @@ Shares IdealShares(const std::vector<double>& bandwidths) {
   }
   Shares shares;
   for (const double bandwidth : bandwidths) {
-    // Two peers move the same whatever the parts.
+    // With two peers, the traffic is the same however the vector is split.
     shares.push_back(others > 0 ? std::max(0.0L, time * bandwidth - 1) : bandwidth > 0);
   }
   Normalize(shares);

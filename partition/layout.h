@@ -47,7 +47,7 @@ struct Policy::Layout {
   std::vector<int64_t> starts;  // [partitions + 1]: running totals of the partitions' rows.
   uint64_t fingerprint = 0;
 
-  // For a map alone.
+  // Used only by Kind::kMap.
   std::vector<uint16_t> owners;            // [rows]
   std::vector<uint16_t> rank_in_block;     // [rows]
   std::vector<int64_t> rows_before_block;  // [blocks, partitions]

@@ -22,7 +22,8 @@ struct Side {
 constexpr Side kNodeSide{"node_map", "ntypes", "num_nodes", kDefaultNodeType, "node~"};
 constexpr Side kEdgeSide{"edge_map", "etypes", "num_edges", kDefaultEdgeType, "edge~"};
 
-// From pairs of a start and an end or, in the older form, from the ends alone.
+// Reads a type's ranges from pairs of a start and an end or, in DGL's older form, from the ends
+// alone.
 absl::StatusOr<TypeRanges> ReadRanges(const std::string& type, const Field& list, int64_t parts) {
   RF_ASSIGN_OR_RETURN(const std::vector<Field> items, list.Items());
   if (std::ssize(items) != parts)
@@ -42,7 +43,7 @@ absl::StatusOr<TypeRanges> ReadRanges(const std::string& type, const Field& list
   return ranges;
 }
 
-// The names, in the order of their ids.
+// Returns the names of the types, in the order of their ids.
 absl::StatusOr<std::vector<std::string>> ReadTypes(const Field& file, const Side& side) {
   const std::optional<Field> listed = file.Find(side.types);
   if (!listed) return std::vector<std::string>{side.default_type};

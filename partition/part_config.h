@@ -14,7 +14,7 @@ namespace rowfleet {
 inline constexpr const char* kDefaultNodeType = "_N";
 inline constexpr const char* kDefaultEdgeType = "_N:_E:_N";
 
-// Of what `rowfleet partition` writes. It stands in the JSON's "rowfleet".
+// The format version that `rowfleet partition` writes, under the JSON's key "rowfleet".
 inline constexpr int kPartitionFormat = 1;
 
 struct PartConfig {
@@ -24,14 +24,14 @@ struct PartConfig {
   };
 
   struct Table {
-    TableSpec spec;     // Of the whole table, under DGL's name for it.
-    StoredTensor rows;  // The part's.
+    TableSpec spec;     // Describes the whole table, under DGL's name for it.
+    StoredTensor rows;  // Where this part's rows are stored.
   };
 
-  // It reads no other file.
+  // Reads only the JSON, not the files that it names.
   static absl::StatusOr<PartConfig> Load(const std::string& path);
 
-  // From the headers of one part's files.
+  // Lists one part's tables, from the headers of its feature files.
   absl::StatusOr<std::vector<Table>> TablesOf(int part) const;
 
   PartitionBook book;

@@ -32,7 +32,8 @@ absl::StatusOr<Policy> MapPolicy(std::string_view name, std::span<const int64_t>
   return Policy::FromMap(std::string(name), std::move(narrow), partitions);
 }
 
-// The ids in each partition, if the ranges tile the homogeneous ids in DGL's order.
+// Counts the ids in each partition. Fails unless the ranges tile the homogeneous ids in DGL's
+// order.
 absl::StatusOr<std::vector<int64_t>> CountHomogeneous(
     const std::vector<PartitionBook::TypeRanges>& types, size_t partitions) {
   std::vector<int64_t> counts(partitions);

@@ -22,7 +22,7 @@ absl::Status CheckSize(int64_t rows, int64_t partitions) {
   return absl::OkStatus();
 }
 
-// The first partitions take what does not divide.
+// Splits the rows evenly. The first partitions each take one row of the remainder.
 std::vector<int64_t> EvenCounts(int64_t rows, int partitions) {
   std::vector<int64_t> counts(partitions, rows / partitions);
   for (int64_t p = 0; p < rows % partitions; ++p) ++counts[p];

@@ -10,19 +10,20 @@
 
 namespace rowfleet {
 
-// Applies a policy to all the ids of a call. The policy outlives it.
+// Applies a policy to all the ids of a call. The policy must outlive the router. Thread-safe.
 class Router {
  public:
   explicit Router(const Policy& policy) : policy_(policy) {}
 
-  // For each partition, the positions of its ids, in order. The ids have been checked.
+  // Returns, for each partition, the positions of its ids in ascending order. The ids must have
+  // passed Policy::CheckIds().
   std::vector<std::vector<Position>> Split(std::span<const int64_t> ids) const;
 
   // The local rows of the checked ids at `positions`.
   std::vector<LocalRow> LocalRowsAt(std::span<const int64_t> ids,
                                     std::span<const Position> positions) const;
 
-  // The local rows of unchecked ids, which must all be in `partition`.
+  // Returns the local rows of unchecked ids. Fails unless all of them are in `partition`.
   absl::StatusOr<std::vector<LocalRow>> LocalRowsIn(int partition,
                                                     std::span<const int64_t> ids) const;
 

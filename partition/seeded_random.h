@@ -9,19 +9,20 @@
 
 namespace rowfleet {
 
-// Random choices that, unlike the standard distributions', are the same with every library.
+// A seeded random number generator. Unlike the standard distributions, it gives the same results
+// with every standard library. Not thread-safe.
 class SeededRandom {
  public:
-  // Each stream of a seed is a sequence of its own.
+  // Each `stream` of a seed gives an independent sequence.
   explicit SeededRandom(uint64_t seed, uint64_t stream = 0) : key_(RandomBits(seed, stream)) {}
 
-  // In [0, count), which is not empty.
+  // Returns a number in [0, count). `count` must be positive.
   template <typename Int>
   Int Below(Int count) {
     return static_cast<Int>(static_cast<__uint128_t>(RandomBits(key_, draws_++)) * count >> 64);
   }
 
-  // In [0, 1).
+  // Returns a number in [0, 1).
   double Fraction() { return ToUnitInterval(RandomBits(key_, draws_++)); }
 
   template <typename T>

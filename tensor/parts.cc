@@ -7,7 +7,7 @@
 namespace rowfleet {
 namespace {
 
-// The same elements, in parts of other sizes.
+// Divides the elements of `pieces` into parts of `sizes` elements.
 absl::StatusOr<std::vector<Part>> Recut(std::span<const TensorView> pieces, DType dtype,
                                         std::span<const int64_t> sizes) {
   int64_t given = 0;
@@ -31,7 +31,7 @@ absl::StatusOr<std::vector<Part>> Recut(std::span<const TensorView> pieces, DTyp
     return InvalidArgument("there are ", given, " elements, and the sizes add up to ", wanted);
   }
   std::vector<Part> parts(sizes.size());
-  int64_t used = 0;  // Of the first piece.
+  int64_t used = 0;  // Elements of pieces[0] that are already in a part.
   for (size_t i = 0; i < sizes.size(); ++i) {
     for (int64_t missing = sizes[i]; missing > 0;) {
       for (; used == pieces[0].size(); used = 0) pieces = pieces.subspan(1);

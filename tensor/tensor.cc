@@ -20,7 +20,7 @@ size_t RowElements(std::span<const int64_t> shape) {
 absl::StatusOr<int64_t> ByteSize(DType dtype, std::span<const int64_t> shape) {
   if (!IsValid(dtype)) return InvalidArgument("there is no dtype number ", dtype);
   auto bytes = static_cast<int64_t>(SizeOf(dtype));
-  // From the last axis, so that a row's size is checked even when there are no rows.
+  // Multiply from the last axis, so that a row's size is checked even when there are no rows.
   for (size_t i = shape.size(); i-- > 0;) {
     if (shape[i] < 0) return InvalidArgument("shape ", FormatShape(shape), " has a negative axis");
     if (__builtin_mul_overflow(bytes, shape[i], &bytes)) {

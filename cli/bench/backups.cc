@@ -65,7 +65,8 @@ absl::StatusOr<std::vector<BenchReport::Line>> CompareCopies(const BenchSetup& t
   return lines;
 }
 
-// Pushes, and pulls on both paths, from a little before the signal until it is well past.
+// Sends `signal` to the server `victim` in the middle of a run of pushes and pulls on both paths.
+// Returns the seconds that the slowest round took.
 absl::StatusOr<double> TimePause(const BenchSetup& setup, int victim, int signal) {
   constexpr int kRoundsAround = 100;
   std::mt19937_64 random(victim);

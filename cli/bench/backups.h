@@ -7,7 +7,8 @@
 
 namespace rowfleet {
 
-// One partition with a backup beside one with none, and then its failovers and rejoins.
+// Compares a partition that has a backup with one that has none, and then times failovers and
+// rejoins.
 absl::StatusOr<BenchReport> MeasureBackups(const BenchFlags& flags);
 
 }  // namespace rowfleet

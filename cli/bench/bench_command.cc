@@ -13,10 +13,10 @@
 namespace rowfleet {
 namespace {
 
-// One table, by way of the network and of mapped memory, and the floors beside it.
+// What the benchmark times: one table over the network and through shared memory, and the floors.
 struct BenchTargets {
   Table network;
-  std::optional<Table> same_host;  // If partition 0 is on this host.
+  std::optional<Table> same_host;  // Set if partition 0 is on this host.
   SocketFloor& socket;
   const MemoryFloor& memory;
 };

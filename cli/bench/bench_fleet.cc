@@ -52,7 +52,7 @@ absl::StatusOr<BenchFleet> BenchFleet::Start(int partitions, int copies, const F
 
 absl::Status BenchFleet::Launch(int id) {
   RF_ASSIGN_OR_RETURN(const std::string program, OwnExecutable());
-  // The benchmark makes the faults that the servers would warn of.
+  // With backups the benchmark causes faults on purpose, so the servers' warnings are silenced.
   const char* const log = config().copies > 1 ? "ROWFLEET_LOG=error" : "ROWFLEET_LOG=warning";
   std::vector<std::string> command = {program, "server", Cat("--server-id=", id),
                                       Cat("--copies=", config().copies),

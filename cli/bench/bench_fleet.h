@@ -14,14 +14,15 @@ namespace rowfleet {
 
 struct ServerCost {
   uint64_t shard_bytes = 0;
-  uint64_t peak_bytes = 0;  // Resident, with the shard, over the server's whole life.
+  uint64_t peak_bytes = 0;  // Peak resident memory since the server started, including the shard.
   double idle_cores = 0;
 };
 
-// Server processes on free loopback ports, for as long as this lives.
+// The fleet that the benchmark starts: server processes on free loopback ports, which are killed
+// when this object is destroyed.
 class BenchFleet {
  public:
-  // It has the token and the TLS files of `access`.
+  // The servers use the token and the TLS files of `access`.
   static absl::StatusOr<BenchFleet> Start(int partitions, int copies, const FleetFlags& access);
 
   const FleetConfig& config() const { return ports_.config; }
@@ -31,10 +32,10 @@ class BenchFleet {
   void Kill(int id) { servers_[id].reset(); }
   absl::Status Launch(int id);
 
-  // Waits until the server is a backup, or else the primary, in a view with so many copies.
+  // Waits until server `id` is a backup or the primary in a view with `copies` in-sync copies.
   absl::StatusOr<v1::ServerInfo> AwaitCopies(int id, int copies) const;
 
-  // Watches the servers for `span`, during which nobody may call them.
+  // Measures the servers' memory and idle CPU use over `span`. Nobody may call them meanwhile.
   absl::StatusOr<std::vector<ServerCost>> MeasureCosts(Duration span) const;
 
  private:

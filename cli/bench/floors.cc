@@ -22,7 +22,7 @@ namespace {
 // Of the sizes from 128 KiB to 1 MiB, this gives about the lowest floor.
 constexpr size_t kChunkBytes = 256 << 10;
 
-// The ids follow it, and for an add the rows.
+// A request is this header, then the ids, and for an add then the rows.
 struct RequestHeader {
   uint64_t adds;
   uint64_t ids;
@@ -117,7 +117,7 @@ absl::StatusOr<double> TimeBareCopy(size_t bytes) {
   const auto source = FreshMemory(bytes);
   const auto target = FreshMemory(bytes);
   std::memset(source.get(), 1, bytes);
-  // One call moves at most 2 GiB.
+  // One send() or recv() moves at most 2 GiB, so the transfer goes in steps.
   const auto move = [&](const UniqueFd& socket, float* memory, auto transfer) {
     constexpr size_t kStep = 64 << 20;
     bool ok = true;

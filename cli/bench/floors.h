@@ -1,5 +1,6 @@
-// The least work that moves the same rows: no framing, no checks, no counters, no retries. They
-// prefetch as the product does, and their tables are in huge pages where the system gives any.
+// The benchmark's baselines. A floor does the least work that moves the same rows as Rowfleet: no
+// framing, checks, counters or retries. Floors prefetch as Rowfleet does, and keep their tables in
+// huge pages if the system provides any.
 #pragma once
 
 #include <cstddef>
@@ -26,15 +27,15 @@ class MemoryFloor {
   std::unique_ptr<float, void (*)(void*)> data_;
 };
 
-// The seconds that it takes one thread to send so many bytes over loopback TCP, and another to
-// receive them into memory that has never been touched.
+// Returns the seconds that it takes one thread to send `bytes` bytes over loopback TCP, and another
+// to receive them into memory that has never been touched.
 absl::StatusOr<double> TimeBareCopy(size_t bytes);
 
 // A MemoryFloor in a second process, behind a loopback TCP socket. Rows travel in chunks,
 // straight from and into the caller's buffer.
 class SocketFloor {
  public:
-  // It forks, so call it before any thread starts.
+  // Start() forks, so call it before any thread starts.
   static absl::StatusOr<SocketFloor> Start(int64_t rows, size_t width);
 
   absl::Status Pull(std::span<const int64_t> ids, float* out);

@@ -12,8 +12,9 @@ namespace rowfleet {
 
 double Median(std::vector<double> values);
 
-// Times the product against a floor. They take turns in short bursts, so that whatever else the
-// machine is doing slows both alike, and every call has fresh uniform ids, drawn off the clock.
+// Times a Rowfleet call (`product`) against a baseline (`floor`). The two alternate in short
+// bursts, so that other load on the machine slows both alike. Every call gets fresh uniform ids,
+// which are drawn outside the timed section.
 class InterleavedTimer {
  public:
   using TimedCall = std::function<absl::Status(std::span<const int64_t> ids)>;
@@ -24,7 +25,7 @@ class InterleavedTimer {
     double floor_seconds;
   };
 
-  // Ids are below `id_limit`. Each race lasts about `seconds`.
+  // Ids are below `id_limit`. Each Run() lasts about `seconds`.
   InterleavedTimer(int64_t id_limit, double seconds) : ids_(0, id_limit - 1), seconds_(seconds) {}
 
   absl::StatusOr<Result> Run(size_t rows, const TimedCall& product, const TimedCall& floor);

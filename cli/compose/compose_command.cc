@@ -27,7 +27,7 @@ absl::Status RunCompose(const ComposeFlags& flags) {
                                 error.message());
     }
     RF_RETURN_IF_ERROR(WriteFile(path, text));
-    // Containers read them as users of their own, and none holds a secret.
+    // Containers read these files as other users, and no file holds a secret.
     fs::permissions(path, fs::perms::group_read | fs::perms::others_read, fs::perm_options::add,
                     error);
     std::cout << path.string() << '\n';

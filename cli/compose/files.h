@@ -15,11 +15,11 @@ struct Size {
   int trainers = 2;
 };
 
-using Files = std::map<std::string, std::string>;  // The text, by its path.
+using Files = std::map<std::string, std::string>;  // Each file's text, by its path.
 
 inline constexpr int kMetricsPort = 9400;
 
-// `text` so many times, with "{n}" in it replaced by 0, 1, 2...
+// Repeats `text`, with "{n}" in it replaced by 0, 1, 2 and so on.
 std::string Repeat(int times, const std::string& text);
 
 // compose.yaml, what its services read, and the overrides for GPUs and etcd.

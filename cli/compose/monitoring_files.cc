@@ -81,9 +81,9 @@ constexpr Panel kPanels[] = {
     {"Longest wait at a barrier now", "s", "max(rowfleet_barrier_longest_wait_seconds)", "waiting"},
 };
 
-// A line for each panel.
+// Returns the Grafana dashboard as JSON, with one line for each panel.
 std::string Dashboard() {
-  constexpr int kSide = 8;  // Grafana's grid is three of these wide.
+  constexpr int kSide = 8;  // A panel's side. Grafana's grid is three panels wide.
   std::string text =
       R"({"uid": "rowfleet", "title": "Rowfleet", "schemaVersion": 39, "refresh": "5s",
  "time": {"from": "now-15m", "to": "now"}, "panels": [)";

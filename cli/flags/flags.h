@@ -7,21 +7,22 @@
 
 namespace rowfleet {
 
-// Each adds commands to the program. The one that is chosen sets `status` as it ends.
+// Each function adds subcommands to the program. The subcommand that runs stores its result in
+// `status`.
 void AddFleetCommands(CLI::App& app, absl::Status& status);
 void AddLaunchCommand(CLI::App& app, std::vector<std::string> command, absl::Status& status);
 void AddComposeCommand(CLI::App& app, absl::Status& status);
 void AddCheckpointCommands(CLI::App& app, absl::Status& status);
 void AddPlanningCommands(CLI::App& app, absl::Status& status);
 
-// Those of `server` but for its id. Each is a key of fleet.yaml too.
+// Adds the flags of `server`, except its id. Each flag is also a key of fleet.yaml.
 void AddServeFlags(CLI::App& command, ServeFlags& flags);
 void AddServerIdFlag(CLI::App& command, ServeFlags& flags);
 
-// Lays the file that `flags` names as its config over them.
+// Returns `flags`, overridden by the fleet.yaml that they name.
 absl::StatusOr<ServeFlags> LoadFleetFile(ServeFlags flags);
 
-// CLI::Range lets NaN through.
+// Validates a number of seconds. CLI::Range is not used because it accepts NaN.
 inline CLI::Validator Seconds() {
   return {[](const std::string& text) -> std::string {
             const double value = ParseNumber(text).value_or(-1);

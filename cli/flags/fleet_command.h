@@ -1,4 +1,4 @@
-// What the commands that name a fleet share.
+// Flag handling that is shared by all the commands that name a fleet.
 #pragma once
 
 #include <functional>
@@ -8,7 +8,7 @@
 
 namespace rowfleet {
 
-// Gives --ip-config.
+// Returns the --ip-config option.
 inline CLI::Option* AddFleetFlags(CLI::App& command, FleetFlags& flags) {
   CLI::Option* ip_config =
       command
@@ -49,7 +49,7 @@ inline void TakeFrom(const ServeFlags& file, CoordinatorFlags& flags) {
 
 void TakeFrom(const ServeFlags& file, auto& flags) { flags.fleet = file.fleet; }
 
-// For a command that has an exit code of its own, and has said why.
+// Exits with `code` if it is not 0. For commands that have already printed their own error.
 inline absl::Status ExitWith(const absl::StatusOr<int>& code) {
   if (code.value_or(0) != 0) throw CLI::RuntimeError(*code);
   return code.status();
@@ -57,7 +57,7 @@ inline absl::Status ExitWith(const absl::StatusOr<int>& code) {
 
 enum class Fleet { kRequired, kOptional };
 
-// A command whose flags are laid over its --config.
+// A command that reads a --config file. Flags on the command line override the file.
 template <typename Flags>
 struct FleetCommand {
   void OnParsed(Fleet fleet, absl::Status& status, std::function<absl::Status(const Flags&)> run) {

@@ -1,4 +1,4 @@
-// fleet.yaml. Its options go through the flags' own parsers, so the two cannot come to differ.
+// Reads fleet.yaml. Its values go through the flags' own parsers, so keys and flags always agree.
 #include <algorithm>
 #include <map>
 

@@ -8,7 +8,8 @@
 namespace rowfleet {
 namespace {
 
-// CLI11 would read 010 as 8, and cut a number that is too large.
+// Validates a decimal integer. CLI11 alone would read 010 as 8, and truncate a number that is too
+// large.
 CLI::Validator Count(int64_t low = 0, int64_t high = INT64_MAX) {
   return {[=](std::string& text) -> std::string {
             const int64_t value = ParseInteger(text).value_or(-1);
@@ -21,7 +22,7 @@ CLI::Validator Count(int64_t low = 0, int64_t high = INT64_MAX) {
           ""};
 }
 
-// CLI11 would take an empty one for 0.
+// Validates a finite number. CLI11 alone would read an empty value as 0.
 CLI::Validator Number() {
   return {[](const std::string& text) {
             return ParseNumber(text) ? "" : Quote(text) + " is not a finite number";
@@ -31,7 +32,7 @@ CLI::Validator Number() {
 
 void AddFeatureFlag(CLI::App& command, const std::string& of, std::vector<FeatureFile>& files) {
   const auto add = [&files](const std::string& text) {
-    // A path may have a '=' too, as "day=3/x.npy" does, and can then be given from "./" or "/".
+    // A path may contain '=' too, as in "day=3/x.npy". The user then starts it with "./" or "/".
     const size_t mark = text.find_first_of("=/");
     const bool is_named = mark != std::string::npos && text[mark] == '=';
     files.push_back(is_named ? FeatureFile{text.substr(mark + 1), text.substr(0, mark)}

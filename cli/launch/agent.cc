@@ -1,4 +1,4 @@
-// One host's part of `rowfleet launch`.
+// The agent of `rowfleet launch`, which starts and stops one host's processes.
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -15,12 +15,12 @@
 namespace rowfleet {
 namespace {
 
-// The launcher, as its agent hears it.
+// The agent's end of its connection to the launcher.
 class Launcher {
  public:
   explicit Launcher(const sigset_t& signals) : signals_(signals) {}
 
-  // Nothing if it is gone first.
+  // Returns nullopt if the launcher goes away before it has sent the config.
   absl::StatusOr<std::optional<AgentConfig>> AwaitConfig() {
     std::string bytes;
     for (std::vector<pollfd> input = {{STDIN_FILENO, POLLIN}}; !is_gone_;) {
@@ -71,7 +71,7 @@ std::vector<pid_t> OwnChildren() {
        entry.increment(error)) {
     const std::optional<int64_t> pid = ParseInteger(entry->path().filename().string());
     if (!pid) continue;
-    // After the program's name come its state and its parent.
+    // In /proc/PID/stat, the program's name is followed by its state and its parent's pid.
     const std::string stat = ReadFile(Cat("/proc/", *pid, "/stat")).value_or("");
     const size_t parent = std::min(stat.rfind(") "), stat.size()) + 4;
     if (parent < stat.size() &&
@@ -82,7 +82,8 @@ std::vector<pid_t> OwnChildren() {
   return children;
 }
 
-// Whatever its processes have left behind becomes this one's child, even from another session.
+// The agent is a subreaper, so orphans of its processes become its children, even if they are in
+// another POSIX session.
 void KillDescendants() {
   const Time deadline = After(std::chrono::seconds(10));
   for (auto left = OwnChildren(); !left.empty() && Clock::now() < deadline; left = OwnChildren()) {
@@ -212,7 +213,7 @@ class Agent {
 absl::Status RunLaunchAgent() {
   const sigset_t signals = BlockStopSignals();
   prctl(PR_SET_CHILD_SUBREAPER, 1);
-  prctl(PR_SET_PDEATHSIG, SIGTERM);  // Not SIGKILL, as it has to clean up.
+  prctl(PR_SET_PDEATHSIG, SIGTERM);  // Not SIGKILL, because the agent has to clean up.
   Launcher launcher(signals);
   RF_ASSIGN_OR_RETURN(std::optional<AgentConfig> agent_config, launcher.AwaitConfig());
   if (agent_config) Agent(launcher).Run(*std::move(agent_config));

@@ -8,7 +8,8 @@
 namespace rowfleet {
 namespace {
 
-// Orders are entries that end in a NUL, which no argument can hold. Each begins with its kind.
+// An encoded AgentConfig is a list of entries. Each begins with one of these tags, and ends with a
+// NUL, which no argument can contain.
 constexpr char kFolder = 'f';
 constexpr char kProcess = 'p';
 constexpr char kArgument = 'a';
@@ -16,7 +17,7 @@ constexpr char kVariable = 'v';
 constexpr char kEnd = '.';
 constexpr std::string_view kConfigHeading = "rowfleet " ROWFLEET_VERSION;
 
-// Every other line begins with a bracket, or comes from the user's login scripts.
+// Marks a HostReport. Any other line begins with a bracket, or comes from the user's login scripts.
 constexpr std::string_view kReportMark = "\x01rowfleet-report ";
 
 }  // namespace
@@ -71,7 +72,7 @@ std::string HostReport::ToLine() const {
 }
 
 std::optional<HostReport> HostReport::FromLine(std::string_view line) {
-  // A login script's last words may have no line end.
+  // The mark may be in mid-line, because a login script's output may lack a final newline.
   const size_t mark = line.find(kReportMark);
   if (mark == std::string_view::npos || line.starts_with('[')) return std::nullopt;
   line.remove_prefix(mark + kReportMark.size());

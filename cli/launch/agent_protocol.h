@@ -1,9 +1,9 @@
-// What `rowfleet launch` and its agent on each host tell each other.
+// The protocol between `rowfleet launch` and its agent on each host.
 //
-// Orders go to the agent's standard input, so neither the token nor the user's arguments pass
-// through a shell. After them comes a heartbeat every second. When that input ends or falls silent,
-// the agent ends all that it has started. Its standard output and error are its processes' lines,
-// each with a prefix, and among them its reports.
+// The launcher writes an AgentConfig to the agent's standard input, so neither the token nor the
+// user's arguments pass through a shell. A heartbeat follows every second. When that input ends or
+// falls silent, the agent stops everything that it has started. The agent's standard output and
+// error carry its processes' lines, each with a prefix, and its HostReports.
 #pragma once
 
 #include <optional>
@@ -27,17 +27,17 @@ struct AgentConfig {
   };
 
   std::string Encode() const;
-  // Nothing while `bytes` is only the start of them.
+  // Returns nullopt while `bytes` holds only the start of a config.
   static absl::StatusOr<std::optional<AgentConfig>> Decode(std::string_view bytes);
 
   std::string folder;
-  // The commands of these two are the arguments of `rowfleet`.
+  // For `servers` and `wait`, `command` holds only the arguments of the `rowfleet` program.
   Process servers;
-  Process wait;  // The trainers start when it has ended.
+  Process wait;  // The trainers start after this process has ended.
   std::vector<Process> trainers;
 };
 
-// A host's first failure, or with the code 0 that it has no trainers any more.
+// Reports a host's first failure. Exit code 0 means that the host has no trainers left.
 struct HostReport {
   std::string ToLine() const;
   static std::optional<HostReport> FromLine(std::string_view line);

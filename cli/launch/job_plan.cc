@@ -28,7 +28,8 @@ std::vector<std::string> ToEnvironment(const Variables& variables) {
   return environment;
 }
 
-// For servers and trainers alike. A login over ssh has none of this shell's variables.
+// Returns the variables for both servers and trainers. They are passed explicitly, because a login
+// over ssh inherits none of this shell's.
 absl::StatusOr<Variables> CommonVariables(const ServeFlags& serve, const LaunchFlags& flags) {
   Variables variables;
   for (const char* name :
@@ -46,7 +47,7 @@ absl::StatusOr<Variables> CommonVariables(const ServeFlags& serve, const LaunchF
     }
     variables[name] = *value;
   }
-  // The files are each host's own, and this one need not have them.
+  // Each host has its own TLS files, so they need not exist on this host.
   const TlsOptions tls = WithEnvironment(serve.fleet.tls);
   for (const auto& [name, path] : {std::pair("ROWFLEET_TLS_CA", tls.ca),
                                    {"ROWFLEET_TLS_CERT", tls.cert},
@@ -63,7 +64,7 @@ absl::StatusOr<Variables> CommonVariables(const ServeFlags& serve, const LaunchF
   return variables;
 }
 
-// Those of torchrun and of DGL's launcher that are the same for all trainers.
+// Returns the variables of torchrun and of DGL's launcher that are the same for all trainers.
 absl::StatusOr<Variables> JobVariables(const ServeFlags& serve, const LaunchFlags& flags,
                                        const FleetConfig& fleet, size_t hosts) {
   RF_ASSIGN_OR_RETURN(const std::string run, RandomHex(8));
@@ -96,7 +97,8 @@ struct HostLines {
   std::vector<int> lines = {};
 };
 
-// In the order of their first lines. All names of this host are one.
+// Groups the ip_config's lines by host, in order of first appearance. All names of this host count
+// as one host.
 std::vector<HostLines> LinesByHost(const FleetConfig& fleet, bool always_ssh) {
   const ThisHost here;
   std::vector<HostLines> hosts;
@@ -121,14 +123,14 @@ absl::StatusOr<std::vector<HostPlan>> PlanJob(const ServeFlags& serve, const Lau
   RF_ASSIGN_OR_RETURN(const Variables common, CommonVariables(serve, flags));
   RF_ASSIGN_OR_RETURN(const Variables job, JobVariables(serve, flags, fleet, hosts.size()));
   ServeFlags up = serve;
-  up.fleet.token_file.clear();  // The other hosts need not have it.
+  up.fleet.token_file.clear();  // The other hosts need not have the token file.
 
   std::vector<HostPlan> plans;
   for (const HostLines& host : hosts) {
     AgentConfig agent_config{
         std::filesystem::current_path(),
         {Cat("servers ", host.name), ServeArguments("up", up), ToEnvironment(common)}};
-    // A restore may take longer than the trainers would wait.
+    // Wait for the fleet first: a restore may take longer than the trainers' connect timeout.
     agent_config.wait = {Cat("status ", host.name),
                          {"status", "--ip-config=" + serve.fleet.ip_config,
                           Cat("--wait=", kLongestWait / std::chrono::seconds(1))},
@@ -138,7 +140,7 @@ absl::StatusOr<std::vector<HostPlan>> PlanJob(const ServeFlags& serve, const Lau
     for (size_t local = 0; local < trainers; ++local) {
       const size_t line = host.lines[local / flags.trainers];
       const size_t rank = line * flags.trainers + local % flags.trainers;
-      Variables own = common;  // What the user has set stands.
+      Variables own = common;  // insert() does not overwrite, so the user's variables win.
       own.insert(job.begin(), job.end());
       own.insert({{"RANK", Cat(rank)},
                   {"LOCAL_RANK", Cat(local)},

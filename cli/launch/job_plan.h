@@ -10,11 +10,11 @@ namespace rowfleet {
 
 struct HostPlan {
   std::string host;
-  bool is_direct;  // It is this one, and needs no ssh.
+  bool is_direct;  // True for the launcher's own host, which needs no ssh.
   AgentConfig agent_config;
 };
 
-// What runs on each host, and with which variables.
+// Decides which processes run on each host, and with which environment variables.
 absl::StatusOr<std::vector<HostPlan>> PlanJob(const ServeFlags& serve, const LaunchFlags& flags);
 
 }  // namespace rowfleet

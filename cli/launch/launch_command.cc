@@ -15,7 +15,7 @@ absl::StatusOr<std::vector<std::string>> AgentCommand(const HostPlan& plan,
   RF_ASSIGN_OR_RETURN(const std::string ssh, FindProgram("ssh", GetEnv("PATH").value_or("")));
   std::vector<std::string> command = {ssh, "-T"};
   if (!flags.ssh_config.empty()) command.insert(command.end(), {"-F", flags.ssh_config});
-  // The first value of an option counts, so the user's come first.
+  // ssh uses the first value given for an option, so the user's options come first.
   for (const std::string& option : flags.ssh_options) command.insert(command.end(), {"-o", option});
   for (const char* option : {"BatchMode=yes", "ConnectTimeout=30", "ServerAliveInterval=15"}) {
     command.insert(command.end(), {"-o", option});
@@ -31,7 +31,7 @@ class Launch {
   explicit Launch(const sigset_t& signals) : signals_(signals) {}
 
   absl::Status Start(const HostPlan& plan, const LaunchFlags& flags) {
-    constexpr size_t kLongestLine = 1 << 20;  // The agents cut theirs sooner.
+    constexpr size_t kLongestLine = 1 << 20;  // Agents split lines at a lower limit.
     RF_ASSIGN_OR_RETURN(const std::vector<std::string> command, AgentCommand(plan, flags));
     RF_ASSIGN_OR_RETURN(PipedProcess agent,
                         PipedProcess::Start({command}, plan.agent_config.Encode(), kLongestLine));
@@ -39,12 +39,12 @@ class Launch {
     return absl::OkStatus();
   }
 
-  // The first outcome stands.
+  // Records the job's outcome, unless it already has one.
   void Settle(const HostReport& report) {
     if (!outcome_) outcome_ = report;
   }
 
-  // Until the job has an outcome, and every host has cleaned up. Gives the exit code.
+  // Waits until the job has an outcome and every host has cleaned up. Returns the exit code.
   int Finish() {
     while (!outcome_ && !std::ranges::all_of(hosts_, &Host::has_no_trainers)) Turn();
     Settle({});
@@ -74,7 +74,7 @@ class Launch {
     while (!std::ranges::all_of(hosts_, fact) && Clock::now() < deadline) Turn();
   }
 
-  // It goes on while the output is blocked.
+  // Checks for signals and sends the heartbeats. It is also called while the output is blocked.
   void Beat() {
     if (const std::optional<int> signal = TakeSignal(signals_)) {
       is_signalled_ = true;

@@ -11,7 +11,7 @@
 namespace rowfleet {
 namespace {
 
-// The end `own`, which is 0 or 1, does not block.
+// Makes a pipe whose end `own`, which is 0 or 1, is non-blocking.
 absl::StatusOr<std::array<UniqueFd, 2>> MakePipe(int own) {
   std::array<int, 2> ends = {};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return ErrnoError("cannot make a pipe");
@@ -51,7 +51,7 @@ std::optional<int> PipedProcess::Advance(const OnLine& on_line) {
   }
   const auto exit = has_ended() ? std::nullopt : process_.WaitUntil(Clock::now());
   if (exit) exit_code_ = exit->signal == 0 ? exit->code : 128 + exit->signal;
-  // What it has started may go on writing, so its end does not close the pipes.
+  // The child's descendants may go on writing, so its exit does not close the pipes.
   for (const int number : {STDOUT_FILENO, STDERR_FILENO}) Read(number, exit.has_value(), on_line);
   return exit_code_;
 }
@@ -91,7 +91,7 @@ void PipedProcess::Read(int number, bool is_last, const OnLine& on_line) {
 }
 
 void PipedProcess::SignalGroup(int signal) const {
-  // It may not have made its session yet.
+  // The child may not have called setsid() yet, in which case it has no process group.
   if (!has_ended() && kill(-process_.pid(), signal) != 0) process_.Signal(signal);
 }
 
@@ -110,7 +110,7 @@ void WriteTo(int stream, std::string_view text, const std::function<bool()>& giv
       poll(&room, 1, 100);
       continue;
     }
-    // So much fits in a pipe that has any room.
+    // PIPE_BUF bytes fit in any pipe that polls as writable.
     const ssize_t written = write(stream, text.data(), std::min<size_t>(text.size(), PIPE_BUF));
     if (written < 0 && errno != EAGAIN && errno != EINTR) return;
     if (written > 0) text.remove_prefix(written);

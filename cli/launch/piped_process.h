@@ -14,28 +14,29 @@
 
 namespace rowfleet {
 
-// A child in a session of its own, whose output is read in whole lines. No method waits for it.
+// A child process in its own POSIX session, whose output is read in whole lines. No method waits
+// for the child. Not thread-safe.
 class PipedProcess {
  public:
-  // `stream` is STDOUT_FILENO or STDERR_FILENO. A line has its end, which may be a "\r".
+  // `stream` is STDOUT_FILENO or STDERR_FILENO. `line` includes its terminator, which may be "\r".
   using OnLine = std::function<void(int stream, std::string_view line)>;
 
-  // It is given `input`, and then waits for more until CloseInput(). Longer lines are cut in
-  // pieces.
+  // The child is sent `input`, and its standard input stays open until CloseInput(). Output lines
+  // longer than `longest_line` are split.
   static absl::StatusOr<PipedProcess> Start(Subprocess::Options options, std::string input,
                                             size_t longest_line);
 
   void AddTo(std::vector<pollfd>& watched) const;
 
-  // Moves its input and output on. Once it has ended, and its last line has been given, this is its
-  // exit code, or 128 and the signal.
+  // Writes pending input and reads available output. Once the child has ended and its last line has
+  // been delivered, returns its exit code, or 128 plus its signal.
   std::optional<int> Advance(const OnLine& on_line);
 
-  // It is dropped if earlier input is still waiting.
+  // Sends one byte to the child. The byte is dropped if earlier input is still unsent.
   void Nudge(char byte);
   void CloseInput() { input_ = {}; }
 
-  // To it and to what it has started, unless it has ended.
+  // Signals the child's process group, unless the child has ended.
   void SignalGroup(int signal) const;
 
   pid_t pid() const { return process_.pid(); }
@@ -63,11 +64,11 @@ class PipedProcess {
 // Waits for a tenth of a second at most.
 void PollBriefly(std::vector<pollfd>& watched);
 
-// One of `signals`, which are blocked, if it has come.
+// Takes and returns a pending signal among `signals`, which must be blocked. Does not wait.
 std::optional<int> TakeSignal(const sigset_t& signals);
 
-// While the stream is full, it asks `gives_up` ten times a second. A stream that nobody reads any
-// more loses the text.
+// Writes `text`. While the stream is full, calls `gives_up` ten times a second and stops if that
+// returns true. The text is lost if the stream has no reader.
 void WriteTo(int stream, std::string_view text, const std::function<bool()>& gives_up);
 
 }  // namespace rowfleet

@@ -30,7 +30,7 @@ absl::StatusOr<std::vector<Bandwidth>> LoadBandwidths(const std::string& path) {
   return bandwidths;
 }
 
-// Of equal parts for all that can listen.
+// Returns the cost of giving an equal part to every peer that can accept connections.
 absl::StatusOr<double> CostOfEqualParts(int64_t size, const std::vector<double>& bandwidths) {
   std::vector<Bandwidth> alike(bandwidths.size());
   for (size_t peer = 0; peer < alike.size(); ++peer) alike[peer] = bandwidths[peer] > 0 ? 1 : 0;

@@ -22,7 +22,7 @@ absl::Status RunPartition(PartitionFlags flags);
 struct BalanceFlags {
   int64_t size = 0;
   int64_t min_size = 0;
-  std::string bandwidths;  // Unless there is a network.
+  std::string bandwidths;  // Used if there is no `network`.
   std::string network;
   bool json = false;
 };

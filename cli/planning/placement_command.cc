@@ -9,7 +9,7 @@
 namespace rowfleet {
 namespace {
 
-// A list of stages, alone or as "stages".
+// Reads a list of stages, which is either the whole file or its key "stages".
 absl::StatusOr<Stages> LoadLayout(const std::string& path, int devices) {
   RF_ASSIGN_OR_RETURN(const Field file, Field::Load("layout", path));
   RF_ASSIGN_OR_RETURN(const Field list, file.is_list() ? file : file.Get("stages"));
@@ -25,7 +25,7 @@ absl::StatusOr<Stages> LoadLayout(const std::string& path, int devices) {
   return stages;
 }
 
-// It also gives the workload the layout's numbers.
+// Prices the layout in the file `path`, and sets the workload's stages and replicas from it.
 absl::Status Evaluate(const std::string& path, Workload& workload, PlacementPlan& plan) {
   const std::string source = Cat("layout ", Quote(path));
   RF_ASSIGN_OR_RETURN(const Stages stages, LoadLayout(path, plan.network.size()));

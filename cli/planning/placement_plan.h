@@ -15,7 +15,7 @@ struct PlacementPlan {
   Placement placement = {};
   RandomBaseline baseline = {};
   std::optional<SearchResult> search = {};
-  std::optional<Placement> ordered = {};  // Of a layout that was given.
+  std::optional<Placement> ordered = {};  // The user's layout in its best order.
 };
 
 }  // namespace rowfleet

@@ -7,7 +7,7 @@ namespace {
 
 struct Growth {
   void Add(const v1::Traffic& now, const v1::Traffic& before) {
-    if (now.calls() < before.calls()) return Add(now, {});  // The server has been given it anew.
+    if (now.calls() < before.calls()) return Add(now, {});  // The counters were reset.
     calls += static_cast<double>(now.calls() - before.calls());
     rows += static_cast<double>(now.rows() - before.rows());
     bytes += static_cast<double>(now.bytes() - before.bytes());

@@ -10,10 +10,10 @@ namespace rowfleet {
 
 // The servers' counters at one moment.
 struct Activity {
-  // Only from the servers that the survey has heard.
+  // Reads the counters of the servers that answered in `snapshot`.
   static Activity Take(const FleetSnapshot& snapshot, const Credentials& credentials);
 
-  // Those at which somebody waits.
+  // Lists the barriers at which some client is waiting.
   Json Barriers() const;
 
   // The rates of each table and operation, over the whole fleet.

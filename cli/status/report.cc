@@ -14,7 +14,7 @@ Json DescribeServer(const FleetSnapshot& snapshot, int id) {
   const int partition = snapshot.fleet.PartitionOf(id);
   const std::string address = snapshot.fleet.servers[id].ToString();
   std::string failure = MessageOf(info.status());
-  if (!info.ok()) failure.erase(0, failure.find(": ") + 2);  // The server's name.
+  if (!info.ok()) failure.erase(0, failure.find(": ") + 2);  // Drops the server's name.
   Json server = {
       {"id", id},         {"address", address}, {"pid", nullptr},    {"partition", partition},
       {"state", "down"},  {"lag", nullptr},     {"device", nullptr}, {"bytes", nullptr},
@@ -42,7 +42,7 @@ Json DescribeServer(const FleetSnapshot& snapshot, int id) {
   return server;
 }
 
-// One for each partition, and null where it has no primary.
+// Lists the table's device in each partition, with null for a partition that has no primary.
 Json DevicesOf(const v1::Table& table, const FleetSnapshot& snapshot) {
   Json devices = Json::array();
   for (int partition = 0; partition < snapshot.fleet.partitions(); ++partition) {
@@ -75,7 +75,7 @@ std::string ToCell(const std::string& key, const Json& value) {
   return text.size() <= kLongestHandler ? text : text.substr(0, kLongestHandler - 3) + "...";
 }
 
-// One column for each key. All the objects have the same ones.
+// Formats a list of objects as a table with a column for each key. All objects have the same keys.
 std::string ToText(const Json& objects) {
   TextRows rows(1);
   for (const auto& field : objects.front().items()) rows[0].push_back(field.key());

@@ -8,10 +8,10 @@
 
 namespace rowfleet {
 
-// Its "servers" and "tables".
+// Returns the report's "servers" and "tables".
 absl::StatusOr<Json> DescribeFleet(const FleetSnapshot& snapshot);
 
-// Those, and any "traffic" and "barriers".
+// Formats the report's "servers" and "tables", and its "traffic" and "barriers" if it has them.
 std::string FormatReport(const Json& report, const FleetSnapshot& snapshot);
 
 }  // namespace rowfleet

@@ -19,7 +19,7 @@ absl::Status ReportOnce(const StatusFlags& flags, const Credentials& credentials
   absl::StatusOr<FleetConfig> fleet;
   FleetSnapshot snapshot;
   while (true) {
-    // Read each time, because `up --partitions` may be just about to write it.
+    // The ip_config is read each time, because `up --partitions` may be about to write it.
     fleet = flags.fleet.Machines();
     if (fleet.ok()) snapshot = FleetSnapshot::Take(*fleet, credentials);
     const bool may_change = fleet.ok() ? !snapshot.IsWhole() : absl::IsNotFound(fleet.status());
@@ -43,7 +43,7 @@ absl::Status ReportOnce(const StatusFlags& flags, const Credentials& credentials
   return absl::OkStatus();
 }
 
-// It goes on while the fleet is down, and ends when nobody reads.
+// Prints reports periodically, even while the fleet is down. Stops early if the output is closed.
 absl::Status WatchFleet(const StatusFlags& flags, const Credentials& credentials) {
   RF_ASSIGN_OR_RETURN(const FleetConfig machines, flags.fleet.Machines());
   const char* const between = isatty(STDOUT_FILENO) == 1 ? "\x1b[H\x1b[2J" : "\n";

@@ -27,7 +27,7 @@ int64_t Renumber(std::vector<Edge>& edges) {
 }
 
 absl::StatusOr<Graph> Split(std::vector<Edge> edges) {
-  // With loops and doubles gone, no held-out edge is learned from in its other direction.
+  // Drop self-loops and duplicates, so that no held-out edge is also trained on in reverse.
   std::erase_if(edges, [](const Edge& edge) { return edge.source == edge.target; });
   Graph graph{.nodes = Renumber(edges)};
   SortUnique(edges);

@@ -16,10 +16,10 @@ struct Graph {
   int64_t nodes = 0;
   std::vector<Edge> training;
   std::vector<Edge> held_out;   // A tenth of the edges.
-  std::vector<Edge> non_edges;  // As many pairs of nodes with no edge between them.
+  std::vector<Edge> non_edges;  // Unconnected pairs of nodes, as many as `held_out`.
 };
 
-// Both give the same graph in every trainer.
+// Both functions are deterministic, so every trainer gets the same graph.
 absl::StatusOr<Graph> LoadGraph(const std::string& edge_list_path);
 absl::StatusOr<Graph> GenerateCommunities();
 

@@ -21,13 +21,13 @@ constexpr int kEpochs = 50;
 constexpr size_t kBatchEdges = 256;
 constexpr float kWeightDecay = 0.01F;
 
-// `rows` has two for each pair.
+// Returns the dot product of a pair's embeddings. `rows` holds two rows for each pair.
 float Score(const std::vector<float>& rows, size_t pair) {
   const float* first = &rows[2 * pair * kWidth];
   return std::inner_product(first, first + kWidth, first + kWidth, 0.0F);
 }
 
-// One step of logistic loss on some edges, and on as many random pairs. It gives the summed loss.
+// Takes one step of logistic loss on `edges` and on as many random pairs. Returns the summed loss.
 absl::StatusOr<double> TrainBatch(const rowfleet::Table& table, std::span<const Edge> edges,
                                   std::mt19937_64& random) {
   std::uniform_int_distribution<int64_t> node(0, table.rows() - 1);

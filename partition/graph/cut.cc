@@ -16,7 +16,7 @@ namespace {
 
 constexpr const char* kUseRandom = "; --method random can take it";
 
-// As METIS wants a graph: each edge in both directions, with no loops, and with repeats as weights.
+// A graph in METIS's format: each edge in both directions, no self-loops, and repeats as weights.
 struct Adjacency {
   explicit Adjacency(const InputGraph& graph) : starts(graph.nodes + 1) {
     const auto for_each_end = [&](auto visit) {
@@ -72,7 +72,8 @@ absl::StatusOr<Owners> CutWithMetis(const InputGraph& graph, std::span<const int
   }
   if (used_parts.size() == 1) return Owners(graph.nodes, used_parts[0]);
 
-  // The least that it has been seen to take. A graph with no structure takes several times this.
+  // This is a lower bound on METIS's memory use. A graph with no structure takes several times
+  // more.
   const absl::Status room =
       CheckSpareMemory(sizeof(idx_t) * 12 * (graph.nodes + graph.edges.size()));
   if (!room.ok())
@@ -96,7 +97,7 @@ absl::StatusOr<Owners> CutWithMetis(const InputGraph& graph, std::span<const int
                 nullptr, adjacency.weights.data(), &parts, shares.data(), nullptr, options.data(),
                 &cut, chosen.data());
   if (result == METIS_ERROR_MEMORY) return ResourceExhausted("METIS ran out of memory", kUseRandom);
-  // It catches SIGTERM, and reports that as an error too.
+  // METIS catches SIGTERM, and reports that as an error too.
   if (result != METIS_OK) return Internal("METIS failed or was stopped, with code ", result);
   Owners owners(nodes);
   std::ranges::transform(chosen, owners.begin(), [&](idx_t part) { return used_parts[part]; });

@@ -24,7 +24,8 @@ bool IsColumnName(std::string_view cell) {
          !absl::SimpleAtod(std::string(cell), &number);
 }
 
-// Whether its letters are one of the names, with or without "node" and "id" after it.
+// Whether the cell's letters spell one of `names`, ignoring case and the suffixes "node", "id" and
+// "idx".
 bool IsCalled(std::string_view cell, std::initializer_list<std::string_view> names) {
   std::string name = absl::AsciiStrToLower(std::string(cell));
   std::erase_if(name, [](char c) { return !absl::ascii_isalpha(c); });
@@ -34,7 +35,7 @@ bool IsCalled(std::string_view cell, std::initializer_list<std::string_view> nam
   return std::ranges::count(names, name) > 0;
 }
 
-// If just one column has any of the names.
+// Returns the column that has one of `names`, if exactly one column does.
 std::optional<size_t> FindColumn(const std::vector<std::string_view>& cells,
                                  std::initializer_list<std::string_view> names) {
   std::optional<size_t> found;
@@ -61,7 +62,8 @@ absl::StatusOr<int64_t> ParseNode(std::string_view cell) {
 
 }  // namespace
 
-// Only white space parts no empty cells, so that a missing value shifts no column.
+// Empty cells are kept unless the separator is white space, so that a missing value shifts no
+// column.
 void EdgeLines::Split(std::string_view line) {
   const bool spaced = separator_ == ' ' || (separator_ == '\t' && line.find('\t') == line.npos);
   cells_.clear();
@@ -87,7 +89,7 @@ void EdgeLines::ChooseSeparator(std::string_view line) {
   };
   if (try_with('\t') && line.find('\t') != line.npos && !cells_[0].ends_with(',')) return;
   if (try_with(';') || try_with(',') || try_with(' ')) return;
-  // For the clearest error.
+  // No separator works, so choose the one that will give the clearest error.
   const size_t mark = line.find_first_of(",;");
   try_with(mark == line.npos ? ' ' : line[mark]);
 }
@@ -118,9 +120,9 @@ absl::Status EdgeLines::MatchHeader(std::string_view line) {
   const size_t width = cells_.size();
   if (header_width_ >= width && header_width_ <= width + empty_cells_at_end_)
     return absl::OkStatus();
-  if (width == 2 && separator_ == ' ') {  // The names have spaces.
+  if (width == 2 && separator_ == ' ') {  // The column names contain spaces.
     std::tie(source_column_, target_column_) = std::pair(0, 1);
-  } else if (width == header_width_ + 1 && line.starts_with('"')) {  // R names its rows.
+  } else if (width == header_width_ + 1 && line.starts_with('"')) {  // R adds row names.
     ++source_column_, ++target_column_;
   } else {
     return InvalidArgument("it has ", width, " cells, and the header has ", header_width_,

@@ -8,13 +8,13 @@
 
 namespace rowfleet {
 
-// Reads the lines of an edge list, in order. The first says how the cells are parted.
+// Parses the lines of a text edge list, in order. The first line determines the separator.
 class EdgeLines {
  public:
-  // Nothing for a line that is blank, a comment or a header.
+  // Returns nullopt for a blank line, a comment or a header.
   absl::StatusOr<std::optional<Edge>> Read(std::string_view line);
 
-  // After the last line.
+  // Call this after the last line, for the checks that need the whole file.
   absl::Status Finish() const;
 
  private:
@@ -27,12 +27,12 @@ class EdgeLines {
   bool AreAllNumbers() const;
 
   char separator_ = '\0';  // ' ' stands for any run of white space.
-  // Of the current line, without empty ones at its end.
+  // The cells of the current line, without the empty ones at its end.
   std::vector<std::string_view> cells_;
   size_t empty_cells_at_end_ = 0;
 
   size_t header_width_ = 0;
-  size_t first_width_ = 0;  // Of the first edge's line, if that is all numbers.
+  size_t first_width_ = 0;  // Cells in the first edge's line, if they are all numbers.
   size_t source_column_ = 0;
   size_t target_column_ = 1;
   int64_t edges_ = 0;

@@ -18,13 +18,14 @@ struct Edge {
 
 struct EdgeListHooks {
   OnProgress on_progress = nullptr;
-  // Asked as soon as the list is known to have at least so many edges. An error ends the reading.
+  // Called as soon as the list is known to have at least `edges` edges. An error ends the reading.
   std::function<absl::Status(int64_t edges)> check_size = nullptr;
 };
 
-// Reads a .npy file of shape [E, 2] or [2, E], or else text with an edge to a line: two node ids
-// that are not negative, parted by white space, a comma or a semicolon. It skips further columns,
-// comments ('#' and '%') and a first line of column names, which may say where the two are.
+// Reads a .npy file of shape [E, 2] or [2, E], or else text with one edge on each line: two
+// non-negative node ids, separated by white space, a comma or a semicolon. It skips further
+// columns, comments ('#' and '%') and a header line, whose names may say which columns hold the
+// ids.
 absl::StatusOr<std::vector<Edge>> ReadEdgeList(const std::string& path,
                                                const EdgeListHooks& hooks = {});
 

@@ -13,10 +13,10 @@ namespace {
 
 struct PartFile {
   OutputFile file;
-  std::span<const int64_t> rows;  // Of the input.
+  std::span<const int64_t> rows;  // The input rows that belong to this part.
 };
 
-// Reads the feature once, from front to back.
+// Appends each row to its part's file, reading the feature once from front to back.
 absl::Status DealRows(const StoredTensor& tensor, const std::string& key,
                       std::vector<PartFile>& parts, const OnProgress& on_progress) {
   constexpr size_t kDealtBytes = 8 << 20;

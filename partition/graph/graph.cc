@@ -15,7 +15,7 @@ std::string StemOf(const std::string& path) {
   return file.substr(0, file.rfind('.'));
 }
 
-// Whether a fleet could serve it.
+// Fails unless a fleet could serve the feature as a table.
 absl::Status CheckFeature(const Feature& feature, std::string_view policy) {
   RF_RETURN_IF_ERROR(CheckName("feature name", feature.name));
   if (feature.name.find_first_of("~/") != std::string::npos) {
@@ -58,7 +58,7 @@ absl::Status NumberSparseIds(InputGraph& graph) {
   for (const Edge& edge : graph.edges) {
     nodes.insert({{edge.source, 0}, {edge.target, 0}});
     if (std::exchange(checked, nodes.capacity()) < nodes.capacity()) {
-      RF_RETURN_IF_ERROR(CheckSpareMemory(48 * checked));  // For when it next grows.
+      RF_RETURN_IF_ERROR(CheckSpareMemory(48 * checked));  // Room for the map's next rehash.
     }
   }
   for (const auto& node : nodes) graph.sparse_ids.push_back(node.first);

@@ -13,14 +13,15 @@ struct Feature {
   StoredTensor tensor;
 };
 
-// A user's files, checked against each other. Its nodes are 0 to nodes - 1.
+// The user's edge list and feature files, checked against each other. Nodes are 0 to nodes - 1.
 struct InputGraph {
   static absl::StatusOr<InputGraph> Load(const GraphPartitionOptions& options,
                                          const EdgeListHooks& hooks);
 
   int64_t nodes = 0;
   std::vector<Edge> edges;
-  std::vector<int64_t> sparse_ids;  // The user's id of each node, rising. Empty if it is the same.
+  // The user's id of each node, ascending. Empty if the user's ids are 0 to nodes - 1 too.
+  std::vector<int64_t> sparse_ids;
   std::vector<Feature> node_features;
   std::vector<Feature> edge_features;
 };

@@ -84,7 +84,7 @@ OnProgress BeginStep(const GraphPartitionOptions& options, std::string_view step
 OutputFolder::~OutputFolder() {
   std::error_code ignored;
   if (!draft_.empty()) std::filesystem::remove_all(draft_, ignored);
-  if (made_folder_) rmdir(options_.out.c_str());  // It goes only if it is empty.
+  if (made_folder_) rmdir(options_.out.c_str());  // rmdir() removes only an empty folder.
 }
 
 absl::Status OutputFolder::Claim() {
@@ -100,7 +100,7 @@ absl::Status OutputFolder::Claim() {
     return AlreadyExists("another run is writing to ", Quote(options_.out));
   }
   draft_ = path / ".rowfleet-unfinished";
-  std::filesystem::remove_all(draft_, error);  // Of a run that was killed.
+  std::filesystem::remove_all(draft_, error);  // A run that was killed may have left it.
   if (!error && !std::filesystem::is_empty(path, error) && !error) {
     return AlreadyExists("the folder ", Quote(options_.out),
                          " is not empty; remove it, or name another");

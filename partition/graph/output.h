@@ -11,16 +11,16 @@ namespace rowfleet {
 // once they are all whole.
 class OutputFolder {
  public:
-  // `options` outlives it.
+  // `options` must outlive this object.
   explicit OutputFolder(const GraphPartitionOptions& options) : options_(options) {}
   ~OutputFolder();
   OutputFolder(const OutputFolder&) = delete;
   OutputFolder& operator=(const OutputFolder&) = delete;
 
-  // An error unless the folder is empty or can be made.
+  // Creates and locks the folder. Fails if the folder is not empty or cannot be made.
   absl::Status Claim();
 
-  // Gives the path of the JSON, which comes last.
+  // Writes all the files, the JSON config last, and returns the config's path.
   absl::StatusOr<std::string> Write(const InputGraph& graph, const Renumbering& renumbering);
 
  private:
@@ -32,10 +32,11 @@ class OutputFolder {
   bool made_folder_ = false;
   UniqueFd lock_;
   std::string draft_;
-  std::vector<std::string> names_;  // In the draft.
+  std::vector<std::string> names_;  // The files written to `draft_` so far.
 };
 
-// Calls the options' on_progress, if there is one, with 0 now and then with what it is given.
+// Reports the start of `step` to the options' on_progress, if any, and returns a callback that
+// reports the step's further progress.
 OnProgress BeginStep(const GraphPartitionOptions& options, std::string_view step);
 
 }  // namespace rowfleet

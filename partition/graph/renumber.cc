@@ -6,8 +6,8 @@
 namespace rowfleet {
 namespace {
 
-// `for_each` calls its argument with each old id and its part, and gets the new id. It is called
-// twice, and the first time the new ids mean nothing.
+// `for_each` must call its argument with each old id and its part, which returns the new id.
+// `for_each` runs twice. The first pass only counts, so the ids that it returns mean nothing.
 template <typename ForEach>
 Numbering NumberByPart(int parts, ForEach for_each) {
   Numbering numbering{std::vector<int64_t>(parts + 1)};

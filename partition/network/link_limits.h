@@ -1,4 +1,4 @@
-// The ranges of a link's figures. They keep every cost finite.
+// The allowed ranges of a link's delay and bandwidth, which keep every cost finite.
 #pragma once
 
 #include "base/status.h"

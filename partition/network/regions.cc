@@ -56,7 +56,7 @@ class RegionReader {
 
   struct Device {
     size_t kind;
-    int64_t number;  // Of its region among those of its kind.
+    int64_t number;  // Which region of that kind the device is in.
   };
 
   absl::Status AddRegions(const Field& entry) {

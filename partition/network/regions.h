@@ -5,7 +5,7 @@
 
 namespace rowfleet {
 
-// From the short form of a network file: regions, and the links between them.
+// Reads the short form of a network file: regions, and the links between them.
 absl::StatusOr<Network> ReadRegions(const Field& file);
 
 }  // namespace rowfleet

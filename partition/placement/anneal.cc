@@ -11,7 +11,7 @@ namespace {
 constexpr int kPhases = 32;
 constexpr int kMostStagesOrderedInARun = 10;
 
-// The middle one of the rises in energy that moves bring.
+// Returns the median size of the change in energy over a sample of moves.
 double TypicalRise(Grid grid, const Moves& moves, SeededRandom& rng) {
   const double energy = grid.Rate().energy;
   std::vector<double> rises;

@@ -8,7 +8,7 @@ namespace rowfleet {
 // One run of simulated annealing.
 struct Annealing {
   struct Outcome {
-    Seats seats;  // The cheapest that it saw, in its best order.
+    Seats seats;  // The cheapest layout that the run saw, in its best order.
     double cost = 0;
     int64_t tried = 0;
   };
@@ -17,8 +17,8 @@ struct Annealing {
 
   const LinkCosts& costs;
   const Moves& moves;
-  int64_t work;   // As Grid counts it.
-  Time deadline;  // If it is near, the run cools faster.
+  int64_t work;   // The run's budget, in the units of Grid::work().
+  Time deadline;  // If the deadline is near, the run cools faster.
 };
 
 }  // namespace rowfleet

@@ -7,7 +7,8 @@
 
 namespace rowfleet {
 
-// The devices of a layout, stage by stage, and after them perhaps the spare ones.
+// A layout as a flat list of devices. A seat is an index into it: stage * replicas + replica. Spare
+// devices may follow the last stage.
 using Seats = std::vector<int>;
 
 // What each link costs under one workload. Immutable.
@@ -25,7 +26,7 @@ class LinkCosts {
   // Exchange(other, device) for each other, side by side.
   const double* ExchangesWith(int device) const { return &exchange_with_[device * devices_]; }
 
-  // From one stage to the next, and back.
+  // The cost of sending activations from one stage's device to the next stage's, and back.
   double Hop(int from, int to) const { return hop_[from * devices_ + to]; }
 
   std::span<const int> StageOf(const Seats& seats, int stage) const {

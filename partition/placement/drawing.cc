@@ -15,7 +15,7 @@ constexpr Point kDeviceSize{44, 22};
 constexpr Point kPitch{76, 28};
 
 std::string FillOf(size_t region) {
-  // By the golden angle, so that neighbours in the list differ however long it is.
+  // Hues advance by the golden angle, so that neighbours differ however many regions there are.
   const double hue = 3.6 + 2.39996 * static_cast<double>(region);
   const auto level = [&](int channel) {
     return static_cast<int>((region % 2 == 0 ? 205 : 190) + 45 * std::cos(hue - 2.0944 * channel));
@@ -28,7 +28,7 @@ std::string DescribeLink(const Network& network, int from, int to) {
   return Cat(from, " to ", to, ": ", link.delay_ms, " ms, ", link.bandwidth_gbps, " Gbit/s");
 }
 
-// Each part is drawn below the last.
+// Builds the SVG image. Each Add method draws below what the previous one drew.
 class Drawing {
  public:
   Drawing(const Network& network, const Placement& placement)
@@ -144,7 +144,7 @@ class Drawing {
               "text-anchor='middle' pointer-events='none'");
   }
 
-  // To the device at `at`. It is as thick as its bandwidth is high, on a log scale.
+  // Draws the link into the device at `at`. Its thickness shows its bandwidth, on a log scale.
   void AddHop(Point at, int from, int to) {
     const double thickness =
         std::clamp(2 + 1.5 * std::log10(network_.link(from, to).bandwidth_gbps), 0.5, 6.0);
@@ -159,7 +159,7 @@ class Drawing {
   const double width_;
   Svg svg_;
   double y_ = 0;
-  std::vector<std::string> regions_;  // Those that have been drawn.
+  std::vector<std::string> regions_;  // The regions drawn so far.
 };
 
 }  // namespace

@@ -69,7 +69,7 @@ void Grid::Swap(int a, int b) {
 }
 
 void Grid::SwapLanes(int a, int b, int first, int last) {
-  // No load changes, and no hop but at the two ends.
+  // The stages keep their devices, so no load changes, and only the hops at the two ends do.
   TouchHops(first);
   TouchHops(last + 1);
   for (int stage = first; stage <= last; ++stage) {

@@ -6,11 +6,13 @@
 
 namespace rowfleet {
 
-// A layout that a search changes, prices in about R + S steps, and may change back.
+// A layout that a search can change, price in about replicas + stages steps, and change back. Not
+// thread-safe.
 //
-// The cost is made of maxima, so most changes leave it as it is. Its *energy* has a power mean
-// mixed into each maximum. That falls as each slow link goes, and falls further when those that are
-// left share a boundary, which is how a maximum comes down in the end.
+// The cost is made of maxima, so most changes do not affect it. The search therefore follows the
+// *energy*, which mixes a power mean into each maximum. The energy falls with each slow link that
+// is removed, and falls further when the remaining ones share a boundary between stages, which is
+// how a maximum finally comes down.
 class Grid {
  public:
   struct Score {
@@ -30,16 +32,17 @@ class Grid {
   // Exchanges two pipelines' devices in the stages from `first` to `last`.
   void SwapLanes(int a, int b, int first, int last);
 
-  // With the changes since the last Keep() or Undo(), each of which must follow a Rate().
+  // Rate() prices the layout, including the changes since the last Keep() or Undo(). Each call of
+  // Keep() or Undo() must follow a Rate().
   Score Rate();
   void Keep();
   void Undo();
 
-  // Counts steps of about equal time.
+  // The work done so far, in steps that take about equal time.
   int64_t work() const { return work_; }
 
  private:
-  // Of a stage's loads, or of the hops that lead to it.
+  // Summarizes a stage's loads, or the hops that lead to it.
   struct Spread {
     void Add(double seconds) {
       highest = seconds > highest ? seconds : highest;
@@ -59,7 +62,7 @@ class Grid {
     bool has_new_hops = true;
   };
 
-  // Call it before a stage changes.
+  // Saves a stage for Undo(). Call it before changing the stage.
   Stage& Touch(int stage);
   void TouchHops(int stage);
   void Seat(int seat, int device);

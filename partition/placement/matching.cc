@@ -5,8 +5,9 @@
 
 namespace rowfleet {
 
-// It adds one sender at a time, along the augmenting path whose slowest hop is least, which it
-// finds as Prim's algorithm would. Hops no slower than the slowest so far are all as good.
+// Bottleneck matching. Senders are added one at a time, along the augmenting path whose slowest hop
+// is least, found as in Prim's algorithm. All hops no slower than the slowest so far count as
+// equal.
 Pairing PairStages(const LinkCosts& costs, std::span<const int> from, std::span<const int> to) {
   constexpr int kNobody = -1;
   const int size = static_cast<int>(from.size());
@@ -21,7 +22,7 @@ Pairing PairStages(const LinkCosts& costs, std::span<const int> from, std::span<
     reached.assign(size, 0);
     int receiver = kNobody;
     for (int sender = newcomer; sender != kNobody; sender = sender_of[receiver]) {
-      std::pair best(HUGE_VAL, true);  // Among equals a free one, which ends the path.
+      std::pair best(HUGE_VAL, true);  // Ties go to a free receiver, which ends the path.
       for (int i = 0; i < size; ++i) {
         if (reached[i] != 0) continue;
         if (const double hop = costs.Hop(from[sender], to[i]); hop < nearest[i]) {

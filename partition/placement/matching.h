@@ -8,11 +8,11 @@
 namespace rowfleet {
 
 struct Pairing {
-  std::vector<int> next;  // The device that follows each of the earlier stage's.
+  std::vector<int> next;  // For each device of the earlier stage, the device that follows it.
   double slowest = 0;
 };
 
-// The pairing of two stages whose slowest hop is least. It takes up to R^3 steps.
+// Pairs the devices of two stages so that the slowest hop is least, in up to replicas^3 steps.
 Pairing PairStages(const LinkCosts& costs, std::span<const int> from, std::span<const int> to);
 
 }  // namespace rowfleet

@@ -5,7 +5,7 @@
 namespace rowfleet {
 namespace {
 
-// In [0, count), and mostly low.
+// Returns a random number in [0, count), biased toward 0.
 int LowNumber(SeededRandom& rng, int count) {
   return rng.Below(rng.Below(rng.Below(count) + 1) + 1);
 }
@@ -66,7 +66,7 @@ void Moves::Change(Grid& grid, SeededRandom& rng) const {
   const int last = first + length;
   if (kind < 92 && replicas > 1) return grid.SwapLanes(lane, rng.Below(replicas), first, last);
   Reverse(grid, lane, first, last);
-  if (rng.Below(2) == 0) {  // With two more, the run is rotated.
+  if (rng.Below(2) == 0) {  // Two more reversals turn the change into a rotation.
     const int cut = first + rng.Below(length + 1);
     Reverse(grid, lane, first, cut);
     Reverse(grid, lane, cut + 1, last);

@@ -7,11 +7,11 @@
 
 namespace rowfleet {
 
-// Where a search may start, and the steps that it may take. Both follow the cheap links, and so
+// Generates a search's starting layouts and its random changes. Both favour cheap links, and so
 // find regions and machines without being told of them. Immutable.
 class Moves {
  public:
-  // `costs` outlives it.
+  // `costs` must outlive this object.
   explicit Moves(const LinkCosts& costs);
 
   // Walks from each device to the nearest that is left, and lays that tour out along the pipelines,

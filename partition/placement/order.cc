@@ -39,11 +39,12 @@ std::vector<int> ExactPath(const Distances& distances) {
   return path;
 }
 
-// Reverses a run of the path, or moves a short one, wherever that pays. False if it nowhere does.
+// Reverses a run of the path, or moves a short one, wherever that lowers the cost. Returns false if
+// nothing did.
 bool ImprovePath(const Distances& distances, std::vector<int>& path) {
   constexpr int kLongestMoved = 3;
   const int size = static_cast<int>(path.size());
-  // From one place in the path to another. The ends are free.
+  // The distance between two places in the path. Stepping past either end costs nothing.
   const auto step = [&](int from, int to) {
     return from < 0 || to >= size ? 0 : distances[path[from]][path[to]];
   };

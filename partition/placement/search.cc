@@ -8,7 +8,8 @@
 namespace rowfleet {
 namespace {
 
-// The runs of a wave go side by side. Each depends only on its number and on the waves before.
+// The runs of a wave execute in parallel. Each depends only on its number and on earlier waves, so
+// the thread count does not change the result.
 constexpr int kRunsInWave = 8;
 
 Time DeadlineOf(const SearchOptions& options) {
@@ -26,7 +27,7 @@ void Record(SearchResult& result, const Placement& placement) {
   result.progress.push_back({result.tried, placement.cost()});
 }
 
-// By their first devices, for people to read. It changes no cost.
+// Sorts the pipelines by their first devices, for readability. No cost changes.
 void SortPipelines(Stages& stages) {
   const Stages given = stages;
   std::sort(stages[0].begin(), stages[0].end());
@@ -64,7 +65,7 @@ absl::StatusOr<SearchResult> SearchPlacement(const Network& network, const Workl
     });
     for (const Annealing::Outcome& outcome : outcomes) {
       result.tried += outcome.tried;
-      // Going on from one that is as good crosses a plateau.
+      // Accepting an equally good layout lets the search cross a plateau.
       if (outcome.seats.empty() || outcome.cost > result.best.cost() * (1 + 1e-12)) continue;
       best = outcome.seats;
       Record(result, costs.Price(best));

@@ -9,7 +9,7 @@
 
 namespace rowfleet {
 
-// An SVG image, drawn from back to front. Every `text` stays text, and `style` is our own markup.
+// An SVG image, drawn from back to front. `text` and `hint` are escaped; `style` is trusted markup.
 class Svg {
  public:
   struct Point {
@@ -46,7 +46,7 @@ class Svg {
 
  private:
   static std::string Escape(const std::string& text) {
-    // XML has no way at all to write the last two.
+    // XML cannot represent the last two, U+FFFE and U+FFFF, at all.
     return absl::StrReplaceAll(IsPrintable(text) ? text : Quote(text), {{"&", "&amp;"},
                                                                         {"<", "&lt;"},
                                                                         {">", "&gt;"},

@@ -18,7 +18,7 @@ struct DglFileStart {
   uint64_t count = 0;
 };
 
-// DLPack's.
+// An element type, as DLPack encodes it.
 struct DglType {
   uint8_t code = 0;
   uint8_t bits = 0;
@@ -26,7 +26,7 @@ struct DglType {
   friend bool operator==(const DglType&, const DglType&) = default;
 };
 
-// After the name. The shape and the number of bytes follow.
+// The part of a tensor's header that follows its name. The shape and the number of bytes come next.
 struct DglTensorStart {
   uint64_t magic = kDglTensorMagic;
   uint64_t reserved = 0;
@@ -82,7 +82,7 @@ absl::StatusOr<StoredTensor> TakeDglTensor(DglCursor& cursor) {
   RF_ASSIGN_OR_RETURN(const auto start, cursor.Take<DglTensorStart>(header));
   if (start.magic != kDglTensorMagic) return damaged("has the wrong magic number");
   if (start.rank < 0 || start.rank > kHighestRank) return damaged("has ", start.rank, " axes");
-  // From the end, so that uint8 is found before bool.
+  // Search from the end, so that uint8 is found before bool.
   const auto dtype = std::find_if(kAllDTypes.rbegin(), kAllDTypes.rend(),
                                   [&](DType known) { return DglTypeOf(known) == start.type; });
   if (dtype == kAllDTypes.rend()) {

@@ -9,12 +9,12 @@
 
 namespace rowfleet {
 
-// It reads only the headers.
+// Lists the file's tensors, reading only their headers.
 absl::StatusOr<std::vector<StoredTensor>> FindDglTensors(const std::string& path);
 
 std::string DglFileHeader(size_t tensors);
 
-// The format has no bool, which is written as uint8. ByteSize() accepts the shape.
+// The format has no bool, so bool is written as uint8. `shape` must be one that ByteSize() accepts.
 std::string DglTensorHeader(const std::string& name, DType dtype, const Shape& shape);
 
 }  // namespace rowfleet

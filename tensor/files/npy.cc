@@ -15,7 +15,7 @@ namespace {
 
 constexpr std::string_view kNpyMagic = "\x93NUMPY";
 
-// As in "f4".
+// Returns NumPy's type code, as in "f4", or "" for bfloat16.
 std::string NpyCodeOf(DType dtype) {
   if (dtype == DType::kBFloat16) return "";
   return Cat(NameOf(dtype).substr(0, 1), SizeOf(dtype));
@@ -40,7 +40,7 @@ std::optional<Shape> ParseTuple(std::string_view text) {
 }
 
 struct NpyArray {
-  StoredTensor tensor;  // Not yet with a dtype.
+  StoredTensor tensor;  // Its dtype is not set yet.
   std::string code;
 };
 
@@ -90,7 +90,7 @@ absl::StatusOr<StoredTensor> PlaceNpyArray(NpyArray array, const InputFile& file
 template <typename T>
 int64_t ToId(T value, bool is_unsigned) {
   if constexpr (std::is_floating_point_v<T>) {
-    // Past this, it may have been rounded to another id.
+    // A float at or above this limit may have been rounded to another id.
     constexpr auto kExact = static_cast<T>(int64_t{1} << std::numeric_limits<T>::digits);
     return value >= 0 && value < kExact && value == std::floor(value) ? int64_t(value) : -1;
   } else if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {

@@ -22,19 +22,20 @@ class NpyIds {
   const Shape& shape() const { return shape_; }
   bool column_major() const { return column_major_; }
 
-  // The elements from `first` on, in the file's order. One that is no id of 0 or more becomes -1.
+  // Reads the elements from index `first` on, in the file's order. An element that is not a valid,
+  // non-negative id becomes -1.
   absl::Status Read(int64_t first, std::span<int64_t> out) const;
 
  private:
   NpyIds() = default;
 
-  StoredTensor elements_;  // As if the array were flat.
+  StoredTensor elements_;  // Describes the array as if it were flat.
   Shape shape_;
   bool column_major_ = false;
   bool is_unsigned_ = false;
 };
 
-// What comes before the elements. `dtype` is not bfloat16, which NumPy lacks.
+// Returns the bytes that precede the elements. `dtype` must not be bfloat16, which NumPy lacks.
 std::string NpyHeader(DType dtype, const Shape& shape);
 
 }  // namespace rowfleet

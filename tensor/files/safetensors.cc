@@ -68,7 +68,7 @@ std::string SafetensorsHeader(std::span<const StoredTensor> tensors) {
   for (const StoredTensor& tensor : tensors) {
     const uint64_t end = offset + tensor.shape[0] * tensor.row_bytes();
     const auto type = std::ranges::find(kAllDTypes, tensor.dtype) - kAllDTypes.begin();
-    // A name has no control characters.
+    // A name has no control characters, so only these two characters need escaping.
     const std::string name = absl::StrReplaceAll(tensor.name, {{"\\", "\\\\"}, {"\"", "\\\""}});
     text += Cat(text.size() > 1 ? "," : "", "\"", name, R"(":{"dtype":")", kSafetensorsTypes[type],
                 R"(","shape":[)", absl::StrJoin(tensor.shape, ","), R"(],"data_offsets":[)", offset,

@@ -1,3 +1,4 @@
+// Reading and writing the headers of safetensors files.
 #pragma once
 
 #include <string>
@@ -7,12 +8,12 @@
 
 namespace rowfleet {
 
-// As FindTensors(). A tensor that is not asked for may have any dtype.
+// Like FindTensors(), for a safetensors file. Tensors that are not asked for may have any dtype.
 absl::StatusOr<std::vector<StoredTensor>> FindSafetensors(const InputFile& file,
                                                           const std::string& name);
 
-// What comes before the elements of these tensors, of which it uses the names, dtypes and shapes.
-// They follow in this order.
+// Returns a file header with the tensors' names, dtypes and shapes. The caller writes their
+// elements after it, in the same order.
 std::string SafetensorsHeader(std::span<const StoredTensor> tensors);
 
 }  // namespace rowfleet

@@ -15,10 +15,10 @@ static_assert(std::endian::native == std::endian::little, "the file formats are 
 
 // Items of one size, side by side in a file: the rows of a tensor, or one column of them.
 struct ItemRun {
-  // Copies each of the items `ids` to its place in `out`, which are `stride` apart.
+  // Copies the items `ids` to `out`, placing them `stride` bytes apart.
   absl::Status Gather(std::span<const int64_t> ids, std::byte* out, size_t stride) {
     constexpr size_t kBlockBytes = 1 << 20;
-    constexpr size_t kCheapGapBytes = 8192;  // Reading these costs less than another call.
+    constexpr size_t kCheapGapBytes = 8192;  // Reading such a gap costs less than another call.
     while (!ids.empty()) {
       size_t count = 1;
       bool dense = stride == item_bytes;
@@ -47,7 +47,7 @@ struct ItemRun {
   std::vector<std::byte> block = {};
 };
 
-// Which column of a column-major file has this element of each row.
+// Returns the column of a column-major file that holds this element of each row.
 size_t ColumnOf(size_t element, const Shape& shape) {
   size_t column = 0;
   for (size_t axis = shape.size(); axis-- > 1; element /= shape[axis]) {

@@ -11,18 +11,20 @@
 
 namespace rowfleet {
 
-// Where a tensor's elements lie in a file. It holds neither them nor the file open.
+// The location of a tensor's elements in a file. It neither holds the elements nor keeps the file
+// open.
 struct StoredTensor {
-  // Sets `path` and `stamp`, if the file has all the elements. Gives the offset past them.
+  // Checks that `file` has all the elements, sets `path` and `stamp`, and returns the offset past
+  // the last element.
   absl::StatusOr<int64_t> PlaceIn(const InputFile& file);
 
-  // Writes these rows side by side into `out`, in the host's order. The ids do not fall, and are
-  // below shape[0]. Beside `out` it takes a few MB. An error if the file has changed.
+  // Reads the rows `ids` into consecutive rows of `out`, in the host's byte order. The ids must be
+  // sorted, and below shape[0]. Uses a few MB of scratch memory. Fails if the file has changed.
   absl::Status ReadRows(std::span<const int64_t> ids, std::byte* out) const;
 
   size_t row_bytes() const { return RowElements(shape) * SizeOf(dtype); }
 
-  // As in `"x" in "part0/node_feat.dgl"`.
+  // Names the tensor for an error, as in `"x" in "part0/node_feat.dgl"`.
   std::string Describe() const;
 
   std::string name;  // Empty in a .npy file.
@@ -35,8 +37,8 @@ struct StoredTensor {
   InputFile::Stamp stamp = {};
 };
 
-// The tensors of a .npy or safetensors file, whichever it is. With a `name` it gives one: the
-// tensor of that name, or else the only one.
+// Lists the tensors of a .npy or safetensors file. Given a `name`, it returns one tensor: the one
+// of that name, or else the file's only one.
 absl::StatusOr<std::vector<StoredTensor>> FindTensors(const std::string& path,
                                                       const std::string& name = "");
 

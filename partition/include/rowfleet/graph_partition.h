@@ -36,8 +36,9 @@ struct GraphPartitionOptions {
 
   // The nodes are the ids below this. The default is one more than the highest in the list.
   std::optional<int64_t> nodes = {};
-  // The nodes are only the ids that occur, and the features' rows are in their rising order. It is
-  // taken to be so if there are no node features and most ids do not occur.
+  // If true, the nodes are only the ids that occur in the list, and the features' rows are in
+  // ascending order of those ids. This is assumed if there are no node features and most ids do not
+  // occur.
   bool sparse_ids = false;
   // Each edge but a loop is written in both directions, with the same features.
   bool undirected = false;
@@ -49,22 +50,22 @@ struct GraphPartitionOptions {
 struct GraphPartitionReport {
   struct Part {
     int64_t nodes;
-    int64_t edges;  // Those that end in it.
-    double share;   // Of the capacity.
+    int64_t edges;  // Edges whose target is in this part.
+    double share;   // This part's fraction of the total capacity.
   };
 
   std::string config;  // The path to give to --part-config.
   int64_t nodes = 0;
   bool sparse_ids = false;
   int64_t listed_edges = 0;
-  int64_t cut_edges = 0;  // Of those, the ones whose ends are in different parts.
+  int64_t cut_edges = 0;  // Listed edges whose ends are in different parts.
   std::vector<Part> parts = {};
-  // The most that any part has, over its share.
+  // The largest ratio of a part's actual size to its intended share.
   double node_imbalance = 0;
   double edge_imbalance = 0;
 };
 
-// After an error, `out` is as it was.
+// After an error, the folder `options.out` is unchanged.
 absl::StatusOr<GraphPartitionReport> PartitionGraph(const GraphPartitionOptions& options);
 
 }  // namespace rowfleet

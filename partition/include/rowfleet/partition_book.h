@@ -41,7 +41,7 @@ class PartitionBook {
   static absl::StatusOr<PartitionBook> FromRanges(const std::vector<TypeRanges>& node_types,
                                                   const std::vector<TypeRanges>& edge_types = {});
 
-  // A graph of one type, from the partition of each node and of each edge.
+  // Builds the book of a graph of one type, from the partition of each node and of each edge.
   static absl::StatusOr<PartitionBook> FromMaps(int partitions,
                                                 std::span<const int64_t> node_owners,
                                                 std::span<const int64_t> edge_owners = {});
@@ -64,13 +64,13 @@ class PartitionBook {
   absl::StatusOr<TypedId> FromHomogeneous(std::string_view homogeneous, int64_t id) const;
 
   std::vector<Policy> policies_;
-  std::vector<TypeRanges> ranges_;  // With policy names for types. Empty in a book of maps.
+  std::vector<TypeRanges> ranges_;  // `type` holds a policy's name here. Empty after FromMaps().
 };
 
 // A policy's name with the short forms "node" and "edge" spelled out.
 std::string CanonicalPolicyName(std::string_view name);
 
-// Whether `name` is a well-formed "node~TYPE" or "edge~SRC:REL:DST".
+// Fails unless `name` is a well-formed "node~TYPE" or "edge~SRC:REL:DST".
 absl::Status CheckBookPolicyName(std::string_view name);
 
 }  // namespace rowfleet

@@ -15,9 +15,9 @@ namespace rowfleet {
 
 struct Workload {
   int stages = 1;
-  int replicas = 0;          // Of each stage. 0 means as many as there are devices for.
-  double gradient_gb = 0;    // Of one stage.
-  double activation_gb = 0;  // At one boundary.
+  int replicas = 0;          // Replicas of each stage. 0 means as many as the devices allow.
+  double gradient_gb = 0;    // The size of one stage's gradients.
+  double activation_gb = 0;  // The size of the activations between two stages.
 };
 
 // The devices of each stage, in pipeline order. Those at the same position in each form a pipeline.
@@ -27,7 +27,7 @@ using Stages = std::vector<std::vector<int>>;
 struct Bottleneck {
   int from = 0;
   int to = 0;
-  bool in_pipeline = false;  // Otherwise within a stage.
+  bool in_pipeline = false;  // If false, the link is within a stage.
   double seconds = 0;
 };
 
@@ -40,21 +40,22 @@ struct Placement {
   std::optional<Bottleneck> bottleneck = {};  // A single device has none.
 };
 
-// The cost of `stages` as they are. They, and not the workload, give the numbers of stages and of
-// replicas.
+// Returns the cost of `stages` exactly as given. The numbers of stages and replicas come from
+// `stages`, not from the workload.
 absl::StatusOr<Placement> PriceLayout(const Network& network, const Workload& workload,
                                       const Stages& stages);
 
 inline constexpr int kMostStagesOrderedExactly = 18;
 
-// The same groups of devices, in the cheapest order and pairing. With more stages than the above,
-// the order is the best that a local search finds, and never worse than the given one.
+// Returns the same groups of devices in their cheapest order and pairing. With more than
+// kMostStagesOrderedExactly stages, the order is the best that a local search finds, and never
+// worse than the given one.
 absl::StatusOr<Placement> OrderLayout(const Network& network, const Workload& workload,
                                       const Stages& stages);
 
 struct SearchOptions {
   uint64_t seed = 0;
-  // A search goes on for just so long. Without it, it does an amount of work that depends only on
+  // If set, the search runs for this long. Otherwise it does an amount of work that depends only on
   // the sizes, and so gives the same result each time.
   std::optional<std::chrono::milliseconds> time_budget = {};
   int threads = 0;  // 0 means one for each core. The result does not depend on it.
@@ -67,8 +68,8 @@ struct SearchResult {
   };
 
   Placement best;
-  int64_t tried = 0;           // Layouts.
-  std::vector<Gain> progress;  // The running minimum, wherever it fell.
+  int64_t tried = 0;           // The number of layouts tried.
+  std::vector<Gain> progress;  // One entry for each time that the best cost fell.
 };
 
 absl::StatusOr<SearchResult> SearchPlacement(const Network& network, const Workload& workload,

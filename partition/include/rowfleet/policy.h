@@ -36,7 +36,7 @@ class Policy {
   // "interleaved": id modulo partitions.
   static absl::StatusOr<Policy> Interleaved(int64_t rows, int partitions);
 
-  // Partition owners[id] holds each id. It takes 4 bytes an id.
+  // Partition owners[id] holds each id. The policy takes 4 bytes of memory for each id.
   static absl::StatusOr<Policy> FromMap(std::string name, std::vector<uint16_t> owners,
                                         int partitions);
 
@@ -50,10 +50,10 @@ class Policy {
   // Equal for policies of one kind that place every id alike, whatever their names.
   uint64_t fingerprint() const;
 
-  // An error that names the first id outside [0, rows()), and its position.
+  // Fails if an id is outside [0, rows()). The error names the first such id and its position.
   absl::Status CheckIds(std::span<const int64_t> ids) const;
 
-  // `id` is in [0, rows()).
+  // `id` must be in [0, rows()).
   Place Locate(int64_t id) const;
 
   // The ids of `count` local rows of a partition, from `first_row` on.

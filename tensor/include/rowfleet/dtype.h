@@ -12,7 +12,7 @@
 
 namespace rowfleet {
 
-// The numbers are those of the wire.
+// The values are those of the wire protocol, and must not change.
 enum class DType : int32_t {
   kBool = 1,
   kUint8 = 2,
@@ -53,7 +53,7 @@ constexpr decltype(auto) VisitDType(DType dtype, Visitor&& visit) {
   return visit(std::type_identity<double>());
 }
 
-// The dtype of a C++ type. It is not valid for a type that has none.
+// Returns the dtype of a C++ type. For a type that has none, the result fails IsValid().
 template <typename T>
 constexpr DType DTypeOf() {
   for (const DType dtype : kAllDTypes) {

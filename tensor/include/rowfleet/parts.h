@@ -15,18 +15,19 @@ namespace rowfleet {
 // Consecutive elements of that vector, as views of the tensors that they lie in.
 using Part = std::vector<TensorView>;
 
-// Copies nothing. The tensors have one dtype, and as many elements in all as `sizes` has.
+// Splits the tensors into parts of `sizes` elements, without copying. The tensors must have one
+// dtype, and as many elements in all as the sum of `sizes`.
 absl::StatusOr<std::vector<Part>> SplitIntoParts(std::span<const TensorView> tensors,
                                                  std::span<const int64_t> sizes);
 
 struct RestoredTensor {
   TensorView view;
-  // Null if `view` is of the parts' own memory, as it is where the elements lie side by side.
+  // Null if the elements were contiguous, in which case `view` points into the parts' own memory.
   std::shared_ptr<const std::vector<std::byte>> copy;
 };
 
-// The inverse. A part may be in any pieces, such as the one buffer that it was received in. An
-// empty shape is that of a single element.
+// The inverse of SplitIntoParts(). A part may be divided into views in any way, such as the one
+// buffer that it was received in. An empty shape means a single element.
 absl::StatusOr<std::vector<RestoredTensor>> RestoreFromParts(std::span<const Part> parts,
                                                              DType dtype,
                                                              std::span<const Shape> shapes);

@@ -25,10 +25,10 @@ std::string FormatShape(std::span<const int64_t> shape);
 // The elements in one row of a shape that ByteSize() accepts.
 size_t RowElements(std::span<const int64_t> shape);
 
-// The bytes of a whole tensor. An error if an axis is negative or the size overflows int64_t.
+// Returns the bytes of a whole tensor. Fails if an axis is negative or the size overflows int64_t.
 absl::StatusOr<int64_t> ByteSize(DType dtype, std::span<const int64_t> shape);
 
-// Elements side by side, which a `Void*` may point to.
+// A contiguous range of elements, whose data pointer converts to `Void*`.
 template <typename Range, typename Void>
 concept ElementRange =
     std::ranges::contiguous_range<Range> && Element<std::ranges::range_value_t<Range>> &&
@@ -75,7 +75,7 @@ class BasicTensorView {
 using TensorView = BasicTensorView<const std::byte>;
 using MutableTensorView = BasicTensorView<std::byte>;
 
-// Whether `view` is exactly `rows` rows of a table with this dtype and shape.
+// Fails unless `view` is exactly `rows` rows of a table with this dtype and shape.
 template <typename Byte>
 absl::Status CheckRows(const BasicTensorView<Byte>& view, int64_t rows, DType dtype,
                        const Shape& table_shape);
