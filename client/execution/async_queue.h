@@ -73,8 +73,8 @@ class AsyncQueue {
   // One more than the peak of `workers_on_steps_`, so that ordinary calls always have a worker.
   std::vector<std::thread> workers_ ABSL_GUARDED_BY(mutex_);
   size_t workers_on_steps_ ABSL_GUARDED_BY(mutex_) = 0;
-  bool running_ordinary_tasks_ ABSL_GUARDED_BY(mutex_) =
-      false;  // Whether a worker is running tasks that have no steps.
+  // Whether a worker is running tasks that have no steps.
+  bool running_ordinary_tasks_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace rowfleet

@@ -220,8 +220,8 @@ void PartitionStream::ResetForResend() {
   stream_.reset();
   for (PendingChunk& pending : pending_) {
     pending.ids_sent = pending.bytes_sent = pending.bytes_received = 0;
-    requests_[pending.request_index].copies_made =
-        0;  // The rows may have changed by the next reply.
+    // The rows may have changed by the next reply, so their repeats are copied again.
+    requests_[pending.request_index].copies_made = 0;
   }
   sent_ = bytes_in_flight_ = 0;
 }
