@@ -6,3 +6,6 @@ target_link_libraries(gpu_bench PRIVATE rowfleet::gpu)
 
 add_executable(server_scaling server_scaling.cc)
 target_link_libraries(server_scaling PRIVATE rowfleet::client rowfleet::server)
+
+add_executable(row_call_timer row_call_timer.cc)
+target_link_libraries(row_call_timer PRIVATE rowfleet::client)

@@ -54,15 +54,6 @@ void BindTransfers(nb::module_& module) {
     const Batch batch = ToBatch(calls, loans);
     Blocking([&] { return client->Run(batch); });
   });
-  // What the same calls take in C++, for the benchmark.
-  module.def("repeat", [](const Threaded<Client>& client, const nb::list& calls, int times) {
-    Loans loans;
-    const Batch batch = ToBatch(calls, loans);
-    Blocking([&] {
-      for (int i = 0; i < times; ++i) RF_RETURN_IF_ERROR(client->Run(batch));
-      return absl::OkStatus();
-    });
-  });
   module.def("release_finished", PendingCall::ReleaseOrphans);
   nb::class_<PendingCall>(module, "PendingCall")
       .def("__init__",
