@@ -23,8 +23,7 @@ namespace nb = nanobind;
 
 void BindDefinitions(nb::module_& module);
 void BindClient(nb::module_& module);
-void BindTransfers(nb::module_& module);
-void BindShortcuts(nb::module_& module);
+void BindRowCalls(nb::module_& module);
 void BindGroups(nb::module_& module);
 void BindServer(nb::module_& module);
 

@@ -15,8 +15,7 @@ NB_MODULE(_core, module) {
   module.attr("__version__") = ROWFLEET_VERSION;
   rowfleet::BindDefinitions(module);
   rowfleet::BindClient(module);
-  rowfleet::BindTransfers(module);
-  rowfleet::BindShortcuts(module);
+  rowfleet::BindRowCalls(module);
   rowfleet::BindGroups(module);
   rowfleet::BindServer(module);
 }

@@ -14,6 +14,12 @@ namespace {
 
 std::atomic<bool> forked = false;
 
+// An exiting interpreter ends a daemon thread by unwinding its stack when it next takes the GIL.
+// The bindings' frames cannot be unwound without the GIL, so the thread waits for the exit instead.
+[[noreturn]] void ParkThread() {
+  while (true) pause();
+}
+
 }  // namespace
 
 bool IsForked() { return forked; }
@@ -29,10 +35,20 @@ void WithoutGil(const std::function<void()>& work) {
   try {
     PyEval_RestoreThread(thread);
   } catch (const abi::__forced_unwind&) {
-    // Python is exiting, and ends its daemon threads so. The frames above cannot be unwound.
-    while (true) pause();
+    ParkThread();
   }
   if (failure) std::rethrow_exception(failure);
+}
+
+nb::object CallOrPark(nb::handle function, const nb::tuple& arguments) {
+  PyObject* result = nullptr;
+  try {
+    result = PyObject_CallObject(function.ptr(), arguments.ptr());
+  } catch (const abi::__forced_unwind&) {
+    ParkThread();
+  }
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
 }
 
 void RunInterruptibly(const std::function<void()>& work) {

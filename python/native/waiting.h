@@ -15,6 +15,10 @@ bool IsForked();
 
 void WithoutGil(const std::function<void()>& work);
 
+// Returns function(*arguments). Use it for Python code that a daemon thread may be running while
+// the interpreter exits: the thread is then parked, where a plain call would abort the process.
+nb::object CallOrPark(nb::handle function, const nb::tuple& arguments);
+
 // It raises what a signal handler has raised meanwhile.
 void RunInterruptibly(const std::function<void()>& work);
 

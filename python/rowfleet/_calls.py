@@ -1,7 +1,11 @@
-"""One pull or push, made ready for the native module."""
+"""Converts the arguments of a pull or a push to dense buffers.
+
+The native RowCall (native/row_calls.cc) uses arrays in place where it can, and calls
+`Converter.convert` for everything else: lists, slices, masks, other dtypes, strides and devices.
+"""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -9,77 +13,49 @@ from rowfleet import _arrays, _results
 from rowfleet._arrays import Array, Dense, Ids
 from rowfleet.errors import InvalidArgument
 
-if TYPE_CHECKING:
-    from rowfleet.table import Table
+PULL, READ, PUSH, ASSIGN, PULL_POOLED = range(5)  # The numbers of CallKind in row_calls.cc.
 
-PULL, READ, PUSH, ASSIGN, PULL_POOLED = range(5)  # As in transfers.cc.
-
-Call = tuple[Any, ...]
-Finish = Callable[[], Array]  # Gives a pull's result, once the call is done.
 Pooling = Literal["sum", "mean"]
+# Returns a pull's rows in the form that the user expects. It is called once the pull is done.
+Finish = Callable[[], Array]
+# The ids, the rows, the options, and for a pull its Finish.
+Converted = tuple[Dense, Dense, tuple[Any, ...], Finish | None]
 
 
-def _receiver(table: "Table", shape: tuple[int, ...], ids: Ids, out: Array) -> tuple[Dense, Finish]:
-    memory = None if out is None else _arrays.memory_of(out, table.dtype, shape)
-    if memory is not None:
-        return memory, lambda: out
-    rows = _results.empty(shape, table._storage)
-    if out is not None:
-        return rows, lambda: _arrays.copy_into(out, rows)
-    if type(ids) is not np.ndarray and _arrays.is_tensor(ids):
-        if ids.is_cpu:
-            return rows, lambda: _arrays.to_tensor(rows)
-        return rows, lambda: _arrays.to_tensor(rows).to(ids.device)
-    if table._storage is _arrays.BFLOAT16:
-        return rows, lambda: _arrays.widen(rows)
-    return rows, lambda: rows
+class Converter:
+    """Checks arguments against one table's dtype and shape, and converts them."""
 
+    def __init__(self, name: str, dtype: str, shape: tuple[int, ...]) -> None:
+        self._name = name
+        self._dtype = dtype
+        self._storage = _arrays.storage_of(dtype)
+        self._num_rows = shape[0]
+        self._row_shape = shape[1:]
 
-def _named(table: "Table", error: InvalidArgument) -> InvalidArgument:
-    return InvalidArgument(f'table "{table.name}": {error}')
+    def convert(self, kind: int, ids: Ids, rows: Array, options: tuple[Any, ...]) -> Converted:
+        """Takes the arguments of RowCall, and raises InvalidArgument if they do not fit."""
+        try:
+            if kind == PULL_POOLED:
+                return self._convert_pooled(ids, rows, *options)
+            dense = _arrays.as_ids(ids, self._num_rows)
+            shape = dense.shape + self._row_shape
+            if kind in (PULL, READ):
+                buffer, finish = self._output_buffer(shape, ids, rows)
+                return dense, buffer, (), finish
+            values = _arrays.as_rows(rows, self._storage, shape, kind == ASSIGN)
+        except InvalidArgument as error:
+            raise InvalidArgument(f'table "{self._name}": {error}') from None
+        if kind == PUSH:
+            step, lr = options
+            options = None if step is None else int(step), None if lr is None else float(lr)
+        return dense, values, options, None
 
-
-def fetch(kind: int, table: "Table", ids: Ids, out: Array) -> tuple[Call, Finish]:
-    try:
-        dense = _arrays.as_ids(ids, table.shape[0])
-        rows, finish = _receiver(table, dense.shape + table._row_shape, ids, out)
-    except InvalidArgument as error:
-        raise _named(table, error) from None
-    return (kind, table._native, dense, rows), finish
-
-
-def send(
-    kind: int,
-    table: "Table",
-    ids: Ids,
-    values: Array,
-    step: int | None = None,
-    lr: float | None = None,
-) -> Call:
-    try:
-        dense = _arrays.as_ids(ids, table.shape[0])
-        rows = _arrays.as_rows(
-            values, table._storage, dense.shape + table._row_shape, kind == ASSIGN
-        )
-    except InvalidArgument as error:
-        raise _named(table, error) from None
-    return (
-        kind,
-        table._native,
-        dense,
-        rows,
-        None if step is None else int(step),
-        None if lr is None else float(lr),
-    )
-
-
-def pool(
-    table: "Table", ids: Ids, offsets: Ids, weights: Array, mode: Pooling, out: Array
-) -> tuple[Call, Finish]:
-    try:
+    def _convert_pooled(
+        self, ids: Ids, out: Array, offsets: Ids, weights: Array, mode: Pooling
+    ) -> Converted:
         if mode not in ("sum", "mean"):
             raise InvalidArgument(f'the mode is {mode!r}, and not "sum" or "mean"')
-        dense = _arrays.as_ids(ids, table.shape[0])
+        dense = _arrays.as_ids(ids, self._num_rows)
         if dense.ndim != (2 if offsets is None else 1):
             raise InvalidArgument(
                 "give 1-D ids and their bags' offsets, or 2-D ids with a bag to a row"
@@ -92,7 +68,21 @@ def pool(
             if weights is None
             else _arrays.as_rows(weights, np.dtype(np.float32), dense.shape, False)
         )
-        rows, finish = _receiver(table, (starts.size, *table._row_shape), ids, out)
-    except InvalidArgument as error:
-        raise _named(table, error) from None
-    return (PULL_POOLED, table._native, dense, rows, starts, floats, mode == "mean"), finish
+        buffer, finish = self._output_buffer((starts.size, *self._row_shape), ids, out)
+        return dense, buffer, (starts, floats, mode == "mean"), finish
+
+    def _output_buffer(self, shape: tuple[int, ...], ids: Ids, out: Array) -> tuple[Dense, Finish]:
+        """Returns the memory to pull into, which is that of `out` if possible, and its Finish."""
+        memory = None if out is None else _arrays.memory_of(out, self._dtype, shape)
+        if memory is not None:
+            return memory, lambda: out
+        rows = _results.empty(shape, self._storage)
+        if out is not None:
+            return rows, lambda: _arrays.copy_into(out, rows)
+        if type(ids) is not np.ndarray and _arrays.is_tensor(ids):
+            if ids.is_cpu:
+                return rows, lambda: _arrays.to_tensor(rows)
+            return rows, lambda: _arrays.to_tensor(rows).to(ids.device)
+        if self._storage is _arrays.BFLOAT16:
+            return rows, lambda: _arrays.widen(rows)
+        return rows, lambda: rows

@@ -1,7 +1,8 @@
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from rowfleet import _calls, _core
+from rowfleet import _core
 from rowfleet._arrays import Array, Ids
+from rowfleet._calls import ASSIGN, PULL, PULL_POOLED, PUSH, READ, Pooling
 from rowfleet.futures import Future
 
 if TYPE_CHECKING:
@@ -19,21 +20,22 @@ class Batch:
 
     def __init__(self, client: "Client") -> None:
         self._client = client
-        self._calls: list[_calls.Call] = []
-        self._finishes: list[_calls.Finish] = []
+        self._calls: list[_core.RowCall] = []
+        self._pulls: list[_core.RowCall] = []
 
-    def _add(self, call: _calls.Call, finish: _calls.Finish | None = None) -> "Batch":
-        kind, table, ids, *rest = call
-        self._calls.append((kind, table, ids.copy(), *rest))
-        if finish is not None:
-            self._finishes.append(finish)
+    def _add(self, table: "Table", kind: int, ids: Ids, rows: Array, *options: Any) -> "Batch":
+        call = table._prepare(kind, ids, rows, *options)
+        call.copy_ids()
+        self._calls.append(call)
+        if kind not in (PUSH, ASSIGN):
+            self._pulls.append(call)
         return self
 
     def pull(self, table: "Table", ids: Ids, out: Array = None) -> "Batch":
-        return self._add(*_calls.fetch(_calls.PULL, table, ids, out))
+        return self._add(table, PULL, ids, out)
 
     def read(self, table: "Table", ids: Ids, out: Array = None) -> "Batch":
-        return self._add(*_calls.fetch(_calls.READ, table, ids, out))
+        return self._add(table, READ, ids, out)
 
     def pull_pooled(
         self,
@@ -42,10 +44,10 @@ class Batch:
         offsets: Ids = None,
         *,
         weights: Array = None,
-        mode: _calls.Pooling = "sum",
+        mode: Pooling = "sum",
         out: Array = None,
     ) -> "Batch":
-        return self._add(*_calls.pool(table, ids, offsets, weights, mode, out))
+        return self._add(table, PULL_POOLED, ids, out, offsets, weights, mode)
 
     def push(
         self,
@@ -56,17 +58,17 @@ class Batch:
         step: int | None = None,
         lr: float | None = None,
     ) -> "Batch":
-        return self._add(_calls.send(_calls.PUSH, table, ids, values, step, lr))
+        return self._add(table, PUSH, ids, values, step, lr)
 
     def assign(self, table: "Table", ids: Ids, values: Array) -> "Batch":
-        return self._add(_calls.send(_calls.ASSIGN, table, ids, values))
+        return self._add(table, ASSIGN, ids, values)
 
     def run(self) -> list[Array]:
         """Gives the rows of each pull and read, in order."""
         _core.run(self._client._native, self._calls)
-        return [finish() for finish in self._finishes]
+        return [pull.result() for pull in self._pulls]
 
     def run_async(self) -> Future[list[Array]]:
-        finishes = list(self._finishes)
+        pulls = list(self._pulls)
         call = _core.PendingCall(self._client._native, self._calls)
-        return Future(call, lambda: [finish() for finish in finishes])
+        return Future(call, lambda: [pull.result() for pull in pulls])

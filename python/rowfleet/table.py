@@ -1,14 +1,15 @@
 import copy
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rowfleet import _calls, _core
-from rowfleet._arrays import Array, Dense, Ids, is_tensor, storage_of
+from rowfleet import _core
+from rowfleet._arrays import Array, Dense, Ids, is_tensor
+from rowfleet._calls import ASSIGN, PULL, PULL_POOLED, PUSH, READ, Converter, Pooling
 from rowfleet.books import Policy
 from rowfleet.errors import InvalidArgument, NotFound
-from rowfleet.futures import Future, Result, prefetch
+from rowfleet.futures import Future, prefetch
 from rowfleet.specs import Handler, Repeats, TableSpec, as_handler, spec_from_native
 
 if TYPE_CHECKING:
@@ -33,13 +34,11 @@ class Table:
         """Whether the `create_table` that gave this handle made it, rather than attached to it."""
         self._native = native
         self._state = state
-        self._storage = storage_of(dtype)
-        self._row_shape = self.shape[1:]
+        self._convert = Converter(name, dtype, self.shape).convert
 
     def pull(self, ids: Ids, out: Array = None) -> Array:
         """Each row is whole, and has every push that returned before the call."""
-        rows = _core.try_pull(self._native, ids, out)
-        return self._run(*_calls.fetch(_calls.PULL, self, ids, out)) if rows is None else rows
+        return _core.run_one(self._native, self._convert, PULL, ids, out, ())
 
     def push(
         self, ids: Ids, values: Array, *, step: int | None = None, lr: float | None = None
@@ -49,8 +48,7 @@ class Table:
         With a `step` number it waits for a push from every member of the client's role, and the
         servers apply them as one. `lr` is the handler's "lr" for this push alone.
         """
-        if not _core.try_push(self._native, ids, values, step, lr):
-            self._run(_calls.send(_calls.PUSH, self, ids, values, step, lr), lambda: None)
+        _core.run_one(self._native, self._convert, PUSH, ids, values, (step, lr))
 
     def pull_pooled(
         self,
@@ -58,36 +56,36 @@ class Table:
         offsets: Ids = None,
         *,
         weights: Array = None,
-        mode: _calls.Pooling = "sum",
+        mode: Pooling = "sum",
         out: Array = None,
     ) -> Array:
         """One row for each bag of ids, as torch.nn.EmbeddingBag takes them. The servers pool."""
-        return self._run(*_calls.pool(self, ids, offsets, weights, mode, out))
+        options = offsets, weights, mode
+        return _core.run_one(self._native, self._convert, PULL_POOLED, ids, out, options)
 
     def read(self, ids: Ids, out: Array = None) -> Array:
         """A pull past the handler, as `table[ids]` is."""
-        rows = _core.try_read(self._native, ids, out)
-        return self._run(*_calls.fetch(_calls.READ, self, ids, out)) if rows is None else rows
+        return _core.run_one(self._native, self._convert, READ, ids, out, ())
 
     def assign(self, ids: Ids, values: Array) -> None:
         """A push past the handler, as `table[ids] = values` is. The values are broadcast."""
-        if not _core.try_assign(self._native, ids, values):
-            self._run(_calls.send(_calls.ASSIGN, self, ids, values), lambda: None)
+        _core.run_one(self._native, self._convert, ASSIGN, ids, values, ())
 
-    def _run(self, call: _calls.Call, finish: Callable[[], Result]) -> Result:
-        _core.run(self.client._native, [call])
-        return finish()
+    def _prepare(self, kind: int, ids: Ids, rows: Array, *options: Any) -> _core.RowCall:
+        """Checks and converts the arguments of a call that is to run later."""
+        return _core.RowCall(self._native, self._convert, kind, ids, rows, options)
 
-    def _start(self, call: _calls.Call, finish: Callable[[], Result]) -> Future[Result]:
-        return Future(_core.PendingCall(self.client._native, [call]), finish)
+    def _start(self, kind: int, ids: Ids, rows: Array, *options: Any) -> Future[Any]:
+        call = self._prepare(kind, ids, rows, *options)
+        return Future(_core.PendingCall(self.client._native, [call]), call.result)
 
     def pull_async(self, ids: Ids, out: Array = None) -> Future[Array]:
-        return self._start(*_calls.fetch(_calls.PULL, self, ids, out))
+        return self._start(PULL, ids, out)
 
     def push_async(
         self, ids: Ids, values: Array, *, step: int | None = None, lr: float | None = None
     ) -> Future[None]:
-        return self._start(_calls.send(_calls.PUSH, self, ids, values, step, lr), lambda: None)
+        return self._start(PUSH, ids, values, step, lr)
 
     def pull_pooled_async(
         self,
@@ -95,16 +93,16 @@ class Table:
         offsets: Ids = None,
         *,
         weights: Array = None,
-        mode: _calls.Pooling = "sum",
+        mode: Pooling = "sum",
         out: Array = None,
     ) -> Future[Array]:
-        return self._start(*_calls.pool(self, ids, offsets, weights, mode, out))
+        return self._start(PULL_POOLED, ids, out, offsets, weights, mode)
 
     def read_async(self, ids: Ids, out: Array = None) -> Future[Array]:
-        return self._start(*_calls.fetch(_calls.READ, self, ids, out))
+        return self._start(READ, ids, out)
 
     def assign_async(self, ids: Ids, values: Array) -> Future[None]:
-        return self._start(_calls.send(_calls.ASSIGN, self, ids, values), lambda: None)
+        return self._start(ASSIGN, ids, values)
 
     def prefetch(self, batches: Iterable[Ids], depth: int = 2) -> Iterator[tuple[Ids, Array]]:
         """Yields each batch of ids with its rows, while the next `depth` are being pulled."""

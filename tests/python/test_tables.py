@@ -117,12 +117,29 @@ def test_tensors_on_a_gpu(table):
     assert table.pull([0], out=torch.empty(1, 4, device="cuda")).tolist() == ROWS[:1].tolist()
 
 
-def test_dense_rows_are_not_copied(table):
-    for values in (ROWS, torch.from_numpy(ROWS).requires_grad_()):
-        call = rowfleet._calls.send(rowfleet._calls.PUSH, table, np.arange(10), values)
-        assert np.shares_memory(call[3], ROWS)
-    out = torch.empty(2, 4)
-    assert np.shares_memory(rowfleet._calls.fetch(0, table, [1, 2], out)[0][3], out.numpy())
+def test_dense_rows_are_not_copied(client, table):
+    for ids in (np.arange(10), torch.arange(10), range(10)):
+        for wrap in (np.asarray, lambda rows: torch.from_numpy(rows).requires_grad_()):
+            values = np.zeros_like(ROWS)
+            batch = client.batch().push(table, ids, wrap(values))
+            values += 7
+            batch.run()
+            assert_array_equal(table[:], values)
+            table[:] = 0
+    out = torch.zeros(2, 4)
+    table[:] = ROWS
+    # Nothing asks for the result, so nothing could copy it into `out`.
+    table.pull_async([1, 2], out)
+    client.flush()
+    assert_array_equal(out, ROWS[1:3])
+
+
+def test_a_deferred_call_keeps_the_storage_that_a_tensor_had(client, table):
+    values = torch.ones(1, 4)
+    batch = client.batch().push(table, torch.tensor([0]), values)
+    values.data = torch.zeros(1, 4)
+    batch.run()
+    assert table[0].tolist() == [1] * 4
 
 
 def test_indexing_goes_past_the_handlers(table):
