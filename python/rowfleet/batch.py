@@ -1,13 +1,11 @@
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rowfleet import _core
 from rowfleet._arrays import Array, Ids
 from rowfleet._calls import ASSIGN, PULL, PULL_POOLED, PUSH, READ, Pooling
+from rowfleet._connection import Connection
 from rowfleet.futures import Future
-
-if TYPE_CHECKING:
-    from rowfleet.client import Client
-    from rowfleet.table import Table
+from rowfleet.table import Table
 
 
 class Batch:
@@ -18,12 +16,12 @@ class Batch:
     rows that it gave before.
     """
 
-    def __init__(self, client: "Client") -> None:
+    def __init__(self, client: Connection) -> None:
         self._client = client
         self._calls: list[_core.RowCall] = []
         self._pulls: list[_core.RowCall] = []
 
-    def _add(self, table: "Table", kind: int, ids: Ids, rows: Array, *options: Any) -> "Batch":
+    def _add(self, table: Table, kind: int, ids: Ids, rows: Array, *options: Any) -> "Batch":
         call = table._prepare(kind, ids, rows, *options)
         call.copy_ids()
         self._calls.append(call)
@@ -31,15 +29,15 @@ class Batch:
             self._pulls.append(call)
         return self
 
-    def pull(self, table: "Table", ids: Ids, out: Array = None) -> "Batch":
+    def pull(self, table: Table, ids: Ids, out: Array = None) -> "Batch":
         return self._add(table, PULL, ids, out)
 
-    def read(self, table: "Table", ids: Ids, out: Array = None) -> "Batch":
+    def read(self, table: Table, ids: Ids, out: Array = None) -> "Batch":
         return self._add(table, READ, ids, out)
 
     def pull_pooled(
         self,
-        table: "Table",
+        table: Table,
         ids: Ids,
         offsets: Ids = None,
         *,
@@ -51,7 +49,7 @@ class Batch:
 
     def push(
         self,
-        table: "Table",
+        table: Table,
         ids: Ids,
         values: Array,
         *,
@@ -60,7 +58,7 @@ class Batch:
     ) -> "Batch":
         return self._add(table, PUSH, ids, values, step, lr)
 
-    def assign(self, table: "Table", ids: Ids, values: Array) -> "Batch":
+    def assign(self, table: Table, ids: Ids, values: Array) -> "Batch":
         return self._add(table, ASSIGN, ids, values)
 
     def run(self) -> list[Array]:

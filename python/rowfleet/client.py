@@ -1,7 +1,6 @@
 import threading
 import uuid
 import weakref
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Number
@@ -9,6 +8,7 @@ from typing import Any, Literal, get_args
 
 from rowfleet import _core
 from rowfleet._at_exit import close_at_exit, is_ending_at_ctrl_c
+from rowfleet._connection import Connection
 from rowfleet._tensor_list import Unwritten
 from rowfleet.averager import Averager
 from rowfleet.batch import Batch
@@ -33,7 +33,7 @@ class JobInfo:
     global_size: int
 
 
-class Client:
+class Client(Connection):
     """A connection to a fleet, and a member of a job. `rowfleet.connect` makes one. Thread-safe.
 
     Pickled into another process, it and its tables connect again, as an observer.
@@ -42,16 +42,14 @@ class Client:
     def __init__(
         self, native: _core.Client, options: dict[str, Any], key: str | None = None
     ) -> None:
+        super().__init__(native)
         self.job, self.role, self.rank, self.world_size = native.identity()
         self.addresses, self.copies = native.fleet()
         self.partitions = len(self.addresses) // self.copies
-        self._native = native
         self._options = options
         self._key = key or uuid.uuid4().hex
         self._own_fleet: Any = None
-        self._push_handlers: dict[str, Handler] = {}
         self._at_barrier: set[int] = set()  # Threads.
-        self._steps: Counter[str] = Counter()
         self._unwritten = Unwritten()
         _by_key[self._key] = self
         close_at_exit(self)

@@ -1,19 +1,17 @@
 import copy
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from rowfleet import _core
 from rowfleet._arrays import Array, Dense, Ids, is_tensor
 from rowfleet._calls import ASSIGN, PULL, PULL_POOLED, PUSH, READ, Converter, Pooling
+from rowfleet._connection import Connection
 from rowfleet.books import Policy
 from rowfleet.errors import InvalidArgument, NotFound
 from rowfleet.futures import Future, prefetch
 from rowfleet.specs import Handler, Repeats, TableSpec, as_handler, spec_from_native
-
-if TYPE_CHECKING:
-    from rowfleet.client import Client
 
 
 class Table:
@@ -23,15 +21,16 @@ class Table:
     device if the ids are a tensor, and otherwise as a NumPy array, in which bfloat16 is float32.
     """
 
-    def __init__(self, client: "Client", native: _core.Table, state: str | None = None) -> None:
+    def __init__(self, client: Connection, native: _core.Table, state: str | None = None) -> None:
         name, dtype, shape, policy, created = native.outline()
-        self.client = client
+        self.client: Any = client
         self.name = name
         self.dtype = dtype
         self.shape = tuple(shape)
         self.policy = Policy(policy)
         self.created = created
         """Whether the `create_table` that gave this handle made it, rather than attached to it."""
+        self._connection = client
         self._native = native
         self._state = state
         self._convert = Converter(name, dtype, self.shape).convert
@@ -77,7 +76,7 @@ class Table:
 
     def _start(self, kind: int, ids: Ids, rows: Array, *options: Any) -> Future[Any]:
         call = self._prepare(kind, ids, rows, *options)
-        return Future(_core.PendingCall(self.client._native, [call]), call.result)
+        return Future(_core.PendingCall(self._connection._native, [call]), call.result)
 
     def pull_async(self, ids: Ids, out: Array = None) -> Future[Array]:
         return self._start(PULL, ids, out)
@@ -114,11 +113,11 @@ class Table:
         """For every client. The handler's state stays if only its parameters change."""
         handler = _with(handler, parameters, repeats)
         self._native.set_push_handler(handler)
-        self.client._push_handlers[self.name] = handler
+        self._connection._push_handlers[self.name] = handler
 
     def _last_push_handler(self) -> Handler | None:
         """That this client has set."""
-        return self.client._push_handlers.get(self.name)
+        return self._connection._push_handlers.get(self.name)
 
     def set_pull_handler(self, handler: Handler | str, /, **parameters: float) -> None:
         self._native.set_pull_handler(_with(handler, parameters, "default"))
@@ -177,9 +176,11 @@ def _rows_only(index: Any) -> Ids:
 
 
 def _reopen(
-    client: "Client", name: str, state: str | None, dtype: str, shape: tuple[int, ...]
+    client: Connection, name: str, state: str | None, dtype: str, shape: tuple[int, ...]
 ) -> Table:
-    table = client.table(name) if state is None else client.table(name).state(state)
+    table = Table(client, client._native.table(name))
+    if state is not None:
+        table = table.state(state)
     if (table.dtype, table.shape) != (dtype, shape):
         raise NotFound(f'the table "{name}" has been replaced since it was pickled')
     return table
