@@ -44,7 +44,7 @@ void BindTable(nb::module_& module) {
     };
   };
   nb::class_<PyTable>(module, "Table")
-      .def("outline",
+      .def("attributes",
            [](const PyTable& table) {
              return std::tuple(table->name(), NameOf(table->dtype()), table->shape(),
                                table->policy(), table->created());
@@ -153,7 +153,7 @@ void BindClient(nb::module_& module) {
       .def("flush", plain(&Client::Flush))
       .def("barrier", plain(&Client::Barrier))
       .def("barrier_all_roles", plain(&Client::BarrierAllRoles))
-      .def("close_soon",
+      .def("close_with_deadline",
            [](const PyClient& client) {
              Blocking([&] {
                const Interruptible scope(

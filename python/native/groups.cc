@@ -10,11 +10,11 @@ using PyAverager = Threaded<Averager>;
 
 // Each tensor is a tuple of its memory, the name of its dtype, and its shape.
 template <typename View>
-std::vector<View> ToViews(nb::handle tensors, Loans& loans) {
+std::vector<View> ToViews(nb::handle tensors, BorrowedBuffers& buffers) {
   const int flags = std::is_same_v<View, TensorView> ? PyBUF_SIMPLE : PyBUF_WRITABLE;
   std::vector<View> views;
   for (const nb::handle tensor : tensors) {
-    views.emplace_back(loans.emplace_back(tensor[0], flags).as<std::byte>().data(),
+    views.emplace_back(buffers.emplace_back(tensor[0], flags).as<std::byte>().data(),
                        Unwrap(ParseDType(nb::cast<std::string_view>(tensor[1]))),
                        nb::cast<Shape>(tensor[2]));
   }
@@ -27,10 +27,10 @@ enum class RoundKind { kAllReduce, kReduce, kBroadcast, kAllGather, kReduceScatt
 // From a tuple of its kind, inputs, outputs, root, op, strategy and compression. One that works in
 // place has only outputs.
 struct RoundCall {
-  RoundCall(const nb::tuple& call, Loans& loans)
+  RoundCall(const nb::tuple& call, BorrowedBuffers& buffers)
       : kind(static_cast<RoundKind>(nb::cast<int>(call[0]))),
-        inputs(ToViews<TensorView>(call[1], loans)),
-        outputs(ToViews<MutableTensorView>(call[2], loans)),
+        inputs(ToViews<TensorView>(call[1], buffers)),
+        outputs(ToViews<MutableTensorView>(call[2], buffers)),
         root(nb::cast<PeerId>(call[3])),
         options{Unwrap(ParseCollectiveOp(nb::cast<std::string_view>(call[4]))),
                 Unwrap(Strategy::Parse(nb::cast<std::string_view>(call[5]))),
@@ -59,7 +59,7 @@ struct RoundCall {
 };
 
 // Where a broadcast of unknown tensors arrives. The call has a share in it.
-struct Delivery {
+struct ReceivedTensors {
   std::shared_ptr<std::vector<ReceivedTensor>> tensors =
       std::make_shared<std::vector<ReceivedTensor>>();
 };
@@ -101,11 +101,11 @@ PyAverager MakeAverager(const Threaded<Client>& client, const std::string& key,
 }
 
 void BindGroup(nb::module_& module) {
-  nb::class_<Delivery>(module, "Delivery")
+  nb::class_<ReceivedTensors>(module, "ReceivedTensors")
       .def(nb::init<>())
-      .def("take", [](const Delivery& delivery) {
+      .def("take", [](const ReceivedTensors& received) {
         nb::list tensors;
-        for (ReceivedTensor& tensor : *delivery.tensors) {
+        for (ReceivedTensor& tensor : *received.tensors) {
           const std::vector<std::byte> bytes = std::move(tensor.bytes);
           tensors.append(nb::make_tuple(nb::bytearray(bytes.data(), bytes.size()),
                                         NameOf(tensor.dtype), tensor.shape));
@@ -113,7 +113,7 @@ void BindGroup(nb::module_& module) {
         return tensors;
       });
   nb::class_<PyGroup>(module, "Group")
-      .def("outline",
+      .def("attributes",
            [](const PyGroup& group) {
              return std::tuple(group->name(), group->id(), group->nodes(), group->peers(),
                                group->own_peers());
@@ -122,16 +122,16 @@ void BindGroup(nb::module_& module) {
            [](const PyGroup& group, PeerId peer) { return PyGroup(Unwrap(group->ForPeer(peer))); })
       .def("start",
            [](const PyGroup& group, const nb::tuple& given) {
-             Loans loans;
-             const RoundCall call(given, loans);
-             return new PendingCall(std::move(loans), [&] { return call.Start(*group); });
+             BorrowedBuffers buffers;
+             const RoundCall call(given, buffers);
+             return new PendingCall(std::move(buffers), [&] { return call.Start(*group); });
            })
       .def("receive",
-           [](const PyGroup& group, const Delivery& delivery, std::string_view text) {
+           [](const PyGroup& group, const ReceivedTensors& received, std::string_view text) {
              const Strategy strategy = Unwrap(Strategy::Parse(text));
              return new PendingCall(
-                 {}, [&] { return group->ReceiveAsync(*delivery.tensors, strategy); },
-                 delivery.tensors);
+                 {}, [&] { return group->ReceiveAsync(*received.tensors, strategy); },
+                 received.tensors);
            })
       .def("decline",
            [](const PyGroup& group, const std::string& reason) {
@@ -149,8 +149,8 @@ void BindAverager(nb::module_& module) {
       .def("average",
            [](const PyAverager& averager, const nb::list& tensors, double weight,
               const nb::bytes& payload, int64_t ms) {
-             Loans loans;
-             const std::vector views = ToViews<MutableTensorView>(tensors, loans);
+             BorrowedBuffers buffers;
+             const std::vector views = ToViews<MutableTensorView>(tensors, buffers);
              const AverageOptions options{weight, std::string(payload.c_str(), payload.size()),
                                           Duration(ms)};
              const Averaged averaged = Blocking([&] { return averager->Average(views, options); });
@@ -163,8 +163,8 @@ void BindAverager(nb::module_& module) {
            })
       .def("fetch",
            [](const PyAverager& averager, const nb::list& tensors, int64_t ms) {
-             Loans loans;
-             const std::vector views = ToViews<MutableTensorView>(tensors, loans);
+             BorrowedBuffers buffers;
+             const std::vector views = ToViews<MutableTensorView>(tensors, buffers);
              return Blocking([&] { return averager->Fetch(views, Duration(ms)); });
            })
       .def("close",

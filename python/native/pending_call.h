@@ -6,18 +6,18 @@
 
 namespace rowfleet {
 
-using Loans = std::list<Borrowed>;
+using BorrowedBuffers = std::list<Borrowed>;
 
 // Keeps an asynchronous call's memory until it is done, even if Python drops this.
 class PendingCall {
  public:
   // `start` uses `memory`, and `more`. It is run without the GIL.
-  PendingCall(Loans memory, const std::function<Future()>& start,
+  PendingCall(BorrowedBuffers memory, const std::function<Future()>& start,
               std::shared_ptr<void> more = nullptr)
-      : loan_{std::nullopt, std::move(memory), std::move(more)} {
-    ReleaseOrphans();
+      : state_{std::nullopt, std::move(memory), std::move(more)} {
+    ReleaseFinished();
     try {
-      RunInterruptibly([&] { loan_.future = start(); });
+      RunInterruptibly([&] { state_.future = start(); });
     } catch (const nb::python_error&) {
       Abandon();
       throw;
@@ -27,37 +27,37 @@ class PendingCall {
   ~PendingCall() { Abandon(); }
   PendingCall(const PendingCall&) = delete;
 
-  const Future& future() const { return *loan_.future; }
+  const Future& future() const { return *state_.future; }
 
-  static void ReleaseOrphans() {
+  static void ReleaseFinished() {
     if (IsForked()) return;
     // Letting memory go may run Python code, and so other threads: the list is done with by then.
-    std::list<Loan> done;
-    for (auto next = Orphans().begin(); next != Orphans().end();) {
-      if (const auto loan = next++; loan->future->IsDone())
-        done.splice(done.end(), Orphans(), loan);
+    std::list<State> done;
+    for (auto next = Abandoned().begin(); next != Abandoned().end();) {
+      if (const auto state = next++; state->future->IsDone())
+        done.splice(done.end(), Abandoned(), state);
     }
   }
 
  private:
-  struct Loan {
+  struct State {
     std::optional<Future> future;
-    Loans memory;
+    BorrowedBuffers memory;
     std::shared_ptr<void> more;
   };
 
   // Guarded by the GIL. It is never destroyed, as a call may outlast Python.
-  static std::list<Loan>& Orphans() {
-    static auto* orphans = new std::list<Loan>;
-    return *orphans;
+  static std::list<State>& Abandoned() {
+    static auto* abandoned = new std::list<State>;
+    return *abandoned;
   }
 
   void Abandon() {
-    if (loan_.future && (IsForked() || !loan_.future->IsDone()))
-      Orphans().push_back(std::move(loan_));
+    if (state_.future && (IsForked() || !state_.future->IsDone()))
+      Abandoned().push_back(std::move(state_));
   }
 
-  Loan loan_;
+  State state_;
 };
 
 }  // namespace rowfleet

@@ -184,17 +184,17 @@ void BindRowCalls(nb::module_& module) {
     Blocking([&] { return client->Run(batch); });
   });
 
-  module.def("release_finished", PendingCall::ReleaseOrphans);
+  module.def("release_finished", PendingCall::ReleaseFinished);
   nb::class_<PendingCall>(module, "PendingCall")
       .def("__init__",
            [](PendingCall* self, const Threaded<Client>& client, const nb::list& calls) {
              const Batch batch = ToBatch(calls);
              // RunAsync() copies the ids and the bags, so only the rows have to stay.
-             Loans loans;
+             BorrowedBuffers buffers;
              for (const nb::handle call : calls) {
-               loans.emplace_back(nb::cast<const RowCall&>(call).rows());
+               buffers.emplace_back(nb::cast<const RowCall&>(call).rows());
              }
-             new (self) PendingCall(std::move(loans), [&] { return client->RunAsync(batch); });
+             new (self) PendingCall(std::move(buffers), [&] { return client->RunAsync(batch); });
            })
       .def("wait_for",
            [](const PendingCall& call, int64_t ms) {

@@ -17,10 +17,10 @@ from rowfleet._arrays import Dense
 _LARGE = 32 << 20
 _HUGE_PAGE = 2 << 20
 _MADV_FREE = 8  # Some builds of Python lack the name.
-_idle: deque[mmap.mmap] = deque(maxlen=2)
+_free_blocks: deque[mmap.mmap] = deque(maxlen=2)
 
 
-class _Loan:
+class _PooledBlock:
     """The base of an array, so it lives for as long as any view of that does."""
 
     def __init__(self, block: mmap.mmap) -> None:
@@ -28,17 +28,17 @@ class _Loan:
         self._block = block
 
     # The module's names may be gone by then.
-    def __del__(self, idle: deque[mmap.mmap] = _idle, advice: int = _MADV_FREE) -> None:
+    def __del__(self, free_blocks: deque[mmap.mmap] = _free_blocks, advice: int = _MADV_FREE) -> None:
         try:
             self._block.madvise(advice)
         except OSError:
             return
-        idle.append(self._block)
+        free_blocks.append(self._block)
 
 
 def _block_for(size: int) -> mmap.mmap:
     with contextlib.suppress(IndexError):
-        block = _idle.pop()
+        block = _free_blocks.pop()
         if size <= len(block) <= 2 * size:
             return block
     # With room for a batch that is a little larger. Pages that are never touched cost nothing.
@@ -52,5 +52,5 @@ def empty(shape: tuple[int, ...], storage: np.dtype[Any]) -> Dense:
     size = math.prod(shape) * storage.itemsize
     if size >= _LARGE:
         with contextlib.suppress(OSError, OverflowError):  # NumPy then says what is wrong.
-            return np.asarray(_Loan(_block_for(size)))[:size].view(storage).reshape(shape)
+            return np.asarray(_PooledBlock(_block_for(size)))[:size].view(storage).reshape(shape)
     return np.empty(shape, storage)

@@ -90,17 +90,17 @@ class CopyingFuture(Future[Tensors]):
         return error
 
 
-class Unwritten:
+class PendingWriteBacks:
     """A client's futures that may yet have to write back. Thread-safe."""
 
     def __init__(self) -> None:
         self._futures: set[CopyingFuture] = set()
 
     def add(self, future: CopyingFuture) -> None:
-        self.write_those_done()
+        self.write_back_finished()
         self._futures.add(future)
 
-    def write_those_done(self) -> None:
+    def write_back_finished(self) -> None:
         if self._futures:
             self._futures.difference_update([one for one in self._futures.copy() if one.done()])
 

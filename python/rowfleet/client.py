@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args
 from rowfleet import _core
 from rowfleet._at_exit import close_at_exit, is_ending_at_ctrl_c
 from rowfleet._connection import Connection
-from rowfleet._tensor_list import Unwritten
+from rowfleet._tensor_list import PendingWriteBacks
 from rowfleet.averager import Averager
 from rowfleet.batch import Batch
 from rowfleet.books import PartitionBook, Policy
@@ -50,8 +50,8 @@ class Client(Connection):
         self._key = key or uuid.uuid4().hex
         self._own_fleet: Any = None
         self._at_barrier: set[int] = set()  # Threads.
-        self._unwritten = Unwritten()
-        _by_key[self._key] = self
+        self._write_backs = PendingWriteBacks()
+        _clients_by_key[self._key] = self
         close_at_exit(self)
 
     def create_table(
@@ -127,7 +127,7 @@ class Client(Connection):
             "all_or_nothing": all_or_nothing,
             **_node_options(listen, bind, advertise, bandwidth, silence_timeout),
         }
-        return Group(_core.join_group(self._native, name, options), self._unwritten)
+        return Group(_core.join_group(self._native, name, options), self._write_backs)
 
     def averager(
         self,
@@ -217,11 +217,11 @@ class Client(Connection):
         """
         if _core.is_forked():
             return
-        _by_key.pop(self._key, None)
+        _clients_by_key.pop(self._key, None)
         try:
-            self._native.close_soon() if is_ending_at_ctrl_c() else self._native.close()
+            self._native.close_with_deadline() if is_ending_at_ctrl_c() else self._native.close()
         finally:
-            self._unwritten.write_those_done()
+            self._write_backs.write_back_finished()
             _core.release_finished()
             fleet, self._own_fleet = self._own_fleet, None
             if fleet is not None:
@@ -261,17 +261,17 @@ def _node_options(
     }
 
 
-_by_key: "weakref.WeakValueDictionary[str, Client]" = weakref.WeakValueDictionary()
+_clients_by_key: "weakref.WeakValueDictionary[str, Client]" = weakref.WeakValueDictionary()
 _observers: list[Client] = []  # Kept, as a pool's worker unpickles a handle for each task.
-_reconnecting = threading.Lock()
+_reconnect_lock = threading.Lock()
 
 
 def _reconnect(key: str, addresses: list[str], copies: int, options: dict[str, Any]) -> Client:
-    with _reconnecting:
-        client = _by_key.get(key)
+    with _reconnect_lock:
+        client = _clients_by_key.get(key)
         if client is None:
-            nobody = dict.fromkeys(["job", "role", "rank", "world_size", "roles"])
-            options = {**options, **nobody, "observer": True}
+            no_identity = dict.fromkeys(["job", "role", "rank", "world_size", "roles"])
+            options = {**options, **no_identity, "observer": True}
             client = Client(_core.connect(addresses, copies, options), options, key)
             _observers.append(client)
         return client

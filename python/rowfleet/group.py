@@ -9,7 +9,7 @@ import numpy as np
 
 from rowfleet import _core
 from rowfleet._arrays import BFLOAT16, Array, is_tensor, storage_of, widen
-from rowfleet._tensor_list import CopyingFuture, TensorList, Tensors, Unwritten
+from rowfleet._tensor_list import CopyingFuture, TensorList, Tensors, PendingWriteBacks
 from rowfleet.errors import ForkError, Internal, InvalidArgument
 from rowfleet.futures import Future
 
@@ -38,14 +38,14 @@ class Group:
     A call takes an array or a tensor, or a list of them, and gives its result in the same form.
     """
 
-    def __init__(self, native: _core.Group, unwritten: Unwritten) -> None:
-        self.name, self.id, self.nodes, self.peers, self.own_peers = native.outline()
+    def __init__(self, native: _core.Group, write_backs: PendingWriteBacks) -> None:
+        self.name, self.id, self.nodes, self.peers, self.own_peers = native.attributes()
         self._native = native
-        self._unwritten = unwritten
+        self._write_backs = write_backs
 
     def for_peer(self, peer: int) -> "Group":
         """For a node that hands in a tensor for each peer, and not their sum."""
-        return Group(self._native.for_peer(peer), self._unwritten)
+        return Group(self._native.for_peer(peer), self._write_backs)
 
     def all_reduce(
         self,
@@ -129,11 +129,11 @@ class Group:
         return self._start(_Kind.BROADCAST, None, tensors, root, "sum", strategy, "none")
 
     def receive_async(self, *, strategy: str = "auto") -> Future[list[Array]]:
-        delivery = _core.Delivery()
+        received = _core.ReceivedTensors()
         return self._or_decline(
             lambda: Future(
-                self._native.receive(delivery, _text("strategy", strategy)),
-                lambda: [_to_array(*tensor) for tensor in delivery.take()],
+                self._native.receive(received, _text("strategy", strategy)),
+                lambda: [_to_array(*tensor) for tensor in received.take()],
             )
         )
 
@@ -163,7 +163,7 @@ class Group:
         try:
             self._native.finish()
         finally:
-            self._unwritten.write_those_done()
+            self._write_backs.write_back_finished()
             _core.release_finished()
 
     def _start(
@@ -182,11 +182,11 @@ class Group:
             made = self._make_outputs(kind, read) if has_blocks and outputs is None else outputs
             written = TensorList(made, written=True)
             words = _text("op", op), _text("strategy", strategy), _text("compression", compression)
-            call = (int(kind), read.native, written.native, _peer(root), *words)
+            call = (int(kind), read.native, written.native, _peer_id(root), *words)
             if not written.has_copies:
                 return Future(self._native.start(call), written.write_back)
             future = CopyingFuture(self._native.start(call), written)
-            self._unwritten.add(future)
+            self._write_backs.add(future)
             return future
 
         return self._or_decline(start)
@@ -221,7 +221,7 @@ class Group:
 
     def _wait(self, future: Future[Result]) -> Result:
         self._native.wait(future._call)
-        self._unwritten.write_those_done()
+        self._write_backs.write_back_finished()
         return future._finish()
 
     def __enter__(self) -> "Group":
@@ -244,7 +244,7 @@ def _text(name: str, value: object) -> str:
     return value
 
 
-def _peer(root: int) -> int:
+def _peer_id(root: int) -> int:
     if not hasattr(root, "__index__") or not -(2**63) <= operator.index(root) < 2**63:
         raise InvalidArgument(f"the root is {root!r}, and must be a peer's id")
     return operator.index(root)

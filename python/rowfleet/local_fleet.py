@@ -43,7 +43,7 @@ class LocalFleet:
         self._servers: list[str] = []
         access = {**as_options(tls), "token_file": None}
         access = {key: options.pop(key, value) for key, value in access.items()}
-        self._finding = _program.flags(ip_config=self.ip_config, config=config, **access)
+        self._connection_flags = _program.flags(ip_config=self.ip_config, config=config, **access)
         flags = _program.flags(
             partitions=partitions,
             copies=copies,
@@ -57,7 +57,7 @@ class LocalFleet:
         with self._log.open("wb") as log:
             # In a session of its own, so that Ctrl-C at a prompt does not end it.
             self._up = subprocess.Popen(
-                [PROGRAM, "up", *self._finding, *flags],
+                [PROGRAM, "up", *self._connection_flags, *flags],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -67,15 +67,15 @@ class LocalFleet:
         _running.add(self)
         _at_exit.close_at_exit(self)
         try:
-            self._await_whole()
+            self._wait_until_serving()
         except BaseException:
             self.close()
             raise
 
-    def _await_whole(self) -> None:
+    def _wait_until_serving(self) -> None:
         while self._up.poll() is None:
             try:
-                _program.run(["status", *self._finding, "--json", "--wait=1"], Unavailable)
+                _program.run(["status", *self._connection_flags, "--json", "--wait=1"], Unavailable)
             except Unavailable:
                 continue
             self._servers = _core.read_ip_config(self.ip_config, 1)
@@ -84,7 +84,7 @@ class LocalFleet:
 
     def status(self) -> dict[str, Any]:
         """What `rowfleet status --json` prints."""
-        return dict(_program.run(["status", *self._finding, "--json"], Unavailable))
+        return dict(_program.run(["status", *self._connection_flags, "--json"], Unavailable))
 
     def log(self) -> str:
         """All that the servers have written."""

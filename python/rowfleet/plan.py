@@ -54,7 +54,7 @@ def balance(
         return list(_program.run(["plan", "balance", *flags, "--json"])["parts"])
 
 
-def _recut(arrays: Sequence[Array], sizes: Sequence[int]) -> list[Array]:
+def _resplit(arrays: Sequence[Array], sizes: Sequence[int]) -> list[Array]:
     flat = [array.reshape(-1) for array in arrays] or [np.empty(0)]
     if len({array.dtype for array in flat}) > 1:
         raise InvalidArgument("the tensors have different dtypes")
@@ -75,12 +75,12 @@ def _recut(arrays: Sequence[Array], sizes: Sequence[int]) -> list[Array]:
 
 def split_into_parts(tensors: Sequence[Array], sizes: Sequence[int]) -> list[Array]:
     """Consecutive flat parts of the tensors. One that lies in a single dense tensor is a view."""
-    return _recut(tensors, sizes)
+    return _resplit(tensors, sizes)
 
 
 def restore_from_parts(parts: Sequence[Array], shapes: Sequence[Sequence[int]]) -> list[Array]:
     """The inverse. A tensor that lies in a single part is a view."""
-    cuts = _recut(parts, [math.prod(shape) for shape in shapes])
+    cuts = _resplit(parts, [math.prod(shape) for shape in shapes])
     return [cut.reshape(tuple(shape)) for cut, shape in zip(cuts, shapes, strict=True)]
 
 

@@ -11,7 +11,7 @@ from rowfleet.errors import InvalidArgument
 Repeats = Literal["default", "in_order", "sum", "mean"]
 
 
-def _settle(instance: object, **values: Any) -> None:
+def _set_fields(instance: object, **values: Any) -> None:
     for name, value in values.items():
         object.__setattr__(instance, name, value)
 
@@ -29,7 +29,7 @@ class Constant:
     def __post_init__(self) -> None:
         if hasattr(self.value, "__index__") and float(self.value) != int(self.value):
             raise InvalidArgument(f"a constant is a float64, which cannot hold {self.value}")
-        _settle(self, value=float(self.value))
+        _set_fields(self, value=float(self.value))
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Uniform:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        _settle(
+        _set_fields(
             self,
             low=float(self.low),
             high=float(self.high),
@@ -56,7 +56,7 @@ class Normal:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        _settle(
+        _set_fields(
             self,
             mean=float(self.mean),
             stddev=float(self.stddev),
@@ -86,7 +86,7 @@ class Handler:
                 f"repeats is {self.repeats!r}, and not one of {get_args(Repeats)}"
             )
         try:
-            _settle(
+            _set_fields(
                 self, parameters={name: float(value) for name, value in self.parameters.items()}
             )
         except (TypeError, ValueError):
@@ -134,7 +134,7 @@ class TableSpec:
         if not isinstance(name, str) or not isinstance(policy, str):
             raise InvalidArgument(f"the name {name!r} and the policy {policy!r} must be strings")
         axes: Any = shape if hasattr(shape, "__len__") else [shape]
-        _settle(
+        _set_fields(
             self,
             name=name,
             shape=tuple(_integer("an axis of the shape", axis, 63) for axis in axes),
@@ -160,5 +160,5 @@ def spec_from_native(fields: dict[str, Any]) -> TableSpec:
         fields[key] = Handler(name, parameters, get_args(Repeats)[repeats])
     state = tuple(fields.pop("state"))
     spec = TableSpec(**fields)
-    _settle(spec, state=state)
+    _set_fields(spec, state=state)
     return spec

@@ -22,7 +22,7 @@ class Table:
     """
 
     def __init__(self, client: Connection, native: _core.Table, state: str | None = None) -> None:
-        name, dtype, shape, policy, created = native.outline()
+        name, dtype, shape, policy, created = native.attributes()
         self.client: Any = client
         self.name = name
         self.dtype = dtype
@@ -105,13 +105,13 @@ class Table:
 
     def prefetch(self, batches: Iterable[Ids], depth: int = 2) -> Iterator[tuple[Ids, Array]]:
         """Yields each batch of ids with its rows, while the next `depth` are being pulled."""
-        return prefetch(map(_own_copy, batches), self.pull_async, depth)
+        return prefetch(map(_copy_ids, batches), self.pull_async, depth)
 
     def set_push_handler(
         self, handler: Handler | str, /, *, repeats: Repeats = "default", **parameters: float
     ) -> None:
         """For every client. The handler's state stays if only its parameters change."""
-        handler = _with(handler, parameters, repeats)
+        handler = _override_handler(handler, parameters, repeats)
         self._native.set_push_handler(handler)
         self._connection._push_handlers[self.name] = handler
 
@@ -120,7 +120,7 @@ class Table:
         return self._connection._push_handlers.get(self.name)
 
     def set_pull_handler(self, handler: Handler | str, /, **parameters: float) -> None:
-        self._native.set_pull_handler(_with(handler, parameters, "default"))
+        self._native.set_pull_handler(_override_handler(handler, parameters, "default"))
 
     def state(self, name: str) -> "Table":
         """An array that the push handler keeps, such as Adagrad's "sum", to read and assign."""
@@ -155,7 +155,7 @@ class Table:
         return self
 
 
-def _with(handler: Handler | str, parameters: dict[str, float], repeats: Repeats) -> Handler:
+def _override_handler(handler: Handler | str, parameters: dict[str, float], repeats: Repeats) -> Handler:
     base = as_handler(handler)
     return Handler(
         base.name,
@@ -164,7 +164,7 @@ def _with(handler: Handler | str, parameters: dict[str, float], repeats: Repeats
     )
 
 
-def _own_copy(ids: Ids) -> Ids:
+def _copy_ids(ids: Ids) -> Ids:
     """A loader may fill the same buffer again before these ids are yielded."""
     return ids.clone() if is_tensor(ids) else copy.copy(ids)
 

@@ -29,8 +29,8 @@ def all_reduce_hook(state: HookState, bucket: GradBucket) -> torch.futures.Futur
     devices: list[int | str | torch.device] | None = (
         None if gradients.is_cpu else [gradients.device]
     )
-    turn: torch.futures.Future[None] = torch.futures.Future(devices=devices)
+    trigger: torch.futures.Future[None] = torch.futures.Future(devices=devices)
     # Only an error that a callback raises reaches DDP as one, so the wait is a callback.
-    averaged: torch.futures.Future[torch.Tensor] = turn.then(lambda _: call.result())
-    state._waiter.submit(turn.set_result, None)
+    averaged: torch.futures.Future[torch.Tensor] = trigger.then(lambda _: call.result())
+    state._waiter.submit(trigger.set_result, None)
     return averaged

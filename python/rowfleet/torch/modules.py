@@ -12,7 +12,7 @@ from rowfleet.errors import InvalidArgument
 from rowfleet.specs import Initializer, Normal
 
 
-class _FromFleet(torch.autograd.Function):
+class _RemoteLookup(torch.autograd.Function):
     """Puts rows that were pulled into the graph, and hands their gradient to `on_gradient`."""
 
     @staticmethod
@@ -31,7 +31,7 @@ class _FromFleet(torch.autograd.Function):
         return None, None, None
 
 
-_from_fleet: Callable[..., Tensor] = _FromFleet.apply
+_remote_lookup: Callable[..., Tensor] = _RemoteLookup.apply
 
 
 def _check_integers(ids: Tensor) -> None:
@@ -117,7 +117,7 @@ class FleetModule(torch.nn.Module):
         def on_gradient(gradient: Tensor) -> None:
             self._record(flat[kept], gradient.reshape(-1, self.embedding_dim)[kept])
 
-        return _from_fleet(self._anchor, pull, on_gradient)
+        return _remote_lookup(self._anchor, pull, on_gradient)
 
     def requires_grad_(self, requires_grad: bool = True) -> Any:
         self._anchor.requires_grad_(requires_grad)
@@ -199,4 +199,4 @@ class EmbeddingBag(FleetModule):
             each = gradient.repeat_interleave(sizes, dim=0)
             self._record(flat, each if weights is None else each * weights[:, None])
 
-        return _from_fleet(self._anchor, pull, on_gradient)
+        return _remote_lookup(self._anchor, pull, on_gradient)

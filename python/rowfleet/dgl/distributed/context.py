@@ -1,4 +1,4 @@
-"""Starting and ending a client, or a server that the launcher has started."""
+"""Starting and current a client, or a server that the launcher has started."""
 
 import os
 import sys
@@ -28,7 +28,7 @@ def _serve() -> None:
         server.wait()
 
 
-def _begin(ip_config: StrPath, num_servers: int, samplers: int, group_id: int, mode: str) -> None:
+def _connect(ip_config: StrPath, num_servers: int, samplers: int, group_id: int, mode: str) -> None:
     if session.find() is not None:
         raise FailedPrecondition("this process is connected already; call exit_client first")
     if mode == "standalone":
@@ -56,18 +56,18 @@ def initialize(
         int(os.environ.get(name, default))
         for name, default in (("DGL_NUM_SERVER", 1), ("DGL_NUM_SAMPLER", 0), ("DGL_GROUP_ID", 0))
     )
-    _begin(ip_config, copies, samplers, group_id, os.environ.get("DGL_DIST_MODE", "standalone"))
+    _connect(ip_config, copies, samplers, group_id, os.environ.get("DGL_DIST_MODE", "standalone"))
 
 
 def connect_to_server(
     ip_config: StrPath, num_servers: int, max_queue_size: int = 0, group_id: int = 0
 ) -> None:
-    _begin(ip_config, num_servers, 0, group_id, "distributed")
+    _connect(ip_config, num_servers, 0, group_id, "distributed")
 
 
 def exit_client() -> None:
     """Waits for all clients, and leaves. The servers end once all have."""
-    ending = session.find()
+    current = session.find()
     session.replace(None)
-    if ending is not None:
-        ending.leave()
+    if current is not None:
+        current.leave()

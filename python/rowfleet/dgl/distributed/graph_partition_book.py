@@ -64,7 +64,7 @@ class GraphPartitionBook(ABC):
     def _to_local(self, policy: Policy, ids: Ids) -> Tensor:
         return as_tensor(ids) - sum(policy.rows_in(part) for part in range(self.partid))
 
-    def _own(self, partid: int) -> None:
+    def _check_local_partition(self, partid: int) -> None:
         if partid != self.partid:
             raise RuntimeError(
                 f"this book knows the local ids of partition {self.partid}, and not {partid}"
@@ -99,11 +99,11 @@ class GraphPartitionBook(ABC):
         return torch.from_numpy(self._edges(etype).ids_in(partid))
 
     def nid2localnid(self, nids: Ids, partid: int, ntype: str = DEFAULT_NTYPE) -> Tensor:
-        self._own(partid)
+        self._check_local_partition(partid)
         return self._to_local(self._nodes(ntype), nids)
 
     def eid2localeid(self, eids: Ids, partid: int, etype: str | EdgeType = DEFAULT_ETYPE) -> Tensor:
-        self._own(partid)
+        self._check_local_partition(partid)
         return self._to_local(self._edges(etype), eids)
 
     def to_canonical_etype(self, etype: str | EdgeType) -> EdgeType:

@@ -75,7 +75,7 @@ class KVClient:
             raise Refused(f"this client knows no data {name!r}; call init_data or map_shared_data")
         return self._tables[name]
 
-    def _learn(self, table: Table, policy: PartitionPolicy, is_gdata: bool) -> None:
+    def _add_table(self, table: Table, policy: PartitionPolicy, is_gdata: bool) -> None:
         self._tables[table.name] = table
         self._policy_of[table.name] = policy
         self.all_possible_part_policy.setdefault(policy.policy_str, policy)
@@ -92,7 +92,7 @@ class KVClient:
         self.barrier()
         for spec in self._client.tables():
             if spec.policy in known and spec.name not in self._tables:
-                self._learn(self._client.table(spec.name), known[spec.policy], True)
+                self._add_table(self._client.table(spec.name), known[spec.policy], True)
         self.barrier()
 
     def init_data(
@@ -123,7 +123,7 @@ class KVClient:
             with contextlib.suppress(NotFound):  # Or a second try would find it, half filled.
                 client.delete_table(name)
             raise
-        self._learn(table, part_policy, is_gdata)
+        self._add_table(table, part_policy, is_gdata)
         self.barrier()
 
     def add_data(self, name: str, tensor: Tensor, part_policy: PartitionPolicy) -> None:
@@ -137,10 +137,10 @@ class KVClient:
         self.barrier()
         if self._client.rank == 0:
             self._client.delete_table(name)
-        self._forget(name)
+        self._remove_table(name)
         self.barrier()
 
-    def _forget(self, name: str) -> None:
+    def _remove_table(self, name: str) -> None:
         del self._tables[name], self._policy_of[name]
         self._graph_data.discard(name)
         self._session.temporary.discard(name)
@@ -156,7 +156,7 @@ class KVClient:
         self.barrier()
         try:
             install(func if isinstance(func, str) else trace(func, name))
-        except (tracing.Untraceable, InvalidArgument) as obstacle:
+        except (tracing.Untraceable, InvalidArgument) as cause:
             if isinstance(func, str):
                 raise
             own_name = registered_name(func).removeprefix("dgl.")
@@ -166,7 +166,7 @@ class KVClient:
                 install(registered_name(func), policy=names.index(policy.policy_str))
             except (NotFound, InvalidArgument):
                 raise InvalidArgument(
-                    f"the handler {own_name} cannot be traced into an expression: {obstacle}. "
+                    f"the handler {own_name} cannot be traced into an expression: {cause}. "
                     "If it needs only its own rows, register it by name in every server, with "
                     f"KVServer.register_handler({own_name}) before start_server"
                 ) from None

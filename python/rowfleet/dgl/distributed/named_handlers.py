@@ -15,11 +15,11 @@ def registered_name(func: Callable[..., Any]) -> str:
     return "dgl." + getattr(func, "__name__", type(func).__name__)
 
 
-def _out_of_reach(what: str) -> NoReturn:
+def _refuse_access(what: str) -> NoReturn:
     raise InvalidArgument(f"a handler reaches only the rows target[name][ids], and not {what}")
 
 
-class _CallsRows:
+class _RowProxy:
     """Stands for `target[name]`, and is indexed by local ids."""
 
     def __init__(self, rows: torch.Tensor, ids: torch.Tensor) -> None:
@@ -30,11 +30,11 @@ class _CallsRows:
     def _find(self, index: Any, axis: int = 0) -> tuple[Any, ...]:
         first, *rest = index if isinstance(index, tuple) else (index,)
         if axis != 0 or isinstance(first, slice) or first is Ellipsis:
-            _out_of_reach("the whole shard")
+            _refuse_access("the whole shard")
         ids = torch.as_tensor(first)
         found = torch.searchsorted(self._ids, ids.long()).clamp(max=len(self._ids) - 1)
         if ids.dtype == torch.bool or not torch.equal(self._ids[found], ids.long()):
-            _out_of_reach("other rows")
+            _refuse_access("other rows")
         # One id gives a view, as it does of a tensor.
         return int(self._places[found]) if ids.dim() == 0 else self._places[found], *rest
 
@@ -54,15 +54,15 @@ class _CallsRows:
         self._rows.index_add_(0, self._find(index, axis)[0], value, alpha=alpha)
 
     def __getattr__(self, name: str) -> NoReturn:
-        _out_of_reach(f"the whole shard's {name}")
+        _refuse_access(f"the whole shard's {name}")
 
 
-class _OwnTable(dict[str, _CallsRows]):
+class _SingleTableStore(dict[str, _RowProxy]):
     def __missing__(self, name: str) -> NoReturn:
-        _out_of_reach(f"the table {name!r}")
+        _refuse_access(f"the table {name!r}")
 
     def __setitem__(self, name: str, value: object) -> NoReturn:
-        _out_of_reach("the whole shard")
+        _refuse_access("the whole shard")
 
 
 def run(func: Callable[..., Any], book: GraphPartitionBook | None, call: HandlerCall) -> None:
@@ -72,7 +72,7 @@ def run(func: Callable[..., Any], book: GraphPartitionBook | None, call: Handler
     policy = book._book.policies[int(call.parameters["policy"])]
     parts, rows = policy.locate(call.ids)
     ids = book._to_local(policy, call.ids) if parts[0] == book.partid else torch.tensor(rows)
-    target = _OwnTable({call.table: _CallsRows(torch.from_numpy(call.rows), ids)})
+    target = _SingleTableStore({call.table: _RowProxy(torch.from_numpy(call.rows), ids)})
     if call.values is None:
         call.rows = func(target, call.table, ids)
     else:

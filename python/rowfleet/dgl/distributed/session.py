@@ -52,7 +52,7 @@ class Session:
             )
             ranks = [rank * samplers + number for number in range(samplers)]
         waiting = [
-            _aside(rowfleet.connect, ip_config, role="sampler", rank=rank, **common)
+            _run_in_thread(rowfleet.connect, ip_config, role="sampler", rank=rank, **common)
             for rank in ranks
         ]
         session = cls(
@@ -65,7 +65,7 @@ class Session:
 
     def barrier(self) -> None:
         """Over all roles."""
-        waiting = [_aside(sampler.barrier, all_roles=True) for sampler in self.samplers]
+        waiting = [_run_in_thread(sampler.barrier, all_roles=True) for sampler in self.samplers]
         self.client.barrier(all_roles=True)
         for one in waiting:
             one.result()
@@ -82,7 +82,7 @@ class Session:
                 client.close()
 
 
-def _aside(work: Callable[..., Any], *arguments: Any, **options: Any) -> "Future[Any]":
+def _run_in_thread(work: Callable[..., Any], *arguments: Any, **options: Any) -> "Future[Any]":
     """On a daemon thread, which does not keep the program from ending."""
     future: Future[Any] = Future()
 
