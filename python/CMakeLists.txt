@@ -9,7 +9,7 @@ list(REMOVE_ITEM nanobinds_own _core)
 target_compile_options(${nanobinds_own} PRIVATE -w)
 set_target_properties(_core PROPERTIES UNITY_BUILD ON)
 target_link_libraries(_core PRIVATE rowfleet::client rowfleet::server absl::synchronization)
-# Other modules have an Abseil and a protobuf of their own, and must not meet this one's.
+# Hides the static libraries' symbols, which would clash with other modules' Abseil and protobuf.
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
 
 install(TARGETS _core LIBRARY DESTINATION rowfleet COMPONENT python)

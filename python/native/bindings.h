@@ -1,5 +1,5 @@
-// The module rowfleet._core. The Python package checks and converts what users give it, so this
-// takes only plain values and dense buffers. _core.pyi describes it.
+// The module rowfleet._core. The Python package checks and converts what users give it, so apart
+// from row_calls.cc this takes only plain values and dense buffers. _core.pyi lists its contents.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -36,7 +36,7 @@ T Unwrap(absl::StatusOr<T> result) {
   return *std::move(result);
 }
 
-// From the package's classes of the same names.
+// These convert from and to the classes of specs.py.
 Handler ToHandler(nb::handle handler);
 TableSpec ToTableSpec(nb::handle spec);
 nb::dict ToDict(const TableInfo& info);
@@ -55,7 +55,7 @@ void ReadOption(const nb::dict& options, const char* key, T& value) {
   }
 }
 
-// From the keys that as_options() in tls.py gives.
+// Reads the keys that as_options() in tls.py writes.
 inline TlsOptions ReadTls(const nb::dict& options, const std::string& prefix) {
   TlsOptions tls;
   ReadOption(options, (prefix + "_ca").c_str(), tls.ca);

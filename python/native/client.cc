@@ -1,3 +1,4 @@
+// Binds Client and Table, except for their pulls and pushes, which are in row_calls.cc.
 #include "base/interrupt.h"
 #include "python/native/waiting.h"
 
@@ -26,7 +27,7 @@ ClientOptions ToClientOptions(const nb::dict& given) {
   return options;
 }
 
-// With no `copies`, the one address is any server's.
+// Without `copies`, `addresses` has just one server, which is asked for the rest of the fleet.
 PyClient Connect(const std::vector<std::string>& addresses, std::optional<int> copies,
                  const nb::dict& given) {
   const FleetConfig fleet = ToFleet(addresses, copies.value_or(1));

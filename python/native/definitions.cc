@@ -1,4 +1,4 @@
-// All that needs no fleet.
+// Binds what needs no connection: table definitions, policies, partition books and small helpers.
 #include "kernels/reduce.h"
 #include "net/host/host.h"
 #include "partition/part_config.h"

@@ -34,8 +34,7 @@ class DenseArray {
   std::byte* data() const { return data_; }
   std::span<const int64_t> shape() const { return shape_; }
 
-  // The size in bytes, and whether it is a tensor, for which that size is not known.
-  size_t bytes() const { return view_.len; }
+  size_t bytes() const { return view_.len; }  // 0 for a tensor.
   bool is_tensor() const { return view_.obj == nullptr; }
 
  private:

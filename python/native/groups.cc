@@ -21,11 +21,11 @@ std::vector<View> ToViews(nb::handle tensors, BorrowedBuffers& buffers) {
   return views;
 }
 
-// As in group.py.
+// The numbers are those of _Kind in group.py.
 enum class RoundKind { kAllReduce, kReduce, kBroadcast, kAllGather, kReduceScatter };
 
-// From a tuple of its kind, inputs, outputs, root, op, strategy and compression. One that works in
-// place has only outputs.
+// One collective call, read from a tuple of its kind, inputs, outputs, root, op, strategy and
+// compression. A call that works in place has only outputs.
 struct RoundCall {
   RoundCall(const nb::tuple& call, BorrowedBuffers& buffers)
       : kind(static_cast<RoundKind>(nb::cast<int>(call[0]))),
@@ -58,7 +58,8 @@ struct RoundCall {
   ReduceOptions options;
 };
 
-// Where a broadcast of unknown tensors arrives. The call has a share in it.
+// Receives a broadcast whose shapes are not known beforehand. The pending call shares ownership of
+// the tensors, as it may outlive this object.
 struct ReceivedTensors {
   std::shared_ptr<std::vector<ReceivedTensor>> tensors =
       std::make_shared<std::vector<ReceivedTensor>>();

@@ -9,7 +9,8 @@ void rowfleet::Unwrap(const absl::Status& status) {
 }
 
 NB_MODULE(_core, module) {
-  // The wheel's Abseil is its own. Debian's build checks every lock for cycles, under one lock.
+  // Debian's Abseil checks every lock for deadlocks, under one global lock. The wheel has its own
+  // copy of Abseil, so turning that off affects no other module.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   nanobind::set_leak_warnings(false);  // Daemon threads and forked children keep their clients.
   module.attr("__version__") = ROWFLEET_VERSION;

@@ -8,10 +8,11 @@ namespace rowfleet {
 
 using BorrowedBuffers = std::list<Borrowed>;
 
-// Keeps an asynchronous call's memory until it is done, even if Python drops this.
+// An asynchronous call and the Python memory that it uses. If Python drops this before the call is
+// done, the memory moves to a global list, from which ReleaseFinished() frees it later.
 class PendingCall {
  public:
-  // `start` uses `memory`, and `more`. It is run without the GIL.
+  // Runs `start` without the GIL. `memory` and `more` are kept alive until its call is done.
   PendingCall(BorrowedBuffers memory, const std::function<Future()>& start,
               std::shared_ptr<void> more = nullptr)
       : state_{std::nullopt, std::move(memory), std::move(more)} {
@@ -31,7 +32,8 @@ class PendingCall {
 
   static void ReleaseFinished() {
     if (IsForked()) return;
-    // Letting memory go may run Python code, and so other threads: the list is done with by then.
+    // Releasing a buffer may run Python code, and so let another thread change the global list.
+    // The finished calls are therefore moved out first, and destroyed after the loop.
     std::list<State> done;
     for (auto next = Abandoned().begin(); next != Abandoned().end();) {
       if (const auto state = next++; state->future->IsDone())
@@ -46,7 +48,8 @@ class PendingCall {
     std::shared_ptr<void> more;
   };
 
-  // Guarded by the GIL. It is never destroyed, as a call may outlast Python.
+  // The calls that were dropped while they ran. The GIL guards the list, which is never destroyed,
+  // as a call may outlast the interpreter.
   static std::list<State>& Abandoned() {
     static auto* abandoned = new std::list<State>;
     return *abandoned;

@@ -17,8 +17,8 @@ enum class CallKind { kPull, kRead, kPush, kAssign, kPullPooled };
 // Whether Python code can run between the making of a call and its end.
 enum class CallTiming { kImmediate, kDeferred };
 
-// One call on one table, with the memory of its ids and its rows. Use it with the GIL, but for
-// Run(). The table must outlive it.
+// One call on one table, with the memory of its ids and its rows. Every method except Run()
+// needs the GIL. The table must outlive it.
 //
 // It takes the arguments as the user gave them. The usual ones are used in place: flat int64 ids,
 // and dense rows of the table's dtype on the CPU. That runs no Python code, which is several times

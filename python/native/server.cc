@@ -13,7 +13,7 @@
 namespace rowfleet {
 namespace {
 
-// Python gets a copy, as it may keep what it is given.
+// Handlers get copies of the server's memory, as Python code may keep a reference past the call.
 nb::bytearray CopyOf(const void* data, size_t bytes) { return nb::bytearray(data, bytes); }
 
 template <typename Byte>
@@ -22,8 +22,8 @@ nb::tuple CopyOf(const BasicTensorView<Byte>& view) {
                         NameOf(view.dtype()), view.shape());
 }
 
-// Calls `function`, and puts the bytes that it gives into `rows`. The Python object outlives the
-// server.
+// Calls `function`, and copies the bytes that it returns into `call.rows`. PyServer keeps the
+// function alive for as long as the server runs.
 void CallPython(nb::handle function, const HandlerCall& call) {
   const nb::gil_scoped_acquire gil;
   try {
@@ -123,14 +123,14 @@ class HostedServer {
   }
 
   Mutex mutex_;
-  std::unique_ptr<Server> server_;  // Only the thread changes it.
+  std::unique_ptr<Server> server_;  // Only `thread_` resets it.
   absl::Status status_;
   Event ended_;
   std::thread thread_;
 };
 
 struct PyServer {
-  nb::dict options;  // It holds the functions.
+  nb::dict options;  // Keeps the Python handlers and fill functions alive.
   Threaded<HostedServer> server;
 };
 

@@ -10,19 +10,22 @@
 
 namespace rowfleet {
 
-// Whether this process was forked from one that had used gRPC, whose threads it therefore lacks.
+// Whether this process was forked from one that had used gRPC. It then lacks gRPC's threads.
 bool IsForked();
 
+// Releases the GIL while `work` runs.
 void WithoutGil(const std::function<void()>& work);
 
 // Returns function(*arguments). Use it for Python code that a daemon thread may be running while
 // the interpreter exits: the thread is then parked, where a plain call would abort the process.
 nb::object CallOrPark(nb::handle function, const nb::tuple& arguments);
 
-// It raises what a signal handler has raised meanwhile.
+// Runs `work` without the GIL, and lets Python's signal handlers run during its waits. If one
+// raises, as at Ctrl-C, the waits end and this rethrows. In a forked child it raises ForkError.
 void RunInterruptibly(const std::function<void()>& work);
 
-// For every call that may use gRPC. `work` gives a Status or a StatusOr.
+// Wraps every call that may use gRPC. `work` returns a Status or a StatusOr, whose value is
+// returned and whose error is raised.
 template <typename Work>
 auto Blocking(Work work) {
   std::optional<decltype(work())> result;
@@ -30,7 +33,8 @@ auto Blocking(Work work) {
   return Unwrap(*std::move(result));
 }
 
-// Owns what has threads, or a share in them. A forked child leaves it alone.
+// Owns an object whose destructor may join threads, and so destroys it without the GIL. A forked
+// child leaks it instead, as those threads do not exist there.
 template <typename T>
 class Threaded {
  public:

@@ -1,6 +1,19 @@
 """Rowfleet, a distributed parameter server.
 
-`rowfleet.torch`, `rowfleet.pyg` and `rowfleet.dgl` need PyTorch, and are imported by themselves.
+A *fleet* of servers holds *tables* that are too large for one trainer, such as embeddings or a
+graph's node features. Each table is split by row into *partitions*, and each partition may have
+several *copies*, so that it survives the loss of a server. Trainers `connect`, then *pull* (fetch)
+and *push* (update) rows by id. A table's *push handler* runs on the servers and decides what a push
+does: overwrite the row, add to it, or take an optimizer step.
+
+`rowfleet.torch`, `rowfleet.pyg` and `rowfleet.dgl` need PyTorch, so import them separately.
+
+Example:
+    >>> with rowfleet.LocalFleet() as fleet, rowfleet.connect(fleet) as client:
+    ...     counts = client.create_table("counts", (1000, 2), push_handler="add")
+    ...     counts.push([7, 7], [[1, 2], [10, 20]])
+    ...     counts.pull([7]).tolist()
+    [[11.0, 22.0]]
 """
 
 from rowfleet import plan

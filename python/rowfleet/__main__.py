@@ -1,4 +1,4 @@
-"""The `rowfleet` command, which becomes the program that the package carries."""
+"""The `rowfleet` command, which runs the C++ program that is bundled with the package."""
 
 import os
 import sys
@@ -7,6 +7,7 @@ from rowfleet._program import PROGRAM
 
 
 def main() -> None:
+    """Replaces this process by the bundled `rowfleet` program, with the same arguments."""
     os.execv(PROGRAM, [PROGRAM, *sys.argv[1:]])
 
 

@@ -1,4 +1,4 @@
-"""Between what users hold and the dense buffers that the C++ client takes.
+"""Converts between users' arrays or tensors and the dense buffers that the C++ client takes.
 
 Nothing is copied where an array is already dense, on the CPU and of the table's dtype. PyTorch is
 never imported here: a tensor can come only from a program that has imported it.
@@ -21,7 +21,7 @@ Ids = Any
 Dense = NDArray[Any]
 
 INT64 = np.dtype(np.int64)
-# NumPy has no bfloat16, so such rows are held as this, which no table has.
+# NumPy has no bfloat16, so such rows are held as uint16, which is no table's dtype.
 BFLOAT16 = np.dtype(np.uint16)
 
 _DTYPES = (
@@ -39,7 +39,7 @@ _DTYPES = (
 
 
 def dtype_name(dtype: Any) -> str:
-    """From a name, or from NumPy's or PyTorch's dtype."""
+    """Returns Rowfleet's name for a dtype that is given as a name, or as NumPy's or PyTorch's."""
     name = str(dtype).removeprefix("torch.")
     if name not in _DTYPES and not isinstance(dtype, str):
         with contextlib.suppress(TypeError):
@@ -50,6 +50,7 @@ def dtype_name(dtype: Any) -> str:
 
 
 def storage_of(name: str) -> np.dtype[Any]:
+    """Returns the NumPy dtype that holds the bytes of a table's rows."""
     return BFLOAT16 if name == "bfloat16" else np.dtype(name)
 
 
@@ -81,12 +82,12 @@ def _bits_of(value: Array) -> Dense:
 
 
 def widen(bits: Dense) -> Dense:
-    """From bfloat16 to float32, which is exact."""
+    """Converts the bits of bfloat16 numbers to float32, which is exact."""
     return np.asarray(bits.astype(np.uint32) << 16).view(np.float32)
 
 
 def as_ids(ids: Ids, rows: int | None) -> Dense:
-    """Dense int64 of the same shape. Slices and masks need the table's `rows`."""
+    """Returns the ids as a dense int64 array. Slices and masks need the table's number of rows."""
     if type(ids) is not np.ndarray:
         if isinstance(ids, slice) and rows is not None:
             try:
@@ -128,7 +129,10 @@ def _convert(array: Dense, storage: np.dtype[Any]) -> Dense:
 def as_rows(
     values: Array, storage: np.dtype[Any], shape: tuple[int, ...], broadcast: bool
 ) -> Dense:
-    """Dense rows of that shape. One number stands for all, and so may fewer axes if `broadcast`."""
+    """Returns the values as a dense array of that dtype and shape.
+
+    A single number is always repeated to fill the shape. Arrays are broadcast only on request.
+    """
     if type(values) is np.ndarray and values.dtype is storage and storage is not BFLOAT16:
         rows: Dense = values
     elif storage is BFLOAT16 and _is_bfloat16(values):
@@ -152,7 +156,7 @@ def as_rows(
 
 
 def to_tensor(rows: Dense) -> Array:
-    """A view of the same memory."""
+    """Returns a tensor that shares the array's memory."""
     torch = sys.modules["torch"]
     if rows.dtype is BFLOAT16:
         return torch.from_numpy(rows.view(np.int16)).view(torch.bfloat16)
@@ -160,7 +164,7 @@ def to_tensor(rows: Dense) -> Array:
 
 
 def memory_of(out: Array, dtype: str, shape: tuple[int, ...]) -> Dense | None:
-    """The memory of `out`, if rows can be written straight into it."""
+    """Checks `out`, and returns a NumPy view of it, or None if it is strided or on a GPU."""
     if not isinstance(out, np.ndarray) and not is_tensor(out):
         raise InvalidArgument(f"out is a {type(out).__name__}, and not an array or a tensor")
     storage = storage_of(dtype)

@@ -1,4 +1,4 @@
-"""Ending clients and servers well when the program just returns."""
+"""Closes the clients, servers and local fleets that are still open when the program ends."""
 
 import atexit
 import os
@@ -13,7 +13,7 @@ class Closable(Protocol):
     def close(self) -> None: ...
 
 
-# By id, in the order in which they were opened.
+# Keyed by id(), in the order of opening. They are closed in reverse.
 _open: "weakref.WeakValueDictionary[int, Closable]" = weakref.WeakValueDictionary()
 _watched_pid = 0
 

@@ -1,4 +1,4 @@
-"""Running the `rowfleet` program that the package carries."""
+"""Runs the `rowfleet` program that is bundled with the package."""
 
 import json
 import os
@@ -14,7 +14,10 @@ PROGRAM = str(Path(__file__).parent / "bin" / "rowfleet")
 
 
 def flags(**values: Any) -> list[str]:
-    """As in `--max-memory=1G`. None and False are left out, and a list repeats its flag."""
+    """Turns `max_memory="1G"` into `--max-memory=1G`, and so on.
+
+    None and False are left out, True gives a bare flag, and a list repeats its flag.
+    """
     arguments = []
     for name, value in values.items():
         flag = "--" + name.replace("_", "-")
@@ -27,13 +30,13 @@ def flags(**values: Any) -> list[str]:
 
 
 def first_error(log: str) -> str:
-    """The first error in what the program wrote, or else all of it."""
+    """Returns the first error message in the program's output, or all of it if it has none."""
     errors = [line for line in log.splitlines() if line.startswith("rowfleet: ")]
     return errors[0].removeprefix("rowfleet: ") if errors else log.strip()
 
 
 def run(arguments: list[str], failure: type[Error] = InvalidArgument) -> Any:
-    """Gives the JSON that it prints. Ctrl-C ends it."""
+    """Runs the program, and returns the JSON that it prints or raises `failure`."""
     ended = subprocess.run([PROGRAM, *arguments], capture_output=True, text=True, errors="replace")
     if ended.returncode < 0:
         raise Error(f"rowfleet {arguments[0]} was killed by signal {-ended.returncode}")

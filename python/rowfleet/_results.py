@@ -1,7 +1,8 @@
-"""Memory for what a pull returns.
+"""Allocates the arrays that pulls return.
 
-malloc maps a block of 32 MiB or more afresh each time, and the kernel's clearing it takes a quarter
-of a pull. So the last two are kept for the next results, as memory that the kernel may take back.
+malloc maps a block of 32 MiB or more afresh each time, and the kernel's zeroing of it takes a
+quarter of a pull's time. So the last two such blocks that were freed are kept for later results,
+marked with MADV_FREE so that the kernel can still reclaim them.
 """
 
 import contextlib
@@ -21,14 +22,16 @@ _free_blocks: deque[mmap.mmap] = deque(maxlen=2)
 
 
 class _PooledBlock:
-    """The base of an array, so it lives for as long as any view of that does."""
+    """The base object of a large result. It recycles the block once the last view is gone."""
 
     def __init__(self, block: mmap.mmap) -> None:
         self.__array_interface__ = np.frombuffer(block, np.uint8).__array_interface__
         self._block = block
 
-    # The module's names may be gone by then.
-    def __del__(self, free_blocks: deque[mmap.mmap] = _free_blocks, advice: int = _MADV_FREE) -> None:
+    # The defaults keep what it needs, as the module's globals may be gone at exit.
+    def __del__(
+        self, free_blocks: deque[mmap.mmap] = _free_blocks, advice: int = _MADV_FREE
+    ) -> None:
         try:
             self._block.madvise(advice)
         except OSError:
@@ -51,6 +54,6 @@ def _block_for(size: int) -> mmap.mmap:
 def empty(shape: tuple[int, ...], storage: np.dtype[Any]) -> Dense:
     size = math.prod(shape) * storage.itemsize
     if size >= _LARGE:
-        with contextlib.suppress(OSError, OverflowError):  # NumPy then says what is wrong.
+        with contextlib.suppress(OSError, OverflowError):  # np.empty then raises the error.
             return np.asarray(_PooledBlock(_block_for(size)))[:size].view(storage).reshape(shape)
     return np.empty(shape, storage)

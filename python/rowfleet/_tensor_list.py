@@ -33,7 +33,11 @@ def _is_array(value: object) -> bool:
 
 
 class TensorList:
-    """One that is on a GPU or has gaps is copied, and if it is `written`, copied back later."""
+    """Dense views of a collective's tensors.
+
+    A tensor that is strided or on a GPU is copied. If the collective's result is `written` to the
+    tensors, `write_back` must be called to move it from those copies to the originals.
+    """
 
     def __init__(self, given: Tensors, written: bool) -> None:
         self.is_single = _is_array(given) or not isinstance(given, Iterable)
@@ -63,7 +67,7 @@ class TensorList:
         return bool(self._copies)
 
     def write_back(self) -> Tensors:
-        """Only the first call copies."""
+        """Copies the results to the original tensors, once, and returns those."""
         if self.has_copies:
             with self._lock:
                 for array, memory in self._copies:
@@ -91,7 +95,7 @@ class CopyingFuture(Future[Tensors]):
 
 
 class PendingWriteBacks:
-    """A client's futures that may yet have to write back. Thread-safe."""
+    """A client's collectives whose results may still have to be copied back. Thread-safe."""
 
     def __init__(self) -> None:
         self._futures: set[CopyingFuture] = set()

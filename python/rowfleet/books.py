@@ -1,4 +1,7 @@
-"""Who owns each row. See docs/tables.md."""
+"""Which partition holds each row of a table, or each node and edge of a graph.
+
+See docs/tables.md.
+"""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -15,7 +18,16 @@ TypeRanges = Mapping[str, Sequence[Sequence[int]]]
 
 
 class Policy:
-    """Maps the ids 0 to `rows` - 1 to a partition and a row in it."""
+    """Maps each id of a table to the partition that holds it, and to a local row there.
+
+    Get one from `Table.policy`, `Client.policy` or a `PartitionBook`. Its methods need no server,
+    and raise `OutOfRange` for an id or a partition that does not exist.
+
+    Attributes:
+        name: Such as "range", "interleaved" or "node~user".
+        rows: The number of ids, which run from 0.
+        partitions: The number of partitions.
+    """
 
     def __init__(self, native: _core.Policy) -> None:
         self._native = native
@@ -29,13 +41,15 @@ class Policy:
         return int(partition)
 
     def rows_in(self, partition: int) -> int:
+        """Returns the number of rows that a partition holds."""
         return self._native.rows_in(self._check(partition))
 
     def ids_in(self, partition: int) -> Dense:
+        """Returns the ids that a partition holds, in the order of its local rows."""
         return np.frombuffer(self._native.ids_in(self._check(partition)), INT64)
 
     def locate(self, ids: Ids) -> tuple[Dense, Dense]:
-        """The partition of each id, and its row there."""
+        """Returns two NumPy arrays shaped like `ids`: each id's partition, and its local row."""
         dense = as_ids(ids, self.rows)
         places = np.frombuffer(self._native.locate(dense), INT64).reshape(*dense.shape, 2)
         return places[..., 0], places[..., 1]
@@ -45,7 +59,22 @@ class Policy:
 
 
 class PartitionBook:
-    """Who owns each node and edge of a graph, with DGL's numbering."""
+    """Says which partition owns each node and edge of a graph, with DGL's numbering.
+
+    It has a `Policy` for each type, named "node~TYPE" or "edge~SRC:REL:DST". After
+    `Client.register_book`, a table with such a policy keeps each row in the partition of its node
+    or edge.
+
+    Tables use *type-wise* ids, which run from 0 for each type. *Homogeneous* ids number all types
+    together, by partition first and by type second; "node" and "edge" are their policies.
+
+    Example:
+        >>> book = rowfleet.PartitionBook.from_ranges(
+        ...     {"user": [(0, 3), (5, 7)], "item": [(3, 5), (7, 11)]}
+        ... )
+        >>> book.to_homogeneous("node~item", 3)
+        8
+    """
 
     def __init__(self, native: _core.PartitionBook) -> None:
         self._native = native
@@ -54,6 +83,11 @@ class PartitionBook:
     def from_ranges(
         cls, node_types: TypeRanges, edge_types: TypeRanges | None = None
     ) -> "PartitionBook":
+        """Makes a book in which each type has one range of ids in each partition.
+
+        Both arguments map a type's name to its `(start, end)` of homogeneous ids in each partition,
+        like DGL's node_map and edge_map. An edge type's name is "SRC:REL:DST".
+        """
         nodes, edges = (
             [
                 (name, [(int(start), int(end)) for start, end in ranges])
@@ -65,7 +99,7 @@ class PartitionBook:
 
     @classmethod
     def from_maps(cls, partitions: int, node_owners: Ids, edge_owners: Ids = ()) -> "PartitionBook":
-        """For a graph of one type, from the partition of each node and of each edge."""
+        """Makes a book for a graph of one type, from the partition of each node and each edge."""
         return cls(
             _core.PartitionBook.from_maps(
                 partitions, as_ids(node_owners, None), as_ids(edge_owners, None)
@@ -74,22 +108,26 @@ class PartitionBook:
 
     @classmethod
     def load(cls, part_config: StrPath) -> "PartitionBook":
-        """From the JSON of DGL's partition_graph, or of `rowfleet partition`."""
+        """Reads the JSON file that DGL's or Rowfleet's `partition_graph` wrote."""
         return cls(_core.PartitionBook.load(os.fspath(part_config)))
 
     @property
     def policies(self) -> list[Policy]:
+        """All the book's policies, for nodes and for edges."""
         return [Policy(native) for native in self._native.policies()]
 
     def policy(self, name: str) -> Policy:
+        """Returns the policy of that name, such as "node~user", or raises `NotFound`."""
         return Policy(self._native.policy(name))
 
     def to_homogeneous(self, policy: str, id: int) -> int:
+        """Converts a type-wise id to a homogeneous one. `policy` names the type's policy."""
         return self._native.to_homogeneous(policy, int(id))
 
     def node_from_homogeneous(self, id: int) -> tuple[str, int]:
-        """The policy of the node's type, and its id under that."""
+        """Returns the name of the policy for a node's type, and the node's type-wise id."""
         return self._native.node_from_homogeneous(int(id))
 
     def edge_from_homogeneous(self, id: int) -> tuple[str, int]:
+        """Returns the name of the policy for an edge's type, and the edge's type-wise id."""
         return self._native.edge_from_homogeneous(int(id))

@@ -1,4 +1,4 @@
-"""See docs/checkpoints.md."""
+"""The description of a saved checkpoint. See docs/checkpoints.md."""
 
 from dataclasses import dataclass
 from datetime import datetime, timezone
@@ -7,19 +7,31 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """Describes a checkpoint of a fleet's tables. `Client.save_checkpoint` makes one.
+
+    Attributes:
+        name: What to pass to `Client.restore_checkpoint`.
+        number: Rises with each checkpoint that is saved.
+        saved: When it was saved, in UTC.
+        metadata: The values that it was saved with, as text.
+        tables: The names of its tables.
+        partitions: The number of partitions of the fleet that saved it.
+        bytes: Its size.
+        automatic: Whether the servers' timer saved it. It then has the metadata that was last saved
+            or restored, which may be older than its tables.
+    """
+
     name: str
     number: int
-    """Rises with each that is saved."""
     saved: datetime
     metadata: dict[str, str]
     tables: list[str]
     partitions: int
-    """Of the fleet that saved it."""
     bytes: int
     automatic: bool
-    """A timer saved it, so its tables may be newer than its metadata."""
 
 
 def checkpoint_from_native(fields: tuple[Any, ...]) -> Checkpoint:
+    """Makes a `Checkpoint` from the tuple that the native module returns."""
     name, number, seconds, *rest = fields
     return Checkpoint(name, number, datetime.fromtimestamp(seconds, timezone.utc), *rest)

@@ -1,3 +1,5 @@
+"""The client, through which a program creates tables and synchronizes with other trainers."""
+
 import threading
 import uuid
 import weakref
@@ -25,18 +27,35 @@ IfExists = Literal["attach", "error", "replace"]
 
 @dataclass(frozen=True)
 class JobInfo:
-    """Over the roles that have connected or been declared so far."""
+    """The size of a job, counting the roles that have connected or been declared so far.
+
+    Attributes:
+        world_sizes: The number of clients in each role.
+        global_rank: This client's rank over all roles. Trainers come first, and the other roles
+            follow in the order of their names.
+        global_size: The number of clients over all roles.
+    """
 
     world_sizes: dict[str, int]
     global_rank: int
-    """Trainers come first, and the other roles follow by name."""
     global_size: int
 
 
 class Client(Connection):
-    """A connection to a fleet, and a member of a job. `rowfleet.connect` makes one. Thread-safe.
+    """A connection to a fleet, made by `rowfleet.connect`. It is thread-safe.
 
-    Pickled into another process, it and its tables connect again, as an observer.
+    Use it in a `with` block or call `close`; otherwise it is closed when the program ends. It can
+    be pickled, and so can its tables: in another process it reconnects as an observer, which no
+    barrier waits for. It cannot be used in a forked child (see `ForkError`).
+
+    Attributes:
+        job: The name of the job that this client belongs to.
+        role: Its role in the job, such as "trainer".
+        rank: Its rank within that role.
+        world_size: The number of clients in that role, or 0 for an observer.
+        addresses: The "host:port" of every server.
+        partitions: The number of parts that each table is split into.
+        copies: The number of servers that hold each partition.
     """
 
     def __init__(
@@ -49,7 +68,7 @@ class Client(Connection):
         self._options = options
         self._key = key or uuid.uuid4().hex
         self._own_fleet: Any = None
-        self._at_barrier: set[int] = set()  # Threads.
+        self._at_barrier: set[int] = set()  # The threads that are in barrier().
         self._write_backs = PendingWriteBacks()
         _clients_by_key[self._key] = self
         close_at_exit(self)
@@ -68,7 +87,40 @@ class Client(Connection):
         device: Any = "",
         if_exists: IfExists = "attach",
     ) -> Table:
-        """By default a table that exists is used as it is, if its dtype, shape and policy agree."""
+        """Creates a table on the servers and returns a handle to it.
+
+        Every trainer may make the same call: one creates the table, and the others attach to it.
+        The table stays in the fleet after this client has closed.
+
+        Args:
+            name: The name by which any client can open it.
+            shape: The number of rows, followed by the shape of one row.
+            dtype: A name such as "float32", or a NumPy or PyTorch dtype.
+            policy: How rows are assigned to partitions. "range" gives each a contiguous range of
+                ids, and "interleaved" takes the id modulo the number of partitions. A registered
+                `PartitionBook` adds policies such as "node~user".
+            weights: For "range", the relative size of each partition. By default they are equal.
+            initializer: The rows' first values: a number, `Constant`, `Uniform` or `Normal`.
+            push_handler: What a push does to a row, such as "assign", "add" or "adam". See
+                `Handler`.
+            pull_handler: What a pull returns for a row. "read" returns it unchanged.
+            device: Where the servers keep the rows, "cpu" or "cuda:N". By default each server uses
+                its own `--device`.
+            if_exists: What to do if the name is taken. "attach" uses that table with its present
+                rows and handlers, "error" raises, and "replace" makes a new table in its place.
+
+        Raises:
+            AlreadyExists: The name is taken and `if_exists` is "error", or the table to attach to
+                has another dtype, shape or policy.
+            ResourceExhausted: A server lacks the memory for its part.
+
+        Example:
+            >>> emb = client.create_table(
+            ...     "emb", (1000, 16), initializer=rowfleet.Normal(stddev=0.01), push_handler="adam"
+            ... )
+            >>> emb.pull(torch.tensor([3, 900])).shape
+            torch.Size([2, 16])
+        """
         if if_exists not in get_args(IfExists):
             raise InvalidArgument(
                 f"if_exists is {if_exists!r}, and not one of {get_args(IfExists)}"
@@ -87,22 +139,31 @@ class Client(Connection):
         return Table(self, self._native.create_table(spec, get_args(IfExists).index(if_exists)))
 
     def table(self, name: str) -> Table:
+        """Opens an existing table. Raises `NotFound` if the fleet has none of that name."""
         return Table(self, self._native.table(name))
 
     def tables(self) -> list[TableSpec]:
+        """Returns the definitions of all tables in the fleet, whichever job created them."""
         return [spec_from_native(fields) for fields in self._native.tables()]
 
     def delete_table(self, name: str) -> None:
+        """Deletes a table for all clients. Calls on its handles then raise `NotFound`."""
         self._native.delete_table(name)
 
     def register_book(self, book: PartitionBook) -> None:
-        """Gives the fleet the book's policies, for tables to name."""
+        """Sends a graph's partitioning to the fleet, so that tables can follow it.
+
+        Afterwards `create_table` accepts the book's policies, such as `policy="node~user"`. A
+        policy can be replaced by a different one only while no table uses it.
+        """
         self._native.register_book(book._native)
 
     def policy(self, name: str) -> Policy:
+        """Returns a registered book's policy, such as "node~user", or raises `NotFound`."""
         return Policy(self._native.policy(name))
 
     def batch(self) -> Batch:
+        """Returns an empty `Batch`, which sends calls on several tables in one round trip."""
         return Batch(self)
 
     def group(
@@ -119,7 +180,25 @@ class Client(Connection):
         bandwidth: float | None = None,
         silence_timeout: float | None = None,
     ) -> Group:
-        """Waits until all nodes have joined. By default they are the ranks of this role."""
+        """Joins a group for collectives such as all-reduce, and waits until all have joined.
+
+        A *node* is a process, and hosts one or more *peers*, such as its GPUs. By default the nodes
+        are the clients of this role, each with one peer whose id is its rank.
+
+        Args:
+            name: The group's name, which all its nodes give.
+            nodes: The number of processes, for a group that is not simply this role.
+            peers: With `nodes`, the ids of the peers that this process hosts.
+            timeout: Seconds to wait for a slow node, to join or in one collective. By default it is
+                the client's `barrier_timeout`.
+            all_or_nothing: Leave the tensors unchanged if a node dies during a collective. This
+                costs one more copy.
+            listen: Whether other nodes can connect to this one. Pass False behind a firewall.
+            bind: The "host" or "host:port" to listen at. By default it is a free port.
+            advertise: The "host" or "host:port" that the others connect to, if that differs.
+            bandwidth: This node's link speed in Gbit/s. Slower nodes get less of the work.
+            silence_timeout: Seconds after which a node that answers no ping counts as dead (20).
+        """
         options = {
             "nodes": nodes,
             "peers": list(peers),
@@ -146,7 +225,20 @@ class Client(Connection):
         bandwidth: float | None = None,
         silence_timeout: float | None = None,
     ) -> Averager:
-        """A group starts at once with `target_size` members, or after `window` with `min_size`."""
+        """Returns an `Averager`, which averages tensors among trainers that come and go.
+
+        Args:
+            key: Trainers are matched only with those that use the same key.
+            target_size: A group starts as soon as this many trainers are waiting.
+            min_size: The fewest trainers with which a group starts once `window` has passed.
+            window: Seconds to wait for `target_size` trainers.
+            dimensions: Above 1, partners change from round to round so that this many rounds give
+                the exact mean of `target_size ** dimensions` trainers.
+            strategy: How the data travels, as for `Group`. A ring or a tree is refused.
+            compression: A smaller number format for the data on the network, as for `Group`.
+            share: Whether to keep a copy of the last mean, for others to `Averager.fetch`.
+            listen, bind, advertise, bandwidth, silence_timeout: As for `group`.
+        """
         options = {
             "target_size": target_size,
             "min_size": min_size,
@@ -162,9 +254,16 @@ class Client(Connection):
     def save_checkpoint(
         self, name: str = "", *, metadata: Mapping[str, object] | None = None
     ) -> Checkpoint:
-        """Flushes, and saves all tables in the servers' checkpoint directory. One client calls it.
+        """Saves all tables, with their handlers and optimizer state, and describes the result.
 
-        The metadata's values are text, or numbers, which are kept as text.
+        The servers write to their `--checkpoint-dir`. Call it on one client only, and between two
+        barriers if the checkpoint is to show one moment of training. It first waits for this
+        client's asynchronous calls. A model's dense parameters are not saved.
+
+        Args:
+            name: Letters, digits, ".", "_" and "-". By default it is the next of
+                "checkpoint-000001" and so on.
+            metadata: Your own values, such as the step. Numbers are stored as text.
         """
         texts = {}
         for key, value in (metadata or {}).items():
@@ -176,28 +275,49 @@ class Client(Connection):
         return checkpoint_from_native(self._native.save_checkpoint(name, texts))
 
     def restore_checkpoint(self, name: str = "latest") -> Checkpoint:
-        """Its tables replace those of the same names, all or none, so open them afterwards."""
+        """Loads the checkpoint of that name, or the latest, and returns its description.
+
+        Its tables replace those of the same names, and other tables stay. Handles to the replaced
+        tables stop working, so open them again. If it fails, no table has changed.
+        """
         return checkpoint_from_native(self._native.restore_checkpoint(name))
 
     def checkpoints(self) -> list[Checkpoint]:
-        """Oldest first."""
+        """Returns the checkpoints in the servers' checkpoint directory, oldest first."""
         return [checkpoint_from_native(fields) for fields in self._native.checkpoints()]
 
     def restored_checkpoint(self) -> Checkpoint | None:
-        """The one that the fleet last restored, at its start or since."""
+        """Returns the checkpoint that the fleet last restored, or None if it has restored none.
+
+        Read its `metadata` at the start of a program to find the step to resume from.
+        """
         fields = self._native.restored_checkpoint()
         return None if fields is None else checkpoint_from_native(fields)
 
     def describe_job(self) -> JobInfo:
+        """Returns the size of each role in this client's job, and its rank over all of them."""
         return JobInfo(*self._native.describe_job())
 
     def flush(self) -> None:
-        """Waits for the asynchronous calls so far, and raises the first failure that nobody saw."""
+        """Waits for this client's asynchronous calls on tables.
+
+        If any failed, and its `Future` has not reported that, it raises the first such error.
+        """
         self._native.flush()
         _core.release_finished()
 
     def barrier(self, *, all_roles: bool = False) -> None:
-        """Flushes, and waits for every member of this role, or of the whole job."""
+        """Calls `flush`, then waits until every client of this role has called `barrier`.
+
+        Afterwards a pull sees every push that any of them made before the barrier.
+
+        Args:
+            all_roles: Wait for the clients of every role in the job.
+
+        Raises:
+            Aborted: One of those clients has died or left. The message names it.
+            DeadlineExceeded: One is alive but has not come within `barrier_timeout`.
+        """
         thread = threading.get_ident()
         if thread in self._at_barrier:
             raise FailedPrecondition(
@@ -211,9 +331,10 @@ class Client(Connection):
         _core.release_finished()
 
     def close(self) -> None:
-        """Flushes, and leaves the job. The tables stay in the fleet.
+        """Calls `flush` and leaves the job.
 
-        On the way out from Ctrl-C, it gives the asynchronous calls only two seconds.
+        The tables stay in the fleet, unless `connect` started that fleet for this client. If Ctrl-C
+        is ending the program, asynchronous calls get only two more seconds.
         """
         if _core.is_forked():
             return
@@ -228,7 +349,7 @@ class Client(Connection):
                 fleet.close()
 
     def _next_step(self, table: Table) -> int:
-        """For the optimizers, so that a table's numbers rise from one of them to the next."""
+        """Numbers an optimizer's step. The numbers keep rising if another optimizer takes over."""
         self._steps[table.name] += 1
         return self._steps[table.name]
 
@@ -262,11 +383,13 @@ def _node_options(
 
 
 _clients_by_key: "weakref.WeakValueDictionary[str, Client]" = weakref.WeakValueDictionary()
-_observers: list[Client] = []  # Kept, as a pool's worker unpickles a handle for each task.
+# Unpickled clients stay open, as a pool's worker would otherwise reconnect for every task.
+_observers: list[Client] = []
 _reconnect_lock = threading.Lock()
 
 
 def _reconnect(key: str, addresses: list[str], copies: int, options: dict[str, Any]) -> Client:
+    """Unpickles a client: the original if it is in this process, or else one shared observer."""
     with _reconnect_lock:
         client = _clients_by_key.get(key)
         if client is None:

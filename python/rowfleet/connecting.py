@@ -1,3 +1,5 @@
+"""Connecting to a fleet."""
+
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -12,6 +14,7 @@ from rowfleet.tls import Tls, as_options
 
 
 def _find(fleet: StrPath | Sequence[str]) -> tuple[list[str], int | None]:
+    """Returns the fleet's addresses, and 1, or else None if the address is just one of many."""
     if isinstance(fleet, str) and re.fullmatch(r"[^/]+:\d+", fleet) and not os.path.exists(fleet):
         return [fleet], None
     if isinstance(fleet, str | os.PathLike):
@@ -37,12 +40,43 @@ def connect(
     barrier_timeout: float | None = None,
     chunk_bytes: int | None = None,
 ) -> Client:
-    """Joins a fleet, once all its servers are up.
+    """Connects to a fleet, waiting until all its servers are up, and returns the client.
 
-    `fleet` is an ip_config's path, any one server's "host:port", or a list of the ip_config's
-    addresses. Without it, it is the file that ROWFLEET_IP_CONFIG names, or else a `LocalFleet` that
-    ends with the client. The options are those of docs/client.md, with timeouts in seconds.
-    `timeout` is also the default of `connect_timeout` and `barrier_timeout`.
+    Under torchrun, Open MPI or Slurm, the job, rank and world size come from the launcher's
+    environment variables. With no launcher and no arguments, the client is a job of its own.
+    Timeouts are in seconds.
+
+    Args:
+        fleet: The path of an ip_config (the file that lists the servers), a list of the addresses
+            in it, any one server's "host:port", or a `LocalFleet`. By default it is the file that
+            ROWFLEET_IP_CONFIG names, or else a new `LocalFleet` that ends with the client.
+        job: The name of the set of clients that share ranks, barriers and synchronous steps. All
+            jobs on a fleet see the same tables.
+        role: The kind of worker, "trainer" by default. Each role has its own ranks.
+        rank: This client's rank in its role. With only `world_size`, it is the lowest free one.
+        world_size: How many clients the role has.
+        roles: The world size of each role, for jobs whose roles connect at different times.
+        observer: Use tables without joining a job, so that no barrier waits for this client.
+        token: The fleet's shared secret. By default it comes from ROWFLEET_TOKEN or
+            ROWFLEET_TOKEN_FILE.
+        tls: The certificates for an encrypted fleet.
+        same_host: Whether to pull through shared memory from servers on this host.
+        timeout: How long a connected server may make no progress (60). If given, it is also the
+            default of `connect_timeout` and `barrier_timeout`.
+        connect_timeout: How long to wait for all servers to be up (120).
+        outage_timeout: How long to wait for a lost server to return or a backup to take over (7).
+        barrier_timeout: How long to wait for slow clients at a barrier or a step (1800).
+        chunk_bytes: The bytes of rows in one message. Results do not depend on it.
+
+    Raises:
+        Unauthenticated: The token or the certificate is missing or wrong.
+        AlreadyExists: Another live client has this rank.
+        InvalidArgument: No fleet was named, and this is one of several trainers.
+
+    Example::
+
+        client = rowfleet.connect("ip_config.txt")  # In each process that torchrun starts.
+        features = client.table("features")
     """
     options = {
         "job": job,

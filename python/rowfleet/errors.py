@@ -1,62 +1,81 @@
-"""The errors, one for each of the C++ client's codes. docs/client.md says what to do about each."""
+"""The exceptions, one for each of the C++ client's status codes. See docs/client.md."""
 
 from typing import NoReturn
 
 
 class Error(Exception):
-    """The base of them all."""
+    """The base class of all Rowfleet's exceptions."""
 
 
 class InvalidArgument(Error, ValueError):
-    """A bad buffer, definition or file. Nothing has changed."""
+    """An argument, a table's definition or a file is not valid. Nothing has changed."""
 
 
 class OutOfRange(Error, IndexError):
-    """An id that the table does not have. Nothing has changed."""
+    """An id is negative, or beyond the table's last row. Nothing has changed."""
 
 
 class NotFound(Error, LookupError):
-    """An unknown, deleted or replaced table, or a missing file."""
+    """Something does not exist, such as a file, or a table that was deleted or replaced."""
 
 
 class AlreadyExists(Error):
-    """A conflicting definition, or a rank that is taken."""
+    """A table of that name has another definition, or another client has that rank."""
 
 
 class ResourceExhausted(Error):
-    """A server lacks the memory."""
+    """A server lacks the memory, or has reached a limit such as its number of tables."""
 
 
 class FailedPrecondition(Error):
-    """Settings that disagree, a closed client, or a handler that failed."""
+    """The call cannot work as things are: settings disagree, or the client is closed.
+
+    It is also raised when a custom handler fails on a server.
+    """
 
 
 class Unauthenticated(Error):
-    """A missing or wrong token."""
+    """The fleet refused this client, as its token or certificate is missing or wrong."""
 
 
 class Aborted(Error):
-    """A member of a barrier, step or group is gone, or this client has been declared dead."""
+    """A barrier, a synchronous step or a collective has failed, mostly as a member is gone.
+
+    It is also raised once the fleet has declared this client dead.
+    """
 
 
 class Unavailable(Error):
-    """A server is down. A push has reached each of its rows at most once."""
+    """A server is down, and no backup has taken over in time.
+
+    A push that raises this has updated each of its rows once or not at all.
+    """
 
 
 class DeadlineExceeded(Error, TimeoutError):
-    """A wait has run out. A push has reached each of its rows at most once."""
+    """A timeout has run out.
+
+    A push that raises this has updated each of its rows once or not at all.
+    """
 
 
 class DataLoss(Error):
-    """Every copy of a partition is gone, or the fleet has been restarted."""
+    """Rows are lost: every copy of a partition is gone, or the fleet has been restarted.
+
+    Stop all servers and start them again, from a checkpoint if there is one.
+    """
 
 
 class Internal(Error):
-    """A fault in Rowfleet."""
+    """Something went wrong inside Rowfleet. It is not the caller's mistake."""
 
 
 class ForkError(Error, RuntimeError):
-    """This process was forked from one that had connected."""
+    """Rowfleet was used in a process that was forked after its parent had connected.
+
+    gRPC does not survive a fork. Pass `multiprocessing_context="spawn"` to a DataLoader whose
+    workers pull rows.
+    """
 
 
 _BY_CODE: dict[int, type[Error]] = {
@@ -76,10 +95,12 @@ _BY_CODE: dict[int, type[Error]] = {
 
 
 def raise_status(code: int, message: bytes) -> NoReturn:
+    """Raises the exception for a C++ status code. The native module calls this."""
     raise _BY_CODE.get(code, Error)(message.decode(errors="backslashreplace"))
 
 
 def raise_forked() -> NoReturn:
+    """Raises `ForkError` with advice. The native module calls this in a forked child."""
     raise ForkError(
         "this process was forked after its parent had connected to a fleet, and gRPC does not "
         'survive a fork. Pass multiprocessing_context="spawn" to the DataLoader or the PyG loader, '

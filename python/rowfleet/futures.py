@@ -1,4 +1,4 @@
-"""Calls that go on while the program computes."""
+"""Asynchronous calls, which run while the program computes."""
 
 import threading
 from collections import deque
@@ -13,6 +13,7 @@ Result = TypeVar("Result")
 
 
 def milliseconds(seconds: float | None) -> int | None:
+    """Converts a timeout to whole milliseconds, rounding up. None stays None."""
     if seconds is None:
         return None
     if not seconds >= 0:
@@ -21,10 +22,17 @@ def milliseconds(seconds: float | None) -> int | None:
 
 
 class Future(Generic[Result]):
-    """An asynchronous call. Leave its rows alone until it is done.
+    """The result of an asynchronous call, such as `Table.pull_async`.
 
-    It goes on if it is dropped, and a failure that nobody has waited for is raised by the client's
-    next `flush`, `barrier` or `close`, or for a collective by its group's `finish`.
+    The call may use the arrays that it was given without copying them, so leave them alone until it
+    is done. It cannot be cancelled, and goes on even if the future is dropped. A failure that
+    nobody has waited for is raised by the client's next `flush`, `barrier` or `close`, or for a
+    collective by its group's `finish`.
+
+    Example:
+        >>> future = client.create_table("rows", (100, 8)).pull_async([1, 2, 3])
+        >>> future.result().shape
+        (3, 8)
     """
 
     def __init__(self, call: _core.PendingCall, finish: Callable[[], Result]) -> None:
@@ -34,6 +42,7 @@ class Future(Generic[Result]):
         self._results: list[Result] = []
 
     def done(self) -> bool:
+        """Returns whether the call has finished, successfully or not, without waiting."""
         return self._call.wait_for(0)
 
     def _await(self, timeout: float | None) -> None:
@@ -42,6 +51,11 @@ class Future(Generic[Result]):
             raise DeadlineExceeded(f"the call is not done after {timeout} s, and goes on")
 
     def result(self, timeout: float | None = None) -> Result:
+        """Waits for the call, and returns its result or raises its error.
+
+        If `timeout` seconds pass first, it raises `DeadlineExceeded`. The call then goes on, and
+        can be waited for again.
+        """
         self._await(timeout)
         self._call.wait()
         with self._lock:
@@ -50,6 +64,7 @@ class Future(Generic[Result]):
         return self._results[0]
 
     def exception(self, timeout: float | None = None) -> Error | None:
+        """Waits like `result`, and returns the call's error, or None if it succeeded."""
         self._await(timeout)
         try:
             self._call.wait()
@@ -61,9 +76,22 @@ class Future(Generic[Result]):
 def prefetch(
     items: Iterable[Item], start: Callable[[Item], Future[Result]], depth: int = 2
 ) -> Iterator[tuple[Item, Result]]:
-    """Yields each item with the result of its call, while those of the next `depth` are under way.
+    """Yields `(item, result)` in order, while the calls for the next `depth` items are running.
 
-    A pull that is started early does not see the pushes that are made after that.
+    A pull that is started early misses the pushes that are made after that.
+
+    Args:
+        items: What to make the calls for, such as a loader's batches.
+        start: Starts an item's asynchronous call and returns its `Future`.
+        depth: How many calls to run ahead. With 0, each starts only when its result is needed.
+
+    Example::
+
+        def start(ids):
+            return client.batch().pull(features, ids).pull(labels, ids).run_async()
+
+        for ids, (x, y) in rowfleet.prefetch(loader, start):
+            train(x, y)
     """
     if depth < 0:
         raise InvalidArgument(f"the depth is {depth}, and must be 0 or more")

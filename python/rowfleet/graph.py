@@ -1,4 +1,4 @@
-"""Cutting a graph for a fleet. See docs/data.md."""
+"""Partitioning a graph and its features for a fleet to serve. See docs/data.md."""
 
 import os
 import tempfile
@@ -28,10 +28,38 @@ def partition_graph(
     sparse_ids: bool = False,
     undirected: bool = False,
 ) -> dict[str, Any]:
-    """Runs `rowfleet partition`, and gives its report, whose "config" is the part config.
+    """Splits a graph of one node type and one edge type into parts, and writes them to a folder.
 
-    The edges and each feature are a file, or an array or tensor, which is first saved to a
-    temporary one. Edges of shape [2, 2] are two rows.
+    It runs `rowfleet partition`. Nodes and edges are renumbered so that each part has a range of
+    ids; new_node_id.npy and original_node_id.npy in the folder map between the numberings.
+
+    Args:
+        edges: A text or .npy file, or an array or tensor, of shape [E, 2] or [2, E]. One of shape
+            [2, 2] is read as one edge in each row.
+        out: The folder to write, which must be new or empty.
+        parts: The number of parts, one for each partition of the fleet.
+        node_features: By name, a file, array or tensor with a row for each node. The fleet serves
+            each as the table "node~_N~NAME".
+        edge_features: The same, with a row for each edge.
+        capacities: Each part's relative share of the nodes. It implies `parts`.
+        method: "metis" cuts few edges, and "random" also takes graphs too large for METIS.
+        seed: The same seed gives the same parts.
+        name: The graph's name, which is also that of its JSON file.
+        nodes: The number of nodes, if the last ones have no edges.
+        sparse_ids: Count as nodes only the ids that occur in `edges`.
+        undirected: Write each edge in both directions.
+
+    Returns:
+        A report on the cut and the balance. Its "config" is the path of the JSON file, which
+            `LocalFleet` and `Server` take as `part_config`.
+
+    Raises:
+        InvalidArgument: The partitioning failed. The message says why.
+
+    Example::
+
+        report = rowfleet.partition_graph(edge_index, "parts", 2, node_features={"x": x})
+        fleet = rowfleet.LocalFleet(part_config=report["config"])
     """
     with tempfile.TemporaryDirectory(prefix="rowfleet-") as folder:
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from rowfleet import _core
 from rowfleet._arrays import BFLOAT16, Array, is_tensor, storage_of, widen
-from rowfleet._tensor_list import CopyingFuture, TensorList, Tensors, PendingWriteBacks
+from rowfleet._tensor_list import CopyingFuture, PendingWriteBacks, TensorList, Tensors
 from rowfleet.errors import ForkError, Internal, InvalidArgument
 from rowfleet.futures import Future
 
@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 
 
 class _Kind(enum.IntEnum):
-    """As in groups.cc."""
+    """The numbers of RoundKind in native/groups.cc."""
 
     ALL_REDUCE = 0
     REDUCE = 1
@@ -29,13 +29,38 @@ class _Kind(enum.IntEnum):
 
 
 class Group:
-    """Speaks for all of this node's peers, or for one. `Client.group` makes one. Thread-safe.
+    """A fixed set of trainers that run collectives together. `Client.group` makes one.
 
-    Each peer's n-th call belongs to the group's n-th round. If the members disagree on a round, or
-    one makes a bad call, all get InvalidArgument, no tensor changes, and the group goes on. Any
-    other error ends the group, and so does Ctrl-C in a blocking call.
+    The members are *peers*, by default one for each process, with its rank as its id. A process
+    that hosts several passes the sum of their tensors (or the minimum or maximum, to match the op),
+    or uses `for_peer`. As with torch.distributed, all must make the same calls in the same order.
+    It is thread-safe.
 
-    A call takes an array or a tensor, or a list of them, and gives its result in the same form.
+    Each call takes an array or a tensor, or a list of them, and returns its result in the same
+    form. The calls share these arguments:
+        op: "sum", "mean", "min" or "max".
+        strategy: How the data travels: "centralized", "tree(k)", "ring", "balanced", or "server"
+            (through the fleet). "auto" chooses by the size of the data and the group.
+        compression: "float16", "bfloat16" or "int8" sends float32 and float64 data in that format,
+            at a loss of precision. All peers still get identical results.
+
+    If the peers' calls disagree, or one is not valid, all get `InvalidArgument`, no tensor changes,
+    and the group can go on. Any other error ends the group, such as `Aborted` when a process dies,
+    and so does Ctrl-C in a blocking call. Join a new group to continue.
+
+    Attributes:
+        name: The name that it was joined by.
+        id: A number that identifies this group.
+        nodes: The number of processes.
+        peers: The ids of all peers, in rising order.
+        own_peers: The ids of the peers that this handle makes calls for.
+
+    Example::
+
+        with client.group("dense") as group:
+            group.broadcast(list(model.parameters()), root=0)
+            loss(model(batch)).backward()
+            group.all_reduce([p.grad for p in model.parameters()], "mean")
     """
 
     def __init__(self, native: _core.Group, write_backs: PendingWriteBacks) -> None:
@@ -44,7 +69,11 @@ class Group:
         self._write_backs = write_backs
 
     def for_peer(self, peer: int) -> "Group":
-        """For a node that hands in a tensor for each peer, and not their sum."""
+        """Returns a handle for one of this process's peers, to pass that peer's own tensors.
+
+        Each of the process's peers must then make every call, asynchronously or on a thread of its
+        own.
+        """
         return Group(self._native.for_peer(peer), self._write_backs)
 
     def all_reduce(
@@ -55,7 +84,7 @@ class Group:
         strategy: str = "auto",
         compression: Compression = "none",
     ) -> Tensors:
-        """In place."""
+        """Combines all peers' tensors by `op`, in place on every peer, and returns them."""
         return self._wait(
             self.all_reduce_async(tensors, op, strategy=strategy, compression=compression)
         )
@@ -69,23 +98,32 @@ class Group:
         strategy: str = "auto",
         compression: Compression = "none",
     ) -> Tensors:
-        """In place at the peer `root`. The others' tensors stay as they are."""
+        """Combines all peers' tensors by `op`, in place on the peer `root` only.
+
+        It returns the tensors that it was given, which on other peers are unchanged.
+        """
         return self._wait(
             self.reduce_async(tensors, root, op, strategy=strategy, compression=compression)
         )
 
     def broadcast(self, tensors: Tensors, root: int, *, strategy: str = "auto") -> Tensors:
-        """From the peer `root`, into the others' tensors."""
+        """Copies the tensors of the peer `root` into those of all others, and returns them."""
         return self._wait(self.broadcast_async(tensors, root, strategy=strategy))
 
     def receive(self, *, strategy: str = "auto") -> list[Array]:
-        """Takes a broadcast of any tensors, as NumPy arrays. bfloat16 comes as float32."""
+        """Takes part in a `broadcast` without knowing its sender, shapes or dtypes.
+
+        It returns the tensors as a list of new NumPy arrays, with bfloat16 widened to float32.
+        """
         return self._wait(self.receive_async(strategy=strategy))
 
     def all_gather(
         self, tensors: Tensors, out: Tensors = None, *, strategy: str = "auto"
     ) -> Tensors:
-        """Joins the peers' tensors along their first axis, in the order of `peers`."""
+        """Returns all peers' tensors concatenated along the first axis, in the order of `peers`.
+
+        The result is written to `out` if that is given.
+        """
         return self._wait(self.all_gather_async(tensors, out, strategy=strategy))
 
     def reduce_scatter(
@@ -97,7 +135,11 @@ class Group:
         strategy: str = "auto",
         compression: Compression = "none",
     ) -> Tensors:
-        """Reduces, cuts the first axis into a block for each peer, and gives `own_peers` theirs."""
+        """Combines all peers' tensors by `op`, and returns this process's slice of the result.
+
+        The first axis is cut into one equal block for each of `peers`, so its length must be a
+        multiple of their number. The blocks of `own_peers` are returned, in `out` if that is given.
+        """
         return self._wait(
             self.reduce_scatter_async(tensors, op, out, strategy=strategy, compression=compression)
         )
@@ -110,6 +152,7 @@ class Group:
         strategy: str = "auto",
         compression: Compression = "none",
     ) -> Future[Tensors]:
+        """Starts an `all_reduce`. Leave the tensors alone until the `Future` is done."""
         return self._start(_Kind.ALL_REDUCE, None, tensors, 0, op, strategy, compression)
 
     def reduce_async(
@@ -121,14 +164,17 @@ class Group:
         strategy: str = "auto",
         compression: Compression = "none",
     ) -> Future[Tensors]:
+        """Starts a `reduce`. Leave the tensors alone until the `Future` is done."""
         return self._start(_Kind.REDUCE, None, tensors, root, op, strategy, compression)
 
     def broadcast_async(
         self, tensors: Tensors, root: int, *, strategy: str = "auto"
     ) -> Future[Tensors]:
+        """Starts a `broadcast`. Leave the tensors alone until the `Future` is done."""
         return self._start(_Kind.BROADCAST, None, tensors, root, "sum", strategy, "none")
 
     def receive_async(self, *, strategy: str = "auto") -> Future[list[Array]]:
+        """Starts a `receive`, and returns a `Future` of the arrays."""
         received = _core.ReceivedTensors()
         return self._or_decline(
             lambda: Future(
@@ -140,6 +186,7 @@ class Group:
     def all_gather_async(
         self, tensors: Tensors, out: Tensors = None, *, strategy: str = "auto"
     ) -> Future[Tensors]:
+        """Starts an `all_gather`. Leave the tensors and `out` alone until the `Future` is done."""
         return self._start(_Kind.ALL_GATHER, tensors, out, 0, "sum", strategy, "none")
 
     def reduce_scatter_async(
@@ -151,12 +198,14 @@ class Group:
         strategy: str = "auto",
         compression: Compression = "none",
     ) -> Future[Tensors]:
+        """Starts a `reduce_scatter`. Leave the tensors and `out` alone until it is done."""
         return self._start(_Kind.REDUCE_SCATTER, tensors, out, 0, op, strategy, compression)
 
     def finish(self) -> None:
-        """Waits for the calls so far, and takes the whole node out of the group.
+        """Waits for the calls so far, and takes this process, with all its peers, out of the group.
 
-        It raises the first failure that nobody has waited for. So does closing the client.
+        It raises the first failure that no `Future` has reported. Leaving a `with` block calls it,
+        and so does closing the client.
         """
         if _core.is_forked():
             return
@@ -192,7 +241,10 @@ class Group:
         return self._or_decline(start)
 
     def _or_decline(self, start: Callable[[], Future[Result]]) -> Future[Result]:
-        """A bad call still takes its turn, or the others would take the next for this one."""
+        """Starts a call, or if its arguments are bad, makes that round fail for all peers.
+
+        Raising here alone would make the others match this peer's next call with that round.
+        """
         try:
             return start()
         except ForkError:

@@ -1,3 +1,5 @@
+"""A fleet on this machine, for development, tests and single-host training."""
+
 import os
 import shutil
 import subprocess
@@ -14,10 +16,31 @@ from rowfleet.tls import Tls, as_options
 
 
 class LocalFleet:
-    """Real server processes on free loopback ports, which end at `close` or with this program.
+    """Starts a fleet of server processes on this machine, and waits until they are serving.
 
-    `options` are flags of `rowfleet up`, as in `max_memory="1G"` or `plugin=["a.so"]`. There is one
-    partition by default, or as many as `part_config` has. It returns once they all serve.
+    They listen on free loopback ports, and end at `close`, at the end of a `with` block, or with
+    this program, even if it is killed. It cannot be pickled: give other processes its `ip_config`.
+
+    Args:
+        partitions: The number of parts that tables are split into. By default it is 1, or as many
+            as `part_config` has.
+        copies: The number of servers that hold each partition. With 2 or more, a backup takes over
+            from a server that dies.
+        part_config: The JSON file of a partitioned graph, whose features become tables.
+        config: A fleet.yaml with further settings.
+        tls: The certificates with which to encrypt the fleet's connections.
+        **options: Other flags of `rowfleet up`, as in `max_memory="1G"` or `plugin=["a.so"]`.
+
+    Attributes:
+        ip_config: The path of the file that lists the servers, for `rowfleet.connect`.
+
+    Raises:
+        FailedPrecondition: The servers did not start. The message has their first error.
+
+    Example::
+
+        with rowfleet.LocalFleet(partitions=2, copies=2) as fleet:
+            client = rowfleet.connect(fleet.ip_config)
     """
 
     def __init__(
@@ -83,15 +106,15 @@ class LocalFleet:
         raise FailedPrecondition(f"the fleet did not start: {_program.first_error(self.log())}")
 
     def status(self) -> dict[str, Any]:
-        """What `rowfleet status --json` prints."""
+        """Returns the report of `rowfleet status --json` on the fleet's servers and tables."""
         return dict(_program.run(["status", *self._connection_flags, "--json"], Unavailable))
 
     def log(self) -> str:
-        """All that the servers have written."""
+        """Returns all that the servers have logged so far. The log is deleted by `close`."""
         return self._log.read_text(errors="replace")
 
     def close(self) -> None:
-        """Closes this process's clients of the fleet, and ends it. Its tables are gone."""
+        """Closes this process's clients of the fleet, and stops it. Its tables are lost."""
         if os.getpid() != self._owner:
             return
         try:
@@ -106,7 +129,7 @@ class LocalFleet:
     def _stop(self) -> None:
         self._up.terminate()
         try:
-            self._up.wait()  # It kills any server that takes over ten seconds.
+            self._up.wait()  # `up` kills any server that takes over ten seconds.
         finally:
             self._up.kill()
             shutil.rmtree(self._log.parent, ignore_errors=True)
@@ -121,4 +144,5 @@ class LocalFleet:
         raise TypeError("a LocalFleet belongs to one process; pass its ip_config to the others")
 
 
-_running: set[LocalFleet] = set()  # A program may keep only the ip_config.
+# Keeps each fleet alive until it is closed, as a program may hold on to only its ip_config.
+_running: set[LocalFleet] = set()

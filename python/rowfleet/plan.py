@@ -1,6 +1,8 @@
-"""Fitting work to an uneven network. See docs/planning.md.
+"""Planning communication over a network whose links differ in speed. See docs/planning.md.
 
-A network is a file's path, or a dict with what a file would hold. Its matrices may be arrays.
+A `network` argument gives the delay and the bandwidth between each two devices. It is the path of a
+JSON or YAML file, or a dict with the same content, such as `probe` returns. Its matrices "delay_ms"
+and "bandwidth_gbps" may be arrays.
 """
 
 import bisect
@@ -27,6 +29,7 @@ Network = StrPath | Mapping[str, Any]
 
 @contextlib.contextmanager
 def _as_file(content: Any) -> Iterator[str]:
+    """Yields a path as it is, and anything else as the path of a temporary JSON file."""
     if isinstance(content, str | os.PathLike):
         yield os.fspath(content)
         return
@@ -43,7 +46,19 @@ def balance(
     network: Network | None = None,
     min_size: int = 0,
 ) -> list[int]:
-    """Each peer's part of an all-reduce. A bandwidth of None is unknown, and 0 cannot listen."""
+    """Returns how many elements of an all-reduce each peer should reduce, to finish soonest.
+
+    Args:
+        size: The number of elements, which the parts add up to.
+        bandwidths: Each peer's link speed, in any one unit. None means unknown, and is taken as the
+            mean of the others. A peer with 0 cannot accept connections, and gets no part.
+        network: A network to take the speeds from, in place of `bandwidths`.
+        min_size: A peer gets nothing rather than fewer elements than this, unless all would.
+
+    Example:
+        >>> rowfleet.plan.balance(100, [1, 1, 0])
+        [50, 50, 0]
+    """
     if (bandwidths is None) == (network is None):
         raise InvalidArgument("give either bandwidths or a network")
     if bandwidths is not None:
@@ -55,6 +70,7 @@ def balance(
 
 
 def _resplit(arrays: Sequence[Array], sizes: Sequence[int]) -> list[Array]:
+    """Treats the arrays as one flat sequence, and cuts that into pieces of the given sizes."""
     flat = [array.reshape(-1) for array in arrays] or [np.empty(0)]
     if len({array.dtype for array in flat}) > 1:
         raise InvalidArgument("the tensors have different dtypes")
@@ -74,12 +90,19 @@ def _resplit(arrays: Sequence[Array], sizes: Sequence[int]) -> list[Array]:
 
 
 def split_into_parts(tensors: Sequence[Array], sizes: Sequence[int]) -> list[Array]:
-    """Consecutive flat parts of the tensors. One that lies in a single dense tensor is a view."""
+    """Flattens the tensors into one sequence, and cuts it into 1-D parts of the given sizes.
+
+    The tensors must share a dtype, and the sizes, such as those from `balance`, must add up to
+    their number of elements. A part that lies within one contiguous tensor is a view of it.
+    """
     return _resplit(tensors, sizes)
 
 
 def restore_from_parts(parts: Sequence[Array], shapes: Sequence[Sequence[int]]) -> list[Array]:
-    """The inverse. A tensor that lies in a single part is a view."""
+    """Undoes `split_into_parts`, and returns tensors of the given shapes.
+
+    A tensor that lies within one part is a view of it.
+    """
     cuts = _resplit(parts, [math.prod(shape) for shape in shapes])
     return [cut.reshape(tuple(shape)) for cut, shape in zip(cuts, shapes, strict=True)]
 
@@ -98,7 +121,26 @@ def placement(
     samples: int | None = None,
     svg: StrPath | None = None,
 ) -> dict[str, Any]:
-    """What `rowfleet plan placement --json` prints. `evaluate` is a layout to price."""
+    """Assigns devices to the stages of a pipeline-parallel model, to minimize communication time.
+
+    Args:
+        network: The devices and the links between them.
+        stages: The number of pipeline stages.
+        gradient_gb: The size in GB of one stage's gradients, which its replicas average.
+        activation_gb: The size in GB of the activations that pass from a stage to the next.
+        replicas: The number of devices for each stage. By default it is as many as fit.
+        method: "search", the default, or "random" to try only random layouts.
+        evaluate: A layout of your own, as each stage's list of devices, to compute the cost of
+            instead of searching.
+        seed: Without a `time_budget`, the same seed gives the same plan.
+        time_budget: Seconds to search for, in place of a fixed amount of work.
+        samples: The number of random layouts to compare the plan with.
+        svg: A file to draw the plan in.
+
+    Returns:
+        The report of `rowfleet plan placement --json`. Its "stages" lists each stage's devices in
+            pipeline order, and its "cost" is in seconds.
+    """
     with _as_file(network) as path, _as_file(evaluate) as layout:
         flags = _program.flags(
             network=path,
@@ -124,7 +166,20 @@ def probe(
     token_file: StrPath | None = None,
     tls: Tls | None = None,
 ) -> dict[str, Any]:
-    """The network of a running fleet's machines."""
+    """Measures the links between a running fleet's machines, and returns them as a network.
+
+    It fills the links while it runs, so it slows any training on them.
+
+    Args:
+        ip_config: The file that lists the fleet's servers.
+        seconds: How long to measure each link (0.5). Slow links need longer.
+        pairs_at_once: The most pairs of machines to measure at a time. Pass 1 if they share a wire.
+        token_file: A file with the fleet's token.
+        tls: The certificates for an encrypted fleet.
+
+    Raises:
+        Unavailable: The measurement failed. The message says why.
+    """
     flags = _program.flags(
         ip_config=ip_config,
         seconds=seconds,

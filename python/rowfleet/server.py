@@ -1,4 +1,4 @@
-"""A server in the Python process, for handlers and first rows that are Python's."""
+"""Running a server inside a Python process, so that Python code can fill and update its rows."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -23,24 +23,40 @@ _NativeRows = tuple[bytearray, str, list[int]]
 
 @dataclass
 class HandlerCall:
-    """A handler changes `rows`, or sets them. bfloat16 comes as float32."""
+    """The argument of a Python push or pull handler. See `Server`.
+
+    The handler changes `rows` in place, or assigns a new array to it. For a push these become the
+    stored rows, and for a pull they are what the client receives. bfloat16 data is given as
+    float32.
+
+    Attributes:
+        table: The table's name.
+        parameters: The numbers that the client gave when it set the handler.
+        ids: The rows' ids in the whole table. In a push they are all different.
+        rows: A NumPy copy of the stored rows, one for each id.
+        values: The pushed values, one row for each id, or None for a pull.
+    """
 
     table: str
     parameters: dict[str, float]
     ids: Dense
-    """Global. Those of a push all differ."""
     rows: Array
     values: Dense | None
-    """For a push."""
 
 
 @dataclass(frozen=True)
 class Preload:
-    """A table that exists before the first client is let in. All servers get the same specs."""
+    """A table that a `Server` creates and fills before the first client can connect.
+
+    Attributes:
+        spec: The table's definition. Every server of the fleet must be given the same.
+        fill: Takes a NumPy array of ids in this server's partition, in rising order, and returns
+            their rows. It is called for one block of ids after another. Without it the rows come
+            from the spec's initializer.
+    """
 
     spec: TableSpec
     fill: Callable[[Dense], Array] | None = None
-    """Gives the rows of some rising ids of this server's partition."""
 
 
 def _unpack(rows: _NativeRows) -> Dense:
@@ -73,11 +89,60 @@ def _fill(fill: Callable[[Dense], Array], call: HandlerCall) -> None:
 
 
 class Server:
-    """One server of a fleet. It listens when it is made, and the fleet forms in the background.
+    """One server of a fleet, running on threads of this process.
 
-    The options are the flags of `rowfleet server`, with `max_memory` in bytes. Clients name the
-    handlers in `set_push_handler` and `set_pull_handler`. They run on the server's threads, on
-    copies of the rows, and an exception leaves those as they were. Every server is given the same.
+    Use it when tables are filled or updated by Python code; otherwise `rowfleet up` or `LocalFleet`
+    is simpler. It is listening once it has been constructed, and finds the other servers in the
+    background. Give every server the same handlers and table definitions.
+
+    Handlers hold the GIL and work on copies of the rows, so a built-in handler or an expression is
+    faster. If one raises, those rows stay unchanged and the client gets `FailedPrecondition`.
+
+    Args:
+        ip_config: The file that lists the fleet's machines.
+        server_id: Which server this is, from 0.
+        copies: The number of servers that hold each partition.
+        push_handlers: Functions of a `HandlerCall`, by the name that clients pass to
+            `Table.set_push_handler`.
+        pull_handlers: The same, for `Table.set_pull_handler`.
+        tables: Tables to create and fill at the start.
+        book: A graph's partitioning, whose policies tables can use.
+        part_config: The JSON file of a partitioned graph, whose features become tables.
+        num_clients: If not 0, the fleet assigns ranks once this many clients have connected, and
+            ends when they have left.
+        client_timeout: Seconds after which a silent client counts as dead (60).
+        bind: The "host" or "host:port" to listen at, if not the one in `ip_config`.
+        token: The secret that clients must have. By default it comes from ROWFLEET_TOKEN or
+            ROWFLEET_TOKEN_FILE. With none, only callers on this host are admitted.
+        insecure: Admit callers from other hosts without a token.
+        threads: The number of threads that update rows, or 0 for one on each core.
+        max_memory: The most bytes for tables, or 0 for what the machine allows.
+        device: Where tables are kept unless they say otherwise, "cpu" or "cuda:N".
+        bandwidth: The link speed in Gbit/s, which sizes this server's share of collectives.
+        plugins: Shared libraries with C++ handlers.
+        min_copies: Writes are refused while fewer copies than this would hold them.
+        coordinator: With several copies, where the fleet records which are up to date: the
+            "host:port" of a `rowfleet coordinator`, or "etcd://HOST". By default server 0 starts
+            one.
+        checkpoint_dir: An existing directory for checkpoints, on storage that all servers share.
+        checkpoint_every: Seconds between automatic checkpoints. By default there are none.
+        keep_checkpoints: How many automatic and how many unnamed checkpoints to keep, or 0 for all.
+        restore: The name of a checkpoint to start from, or "latest".
+        tls: The certificates with which to encrypt all connections.
+        mutual_tls: Require a certificate from callers too.
+        etcd_tls: The certificates for etcd, if they are not those of `tls`.
+        metrics_port: If not 0, the port of Prometheus metrics for a host's first server. Its other
+            servers use the ports that follow.
+        max_tables: The most tables at one time (8192).
+        max_clients: The most clients at one time (8192).
+
+    Example::
+
+        def clipped_add(call):
+            call.rows += call.values.clip(-1, 1)
+
+        with rowfleet.Server("ip_config.txt", 0, push_handlers={"clipped": clipped_add}) as server:
+            server.wait()
     """
 
     def __init__(
@@ -159,7 +224,10 @@ class Server:
         close_at_exit(self)
 
     def wait(self) -> None:
-        """Until the fleet ends or `close` is called. It raises if the server could not join."""
+        """Blocks until the fleet ends or `close` is called.
+
+        If the server finds that it cannot be part of the fleet, this raises the reason.
+        """
         try:
             self._native.wait()
         except Error:
@@ -167,7 +235,7 @@ class Server:
             raise
 
     def close(self) -> None:
-        """Stops it. Its rows are gone."""
+        """Stops the server, and waits until it has. Its copy of the rows is lost."""
         if not self._has_ended and not _core.is_forked():
             self._native.stop()
             self.wait()

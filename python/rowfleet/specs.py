@@ -12,6 +12,7 @@ Repeats = Literal["default", "in_order", "sum", "mean"]
 
 
 def _set_fields(instance: object, **values: Any) -> None:
+    """Sets fields of a frozen dataclass."""
     for name, value in values.items():
         object.__setattr__(instance, name, value)
 
@@ -24,6 +25,8 @@ def _integer(what: str, value: Any, bits: int) -> int:
 
 @dataclass(frozen=True)
 class Constant:
+    """An initializer that sets every element to `value`, which the table's dtype must hold."""
+
     value: float = 0
 
     def __post_init__(self) -> None:
@@ -34,7 +37,10 @@ class Constant:
 
 @dataclass(frozen=True)
 class Uniform:
-    """In [low, high). An integer table gets integers."""
+    """An initializer that draws elements uniformly from [low, high).
+
+    An integer table gets integers. The same seed gives the same table, however it is partitioned.
+    """
 
     low: float = 0
     high: float = 1
@@ -51,6 +57,12 @@ class Uniform:
 
 @dataclass(frozen=True)
 class Normal:
+    """An initializer that draws a floating-point table's elements from a normal distribution.
+
+    The same seed gives the same values, however the table is partitioned, so give different tables
+    different seeds.
+    """
+
     mean: float = 0
     stddev: float = 1
     seed: int = 0
@@ -69,7 +81,27 @@ Initializer = Constant | Uniform | Normal
 
 @dataclass(frozen=True)
 class Handler:
-    """A built-in, code that the servers have registered, or an expression, as "row += value"."""
+    """What the servers do to a row when it is pushed to or pulled.
+
+    Wherever a handler is expected, a string stands for `Handler(string)`. docs/handlers.md has each
+    optimizer's formula and the syntax of expressions.
+
+    Attributes:
+        name: A built-in handler, an element-wise expression such as "row -= lr * value", or the
+            name of code that the servers have registered. For pushes the built-ins are "assign",
+            "add", "min" and "max", and the optimizers "sgd", "adagrad", "rowwise_adagrad", "adam"
+            and "adamw", which take the pushed values as gradients. For pulls they are "read",
+            "float16" and "bfloat16".
+        parameters: The handler's numbers, such as "lr".
+        repeats: What happens to the values of an id that occurs several times in a push: "in_order"
+            applies them one after another, while "sum" and "mean" combine them and apply the result
+            once. "default" is "sum" for optimizers and for expressions that keep state, and
+            otherwise "in_order".
+
+    Example:
+        >>> adam = rowfleet.Handler("adam", {"lr": 0.01}, repeats="mean")
+        >>> table = client.create_table("items", (1000, 16), push_handler=adam)
+    """
 
     name: str
     parameters: Mapping[str, float] = field(default_factory=dict)
@@ -100,12 +132,17 @@ class Handler:
 
 
 def as_handler(handler: Handler | str) -> Handler:
+    """Returns a `Handler` as it is, and makes one from a name or an expression."""
     return handler if isinstance(handler, Handler) else Handler(handler)
 
 
 @dataclass(frozen=True, init=False)
 class TableSpec:
-    """A table's definition. `state` is set by the fleet, to the arrays that its handler keeps."""
+    """A table's definition, as `Table.describe` returns it and `Preload` takes it.
+
+    Its arguments and attributes are those of `Client.create_table`. In a definition that comes from
+    the fleet, `state` also names the arrays that the push handler keeps; see `Table.state`.
+    """
 
     name: str
     shape: tuple[int, ...]
@@ -151,6 +188,7 @@ class TableSpec:
 
 
 def spec_from_native(fields: dict[str, Any]) -> TableSpec:
+    """Makes a `TableSpec` from the dict that the native module returns."""
     kind, *numbers = fields["initializer"]
     fields["initializer"] = {"Constant": Constant, "Uniform": Uniform, "Normal": Normal}[kind](
         *numbers

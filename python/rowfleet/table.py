@@ -1,3 +1,5 @@
+"""Tables: pulling and pushing rows by id."""
+
 import copy
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -15,10 +17,38 @@ from rowfleet.specs import Handler, Repeats, TableSpec, as_handler, spec_from_na
 
 
 class Table:
-    """A handle to one table. It does not follow the name to a table that replaces it. Thread-safe.
+    """A handle to a table on the servers, from `Client.create_table` or `Client.table`.
 
-    Rows have the shape of their ids, followed by that of a row. They come as a tensor on the ids'
-    device if the ids are a tensor, and otherwise as a NumPy array, in which bfloat16 is float32.
+    `pull` and `push` go through the table's handlers, such as an optimizer. `read` and `assign`
+    bypass them, and so do `table[ids]` and `table[ids] = values`. `table[ids] += x` is a read
+    followed by an assign, and can lose another trainer's update: push to an "add" handler instead.
+
+    Ids are an integer array or tensor of any shape, a list, a range, a slice, one integer, or a
+    boolean mask of all rows. They may repeat. An id that is negative or too large raises
+    `OutOfRange`, values of the wrong shape raise `InvalidArgument`, and neither changes any row.
+
+    Rows have the shape of the ids followed by the shape of one row. If the ids are a tensor, they
+    come back as a tensor on the same device, with no autograd history. Otherwise they come back as
+    a NumPy array, in which bfloat16 is widened to float32.
+
+    A handle is thread-safe and can be pickled. One client's calls on a table take effect in the
+    order in which they were made. Once the table is deleted or replaced, they raise `NotFound`.
+
+    Attributes:
+        client: The `Client` that opened it.
+        name: The table's name in the fleet.
+        dtype: The name of its dtype, such as "float32".
+        shape: The number of rows, followed by the shape of one row.
+        policy: The `Policy` that says which partition holds each row.
+        created: Whether the `create_table` that returned this handle made the table, rather than
+            attaching to an existing one.
+
+    Example:
+        >>> table = client.create_table("weights", (100, 2), initializer=1)
+        >>> table.set_push_handler("sgd", lr=0.5)
+        >>> table.push(torch.tensor([4]), torch.tensor([[1.0, 2.0]]))  # A gradient.
+        >>> table.pull(torch.tensor([4, 5])).tolist()
+        [[0.5, 0.0], [1.0, 1.0]]
     """
 
     def __init__(self, client: Connection, native: _core.Table, state: str | None = None) -> None:
@@ -29,23 +59,46 @@ class Table:
         self.shape = tuple(shape)
         self.policy = Policy(policy)
         self.created = created
-        """Whether the `create_table` that gave this handle made it, rather than attached to it."""
         self._connection = client
         self._native = native
         self._state = state
         self._convert = Converter(name, dtype, self.shape).convert
 
     def pull(self, ids: Ids, out: Array = None) -> Array:
-        """Each row is whole, and has every push that returned before the call."""
+        """Returns the rows of `ids`, passed through the table's pull handler.
+
+        The result includes every push that returned before this call, and no row is ever half
+        updated.
+
+        Args:
+            ids: The rows to fetch. See `Table` for the forms that ids and results take.
+            out: An array or tensor to fill and return, in place of a new one. It has the table's
+                dtype and the result's shape.
+        """
         return _core.run_one(self._native, self._convert, PULL, ids, out, ())
 
     def push(
         self, ids: Ids, values: Array, *, step: int | None = None, lr: float | None = None
     ) -> None:
-        """Applies the values through the push handler. If it returns, it has counted exactly once.
+        """Sends a value for each id to the push handler, and waits until they are applied.
 
-        With a `step` number it waits for a push from every member of the client's role, and the
-        servers apply them as one. `lr` is the handler's "lr" for this push alone.
+        If it returns, the push has counted exactly once, even if a server failed meanwhile. For a
+        repeated id, plain handlers apply the values in order, and optimizers sum them first.
+
+        Args:
+            ids: The rows to update.
+            values: One row for each id, or one number for all. For an optimizer they are the
+                gradients. They are converted to the table's dtype; an integer table refuses values
+                that it cannot hold exactly.
+            step: Makes the push synchronous: the servers wait for a push with this number from
+                every client of this role, even an empty one, and apply them all as one update. The
+                number must rise from one step on this table to the next.
+            lr: The handler's learning rate for this push alone.
+
+        Raises:
+            Unavailable, DeadlineExceeded: A server is down or stalled. Some rows may have been
+                updated, so repeating the push could count it twice.
+            Aborted: Another client of a synchronous step is gone, or is at another step.
         """
         _core.run_one(self._native, self._convert, PUSH, ids, values, (step, lr))
 
@@ -58,16 +111,35 @@ class Table:
         mode: Pooling = "sum",
         out: Array = None,
     ) -> Array:
-        """One row for each bag of ids, as torch.nn.EmbeddingBag takes them. The servers pool."""
+        """Returns the sum or mean of each bag of rows, like `torch.nn.EmbeddingBag`.
+
+        The servers do the pooling, so far less data travels than with `pull`. The table must be
+        floating-point. An empty bag gives zeros.
+
+        Args:
+            ids: 1-D ids with `offsets`, or 2-D ids with one bag in each row.
+            offsets: Where in `ids` each bag begins, starting with 0.
+            weights: A factor for each id. A mean then divides by the sum of the bag's weights.
+            mode: "sum" or "mean".
+            out: An array or tensor to fill and return, with one row for each bag.
+
+        Example:
+            >>> ones = client.create_table("ones", (10, 1), initializer=1)
+            >>> ones.pull_pooled([1, 2, 3], offsets=[0, 2]).tolist()
+            [[2.0], [1.0]]
+        """
         options = offsets, weights, mode
         return _core.run_one(self._native, self._convert, PULL_POOLED, ids, out, options)
 
     def read(self, ids: Ids, out: Array = None) -> Array:
-        """A pull past the handler, as `table[ids]` is."""
+        """Returns the stored rows, like `pull` but bypassing the pull handler."""
         return _core.run_one(self._native, self._convert, READ, ids, out, ())
 
     def assign(self, ids: Ids, values: Array) -> None:
-        """A push past the handler, as `table[ids] = values` is. The values are broadcast."""
+        """Overwrites the rows of `ids`, bypassing the push handler.
+
+        `values` is broadcast to the rows' shape. For a repeated id the last value wins.
+        """
         _core.run_one(self._native, self._convert, ASSIGN, ids, values, ())
 
     def _prepare(self, kind: int, ids: Ids, rows: Array, *options: Any) -> _core.RowCall:
@@ -79,11 +151,13 @@ class Table:
         return Future(_core.PendingCall(self._connection._native, [call]), call.result)
 
     def pull_async(self, ids: Ids, out: Array = None) -> Future[Array]:
+        """Starts a `pull`, and returns a `Future` of its rows. Leave `out` alone until then."""
         return self._start(PULL, ids, out)
 
     def push_async(
         self, ids: Ids, values: Array, *, step: int | None = None, lr: float | None = None
     ) -> Future[None]:
+        """Starts a `push`, and returns a `Future`. Do not change `values` until it is done."""
         return self._start(PUSH, ids, values, step, lr)
 
     def pull_pooled_async(
@@ -95,42 +169,81 @@ class Table:
         mode: Pooling = "sum",
         out: Array = None,
     ) -> Future[Array]:
+        """Starts a `pull_pooled`, and returns a `Future` of its rows."""
         return self._start(PULL_POOLED, ids, out, offsets, weights, mode)
 
     def read_async(self, ids: Ids, out: Array = None) -> Future[Array]:
+        """Starts a `read`, and returns a `Future` of its rows. Leave `out` alone until then."""
         return self._start(READ, ids, out)
 
     def assign_async(self, ids: Ids, values: Array) -> Future[None]:
+        """Starts an `assign`, and returns a `Future`. Do not change `values` until it is done."""
         return self._start(ASSIGN, ids, values)
 
     def prefetch(self, batches: Iterable[Ids], depth: int = 2) -> Iterator[tuple[Ids, Array]]:
-        """Yields each batch of ids with its rows, while the next `depth` are being pulled."""
+        """Yields `(ids, rows)` for each batch of ids, while pulling the next `depth` batches.
+
+        Rows that are pulled early miss the pushes that are made after that, so they can be up to
+        `depth` steps stale.
+
+        Example::
+
+            for ids, rows in features.prefetch(loader):
+                train(rows)
+        """
         return prefetch(map(_copy_ids, batches), self.pull_async, depth)
 
     def set_push_handler(
         self, handler: Handler | str, /, *, repeats: Repeats = "default", **parameters: float
     ) -> None:
-        """For every client. The handler's state stays if only its parameters change."""
+        """Changes what a push does to this table's rows, for every client.
+
+        Optimizer state is kept if only the parameters change, and is otherwise dropped. To change
+        the learning rate at every step, pass `lr` to `push`, which is much cheaper.
+
+        Args:
+            handler: A name such as "add" or "adam", an expression such as "row -= lr * value", or a
+                `Handler`, which lists the choices.
+            repeats: How to combine the values of an id that a push repeats. See `Handler`.
+            **parameters: The handler's numbers, such as `lr=0.01`. Any that are left out go back to
+                their defaults.
+
+        Raises:
+            InvalidArgument: A parameter is unknown, or the expression has a mistake.
+        """
         handler = _override_handler(handler, parameters, repeats)
         self._native.set_push_handler(handler)
         self._connection._push_handlers[self.name] = handler
 
     def _last_push_handler(self) -> Handler | None:
-        """That this client has set."""
+        """Returns the push handler that this client last set on the table, if it has set one."""
         return self._connection._push_handlers.get(self.name)
 
     def set_pull_handler(self, handler: Handler | str, /, **parameters: float) -> None:
+        """Changes what a pull returns for this table's rows, for every client.
+
+        Args:
+            handler: "read" for the rows as they are; "float16" or "bfloat16" to send a float32
+                table's rows in 16 bits; an expression such as "value = max(row, 0)"; or a name that
+                the servers have registered.
+            **parameters: The numbers that the expression or the registered code uses.
+        """
         self._native.set_pull_handler(_override_handler(handler, parameters, "default"))
 
     def state(self, name: str) -> "Table":
-        """An array that the push handler keeps, such as Adagrad's "sum", to read and assign."""
+        """Returns a handle to an array of optimizer state, for `read`, `assign` and indexing.
+
+        Adagrad keeps "sum", Adam "m", "v" and "step", and SGD with momentum "momentum".
+        `describe().state` lists the names, and any other raises `NotFound`.
+        """
         return Table(self.client, self._native.state(name), name)
 
     def count_nonzero(self) -> int:
+        """Returns the number of elements in the whole table that are not zero."""
         return self._native.count_nonzero()
 
     def describe(self) -> TableSpec:
-        """Its definition, as it is now."""
+        """Fetches the table's current definition, including handlers that others have set."""
         return spec_from_native(self._native.describe())
 
     def __getitem__(self, ids: Ids) -> Array:
@@ -155,7 +268,9 @@ class Table:
         return self
 
 
-def _override_handler(handler: Handler | str, parameters: dict[str, float], repeats: Repeats) -> Handler:
+def _override_handler(
+    handler: Handler | str, parameters: dict[str, float], repeats: Repeats
+) -> Handler:
     base = as_handler(handler)
     return Handler(
         base.name,
@@ -165,7 +280,7 @@ def _override_handler(handler: Handler | str, parameters: dict[str, float], repe
 
 
 def _copy_ids(ids: Ids) -> Ids:
-    """A loader may fill the same buffer again before these ids are yielded."""
+    """Copies a batch of ids, as a loader may refill its buffer before they are yielded."""
     return ids.clone() if is_tensor(ids) else copy.copy(ids)
 
 
@@ -178,6 +293,7 @@ def _rows_only(index: Any) -> Ids:
 def _reopen(
     client: Connection, name: str, state: str | None, dtype: str, shape: tuple[int, ...]
 ) -> Table:
+    """Unpickles a table."""
     table = Table(client, client._native.table(name))
     if state is not None:
         table = table.state(state)

@@ -1,3 +1,5 @@
+"""The settings for encrypted connections. See docs/security.md."""
+
 import os
 from dataclasses import dataclass
 
@@ -6,8 +8,18 @@ from rowfleet._program import StrPath
 
 @dataclass(frozen=True)
 class Tls:
-    """The PEM files that encrypt a fleet's links. What is left out comes from ROWFLEET_TLS_CA,
-    ROWFLEET_TLS_CERT, ROWFLEET_TLS_KEY and ROWFLEET_TLS_NAME; see docs/security.md."""
+    """The PEM files with which to encrypt connections to a fleet and within it.
+
+    What is left out comes from ROWFLEET_TLS_CA, ROWFLEET_TLS_CERT, ROWFLEET_TLS_KEY and
+    ROWFLEET_TLS_NAME.
+
+    Attributes:
+        ca: The certificate of the authority that signed the fleet's certificates. Giving it turns
+            encryption on.
+        cert: This process's own certificate. Servers need one, and with mutual TLS so do clients.
+        key: The private key of `cert`.
+        name: The name to expect in servers' certificates, if it is not their host's.
+    """
 
     ca: StrPath | None = None
     cert: StrPath | None = None
@@ -16,7 +28,10 @@ class Tls:
 
 
 def as_options(tls: Tls | None, prefix: str = "tls") -> dict[str, str | None]:
-    """Under the names of the flags. The paths are absolute, as another process may get them."""
+    """Returns the settings under the names of their flags, such as "tls_ca".
+
+    The paths are made absolute, as they may be passed to a process in another directory.
+    """
     tls = tls or Tls()
     files = {"ca": tls.ca, "cert": tls.cert, "key": tls.key}
     paths = {key: os.path.abspath(path) if path else None for key, path in files.items()}

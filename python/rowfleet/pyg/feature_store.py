@@ -1,3 +1,5 @@
+"""A PyG feature store whose tensors are tables in a fleet."""
+
 import itertools
 from collections.abc import Collection
 from typing import Any
@@ -24,11 +26,27 @@ def _name_of(attr: TensorAttr) -> str:
 
 
 class FeatureStore(torch_geometric.data.FeatureStore):  # type: ignore[misc]
-    """A fleet's tables `node~TYPE~NAME`, as the attribute NAME of the group TYPE.
+    """A `torch_geometric.data.FeatureStore` that pulls features from the servers.
 
-    In a plain graph the group is None. An edge type's group is its triple. A loader fetches every
-    node attribute, or those in `attributes`, in one round trip for each batch. It sees the tables
-    that the fleet had when the store was made, and those that were put through the store.
+    The table "node~TYPE~NAME" is the attribute NAME of the group TYPE. For a graph with one node
+    type, such as `rowfleet.partition_graph` writes, the group is None. An edge type's group is its
+    `(source, relation, target)` triple.
+
+    A loader gets its node attributes in one round trip for each batch. It sees the tables that
+    existed when the store was made, and those put through the store since. With `index=None`,
+    `put_tensor` creates a table if there is none, and `remove_tensor` deletes it.
+
+    Args:
+        client: The connection to the fleet.
+        attributes: The names of the node attributes that loaders fetch. By default they fetch all.
+
+    Raises:
+        NotFound: No node type has one of the `attributes`.
+
+    Example::
+
+        stores = FeatureStore(client, ["x", "y"]), GraphStore("parts/graph.json")
+        loader = NeighborLoader(stores, num_neighbors=[15, 10], input_nodes=seeds, batch_size=1024)
     """
 
     def __init__(self, client: Client, attributes: Collection[str] | None = None) -> None:
@@ -61,7 +79,11 @@ class FeatureStore(torch_geometric.data.FeatureStore):  # type: ignore[misc]
         return True
 
     def get_all_tensor_attrs(self) -> list[TensorAttr]:
-        """Those of nodes, as PyG's loaders take any that is listed for one."""
+        """Lists the node attributes that loaders fetch.
+
+        Edge attributes are left out, as PyG's loaders would take them for those of nodes.
+        `get_tensor` still fetches them.
+        """
         parts = [name.split("~") for name in self._node_tables]
         return [
             TensorAttr(None if group == "_N" else group, attribute)
@@ -84,7 +106,7 @@ class FeatureStore(torch_geometric.data.FeatureStore):  # type: ignore[misc]
         return self._multi_get_tensor([attr])[0]
 
     def _put_tensor(self, tensor: Any, attr: TensorAttr) -> bool:
-        """With the index None it makes the table, if there is none. Otherwise it assigns rows."""
+        """Assigns rows. With the index None it assigns all, and first creates a missing table."""
         name = _name_of(attr)
         if attr.index is None and not self._has(attr):
             policy = _policy_of(attr.group_name)
@@ -109,11 +131,12 @@ class FeatureStore(torch_geometric.data.FeatureStore):  # type: ignore[misc]
         return True
 
     def update_tensor(self, tensor: Any, *args: Any, **kwargs: Any) -> bool:
-        # PyG's own would first remove the whole table.
+        """Overwrites the rows at the given index, just as `put_tensor` does, and returns True."""
+        # The inherited method would first remove the tensor, which deletes the whole table.
         return bool(self.put_tensor(tensor, *args, **kwargs))
 
     def _remove_tensor(self, attr: TensorAttr) -> bool:
-        """It deletes the whole table, so it takes no index."""
+        """Deletes the whole table, as single rows cannot be removed."""
         if attr.index is not None:
             raise InvalidArgument(
                 "rows cannot be removed; pass index=None to delete the whole table"

@@ -1,3 +1,5 @@
+"""A PyG graph store that holds the edges in the trainer's memory."""
+
 import copy
 import json
 from pathlib import Path
@@ -14,10 +16,17 @@ from rowfleet.errors import InvalidArgument
 
 
 class GraphStore(torch_geometric.data.GraphStore):  # type: ignore[misc]
-    """A graph's edges, in this process's memory, where PyG's samplers need them.
+    """A `torch_geometric.data.GraphStore` to use beside `FeatureStore`.
 
-    With a `part_config` it has those that `rowfleet partition` wrote, in the new ids. Others, as of
-    a graph with several types, come through `put_edge_index`.
+    It holds the whole edge list in this process's memory, where PyG's samplers need it.
+
+    Args:
+        part_config: The JSON file that `rowfleet.partition_graph` wrote. Its edges are loaded, in
+            the renumbered ids that the fleet's tables use. Without it the store starts empty: add
+            edges with `put_edge_index`, as a graph of several types must.
+
+    Raises:
+        InvalidArgument: Another tool wrote `part_config`, or its file of edges does not match it.
     """
 
     def __init__(self, part_config: StrPath | None = None) -> None:
@@ -39,7 +48,7 @@ class GraphStore(torch_geometric.data.GraphStore):  # type: ignore[misc]
             edges = np.load(path, mmap_mode="r" if count else None)
         except (OSError, ValueError, EOFError) as error:
             raise InvalidArgument(f"cannot read {path}: {error}") from None
-        # The samplers check no id.
+        # PyG's samplers do not check that ids are in range, so it is done here.
         if edges.shape != (count, 2) or (count and not 0 <= edges.min() <= edges.max() < nodes):
             raise InvalidArgument(
                 f"{path} is not the {count} edges between {nodes} nodes of {config}"
@@ -62,4 +71,5 @@ class GraphStore(torch_geometric.data.GraphStore):  # type: ignore[misc]
         return self._edges.pop((edge_attr.edge_type, edge_attr.layout), None) is not None
 
     def get_all_edge_attrs(self) -> list[EdgeAttr]:
+        """Returns the type, layout and size of each edge index in the store."""
         return [copy.copy(attr) for attr, _ in self._edges.values()]

@@ -1,3 +1,5 @@
+"""Dividing the training nodes among the trainers."""
+
 import torch
 
 from rowfleet._arrays import Array
@@ -6,11 +8,16 @@ from rowfleet.table import Table
 
 
 def split_seeds(seeds: Array | Table, client: Client, *, even: bool = True) -> torch.Tensor:
-    """This rank's share of the seed nodes, which are ids, a mask of bool or uint8, or its table.
+    """Returns this trainer's share of the seed nodes, as int64 ids for a loader's `input_nodes`.
 
-    The ids are sorted and cut into runs, so most of a rank's are in one partition. If they are to
-    be `even`, a rank that is one short takes its neighbour's first too, and all have as many
-    batches.
+    The ids are sorted and cut into one consecutive range for each rank, so that most of a rank's
+    nodes are in one partition.
+
+    Args:
+        seeds: The node ids, a bool or uint8 mask of all nodes, or a table that holds such a mask.
+        client: Gives this trainer's rank and the number of trainers.
+        even: Give all ranks equally many nodes, and so equally many batches, which synchronous
+            training needs. A rank that would be one short also takes a node of another rank's.
     """
     nodes = torch.as_tensor(seeds[:] != 0 if isinstance(seeds, Table) else seeds).reshape(-1)
     ids = (

@@ -1,3 +1,5 @@
+"""Embedding modules whose weights are a table in a fleet."""
+
 import zlib
 from collections.abc import Callable
 from typing import Any, Literal
@@ -13,7 +15,7 @@ from rowfleet.specs import Initializer, Normal
 
 
 class _RemoteLookup(torch.autograd.Function):
-    """Puts rows that were pulled into the graph, and hands their gradient to `on_gradient`."""
+    """Adds pulled rows to the autograd graph, and passes their gradient to `on_gradient`."""
 
     @staticmethod
     def forward(
@@ -40,11 +42,28 @@ def _check_integers(ids: Tensor) -> None:
 
 
 class FleetModule(torch.nn.Module):
-    """What the two modules share. `table` holds the weights, which are in no `state_dict`.
+    """The base class of `Embedding` and `EmbeddingBag`, whose weights are a table on the servers.
 
-    It creates the table `name`, or attaches to it. With no sizes it opens one that exists. The
-    default initializer is the standard normal, seeded by the name. Outputs are on the device of the
-    input.
+    The weights are in neither `parameters()` nor `state_dict()`, so torch.optim,
+    DistributedDataParallel and gradient clipping do not see them. Train them with an optimizer of
+    `rowfleet.torch`, and save them with `Client.save_checkpoint`. Gradients are kept only once the
+    module has such an optimizer. Outputs are on the device of the input.
+
+    Args:
+        client: The connection to the fleet.
+        name: The table's name. Modules with one name share their weights, on all trainers.
+        num_embeddings: The number of rows. With both sizes the table is created unless it exists,
+            and with neither it must exist.
+        embedding_dim: The length of a row.
+        padding_idx: An id that reads as zeros, is left out of bags, and gets no gradient.
+        dtype: The floating-point dtype of a new table.
+        initializer: A new table's first values. By default they are standard normal, with a seed
+            that is derived from `name`.
+        policy: How a new table's rows are spread over the servers; see `Client.create_table`.
+        freeze: Compute no gradients for the weights.
+
+    Attributes:
+        table: The `rowfleet.Table` that holds the weights.
     """
 
     def __init__(
@@ -61,8 +80,8 @@ class FleetModule(torch.nn.Module):
         freeze: bool = False,
     ) -> None:
         super().__init__()
-        # Once glibc has seen such a block freed, it keeps a step's tensors for the next one, and
-        # does not fault them in again. That is a tenth of a step.
+        # Freeing a block of this size raises glibc's mmap threshold, so that it reuses the memory
+        # of one step's tensors in the next. Faulting them in afresh costs a tenth of a step.
         np.empty(30 << 20, np.uint8)
         if num_embeddings is None and embedding_dim is None:
             self.table = client.table(name)
@@ -85,21 +104,26 @@ class FleetModule(torch.nn.Module):
                 f"padding_idx {padding_idx} is outside the {self.num_embeddings} rows"
             )
         self.padding_idx = None if padding_idx is None else padding_idx % self.num_embeddings
-        # It stands for the weights in the graph and in an optimizer. It is no Parameter, so dense
-        # optimizers and DistributedDataParallel leave it alone.
+        # A placeholder for the weights, in the autograd graph and in an optimizer's "params". It is
+        # not a Parameter, so dense optimizers and DistributedDataParallel leave it alone.
         self._anchor = torch.zeros(1, requires_grad=not freeze)
         self._gradients: list[tuple[Tensor, Tensor]] = []
         self._has_optimizer = False
 
     def _record(self, ids: Tensor, gradients: Tensor) -> None:
-        if self._has_optimizer:  # Otherwise nothing would ever let them go.
+        if self._has_optimizer:  # Without one, gradients would pile up for ever.
             own = gradients.to("cpu", copy=True)
             self._gradients.append((ids, own))
-            # For GradScaler: 1, which it may unscale, or NaN if a gradient is not finite.
+            # GradScaler sees only the placeholder's gradient. That is 1, which unscaling turns into
+            # the factor to apply, or NaN if a real gradient is not finite.
             so_far = torch.ones(1) if self._anchor.grad is None else self._anchor.grad
             self._anchor.grad = so_far + 0 * own.sum(dtype=torch.float32)
 
     def zero_grad(self, set_to_none: bool = True) -> None:
+        """Discards the gradients that have been collected since the last step.
+
+        A parent module's `zero_grad` does not reach this one. `set_to_none` has no effect.
+        """
         self._gradients.clear()
         self._anchor.grad = None
 
@@ -120,22 +144,55 @@ class FleetModule(torch.nn.Module):
         return _remote_lookup(self._anchor, pull, on_gradient)
 
     def requires_grad_(self, requires_grad: bool = True) -> Any:
+        """Unfreezes or freezes the weights, and returns the module.
+
+        A parent module's `requires_grad_` does not reach this one.
+        """
         self._anchor.requires_grad_(requires_grad)
         return self
 
     def extra_repr(self) -> str:
+        """Returns the table's name and sizes, which printing a model shows."""
         return f"{self.table.name!r}, {self.num_embeddings}, {self.embedding_dim}"
 
 
 class Embedding(FleetModule):
-    """torch.nn.Embedding, with its weights in a fleet. The row of `padding_idx` reads as zeros."""
+    """Like `torch.nn.Embedding`, with the weights in a table on the servers.
+
+    Each forward pass pulls the rows that it needs. The weights are not in `parameters()`, so they
+    need an optimizer of `rowfleet.torch`. `FleetModule` describes the arguments.
+
+    Example:
+        >>> items = rowfleet.torch.Embedding(client, "items", 1000, 16)
+        >>> optimizer = rowfleet.torch.Adagrad(items, lr=0.05)
+        >>> items(torch.tensor([3, 900])).square().sum().backward()
+        >>> optimizer.step()
+    """
 
     def forward(self, input: Tensor) -> Tensor:
+        """Returns the rows of the ids in `input`, with the shape `(*input.shape, embedding_dim)`.
+
+        Raises `rowfleet.OutOfRange` if an id is negative or too large.
+        """
         return self._rows(input)
 
 
 class EmbeddingBag(FleetModule):
-    """torch.nn.EmbeddingBag. The servers pool sums and means, so a bag comes back as one row."""
+    """Like `torch.nn.EmbeddingBag`, with the weights in a table on the servers.
+
+    The servers compute sums and means, so a bag's rows do not have to travel. With the mode "max",
+    or with `per_sample_weights` that need a gradient, the rows are pulled and pooled here.
+    `FleetModule` describes the other arguments.
+
+    Args:
+        mode: How a bag's rows are combined: "sum", "mean" or "max".
+        include_last_offset: Whether `offsets` has one more entry, where the last bag ends.
+
+    Example:
+        >>> history = rowfleet.torch.EmbeddingBag(client, "history", 1000, 16, mode="sum")
+        >>> history(torch.tensor([4, 8, 15]), offsets=torch.tensor([0, 2])).shape
+        torch.Size([2, 16])
+    """
 
     def __init__(
         self,
@@ -157,6 +214,13 @@ class EmbeddingBag(FleetModule):
     def forward(
         self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None
     ) -> Tensor:
+        """Returns one pooled row for each bag, with the shape `(bags, embedding_dim)`.
+
+        Args:
+            input: 1-D ids with `offsets`, or 2-D ids with one bag in each row.
+            offsets: Where in `input` each bag begins.
+            per_sample_weights: A factor for each id, shaped like `input`. It needs the mode "sum".
+        """
         _check_integers(input)
         weights = per_sample_weights
         if input.dim() != (2 if offsets is None else 1):
@@ -177,7 +241,7 @@ class EmbeddingBag(FleetModule):
             offsets = functional.pad(kept.cumsum(0), (1, 0))[offsets]
             ids, weights = ids[kept], None if weights is None else weights[kept]
         if self.mode == "max" or (weights is not None and weights.requires_grad):
-            # These gradients depend on the rows themselves.
+            # These gradients depend on the rows' values, so the rows are pulled and pooled here.
             places = torch.arange(len(ids), device=ids.device)
             return functional.embedding_bag(
                 places, self._rows(ids), offsets, mode=self.mode, per_sample_weights=weights

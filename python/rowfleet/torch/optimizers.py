@@ -1,3 +1,5 @@
+"""Optimizers for `Embedding` and `EmbeddingBag`, whose updates and state are on the servers."""
+
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -9,11 +11,12 @@ from rowfleet.specs import Handler, Repeats
 from rowfleet.table import Table
 from rowfleet.torch.modules import FleetModule
 
-# A model, whose modules in a fleet are found, or several, or groups of them as in torch.optim.
+# A model, several models, or parameter groups as in torch.optim with models as their "params".
 Modules = torch.nn.Module | Iterable[torch.nn.Module] | Iterable[Mapping[str, Any]]
 
 
 def _find(models: Any) -> list[FleetModule]:
+    """Returns each FleetModule in the models, once."""
     listed = [models] if isinstance(models, torch.nn.Module) else list(models)
     if not all(isinstance(model, torch.nn.Module) for model in listed):
         raise InvalidArgument("give it the model or its modules, and not their parameters")
@@ -26,13 +29,36 @@ def _find(models: Any) -> list[FleetModule]:
 
 
 class Optimizer(torch.optim.Optimizer):
-    """Sends the modules' gradients to the push handler `handler`, which it sets on their tables.
+    """Trains `Embedding` and `EmbeddingBag` modules by sending their gradients to the servers.
 
-    Learning-rate schedulers work on it as on any optimizer. `step` uses the gradients up.
+    It sets a push handler on the modules' tables, which applies the gradients and keeps the
+    optimizer's state on the servers, so that state is not in `state_dict()`. Only the rows that
+    were looked up change. Learning-rate schedulers and GradScaler work as usual. The rest of the
+    model needs its own torch.optim optimizer.
 
-    If it is `synchronous`, every trainer steps together, and the servers apply the mean of their
-    gradients once, as DistributedDataParallel would; with `average` false, their sum. Otherwise
-    `step` returns at once, and each trainer's gradients are applied as they arrive.
+    Use a subclass such as `Adam`, or this class for any other handler.
+
+    Args:
+        modules: A model, or a list of models or modules, and not their `parameters()`. It finds the
+            Rowfleet modules in them, which must share a client. Parameter groups work too, with
+            modules as their "params".
+        handler: The name or the expression of a push handler; see `rowfleet.Handler`.
+        synchronous: If true, all trainers must call `step` equally often, and the servers apply
+            their gradients together as one update. If false, `step` returns at once, and each
+            trainer's gradients are applied as they arrive.
+        average: Whether a synchronous step takes the mean over the trainers, as
+            DistributedDataParallel does, rather than the sum.
+        repeats: How to combine the gradients of an id that occurs several times; see
+            `rowfleet.Handler`.
+        **parameters: The handler's numbers, such as `lr`.
+
+    Example::
+
+        dense = torch.optim.Adam(model.parameters())
+        sparse = rowfleet.torch.Adagrad(model, lr=0.05)
+        loss(model(batch)).backward()
+        dense.step()
+        sparse.step()
     """
 
     # GradScaler then calls step() even at an overflow, as the other trainers wait for it.
@@ -61,6 +87,10 @@ class Optimizer(torch.optim.Optimizer):
         )
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
+        """Adds the modules under "params", with the group's own settings such as "lr".
+
+        This sets the push handler of their tables.
+        """
         modules = _find(param_group["params"])
         self._modules.update({module._anchor: module for module in modules})
         if len({module.table.client for module in self._modules.values()}) > 1:
@@ -77,7 +107,10 @@ class Optimizer(torch.optim.Optimizer):
         return Handler(self.handler, values, self.repeats)
 
     def _update_handler(self, table: Table, group: dict[str, Any]) -> None:
-        """After a scheduler, or another optimizer, has changed more than the rate."""
+        """Sets the handler again if it differs in more than the rate, which each push carries.
+
+        A scheduler may have changed the momentum, or another optimizer the handler.
+        """
 
         def but_for_rate(handler: Handler | None) -> object:
             return handler and (handler.name, handler.repeats, {**handler.parameters, "lr": 0})
@@ -86,6 +119,7 @@ class Optimizer(torch.optim.Optimizer):
             table.set_push_handler(self._handler_of(group))
 
     def _take_gradients(self, module: FleetModule) -> list[tuple[torch.Tensor, torch.Tensor]]:
+        """Removes and returns a module's (ids, gradients) pairs, undoing GradScaler's scale."""
         pairs, factor = list(module._gradients), module._anchor.grad
         module.zero_grad()
         overflowed = getattr(self, "found_inf", None)  # GradScaler sets it, and grad_scale.
@@ -96,10 +130,20 @@ class Optimizer(torch.optim.Optimizer):
         return [] if overflowed else [(ids, gradients * unscale) for ids, gradients in pairs]
 
     def zero_grad(self, set_to_none: bool = True) -> None:
+        """Discards the modules' gradients, as `step` does too. `set_to_none` has no effect."""
         for module in self._modules.values():
             module.zero_grad()
 
     def step(self, closure: Callable[[], float] | None = None) -> Any:
+        """Sends all modules' gradients in one round trip, and clears them.
+
+        A synchronous step returns once the servers have applied every trainer's gradients, and
+        raises `rowfleet.Aborted` if a trainer is gone. An asynchronous one returns at once, and its
+        failure is raised by the next `step` or `wait`.
+
+        Returns:
+            What `closure` returns, which is called first, or None without one.
+        """
         with torch.enable_grad():
             loss = None if closure is None else closure()
         self.wait()
@@ -129,13 +173,19 @@ class Optimizer(torch.optim.Optimizer):
         return loss
 
     def wait(self) -> None:
-        """Until the servers have applied the last step. The next `step` does so too."""
+        """Waits until the last asynchronous step has been applied, and raises if it failed."""
         last, self._last_step = self._last_step, None
         if last is not None:
             last.result()
 
 
 class SGD(Optimizer):
+    """Stochastic gradient descent on the servers, like `torch.optim.SGD`.
+
+    Momentum and weight decay affect a row only in the steps that use it. `Optimizer` describes
+    `modules` and the other options.
+    """
+
     def __init__(
         self,
         modules: Modules,
@@ -150,6 +200,11 @@ class SGD(Optimizer):
 
 
 class Adagrad(Optimizer):
+    """Adagrad on the servers, like `torch.optim.Adagrad`.
+
+    `Optimizer` describes `modules` and the other options.
+    """
+
     def __init__(
         self, modules: Modules, lr: float = 1e-2, eps: float = 1e-10, **options: Any
     ) -> None:
@@ -157,7 +212,11 @@ class Adagrad(Optimizer):
 
 
 class RowwiseAdagrad(Optimizer):
-    """Adagrad with one number of state to a row."""
+    """Adagrad that keeps one accumulator for each row rather than each element, to save memory.
+
+    The accumulator grows by the mean of the row's squared gradients. `Optimizer` describes
+    `modules` and the other options.
+    """
 
     def __init__(
         self, modules: Modules, lr: float = 1e-2, eps: float = 1e-10, **options: Any
@@ -166,7 +225,11 @@ class RowwiseAdagrad(Optimizer):
 
 
 class Adam(Optimizer):
-    """Each row counts its own steps, and changes only in those that touch it."""
+    """Adam on the servers, like `torch.optim.Adam` but updating only the rows that were used.
+
+    Other rows and their moments do not change, and each row counts its own steps for the bias
+    correction. `Optimizer` describes `modules` and the other options.
+    """
 
     def __init__(
         self,
@@ -183,6 +246,12 @@ class Adam(Optimizer):
 
 
 class AdamW(Optimizer):
+    """`Adam` with decoupled weight decay, like `torch.optim.AdamW`.
+
+    A row decays only in the steps that use it. `Optimizer` describes `modules` and the other
+    options.
+    """
+
     def __init__(
         self,
         modules: Modules,

@@ -1,4 +1,4 @@
-"""Starting and current a client, or a server that the launcher has started."""
+"""Connecting a trainer to the fleet and disconnecting it, or serving under DGL's launcher."""
 
 import os
 import sys
@@ -46,7 +46,20 @@ def initialize(
     num_worker_threads: int = 1,
     use_graphbolt: bool = False,
 ) -> None:
-    """Connects, once all clients have come. With DGL_ROLE=server it serves instead, and exits."""
+    """Connects this process to the fleet. Call it before anything else in this package.
+
+    What it does depends on the environment variables that DGL's launcher sets:
+        DGL_ROLE=server: It serves the graph of DGL_CONF_PATH until all clients have left, and then
+            exits the process.
+        DGL_DIST_MODE=distributed: It connects to the servers in the file `ip_config`, and waits
+            until all clients have.
+        Neither: It starts a private fleet on this machine, and ignores `ip_config`.
+
+    The other arguments are accepted for compatibility with DGL, and have no effect.
+
+    Raises:
+        FailedPrecondition: This process is already connected.
+    """
     if net_type is not None:
         warnings.warn("net_type has no effect", stacklevel=2)
     if os.environ.get("DGL_ROLE") == "server":
@@ -62,11 +75,20 @@ def initialize(
 def connect_to_server(
     ip_config: StrPath, num_servers: int, max_queue_size: int = 0, group_id: int = 0
 ) -> None:
+    """Connects to running servers, whatever DGL_DIST_MODE says, and waits for all clients.
+
+    Clients with the same `group_id` form one job. `num_servers` and `max_queue_size` have no
+    effect.
+    """
     _connect(ip_config, num_servers, 0, group_id, "distributed")
 
 
 def exit_client() -> None:
-    """Waits for all clients, and leaves. The servers end once all have."""
+    """Waits for all clients, deletes the tensors that are not persistent, and disconnects.
+
+    Servers that were told their number of clients end once all have left. It does nothing if this
+    process is not connected.
+    """
     current = session.find()
     session.replace(None)
     if current is not None:

@@ -1,3 +1,5 @@
+"""DGL's trainable embedding, with its rows on the servers."""
+
 import torch
 from torch import Tensor
 
@@ -7,7 +9,22 @@ from rowfleet.dgl.distributed.kvstore import InitFunc
 
 
 class DistEmbedding:
-    """A float32 DistTensor, zeros by default, that an optimizer in `optim` can train."""
+    """A float32 embedding table on the servers, which an optimizer in `optim` can train.
+
+    Making a new one is collective. It is not a `torch.nn.Module`. `name`, `init_func` and
+    `part_policy` are as for `DistTensor`, so the rows start as zeros by default.
+
+    Attributes:
+        weight: The `DistTensor` that holds the rows.
+
+    Example::
+
+        emb = dgl.distributed.DistEmbedding(num_nodes, 16, "emb", init_func)
+        optimizer = dgl.distributed.optim.SparseAdagrad([emb], lr=0.05)
+        optimizer.zero_grad()
+        loss(emb(ids)).backward()
+        optimizer.step()
+    """
 
     def __init__(
         self,
@@ -30,6 +47,7 @@ class DistEmbedding:
         self._trace: list[tuple[Tensor, Tensor]] = []
 
     def __call__(self, idx: Tensor, device: torch.device | str = "cpu") -> Tensor:
+        """Returns the rows of `idx` on `device`, and records the lookup for the optimizer."""
         ids = torch.as_tensor(idx).to("cpu", torch.int64, copy=True)
         rows = self.weight[ids].view(*ids.shape, self.embedding_dim).to(device).detach()
         if torch.is_grad_enabled():
@@ -37,4 +55,5 @@ class DistEmbedding:
         return rows
 
     def reset_trace(self) -> None:
+        """Forgets the recorded lookups, so that no step applies their gradients."""
         self._trace = []

@@ -1,3 +1,5 @@
+"""DGL's distributed tensor, which is a table in the fleet."""
+
 import contextlib
 import itertools
 import weakref
@@ -18,14 +20,34 @@ _anonymous = itertools.count()
 
 def _delete(joined: session.Session, key: str) -> None:
     if session.find() is joined and not _core.is_forked() and key in joined.kvstore.data_store:
-        with contextlib.suppress(Aborted):  # A trainer that has just returned deletes nothing.
+        with contextlib.suppress(Aborted):  # Another trainer has exited, so the table stays.
             joined.kvstore.delete_data(key)
 
 
 class DistTensor:
-    """A table with a row for each node or each edge of one type. Making a new one is collective.
+    """A tensor on the servers, with a row for each node or each edge of one type.
 
-    So is dropping it, unless it is `persistent`: the table is deleted with the object that made it.
+    `tensor[ids]` pulls rows, and `tensor[ids] = rows` pushes them. If this client already knows a
+    table of that name, the tensor attaches to it. Otherwise it creates one, which is collective.
+    Unless it is `persistent`, that table is deleted when the object that created it is
+    garbage-collected, which is collective too.
+
+    Args:
+        shape: The number of nodes or edges, followed by the shape of one row.
+        dtype: The elements' type.
+        name: The name of the data, such as "feat". Without one it gets a new name.
+        init_func: `init_func(shape, dtype)` returns the first rows of one shard. By default they
+            are zeros.
+        part_policy: The node or edge type that the rows belong to. By default it is the one known
+            type that has `shape[0]` ids.
+        persistent: Keep the table after this object and this job are gone. It needs a `name`.
+        is_gdata: Whether `KVClient.gdata_name_list` lists it as graph data.
+        attach: Whether the job's group id is added to the table's name, as in DGL. Pass False to
+            open a feature that the servers loaded with the graph.
+
+    Raises:
+        InvalidArgument: No single policy has that many rows, or the existing table has another
+            shape or dtype.
     """
 
     def __init__(
@@ -64,7 +86,7 @@ class DistTensor:
             )
             if not persistent:
                 joined.temporary.add(self.kvstore_key)
-                # At exit the others may be gone, and the fleet is about to end.
+                # Deleting is collective, so it is skipped at exit, when the others may be gone.
                 weakref.finalize(self, _delete, joined, self.kvstore_key).atexit = False
         elif self.kvstore.get_data_meta(self.kvstore_key)[:2] != (dtype, self.shape):
             raise Refused(
@@ -81,6 +103,7 @@ class DistTensor:
         return self.shape[0]
 
     def __or__(self, other: "DistTensor") -> "DistTensor":
+        """Returns a new tensor with the element-wise or of the two. It is collective."""
         union = DistTensor(self.shape, self.dtype, part_policy=self.part_policy, is_gdata=False)
         client = self.kvstore._client
         first, second, output = (
@@ -93,9 +116,10 @@ class DistTensor:
         return union
 
     def count_nonzero(self) -> int:
+        """Returns the number of elements in the whole tensor that are not zero."""
         return self.kvstore.count_nonzero(self.kvstore_key)
 
     @property
     def local_partition(self) -> Tensor:
-        """A read-only copy of this machine's shard."""
+        """A copy of the rows in this machine's partition. Unlike in DGL, writing to it raises."""
         return self.kvstore.data_store[self.kvstore_key]

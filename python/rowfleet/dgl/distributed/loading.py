@@ -1,3 +1,5 @@
+"""Reading a partition book from a partitioned graph's JSON file."""
+
 import json
 from pathlib import Path
 
@@ -10,7 +12,7 @@ from rowfleet.dgl.distributed.names import EdgeType, parse_etype
 def _ranges_by_type(book: PartitionBook, prefix: str) -> dict[str, list[tuple[int, int]]]:
     policies: list[Policy] = [policy for policy in book.policies if policy.name.startswith(prefix)]
     if policies and policies[-1].name in ("node~_N", "edge~_N:_E:_N") and len(policies) > 1:
-        policies.pop()  # It is over all the types.
+        policies.pop()  # This is the homogeneous policy, and not a type's.
     ranges: dict[str, list[tuple[int, int]]] = {policy.name[5:]: [] for policy in policies}
     end = 0
     for part in range(book.policies[0].partitions):
@@ -22,7 +24,16 @@ def _ranges_by_type(book: PartitionBook, prefix: str) -> dict[str, list[tuple[in
 def load_partition_book(
     part_config: StrPath, part_id: int
 ) -> tuple[RangePartitionBook, str, dict[str, int], dict[EdgeType, int]]:
-    """The book, the graph's name, and the ids of the node types and of the edge types."""
+    """Reads which partition owns each node and edge of a partitioned graph.
+
+    Args:
+        part_config: The JSON file that DGL's or Rowfleet's `partition_graph` wrote.
+        part_id: The partition that the book treats as local, usually `get_machine_id()`.
+
+    Returns:
+        The book, the graph's name, a dict from each node type to its type id, and the same for the
+            edge types.
+    """
     own = PartitionBook.load(part_config)
     nodes = _ranges_by_type(own, "node~")
     edges = {parse_etype(name): ranges for name, ranges in _ranges_by_type(own, "edge~").items()}

@@ -1,4 +1,8 @@
-"""Runs a handler that is written for DGL in a server, which has only copies of the call's rows."""
+"""Runs a handler that was written for DGL inside a Rowfleet server.
+
+Such a handler indexes a whole shard, as in `target[name][ids]`. The server has only copies of the
+rows of one call, so proxies translate the indices and refuse any other access.
+"""
 
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -11,7 +15,7 @@ from rowfleet.server import HandlerCall
 
 
 def registered_name(func: Callable[..., Any]) -> str:
-    """With a prefix, as a function may have the name of a built-in handler."""
+    """Returns a function's name on the servers. A prefix keeps it apart from the built-ins."""
     return "dgl." + getattr(func, "__name__", type(func).__name__)
 
 
@@ -20,7 +24,7 @@ def _refuse_access(what: str) -> NoReturn:
 
 
 class _RowProxy:
-    """Stands for `target[name]`, and is indexed by local ids."""
+    """Stands for the shard `target[name]`: it is indexed by local ids, but has only some rows."""
 
     def __init__(self, rows: torch.Tensor, ids: torch.Tensor) -> None:
         self.dtype, self.device = rows.dtype, rows.device
@@ -66,7 +70,10 @@ class _SingleTableStore(dict[str, _RowProxy]):
 
 
 def run(func: Callable[..., Any], book: GraphPartitionBook | None, call: HandlerCall) -> None:
-    """The parameter "policy" is the place of the table's among the book's."""
+    """Calls a DGL push or pull handler with the rows of `call`, and their local ids.
+
+    The call's parameter "policy" is the index of the table's policy among those of `book`.
+    """
     if book is None:
         raise InvalidArgument("the server has no partition book to find the local ids in")
     policy = book._book.policies[int(call.parameters["policy"])]

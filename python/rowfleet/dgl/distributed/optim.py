@@ -15,8 +15,14 @@ from rowfleet.table import Table
 
 
 class DistSparseGradOptimizer:
+    """The base class of the optimizers for `DistEmbedding`, which update rows on the servers.
+
+    Making one is collective, and so is `step`. As in DGL, the gradients of an id are averaged over
+    all its lookups on all trainers. Rows that nobody looked up do not change.
+    """
+
     _handler: str
-    _states: dict[str, str]  # Rowfleet's names, by DGL's.
+    _states: dict[str, str]  # Maps DGL's name for each array of state to Rowfleet's.
 
     def __init__(self, params: Sequence[DistEmbedding], **parameters: float) -> None:
         if not all(isinstance(embedding, DistEmbedding) for embedding in params):
@@ -48,10 +54,18 @@ class DistSparseGradOptimizer:
         self._parameters["lr"] = lr
 
     def zero_grad(self) -> None:
-        """As in DGL, the next `step` uses the traces and then clears them."""
+        """Makes the next `step` forget the recorded lookups once it has applied them.
+
+        As in DGL, it clears nothing by itself. Call it once for each step, or old gradients are
+        applied again.
+        """
         self._clears_traces = True
 
     def step(self) -> None:
+        """Sends the gradients of the recorded lookups, and waits for every trainer's to be applied.
+
+        Raises `rowfleet.Aborted` if a trainer is gone.
+        """
         batch = self._client.batch()
         for embedding in self._params:
             ids, gradients = (
@@ -86,7 +100,10 @@ class DistSparseGradOptimizer:
         }
 
     def local_state_dict(self) -> dict[str, Any]:
-        """This trainer's share of the state, in DGL's form. It has no weights."""
+        """Returns the settings and this trainer's share of the optimizer state, in DGL's format.
+
+        The embeddings' own rows are not in it.
+        """
         rank, trainers = self._client.rank, self._client.world_size
         states = {}
         for embedding in self._params:
@@ -98,6 +115,10 @@ class DistSparseGradOptimizer:
         return {"emb_states": states, "params": {"world_size": trainers, **parameters}}
 
     def load_local_state_dict(self, local_state_dict: dict[str, Any]) -> None:
+        """Restores the settings, and writes the state from a `local_state_dict` to the servers.
+
+        Raises `InvalidArgument` if it was saved for other embeddings or another kind of optimizer.
+        """
         by_name = {embedding.name: embedding for embedding in self._params}
         for name, saved in local_state_dict["emb_states"].items():
             tables = self._state_tables(by_name[name]) if name in by_name else {}
@@ -113,13 +134,16 @@ class DistSparseGradOptimizer:
         self._set_handlers()
 
     def save(self, f: StrPath) -> None:
-        """Each trainer writes `f`_RANK. Collective."""
+        """Writes each trainer's `local_state_dict` to the file `{f}_{rank}`. It is collective."""
         self._client.barrier()
         torch.save(self.local_state_dict(), f"{os.fspath(f)}_{self._client.rank}")
         self._client.barrier()
 
     def load(self, f: StrPath) -> None:
-        """From any number of trainers' files. Collective."""
+        """Restores what `save` wrote, even with another number of trainers. It is collective.
+
+        A trainer that finds no file for its rank warns, and loads no state.
+        """
         self._client.barrier()
         rank, trainers = self._client.rank, self._client.world_size
         path = f"{os.fspath(f)}_{rank}"
@@ -136,6 +160,8 @@ class DistSparseGradOptimizer:
 
 
 class SparseAdagrad(DistSparseGradOptimizer):
+    """Adagrad for a list of `DistEmbedding`. See `DistSparseGradOptimizer`."""
+
     _handler = "adagrad"
     _states = {"sum": "sum"}
 
@@ -144,6 +170,11 @@ class SparseAdagrad(DistSparseGradOptimizer):
 
 
 class SparseAdam(DistSparseGradOptimizer):
+    """Adam for a list of `DistEmbedding`. See `DistSparseGradOptimizer`.
+
+    Each row counts its own steps for the bias correction.
+    """
+
     _handler = "adam"
     _states = {"step": "step", "mem": "m", "power": "v"}
 

@@ -14,6 +14,19 @@ from rowfleet.errors import Aborted, FailedPrecondition
 
 
 class Session:
+    """The state that `initialize` sets up, and `exit_client` ends.
+
+    Attributes:
+        client: The trainer's connection.
+        samplers: One more connection for each sampler process that DGL would have started.
+        group_id: Tells this job from others on the same servers.
+        own_partitions: The partitions that are served on this host, or else just 0.
+        machine_id: The one of those that this trainer treats as local.
+        temporary: The tables to delete when the job ends.
+        optimized: The tables whose push handler is an optimizer.
+        kvstore: The `KVClient` that `get_kvstore` returns.
+    """
+
     def __init__(
         self, client: rowfleet.Client, samplers: list[rowfleet.Client], group_id: int
     ) -> None:
@@ -28,16 +41,16 @@ class Session:
         ] or [0]
         by_rank = client.rank * client.partitions // client.world_size
         self.machine_id = by_rank if by_rank in self.own_partitions else self.own_partitions[0]
-        self.temporary: set[str] = set()  # Tables that go with the job.
-        self.optimized: set[str] = set()  # Tables whose push handler is an optimizer.
+        self.temporary: set[str] = set()
+        self.optimized: set[str] = set()
         self.kvstore: Any = None
 
     @classmethod
     def join(cls, ip_config: StrPath, samplers: int, group_id: int) -> "Session":
-        """Returns once all clients have come.
+        """Connects to the fleet, and returns once all the job's clients have.
 
-        DGL's servers count the samplers among their clients. Nothing is sampled here, so each is
-        just a connection of its trainer's.
+        DGL's launcher counts the samplers among the servers' clients. Nothing is sampled here, so
+        the trainer opens an idle connection for each of its `samplers`.
         """
         common: dict[str, Any] = {
             "job": f"dgl-{group_id}",
@@ -64,14 +77,15 @@ class Session:
         return session
 
     def barrier(self) -> None:
-        """Over all roles."""
+        """Waits for all the job's clients, entering the barrier for this trainer's samplers too."""
         waiting = [_run_in_thread(sampler.barrier, all_roles=True) for sampler in self.samplers]
         self.client.barrier(all_roles=True)
         for one in waiting:
             one.result()
 
     def leave(self) -> None:
-        # Others may have left by just returning.
+        """Waits for all clients, deletes the temporary tables, and closes the connections."""
+        # The barrier is aborted if another trainer has exited without calling exit_client.
         try:
             with contextlib.suppress(Aborted):
                 self.barrier()
@@ -83,7 +97,7 @@ class Session:
 
 
 def _run_in_thread(work: Callable[..., Any], *arguments: Any, **options: Any) -> "Future[Any]":
-    """On a daemon thread, which does not keep the program from ending."""
+    """Runs `work` on a daemon thread, which does not keep the program from ending."""
     future: Future[Any] = Future()
 
     def run() -> None:
@@ -100,10 +114,12 @@ _current: Session | None = None
 
 
 def find() -> Session | None:
+    """Returns this process's session, or None if it is not connected."""
     return _current
 
 
 def current() -> Session:
+    """Returns this process's session, or raises `FailedPrecondition` if it is not connected."""
     if _current is None:
         raise FailedPrecondition(
             "this process is not connected; call dgl.distributed.initialize first"
@@ -112,5 +128,6 @@ def current() -> Session:
 
 
 def replace(session: Session | None) -> None:
+    """Makes `session` this process's session, without closing the previous one."""
     global _current
     _current = session

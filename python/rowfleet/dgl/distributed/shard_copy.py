@@ -1,3 +1,5 @@
+"""A tensor that refuses writes, for where DGL returns a writable view of a server's memory."""
+
 from typing import Any
 
 import torch
@@ -22,7 +24,11 @@ _WRITERS = {"__setitem__", *(f"__i{name}__" for name in _OPERATORS)}
 
 
 class ShardCopy(torch.Tensor):
-    """What DGL gives as a writable view. A write to it, or to a view of it, would be lost."""
+    """A copy of one partition's rows, which raises `FailedPrecondition` if it is written to.
+
+    In DGL such a write would change the table, and here it would be silently lost. Views of it
+    refuse writes too, and `clone()` gives an ordinary tensor.
+    """
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

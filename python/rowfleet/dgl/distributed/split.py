@@ -1,4 +1,4 @@
-"""Dealing the selected nodes or edges out to the trainers, just as DGL does."""
+"""Dividing the selected nodes or edges among the trainers, by the same rules as DGL."""
 
 from typing import Any
 
@@ -48,7 +48,11 @@ def split(
     force_even: bool,
     trainer_ids: Any,
 ) -> Dense:
-    """The ids for trainer `rank`, which is on the machine of `part`."""
+    """Returns one trainer's share of the ids that the mask `selected` marks.
+
+    This is `node_split` without a connection: the trainer is `rank` of `trainers`, and runs on the
+    machine of partition `part`.
+    """
     if len(selected) != policy.rows:
         raise Refused(
             f"the mask has {len(selected)} entries, and {policy.name!r} has {policy.rows}"
@@ -92,6 +96,23 @@ def node_split(
     force_even: bool = True,
     node_trainer_ids: Any = None,
 ) -> torch.Tensor:
+    """Returns the ids of this trainer's share of the selected nodes, such as the training set.
+
+    Args:
+        nodes: A mask with an entry for each node of the type, as a tensor or a `DistTensor`.
+        partition_book: The graph's book. It may be left out if `nodes` is a `DistTensor`.
+        ntype: The nodes' type.
+        rank: The trainer to compute the share of, among those of the book's local partition. By
+            default it is this one.
+        force_even: Give all trainers nearly equally many nodes, even if some then come from another
+            partition. Otherwise each gets only nodes of the book's local partition.
+        node_trainer_ids: With `force_even`, the trainer that the partitioning chose for each node,
+            which guides the split among one machine's trainers.
+
+    Raises:
+        InvalidArgument: The mask has the wrong length, or with `force_even` the number of trainers
+            is not a multiple of the number of partitions.
+    """
     book = _book_of(nodes, partition_book)
     return _split_here(nodes, book._nodes(ntype), book.partid, rank, force_even, node_trainer_ids)
 
@@ -104,5 +125,9 @@ def edge_split(
     force_even: bool = True,
     edge_trainer_ids: Any = None,
 ) -> torch.Tensor:
+    """Returns the ids of this trainer's share of the edges that the mask `edges` selects.
+
+    The arguments are those of `node_split`, for edges of the type `etype`.
+    """
     book = _book_of(edges, partition_book)
     return _split_here(edges, book._edges(etype), book.partid, rank, force_even, edge_trainer_ids)

@@ -1,4 +1,8 @@
-"""Turns a handler that is written for DGL into an expression, by running it on symbols."""
+"""Turns a handler that was written for DGL into an expression, by running it on symbols.
+
+The handler is called once, with objects that record each operation in place of tensors. What they
+record is written out in the syntax of docs/handlers.md, which the servers can run.
+"""
 
 import functools
 import math
@@ -11,6 +15,8 @@ import torch
 
 
 class Untraceable(Exception):
+    """A handler does something that no element-wise expression can. The message says what."""
+
     pass
 
 
@@ -21,7 +27,7 @@ class _Node:
     is_condition: bool = False
 
 
-# By torch's names.
+# The template of each operation that gives a number, by its name in torch.
 _NUMBERS = {
     "add": "{} + {}",
     "sub": "{} - {}",
@@ -116,7 +122,7 @@ def _apply(name: str, *arguments: Any, **options: Any) -> "_Symbol":
 
 
 class _Symbol:
-    """Stands for a tensor of rows."""
+    """Stands for a tensor of rows, and records the operations on it."""
 
     __array_ufunc__ = None  # So that a NumPy number on the left defers to this.
 
@@ -142,7 +148,7 @@ class _Symbol:
                 else Untraceable(f"it uses the rows' {name}")
             )
         if name in ("detach", "contiguous", "cpu"):
-            return lambda: self  # They share their memory.
+            return lambda: self  # In torch these return the same memory, and not a copy.
         return (
             functools.partial(self._change, base)
             if name.endswith("_")
@@ -196,7 +202,7 @@ class _Ids:
 
 
 class _Shard:
-    """Stands for `target[name]`."""
+    """Stands for `target[name]`, and records what is assigned to its rows."""
 
     def __init__(self) -> None:
         self.row = _Node("row")
@@ -242,7 +248,7 @@ class _Target:
 
 
 def _write(result: str, root: _Node) -> str:
-    """One assignment for each operation, so that what is used twice is computed once."""
+    """Writes the expression with an assignment for each operation, so that none is repeated."""
     names: dict[_Node, str] = {}
     lines: list[str] = []
 
@@ -272,6 +278,10 @@ def _run(handler: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def trace_push(handler: Callable[..., Any], name: str) -> str:
+    """Returns the expression, or the built-in's name, for a push handler of the table `name`.
+
+    Raises `Untraceable` if there is none.
+    """
     target = _Target(name)
     _run(handler, target, name, _Ids(), _Symbol(_Node("value")))
     expression = _write("row", target.shard.row)
@@ -279,6 +289,10 @@ def trace_push(handler: Callable[..., Any], name: str) -> str:
 
 
 def trace_pull(handler: Callable[..., Any], name: str) -> str:
+    """Returns the expression, or "read", for a pull handler of the table `name`.
+
+    Raises `Untraceable` if there is none.
+    """
     target = _Target(name)
     row = target.shard.row
     expression = _write("value", _as_number(_node_of(_run(handler, target, name, _Ids()))))
