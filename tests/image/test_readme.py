@@ -14,15 +14,12 @@ def test_a_new_user_can_follow_it(builder):
     machine = builder.copy_of(builder.base, "newcomer")
     machine.workdir = "/src"
     copy(ROOT, machine.path("."))
-    demos, fleet, install = re.findall(r"^```sh\n(.*?)^```", README, re.M | re.S)
+    install, demos, fleet = re.findall(r"^```sh\n(.*?)^```", README, re.M | re.S)
     # The tests are left out, as CI runs them on a new machine each time.
     machine.run("set -e\n" + demos.replace("scripts/test\n", ""), *shared_ccache())
 
-    given = (
-        "import numpy\nids, gradients = [7], numpy.ones((1, 128))\ndense_gradients = gradients\n"
-    )
     (sample,) = re.findall(r"^```python\n(.*?)^```", README, re.M | re.S)
-    machine.path("sample.py").write_text(f"{given}{sample}assert (rows < 0).all()\n")
+    machine.path("sample.py").write_text(f"{sample}assert (rows < 0).all()\n")
     trust = []
     if "PIP_CERT" in os.environ:
         trust = [

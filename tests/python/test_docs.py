@@ -1,9 +1,12 @@
 """The samples in README.md and docs/. Python and YAML are run, and C++ is compiled."""
 
 import contextlib
+import os
 import re
 import shutil
+import signal
 import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -18,7 +21,7 @@ from torch_geometric.loader import NeighborLoader
 import rowfleet
 import rowfleet.dgl
 import rowfleet.torch
-from support import ROOT, ip_config, together
+from support import PATIENCE, ROOT, ip_config, together
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -45,6 +48,40 @@ def run(sample, **names):
     return names
 
 
+def run_as_printed(sample, session):
+    """Runs a complete sample unchanged. `session` holds only what earlier samples have defined."""
+    exec(samples("python")[sample], session)
+
+
+def save(sample, path):
+    """For a sample that the page tells its reader to save as a script."""
+    Path(path).write_text(samples("python")[sample])
+
+
+@contextlib.contextmanager
+def terminal(sample):
+    """Runs a block of shell commands in the background, and presses Ctrl-C if they outlast it."""
+    command = ["bash", "-ec", samples("sh")[sample]]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, text=True, start_new_session=True
+    ) as shell:
+        try:
+            yield shell
+        finally:
+            if shell.poll() is None:
+                os.killpg(shell.pid, signal.SIGINT)
+                shell.wait(PATIENCE)
+
+
+@pytest.fixture
+def session():
+    """The variables of a reader's Python session, which starts empty."""
+    names = {}
+    yield names
+    if "client" in names:
+        names["client"].close()
+
+
 @pytest.fixture(autouse=True)
 def in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -57,16 +94,57 @@ def listed(fleet, client):
 
 def test_every_python_sample_is_run():
     assert set(samples("python")) == set(
-        re.findall(r'run\(\s*"(\w+-\d)"', Path(__file__).read_text())
+        re.findall(r'(?:run|run_as_printed|save)\(\s*"(\w+-\d)"', Path(__file__).read_text())
     )
 
 
-def test_first_steps(listed):
-    given = {"ids": [3, 900], "gradients": np.ones((2, 128), np.float32)}
-    after = run("README-0", dense_gradients=np.ones(3), **given)
-    after["client"].close()
-    assert (after["rows"] < 0).all()
-    assert run("python-0", **given)["rows"].shape == (2, 128)
+def test_the_readme_trains_two_rows(session):
+    run_as_printed("README-0", session)
+    assert session["rows"].shape == (2, 128)
+    assert session["rows"].mean() == pytest.approx(-0.05, abs=0.005)
+
+
+def test_the_tutorial_prints_what_it_shows(session, capsys, monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    shown = samples("text")
+
+    run_as_printed("tutorial-0", session)
+    assert capsys.readouterr().out == shown["tutorial-0"]
+    run_as_printed("tutorial-1", session)
+    assert capsys.readouterr().out == shown["tutorial-1"]
+
+    save("tutorial-2", "train.py")
+    with terminal("tutorial-1") as servers:
+        with terminal("tutorial-2") as trainers:
+            assert trainers.communicate(timeout=PATIENCE)[0].endswith(shown["tutorial-2"])
+        assert trainers.returncode == 0
+        run_as_printed("tutorial-3", session)
+        assert capsys.readouterr().out == shown["tutorial-3"]
+        run_as_printed("tutorial-4", session)
+    assert servers.returncode == 0
+
+    run_as_printed("tutorial-5", session)
+    assert capsys.readouterr().out == shown["tutorial-4"]
+
+
+def test_first_steps_in_python(session):
+    run_as_printed("python-0", session)
+    assert session["rows"].shape == (2, 128)
+
+
+def test_defining_a_table(session):
+    run_as_printed("tables-0", session)
+    assert session["emb"].describe().push_handler.name == "adagrad"
+
+
+def test_changing_a_handler(session):
+    run_as_printed("handlers-0", session)
+    assert session["rows"].tolist() == [[-0.5, -1], [-0.25, -0.5], [10, 20]]
+
+
+def test_steps_in_a_job_of_one(session):
+    run_as_printed("jobs-0", session)
+    assert session["totals"].pull([0]).tolist() == [3]
 
 
 def test_training_goes_on_from_a_checkpoint():
