@@ -7,7 +7,6 @@
 
 #include <deque>
 #include <functional>
-#include <optional>
 #include <thread>
 #include <utility>
 
@@ -69,19 +68,24 @@ class Worker {
   }
 
   void Run() {
-    while (std::optional<Item> item = Next()) handle_(*std::move(item));
+    MutexLock lock(mutex_);
+    while (true) {
+      while (waiting_.empty() && !stopping_) added_.Wait(mutex_);
+      if (stopping_) return;
+      handling_ = true;
+      HandleFirst();
+      mutex_.Lock();
+      handling_ = false;
+      finished_.NotifyAll();
+    }
   }
 
-  std::optional<Item> Next() {
-    MutexLock lock(mutex_);
-    handling_ = false;
-    finished_.NotifyAll();
-    while (waiting_.empty() && !stopping_) added_.Wait(mutex_);
-    if (stopping_) return std::nullopt;
-    std::optional<Item> item = std::move(waiting_.front());
+  // The item is handled, and destroyed, after the lock is released.
+  void HandleFirst() ABSL_UNLOCK_FUNCTION(mutex_) {
+    Item item = std::move(waiting_.front());
     waiting_.pop_front();
-    handling_ = true;
-    return item;
+    mutex_.Unlock();
+    handle_(std::move(item));
   }
 
   const std::function<void(Item)> handle_;

@@ -10,7 +10,7 @@
 
 #include "base/status.h"
 #include "base/subprocess.h"
-#include "net/host.h"
+#include "net/host/host.h"
 #include "rowfleet/client.h"
 #include "rowfleet/server.h"
 
@@ -142,7 +142,7 @@ absl::Status Main(std::span<char*> arguments) {
   std::printf("Thousands of rows per second, from %zu clients, of %ld x %ld float32 on %s\n\n",
               half, kTableRows, kWidth, device.c_str());
   std::printf("%-24s", "the server's cores");
-  for (const ConfinedServer& server : servers) std::printf("%8zu", server.cores);
+  for (const ConfinedServer& server : servers) std::printf("%9zu", server.cores);
   std::puts("  last / first");
   for (const Workload& workload : kWorkloads) {
     std::vector<double> rates;
@@ -150,7 +150,7 @@ absl::Status Main(std::span<char*> arguments) {
       RF_ASSIGN_OR_RETURN(rates.emplace_back(), RowsPerSecond(of_one_server, workload));
     }
     std::printf("%-24s", workload.name);
-    for (const double rate : rates) std::printf("%8.0f", rate / 1e3);
+    for (const double rate : rates) std::printf("%9.1f", rate / 1e3);
     std::printf("%14.2f\n", rates.back() / rates.front());
   }
   return absl::OkStatus();

@@ -29,7 +29,7 @@ TEST(DedupTable, StaysSmallAndStillKnowsWhatWasAcknowledged) {
 TEST(DedupTable, ForgetsAClientOnlyAsItStartsToRefuseIt) {
   DedupTable dedup_table;
   dedup_table.Record({kClient, 1, 0}, 0);
-  dedup_table.SetLiveClients({.next = ClientId{3}, .live = {ClientId{2}}});
+  dedup_table.SetLiveClients({.next = ClientId{3}, .ids = {ClientId{2}}});
   EXPECT_EQ(dedup_table.size(), 0);
   EXPECT_EQ(dedup_table.Check({kClient, 1, 0}), Verdict::kClientGone);
   EXPECT_EQ(dedup_table.Check({ClientId{2}, 1, 0}), Verdict::kNew);
