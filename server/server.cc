@@ -58,7 +58,7 @@ class RunningServer final : public Server {
       : server_{std::move(options), plan.credentials, plan.view_store_credentials},
         controller_host_(manager_, AsDialled(server_.options, plan)) {}
 
-  // Ends every wait, so that the members can stop in turn.
+  // Ends every wait first, so that the data members can be destroyed in turn.
   ~RunningServer() override {
     Stop();
     manager_.Stop();

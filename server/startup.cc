@@ -20,7 +20,8 @@ absl::Status CheckCheckpointOptions(const ServerOptions& options) {
     if (options.restore.empty() && options.checkpoint_every == Duration(0)) return absl::OkStatus();
     return InvalidArgument("--restore and --checkpoint-every need a --checkpoint-dir");
   }
-  // It is not made here: after a slip of the hand, or of a mount, the fleet would start afresh.
+  // The directory is not created here: after a typing mistake or a failed mount, the fleet would
+  // start afresh.
   std::error_code ignored;
   if (std::filesystem::is_directory(options.checkpoint_dir, ignored)) return absl::OkStatus();
   return InvalidArgument("--checkpoint-dir ", Quote(options.checkpoint_dir),
@@ -68,7 +69,7 @@ absl::Status CheckOptions(const ServerOptions& options) {
 
 // A host of the fleet other than this one, if there is any.
 std::optional<std::string> FindOtherHost(const ServerOptions& options, const ThisHost& here) {
-  // Its own line is this host's even where an address translation hides that.
+  // The server's own address counts as this host even where address translation hides that.
   std::set<std::string> seen = {options.fleet.servers[options.server_id].host};
   for (const Address& server : options.fleet.servers) {
     if (seen.insert(server.host).second && !here.IsNamed(server.host)) return server.host;

@@ -13,20 +13,20 @@ namespace rowfleet {
 struct StartupPlan {
   std::vector<Address> listen;  // IP addresses.
   Authenticator authenticator;
-  Credentials credentials;  // For the calls that it makes.
+  Credentials credentials;  // For the calls that the server makes.
   Credentials view_store_credentials;
 };
 
-// And the fleet that it is an id of.
+// Checks the fleet's configuration, and that the server id is one of its servers.
 absl::Status CheckServerId(const ServerOptions& options);
 
 // Checks the options, and that this host may serve as they say.
 absl::StatusOr<StartupPlan> PlanStartup(const ServerOptions& options);
 
-// The same for a coordinator, from the options that say who may call.
+// Like PlanStartup(), for a coordinator. It reads only the options that say who may call.
 absl::StatusOr<StartupPlan> PlanCoordinator(const Address& address, const ServerOptions& options);
 
-// 0 if it serves no metrics.
+// The port of this server's metrics, or 0 if it serves none.
 int64_t MetricsPortOf(const ServerOptions& options);
 
 // What the copies cost, and what they survive, for the log.

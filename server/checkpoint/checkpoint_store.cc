@@ -139,7 +139,7 @@ void CheckpointStore::Prune(const v1::Manifest& like, int count) const {
   }
 }
 
-// A draft is renamed too, or a deposed leader might yet publish what is left of it.
+// Even a draft is renamed first, or a deposed controller might still publish what is left of it.
 void CheckpointStore::Remove(const std::string& folder) const {
   const std::string doomed = DraftFolder(RandomId());
   std::error_code error;

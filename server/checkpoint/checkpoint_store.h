@@ -1,3 +1,11 @@
+// CheckpointStore is a fleet's --checkpoint-dir, in which each checkpoint is a folder with its
+// name.
+//
+// Threads: an object holds only the path, so any thread may use it. Only the controller begins,
+// publishes and removes checkpoints, one at a time. The primaries write their files into its draft.
+//
+// Invariant: a folder with a checkpoint's name is always complete. It is written as a hidden draft
+// and renamed, and it is renamed again before it is removed.
 #pragma once
 
 #include <string>
@@ -9,38 +17,38 @@ namespace rowfleet {
 
 inline constexpr const char* kLatestCheckpoint = "latest";
 
-// A fleet's directory of checkpoints, each in a folder of its name. One is written in a hidden
-// draft and renamed, and it is renamed again before it is removed, so a name is always whole.
 class CheckpointStore {
  public:
-  // An error if `directory` is empty, which is that of a server with none.
+  // Fails if `directory` is empty, as it is on a server with no --checkpoint-dir.
   static absl::StatusOr<CheckpointStore> At(const std::string& directory);
 
-  // A name that a user may give to a new checkpoint. It cannot leave the directory.
+  // Checks a name that a user gives to a new checkpoint. A name that passes cannot lead out of the
+  // directory.
   static absl::Status CheckNewName(const std::string& name);
 
   struct Contents {
     std::vector<SavedCheckpoint> readable;  // Oldest first.
-    absl::Status damage;  // Of one that is not among them, and that may be newer than all.
+    absl::Status damage;                    // Set if an unreadable checkpoint may be the newest.
     int64_t last_number = 0;
   };
 
   absl::StatusOr<Contents> List() const;
 
-  // By its name, or the latest. NOT_FOUND if there is none. It never passes over a damaged one.
+  // Finds a checkpoint by name, or the newest for kLatestCheckpoint, and gives NOT_FOUND if there
+  // is none. If the newest is damaged it fails, and never falls back to an older one.
   absl::StatusOr<SavedCheckpoint> Find(const std::string& name) const;
 
   bool Has(const std::string& name) const;
   static std::string NameFor(int64_t number);
 
-  // It removes the drafts that saves before it have left.
+  // Makes the draft's folder, after removing the drafts that earlier saves have left.
   absl::Status BeginDraft(uint64_t draft) const;
   std::string DraftFolder(uint64_t draft) const;
   absl::Status Publish(uint64_t draft, const std::string& name) const;
   void DropDraft(uint64_t draft) const { Remove(DraftFolder(draft)); }
 
-  // Of those that NameFor() named, and that have the lineage of `like` and are as automatic, it
-  // removes all but the last `count`.
+  // Removes all but the newest `count` of the checkpoints that NameFor() named and that have the
+  // same `lineage` and `automatic` as `like`.
   void Prune(const v1::Manifest& like, int count) const;
 
  private:

@@ -1,4 +1,4 @@
-// The files that a manifest lists.
+// Writing and checking the files that a manifest lists with their sizes and checksums.
 #pragma once
 
 #include <functional>
@@ -10,10 +10,10 @@
 
 namespace rowfleet {
 
-// Called between the blocks of long work. An error ends it.
+// Long work calls a Watch between blocks, and stops if it gives an error.
 using Watch = std::function<absl::Status()>;
 
-// A disk's error, with a code that nobody takes for an outage of the fleet, or for its rows' loss.
+// Gives a disk's error a code that no caller mistakes for an outage of the fleet, or for lost rows.
 absl::Status DiskFault(const absl::Status& status);
 
 class ChecksummedFile {
@@ -24,7 +24,7 @@ class ChecksummedFile {
   absl::Status Append(std::span<const std::byte> bytes);
   absl::Status Append(std::string_view text) { return Append(std::as_bytes(std::span(text))); }
 
-  // Waits for the disk.
+  // Waits until the file is on the disk, and gives its entry for the manifest.
   absl::StatusOr<v1::Manifest::File> Finish();
 
  private:
@@ -34,10 +34,10 @@ class ChecksummedFile {
   int64_t bytes_ = 0;
 };
 
-// An error unless it is there, and has its size.
+// Opens a file, and fails unless it has the size that the manifest lists.
 absl::StatusOr<InputFile> OpenListed(const std::string& folder, const v1::Manifest::File& listed);
 
-// The same, and it reads all of it.
+// Like OpenListed(), and also reads the whole file to verify its checksum.
 absl::StatusOr<InputFile> OpenVerified(const std::string& folder, const v1::Manifest::File& listed,
                                        const Watch& watch);
 

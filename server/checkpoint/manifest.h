@@ -17,17 +17,18 @@ struct SavedCheckpoint {
 
   v1::CheckpointInfo Info() const;
 
-  // That every file is there and has its size. It reads none.
+  // Checks that every file exists and has its listed size, without reading any.
   absl::Status CheckFiles() const;
 
   absl::StatusOr<std::vector<Policy>> ReadPolicies(const Watch& watch) const;
 
   std::string folder;
   v1::Manifest manifest;
-  std::string xxh3;  // Of the manifest.
+  std::string xxh3;  // The manifest's checksum.
 };
 
-// Adds the format and the policies, with their files, and writes it. All is on the disk by then.
+// Adds the format and the policies to `manifest`, and writes it and the policies' files. Returns
+// once they are all on the disk.
 absl::Status WriteManifest(const std::string& folder, v1::Manifest manifest,
                            const std::vector<Policy>& policies);
 

@@ -6,7 +6,8 @@
 
 namespace rowfleet {
 
-// This partition's rows of every table of a checkpoint, beside those that the shard has.
+// Reads this partition's rows of every table of a checkpoint, and gives the mutation that installs
+// them. Until that is applied they take memory beside the shard's own tables.
 absl::StatusOr<Mutation> PrepareRestore(const v1::Change::Restore& restore, const Shard& shard,
                                         const TableBuilder& builder);
 

@@ -20,13 +20,14 @@ inline std::string SavedTensorName(const std::string& state) {
 // before it first uses it.
 class TableReader {
  public:
-  // `checkpoint` outlives it. `policies` are that one's.
+  // `checkpoint` must outlive the reader. `policies` are those from its ReadPolicies().
   static absl::StatusOr<TableReader> Open(const SavedCheckpoint& checkpoint, int index,
                                           const std::vector<Policy>& policies, Watch watch);
 
   const TableSpec& spec() const { return spec_; }
 
-  // The ids rise, and are the table's. `out` has the array's dtype, and its shape but for the rows.
+  // `ids` must be ascending and within the table. `out` has the array's dtype and row shape, and
+  // one row for each id.
   absl::Status Read(const std::string& state, std::span<const int64_t> ids,
                     const MutableTensorView& out);
 
@@ -47,7 +48,7 @@ class TableReader {
   TableSpec spec_;
   Policy policy_;
   Watch watch_;
-  std::map<int, std::vector<StoredTensor>> parts_;  // Those that have been verified.
+  std::map<int, std::vector<StoredTensor>> parts_;  // The verified files, by partition.
 };
 
 }  // namespace rowfleet

@@ -21,7 +21,8 @@ void Bootstrapper::Try() {
     const absl::Status status = FormFleet(*servers);
     return on_obstacle_(status.ok() ? status : Unavailable(status.message()));
   }
-  // A lost server stays, to tell clients so. One that cannot start does not.
+  // A server that has lost its rows keeps running, to tell clients so. One that cannot start shuts
+  // down.
   const bool may_pass = absl::IsUnavailable(servers.status()) ||
                         absl::IsDataLoss(servers.status()) ||
                         manager_.Info().state() == v1::ServerInfo::STATE_LOST;
@@ -61,7 +62,7 @@ absl::StatusOr<std::vector<v1::ServerInfo>> Bootstrapper::FindEmptyFleet() {
 absl::Status Bootstrapper::OnLivingFleet(const v1::ServerInfo& holder, bool has_partition_zero) {
   if (has_partition_zero) return Unavailable("server 0 is rejoining");
   if (fleet_.copies > 1) return EveryCopyIsGone(0);
-  v1::Directive living;  // With no key, so that it heeds nothing else.
+  v1::Directive living;  // It has no key, so no real directive matches it later.
   living.set_generation(holder.generation());
   while (living.incarnations_size() < fleet_.size()) living.add_incarnations(0);
   living.set_open(true);
@@ -76,7 +77,8 @@ absl::Status Bootstrapper::FormFleet(const std::vector<v1::ServerInfo>& servers)
   first.set_generation(RandomId());
   first.set_key(RandomId());
   for (const v1::ServerInfo& server : servers) first.add_incarnations(server.incarnation());
-  // From a random start, so that an id which a raw client makes up is never dealt to a real one.
+  // Client ids start at random, so that an id which a raw client makes up is never given to a real
+  // one.
   first.set_next_client_id(RandomId() / 4 + (uint64_t{1} << 62));
   RF_RETURN_IF_ERROR(StoreFirstViews(first));
   RF_RETURN_IF_ERROR(TellAll(first));
@@ -136,7 +138,7 @@ absl::Status Bootstrapper::Open(const PrimaryLease& lease, ClusterStatePublisher
   RF_RETURN_IF_ERROR(lease.replica->Save(lease.id, members, Limit()));
   RF_RETURN_IF_ERROR(publisher.Decide(
       [](v1::DecisionsImage& decisions) { decisions.mutable_directive()->set_open(true); }));
-  // A server that has not heard hears from the leader, or from its primary.
+  // A server that misses this call hears from the controller, or from its primary.
   RF_ASSIGN_OR_RETURN(directive, publisher.NextDirective());
   peers_.Ask(peers_.All(), methods::kDirect, {directive}, Limit());
   return absl::OkStatus();

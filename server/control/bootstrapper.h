@@ -13,19 +13,21 @@ class ClusterStatePublisher;
 // How server 0 begins a generation, once all servers are up and none holds anything. Used by one
 // thread at a time.
 //
-//   1. It stores the first views, and tells the servers the generation.
+//   1. Server 0 stores the first views, and tells the servers the generation.
 //   2. The first primaries preload.
 //   3. The backups join, as they would after a restart.
-//   4. It opens the fleet, and leaves it to the leader.
+//   4. Server 0 opens the fleet, and the controller takes over.
 class Bootstrapper {
  public:
   using OnObstacle = std::function<void(const absl::Status&)>;
 
-  // `fleet` is as this server dials it. It and `manager` outlive it.
+  // `fleet` has the addresses that this server dials. `fleet` and `manager` must outlive this
+  // object.
   Bootstrapper(ReplicaManager& manager, const FleetConfig& fleet, OnObstacle on_obstacle);
 
-  // If the fleet can never form, it ends this server. After DATA_LOSS a generation lives on that
-  // has lost partition 0.
+  // Makes one attempt to form the fleet, and reports to the callback what it waits for. DATA_LOSS
+  // there means that a running generation has lost partition 0. If the fleet can never form, this
+  // server is shut down.
   void Try();
 
  private:
@@ -35,7 +37,8 @@ class Bootstrapper {
   absl::Status StoreFirstViews(const v1::Directive& directive);
   absl::Status Open(const PrimaryLease& lease, ClusterStatePublisher& publisher);
 
-  // Gives what keeps a backup from being in sync, if anything does. ABORTED if a server has left.
+  // Sends the directive to every server. Gives an error while one is unreachable or, after
+  // preloading, a backup is not in sync. ABORTED means that a server has restarted.
   absl::Status TellAll(const v1::Directive& directive);
 
   WaitLimit Limit() const { return manager_.Limit(kDirectiveTimeout); }

@@ -81,7 +81,7 @@ absl::StatusOr<v1::ChangeReply> Catalogue::Change(const v1::ChangeRequest& reque
 absl::Status Catalogue::SaveOnTime() {
   MutexLock lock(mutex_);
   RF_RETURN_IF_ERROR(publisher_.Broadcast(peers_));
-  if (shard_.Tables().empty()) return absl::OkStatus();  // It would be the latest, and of no use.
+  if (shard_.Tables().empty()) return absl::OkStatus();  // It would hide a useful "latest".
   return SaveCheckpoint(context_, publisher_, peers_, nullptr).status();
 }
 
@@ -240,7 +240,7 @@ absl::Status Catalogue::CarryOut(const Plan& plan, uint64_t request_id) {
     given.set_request_id(request_id);
     *given.mutable_reply() = plan.reply;
   }));
-  // Of a change that is dropped too, so that they free its memory now.
+  // A dropped change is broadcast too, so that the partitions free its memory now.
   staged.Update(Annotate(publisher_.Broadcast(peers_),
                          "the change is decided, but not yet known everywhere"));
   return staged;

@@ -1,3 +1,12 @@
+// Catalogue is the part of the controller that changes the fleet's tables and policies, and saves
+// and restores checkpoints. A change has two phases: every primary stages it, and then the
+// controller logs its decision and publishes that.
+//
+// Threads: any thread may call it. One change runs at a time, under `mutex_`.
+//
+// Invariants: a change takes effect in every partition or in none. The controller's own shard is
+// the record of what exists. Replies to recent changes are replicated, so a retry gets the same
+// reply.
 #pragma once
 
 #include <vector>
@@ -8,11 +17,9 @@ namespace rowfleet {
 
 v1::Table DescribeTable(const ShardTable& table);
 
-// Changes the tables and policies of the whole fleet, one change at a time, in every partition or
-// in none. The leader's own shard is the record of what there is. Thread-safe.
 class Catalogue {
  public:
-  // Both outlive it.
+  // `context` and `publisher` must outlive this object.
   Catalogue(const ControllerContext& context, ClusterStatePublisher& publisher)
       : context_(context),
         shard_(context.lease.shard()),
@@ -21,10 +28,11 @@ class Catalogue {
 
   absl::StatusOr<v1::ChangeReply> Change(const v1::ChangeRequest& request);
 
-  // An automatic checkpoint.
+  // Saves an automatic checkpoint, unless the fleet has no tables.
   absl::Status SaveOnTime();
 
-  // Restores the checkpoint, and makes the book and the tables, that the servers were started with.
+  // Restores the checkpoint, and creates the policies and tables, that the servers were started
+  // with.
   absl::Status Preload(const ServerOptions& options);
 
  private:

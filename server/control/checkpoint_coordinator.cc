@@ -15,7 +15,7 @@ absl::Status CheckSave(const v1::ChangeRequest::SaveCheckpoint& save) {
   return save.name().empty() ? absl::OkStatus() : CheckpointStore::CheckNewName(save.name());
 }
 
-// Adds the tables, once their files are on the disk.
+// Has every primary write its files, and then adds the tables to `manifest`.
 absl::Status SaveShards(const ControllerContext& context, ClusterStatePublisher& publisher,
                         FleetChannels& peers, uint64_t draft, v1::Manifest& manifest) {
   const v1::Directive directive = publisher.decisions().directive();
@@ -24,7 +24,8 @@ absl::Status SaveShards(const ControllerContext& context, ClusterStatePublisher&
   request.set_key(directive.key());
   request.set_draft(draft);
   request.set_only_check(true);
-  // Backups too, as they will save after a failover, and read at a restore. One may be down.
+  // Backups check the directory too, as they will save after a failover, and read at a restore. A
+  // server that is down is skipped.
   for (const auto& reply :
        peers.Ask(peers.All(), methods::kSaveShard, {request}, context.Limit(kDirectiveTimeout))) {
     if (!absl::IsUnavailable(reply.status())) RF_RETURN_IF_ERROR(reply.status());
@@ -51,7 +52,7 @@ absl::Status FillDraft(const ControllerContext& context, ClusterStatePublisher& 
   const std::vector<Policy> policies = context.lease.shard().Policies();
   RF_RETURN_IF_ERROR(SaveShards(context, publisher, peers, draft, manifest));
   RF_RETURN_IF_ERROR(WriteManifest(store.DraftFolder(draft), std::move(manifest), policies));
-  // Under a new leader the tables might have changed before some were saved.
+  // Under a new controller the tables might have changed before some were saved.
   return context.lease.Confirm(context.Limit(kLongestWait));
 }
 

@@ -1,12 +1,12 @@
-// The leader's part in saving a checkpoint.
+// The controller's part in saving a checkpoint.
 #pragma once
 
 #include "server/control/cluster_state_publisher.h"
 
 namespace rowfleet {
 
-// The catalogue does not change meanwhile, and every partition knows it. With no `request`, it is
-// the timer's.
+// Every partition must know the current catalogue, which must not change during the call. A null
+// `request` means an automatic checkpoint.
 absl::StatusOr<v1::CheckpointInfo> SaveCheckpoint(const ControllerContext& context,
                                                   ClusterStatePublisher& publisher,
                                                   FleetChannels& peers,

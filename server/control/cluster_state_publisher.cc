@@ -48,7 +48,7 @@ absl::Status ClusterStatePublisher::Decide(const std::function<void(v1::Decision
 absl::StatusOr<v1::Directive> ClusterStatePublisher::NextDirective() {
   v1::Directive directive;
   {
-    // The roster is read under the lock, so that a higher version never has an older one.
+    // The live clients are read under the lock, so that a higher version never has an older list.
     MutexLock lock(mutex_);
     directive = decisions_.directive();
     directive.set_version(directive.version() + ++directives_);
@@ -116,7 +116,8 @@ absl::Status ClusterStatePublisher::CheckHeard(int partition,
                                                const v1::Directive& directive) {
   using v1::ServerInfo;
   if (reply.ok()) resolver_.Learn(*reply);
-  // A backup may have applied it before its primary has.
+  // Only the primary's reply counts, as a backup may have applied the directive before its primary
+  // has.
   if (reply.ok() && reply->generation() == directive.generation() &&
       reply->directive_version() >= directive.version() &&
       (reply->state() == ServerInfo::STATE_SERVING || !directive.open())) {
@@ -168,7 +169,7 @@ void ClusterStatePublisher::EndFleet(FleetChannels& peers, const absl::Status& r
   directive.set_end_error(MessageOf(reason));
   std::vector<int> others = peers.All();
   std::erase(others, context_.server.options.server_id);
-  // Not bound to the office, which is over as soon as the backups stop.
+  // This wait is not bound to the controller's lease, which ends as soon as the backups stop.
   peers.Ask(others, methods::kDirect, {directive}, {After(kDirectiveTimeout)});
   context_.server.shutdown.Request(AsFleetsEnd(reason));
 }

@@ -1,3 +1,13 @@
+// ClusterStatePublisher keeps the controller's decisions and tells the partitions of them. It sends
+// directives: v1::Directive is the released message that carries the whole cluster state, such as
+// the generation, the live clients and the outcome of the last change of the catalogue. A lost or
+// repeated directive therefore does no harm.
+//
+// Threads: any thread may call it, with FleetChannels that no other thread is using. Only one may
+// be in Decide() at a time.
+//
+// Invariants: a decision is in partition 0's log before anyone is told, so the next controller
+// knows it. A directive with a higher version never has older state.
 #pragma once
 
 #include <functional>
@@ -13,29 +23,30 @@ namespace rowfleet {
 
 class Sessions;
 
-// What has been decided about the fleet, and the directives that tell the partitions. Nobody is
-// told anything that the next leader would not know. Thread-safe.
 class ClusterStatePublisher {
  public:
-  // `context` and `sessions` outlive it. While the fleet forms there are no sessions.
+  // `context` and `sessions` must outlive this object. `sessions` is null while the fleet forms.
   ClusterStatePublisher(const ControllerContext& context, v1::DecisionsImage decisions,
                         Sessions* sessions);
 
-  // Puts its directives above those of any earlier leader, and drops what that may have staged.
+  // Raises the directives' version above any that an earlier controller used, and drops a change
+  // which that controller may have staged.
   absl::Status TakeOver();
 
   v1::DecisionsImage decisions() const;
 
-  // One thread decides at a time. After an error the office is over.
+  // Applies `change` to the decisions, and replicates the result. After an error this server is no
+  // longer the controller.
   absl::Status Decide(const std::function<void(v1::DecisionsImage&)>& change);
 
-  // Tells every partition. UNAVAILABLE if one did not hear; else DATA_LOSS if one is lost.
+  // Sends a directive to every primary. Gives UNAVAILABLE if one did not apply it, and otherwise
+  // DATA_LOSS if a partition is lost.
   absl::Status Broadcast(FleetChannels& peers);
 
   // Has every partition stage the change with this number.
   absl::Status Stage(FleetChannels& peers, uint64_t number, std::vector<v1::Change> parts);
 
-  // A reply from each partition.
+  // Has every primary save its shard, and gives the replies in the order of the partitions.
   absl::StatusOr<std::vector<v1::SavedShard>> SaveShards(FleetChannels& peers,
                                                          const v1::SaveShardRequest& request);
 
@@ -44,10 +55,10 @@ class ClusterStatePublisher {
 
   absl::StatusOr<v1::Directive> NextDirective();
 
-  // The generation and the servers, as a session tells them.
+  // The generation and the servers, which every reply on a client's session carries.
   v1::SessionReply SessionInfo() const;
 
-  // Of each partition's primary, when it was last heard. 0 if it is unknown.
+  // The bandwidth that each partition's primary last reported, or 0 if it is unknown.
   std::vector<double> bandwidths() const;
 
   PrimaryResolver& resolver() { return resolver_; }
@@ -66,7 +77,7 @@ class ClusterStatePublisher {
   v1::DecisionsImage decisions_ ABSL_GUARDED_BY(mutex_);
   std::map<int, Time> silent_since_ ABSL_GUARDED_BY(mutex_);  // By partition.
   std::vector<double> bandwidths_ ABSL_GUARDED_BY(mutex_);
-  uint64_t directives_ ABSL_GUARDED_BY(mutex_) = 0;  // Those that this leader has made.
+  uint64_t directives_ ABSL_GUARDED_BY(mutex_) = 0;  // How many this controller has made.
 };
 
 }  // namespace rowfleet

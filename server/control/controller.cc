@@ -54,7 +54,7 @@ Duration Controller::SaveIfDue() {
 
 Duration Controller::Step() {
   constexpr Duration kQuietBroadcastPeriod = std::chrono::seconds(2);
-  // A failover is no news here: its partition tells of it.
+  // An outage as short as a failover is not logged here, as its own partition logs it.
   constexpr Duration kQuietOutage = std::chrono::seconds(5);
   if (IsOver()) return kLongestWait;
   if (sessions_.IsOver() && sessions_.ReplicateMembership().ok()) {
@@ -62,7 +62,7 @@ Duration Controller::Step() {
     publisher_.EndFleet(peers_, absl::OkStatus());
     return kLongestWait;
   }
-  // With no news, a broadcast only finds servers that have restarted.
+  // While the clients stay the same, a broadcast only serves to find servers that have restarted.
   LiveClients live_clients = sessions_.live_clients();
   if (live_clients == published_clients_ && Clock::now() < next_broadcast_) return Duration(500);
   const absl::Status status = publisher_.Broadcast(peers_);

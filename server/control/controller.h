@@ -1,3 +1,13 @@
+// The controller is the primary of partition 0, once the fleet is open. Beside holding a shard it
+// owns the control state: the clients and their barriers (Sessions), the tables (Catalogue), and
+// the decisions that the other partitions are told (ClusterStatePublisher). ControllerHost makes a
+// Controller each time that this server becomes that primary.
+//
+// Threads: any thread may call it. One thread of its own broadcasts the cluster state, and another
+// saves automatic checkpoints.
+//
+// Invariants: a Controller serves under one lease, and is of no use once IsOver(). The next one
+// starts from partition 0's log. The groups' rendezvous is not replicated, and starts empty.
 #pragma once
 
 #include <memory>
@@ -11,12 +21,10 @@
 
 namespace rowfleet {
 
-// What the primary of partition 0 does beside holding a shard, once the fleet is open: it owns the
-// control state, and keeps the other partitions up to date. Thread-safe.
 class Controller {
  public:
-  // From the control state in the office's copy. UNAVAILABLE if the fleet has yet to be opened.
-  // `own` describes this server.
+  // Starts from the control state in the context's replica. Gives UNAVAILABLE if the fleet has yet
+  // to be opened. `own` describes this server.
   static absl::StatusOr<std::shared_ptr<Controller>> TakeOver(const ControllerContext& context,
                                                               const v1::ServerInfo& own);
 
@@ -44,7 +52,7 @@ class Controller {
   Catalogue catalogue_;
   GroupRendezvous rendezvous_;
 
-  // For the thread below alone.
+  // Only `thread_` uses these.
   FleetChannels peers_;
   LiveClients published_clients_;
   Time next_broadcast_;
@@ -52,7 +60,7 @@ class Controller {
   std::string logged_obstacle_;
   std::optional<Periodic> thread_;
 
-  Time next_save_ = After(context_.server.options.checkpoint_every);  // For the thread below alone.
+  Time next_save_ = After(context_.server.options.checkpoint_every);  // Only `saver_` uses it.
   std::optional<Periodic> saver_;
 };
 

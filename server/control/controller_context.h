@@ -6,14 +6,15 @@
 
 namespace rowfleet {
 
-// The right to lead the fleet, which goes with being the primary of partition 0. The control state
-// is kept in that partition's log.
+// What the parts of the controller share: the server, and its lease as the primary of partition 0,
+// in whose log the control state is kept.
 struct ControllerContext {
   bool IsOver() const {
     return server.shutdown.requested().IsSet() || lease.replica->IsOver(lease.id);
   }
 
-  // A wait that also ends with the office, or with an error from `watch`.
+  // A wait that also ends once this server is no longer the controller, or with an error from
+  // `watch`.
   WaitLimit Limit(Duration wait, std::function<absl::Status()> watch = nullptr) const {
     return {After(wait), nullptr, [this, watch = std::move(watch)] {
               if (IsOver())
@@ -24,7 +25,7 @@ struct ControllerContext {
   }
 
   ServerContext& server;
-  const FleetConfig& fleet;  // As this server dials it.
+  const FleetConfig& fleet;  // With the addresses that this server dials.
   PrimaryLease lease;
 };
 

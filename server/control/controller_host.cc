@@ -36,7 +36,7 @@ Duration ControllerHost::Step() {
   if (!lease.ok()) return kPeriod;
   controller = Controller::TakeOver({server, fleet_, *lease}, manager_.Info()).value_or(nullptr);
   if (controller != nullptr) {
-    // The founder may have died before it could say that the fleet is open.
+    // Server 0 may have died before it could say that the fleet is open.
     v1::Directive open = controller->publisher().decisions().directive();
     open.clear_version();
     manager_.Direct(open);
@@ -51,7 +51,7 @@ void ControllerHost::SetObstacle(const absl::Status& obstacle) {
     MutexLock lock(mutex_);
     obstacle_ = obstacle;
   }
-  // Servers never start at quite the same moment, and that is no news.
+  // Servers never start at quite the same moment, so a short wait is not logged.
   if (Clock::now() - started_ < std::chrono::seconds(2) || obstacle.ok() ||
       manager_.server().shutdown.requested().IsSet()) {
     return;

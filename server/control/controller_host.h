@@ -1,3 +1,8 @@
+// ControllerHost owns the Controller while this server is the primary of partition 0. On server 0
+// it also forms the fleet while there is none. It does nothing on the servers of other partitions.
+//
+// Threads: any thread may call Find(). A thread of its own runs the Bootstrapper, and makes and
+// drops the Controller.
 #pragma once
 
 #include <memory>
@@ -12,18 +17,17 @@ namespace rowfleet {
 
 class Controller;
 
-// On the servers of partition 0. It has a Leader while this server is that partition's primary, and
-// on server 0 it forms the fleet while there is none. Thread-safe.
 class ControllerHost {
  public:
-  // `fleet` is as this server dials it. `manager` outlives it.
+  // `fleet` has the addresses that this server dials. `manager` must outlive this object.
   ControllerHost(ReplicaManager& manager, FleetConfig fleet)
       : manager_(manager), fleet_(std::move(fleet)) {}
 
   // Call it once the server listens.
   void Start();
 
-  // For a client of `generation`, or of none yet.
+  // The controller, for a client of `generation`, which is kNone if the client has none yet. An
+  // error says why this server cannot act as the controller.
   absl::StatusOr<std::shared_ptr<Controller>> Find(Generation generation) const;
 
  private:
@@ -37,7 +41,7 @@ class ControllerHost {
   std::shared_ptr<Controller> controller_ ABSL_GUARDED_BY(mutex_);
   absl::Status obstacle_ ABSL_GUARDED_BY(mutex_);  // What last kept the fleet from forming.
 
-  // For the thread below alone.
+  // Only `thread_` uses these.
   std::optional<Bootstrapper> bootstrapper_;
   const Time started_ = Clock::now();
   std::string logged_obstacle_;

@@ -137,7 +137,8 @@ void Job::ReleaseIfComplete(const RoleRank& role_rank) {
     if (std::ssize(role.members) < role.world_size) return;
     for (auto& [rank, member] : role.members) {
       if (!member.IsWaiting() || member.scope != scope) return;
-      // It has yet to wake, and to find that its barrier has failed.
+      // A member with an unseen death in scope has yet to wake and find that its barrier has
+      // failed.
       const auto matters = [&](const auto& death) {
         return InScope(death.first, role_rank, scope);
       };

@@ -30,7 +30,7 @@ class Job {
   explicit Job(std::string name) : name_(std::move(name)) {}
 
   const std::string& name() const { return name_; }
-  // Its first member, which tells this run from others with the same name.
+  // The job's first member, whose id tells this run from others with the same name.
   ClientId founder() const { return founder_; }
 
   // An error if the job already knows one of the roles at another size.
@@ -40,13 +40,13 @@ class Job {
   bool WasEverTaken(const RoleRank& role_rank) const;
   absl::Status CheckFree(const RoleRank& role_rank) const;
 
-  // The checks above have passed.
+  // Gives a rank to a client. CheckSizes() and CheckFree() must have passed.
   void Admit(const RoleRank& role_rank, ClientId client, std::string label,
              const WorldSizes& sizes);
 
   void Leave(const RoleRank& role_rank);
-  // Each of the others is told, at its next barrier or slow step, even if the seat has been taken
-  // again.
+  // Marks a member as dead. Each other member is told at its next barrier or slow step, even if the
+  // rank has been taken again by then.
   void Die(const RoleRank& role_rank, const std::string& cause);
 
   // An error if a member in scope is gone, or has died since this one last asked.
@@ -61,9 +61,9 @@ class Job {
   absl::StatusOr<BarrierState> Arrive(const RoleRank& role_rank, uint64_t number,
                                       BarrierScope scope);
   void Withdraw(const RoleRank& role_rank, uint64_t number);
-  // Of the barrier at which the member waits, if it does.
+  // The scope of the barrier at which the member waits, if it does.
   std::optional<BarrierScope> WaitsAt(const RoleRank& role_rank) const;
-  // Who that barrier still waits for, in words.
+  // Names the members for which a barrier of this scope still waits.
   std::string Missing(const RoleRank& role_rank, BarrierScope scope) const;
 
  private:
@@ -72,10 +72,10 @@ class Job {
   struct RankState {
     ClientId client;
     std::string label;
-    absl::Status gone = {};  // What the others are told, once it is.
+    absl::Status gone = {};  // Once the member is gone, the error that the others get.
     std::map<std::string, absl::Status> unseen_deaths = {};  // By role.
 
-    // Its latest barrier.
+    // The member's latest barrier.
     uint64_t barrier = 0;
     BarrierScope scope = BarrierScope::kRole;
     absl::StatusOr<BarrierState> state = BarrierState::kWithdrawn;

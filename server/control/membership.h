@@ -51,7 +51,7 @@ class Membership {
     int waiting = 0;
   };
 
-  // `num_clients` may be 0.
+  // `num_clients` is --num-clients, or 0 if the fleet expects no fixed number.
   Membership(int num_clients, Duration client_timeout, ClientId first_client = ClientId{1})
       : num_clients_(num_clients), client_timeout_(client_timeout), next_client_(first_client) {}
 
@@ -63,7 +63,7 @@ class Membership {
   void Disconnected(const Connection& connection, Time now);
   void Leave(ClientId client);
 
-  // Call it several times a second. It declares clients dead, and says who they were.
+  // Declares silent clients dead, and gives a log line for each. Call it several times a second.
   std::vector<std::string> Tick(Time now);
 
   // ABORTED once the client is gone. The job stays valid until the membership next changes.
@@ -96,7 +96,7 @@ class Membership {
   bool AwaitsRank(const JoinRequest& request) const;
   absl::Status AddToJob(ClientId id, Client& client);
   void AssignRanks();
-  // With no cause of death, it has left.
+  // Removes a client that has died, or that has left if there is no `cause_of_death`.
   void Remove(ClientId id, const std::optional<std::string>& cause_of_death);
 
   const int num_clients_;
@@ -104,7 +104,7 @@ class Membership {
   std::map<ClientId, Client> clients_;                // The live ones.
   std::map<std::string, std::shared_ptr<Job>> jobs_;  // Those that can be joined by name.
   ClientId next_client_;
-  int come_ = 0;  // Towards num_clients_.
+  int come_ = 0;  // How many of the `num_clients_` have joined.
   std::optional<Time> last_tick_;
 };
 

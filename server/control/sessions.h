@@ -1,3 +1,10 @@
+// Sessions is the part of the controller that serves clients' heartbeats and barriers. It wraps
+// Membership, which is pure logic, with a lock, a clock, waiting and replication.
+//
+// Threads: any thread may call it. A thread of its own declares silent clients dead.
+//
+// Invariant: no client is told anything that the next controller would not know. Serve() sees to
+// that itself, and callers of the other methods use ReplicateMembership().
 #pragma once
 
 #include "base/mutex.h"
@@ -9,19 +16,19 @@
 
 namespace rowfleet {
 
-// The membership, with the lock, the clock and the waiting that its calls need. Thread-safe.
 class Sessions {
  public:
   using SessionInfo = std::function<v1::SessionReply()>;
 
-  // `context` outlives it, and ends every wait.
+  // `context` must outlive this object. Every wait ends once the context is over.
   Sessions(const ControllerContext& context, Membership membership);
 
-  // Waits until the next leader would know all that this one knows now. Call it before telling
+  // Waits until the next controller would know all that this one knows now. Call it before telling
   // anyone the result of a method other than Serve().
   absl::Status ReplicateMembership();
 
-  // Serves a session stream to its end, given its first request. Each reply starts as a welcome.
+  // Serves a session stream to its end, given its first request. Each reply is built on the result
+  // of `session_info`.
   absl::Status Serve(const v1::SessionRequest& first, const SessionInfo& session_info,
                      ServerStream& stream);
 
@@ -46,7 +53,7 @@ class Sessions {
 
   const ControllerContext& context_;
 
-  Mutex save_mutex_;  // Those who queue for it share the next save. Taken before mutex_.
+  Mutex save_mutex_;  // Taken before mutex_. Callers that queue for it share one save.
   uint64_t saved_changes_ ABSL_GUARDED_BY(save_mutex_) = 0;
 
   Mutex mutex_;

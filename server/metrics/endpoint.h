@@ -13,7 +13,8 @@ namespace rowfleet {
 // too, but as distributions build it, that one has no TLS.
 class MetricsEndpoint {
  public:
-  // `listen` has IP addresses. It takes the TLS of `authenticator`, and asks for no token.
+  // `listen` has IP addresses. The endpoint uses the TLS settings of `authenticator`, and asks for
+  // no token.
   static absl::StatusOr<std::unique_ptr<MetricsEndpoint>> Start(const std::vector<Address>& listen,
                                                                 const Authenticator& authenticator,
                                                                 std::function<std::string()> page);

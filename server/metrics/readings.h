@@ -7,7 +7,7 @@ namespace rowfleet {
 
 v1::Readings TakeReadings(const ReplicaManager& manager, const ControllerHost& controller_host);
 
-// Whether it is a primary, or a backup that could take over.
+// Whether the server is a primary, or a backup that could take over.
 inline bool IsInSync(const v1::ServerInfo& info) {
   return info.state() == v1::ServerInfo::STATE_SERVING ||
          info.state() == v1::ServerInfo::STATE_BACKUP;

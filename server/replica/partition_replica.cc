@@ -93,7 +93,8 @@ absl::StatusOr<CommitFuturePtr> PartitionReplica::WriteNow(
     if (!pending_change_->IsDone()) return status;
     pending_change_.reset();
   }
-  // Users' code is not replayed. It runs here, on the state that its entry will meet.
+  // Backups do not run custom handlers. The handler runs here, after the log has drained, so that
+  // it sees the state to which its log entry will be applied.
   std::optional<CustomHandlerResult> code;
   if (const auto table = shard.FindTable(write->table()); table.ok() && (*table)->custom_push) {
     RF_RETURN_IF_ERROR(log_->Drain(lease_id, limit));
@@ -163,7 +164,7 @@ absl::Status PartitionReplica::Sum(LeaseId lease_id, uint64_t run, const WaitLim
                         Submit(lease_id, entry, Kind::kBookkeeping, limit));
     RF_RETURN_IF_ERROR(commit->Await(limit));
     if (sum.last()) return absl::OkStatus();
-    // The window does not count the work that these make, so the backups are waited for.
+    // The log's window does not count the work of summing, so wait for the backups here.
     RF_RETURN_IF_ERROR(log_->AwaitBackups(lease_id, kMostEntriesAhead, limit));
     const std::optional<TableRange> range = cursor.Next(state_.shard(), kRangeBytes);
     if (range) *sum.mutable_range() = *range;

@@ -1,3 +1,12 @@
+// PartitionReplica is this server's copy of its partition, in one generation. Every change to the
+// partition enters here. With backups it becomes an entry of the ReplicatedLog, and reaches the
+// ReplicaStateMachine once it is committed. With no backups it is applied at once.
+//
+// Threads: any thread may call any method.
+//
+// Invariants: the methods that take a LeaseId are for the primary. UNAVAILABLE from them means that
+// this copy is not the primary, or no longer under that lease, or has too few backups for a write.
+// A custom push handler runs only on the primary, and the log carries its result.
 #pragma once
 
 #include <memory>
@@ -10,45 +19,45 @@
 
 namespace rowfleet {
 
-// This server's copy of its partition, in one generation. With backups every change goes through
-// their log, and with none it is applied at once. Thread-safe.
-//
-// The methods that take a Term are for the primary. UNAVAILABLE from them means that it is not, or
-// no longer, or that it lacks the copies for a write.
 class PartitionReplica {
  public:
-  // With attempt 0 it is the partition's first primary, and with a higher one it joins.
-  // `server` outlives it.
+  // With `attempt` 0 this copy is the partition's first primary, and with a higher one it joins as
+  // a backup. `server` must outlive this object.
   PartitionReplica(ServerContext& server, const v1::Directive& directive, uint32_t attempt);
   ~PartitionReplica() { Stop(); }
 
   void Stop();
 
-  // See ReplicatedLog::AwaitLease(). What was read before a call that gives the same term, or
-  // before Confirm(), is true.
+  // The rule for linearizable reads: call AwaitLease(), read the shard, and then call Confirm()
+  // with the same id. Only if that succeeds may what was read be sent to a client.
+  //
+  // AwaitLease() waits until this copy is the primary and is known to hold every acknowledged
+  // write. Confirm() checks that this is still so, and that the copy was not wiped in between. It
+  // comes after the read because the process may be paused, and replaced, at any moment.
   absl::StatusOr<LeaseId> AwaitLease(const WaitLimit& limit);
   absl::Status Confirm(LeaseId lease_id, const WaitLimit& limit);
   bool IsOver(LeaseId lease_id) const { return log_ ? log_->IsOver(lease_id) : stopped_.IsSet(); }
 
-  // For the status of a read. If the device has failed and a backup can take over, this copy stops,
-  // and the status becomes UNAVAILABLE.
+  // Filters the status of a read. If the device has failed and a backup can take over, this copy
+  // stops, and the status becomes UNAVAILABLE.
   absl::Status StepDownOnDeviceFault(const absl::Status& status);
 
-  // With no backups, the receipt is done.
+  // Submits a write. With no backups it has been applied, and the future is done, on return.
   absl::StatusOr<CommitFuturePtr> Write(LeaseId lease_id,
                                         const std::shared_ptr<ValidatedWrite>& write,
                                         const WaitLimit& limit);
 
-  // Each returns once it has taken effect.
+  // These three log a directive (the controller's message with the cluster state), a staged change
+  // of the catalogue, and a run of `rowfleet verify`. Each returns once it has taken effect.
   absl::Status Direct(LeaseId lease_id, const v1::Directive& directive, const WaitLimit& limit);
   absl::Status Stage(LeaseId lease_id, const v1::Change& change, const WaitLimit& limit);
   absl::Status Sum(LeaseId lease_id, uint64_t run, const WaitLimit& limit);
 
-  // Returns once every in-sync copy holds the entry, which is of the control state.
+  // Logs the controller's membership or decisions, and returns once every in-sync copy holds them.
   absl::Status Save(LeaseId lease_id, const v1::LogEntry& entry, const WaitLimit& limit);
 
-  // Runs `read` while writes wait, with every write before them applied. `read` calls its argument
-  // now and then, and ends with any error from it.
+  // Runs `read` while new writes wait and all earlier ones are applied. `read` must call `watch`
+  // now and then, and stop with any error from it.
   using Reading = std::function<absl::Status(const std::function<absl::Status()>& watch)>;
   absl::Status WithWritesPaused(LeaseId lease_id, const WaitLimit& limit, const Reading& read);
   const WriteGate& gate() const { return gate_; }
@@ -56,7 +65,7 @@ class PartitionReplica {
   // UNIMPLEMENTED if a server with these features lacks one that the fleet has enabled.
   absl::Status CheckMayJoin(int server_id, const Features& features) const;
 
-  // Lets clients on this host read for a while longer, if they may.
+  // Lets clients on this host go on reading from shared memory, as far as this copy's lease allows.
   void RenewLeases();
 
   ReplicaStateMachine& state() { return state_; }
@@ -81,7 +90,7 @@ class PartitionReplica {
   std::optional<ReplicatedLog> log_;
 };
 
-// A primary's right to answer for its partition.
+// A replica with the id from its AwaitLease(): the right to answer for the partition.
 struct PrimaryLease {
   Shard& shard() const { return replica->state().shard(); }
   absl::Status Confirm(const WaitLimit& limit) const { return replica->Confirm(id, limit); }

@@ -6,7 +6,8 @@ void RejoinNotifier::Notify() {
   const ReplicaManager::Assignment assignment = manager_.assignment();
   if (assignment.replica == nullptr) return;
   if (!assignment.open) {
-    // It may have missed the founder's word, and have it only from the log.
+    // This server may have missed server 0's call that opens the fleet, and have that only in its
+    // log.
     if (const v1::Directive last = assignment.replica->state().directive(); last.open())
       manager_.Direct(last);
     return;

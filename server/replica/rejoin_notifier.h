@@ -6,11 +6,12 @@
 
 namespace rowfleet {
 
-// While its node is a primary, it tells the generation to the partition's servers that do not
-// follow it. One that has restarted then asks to join.
+// While this server is a primary, a thread sends the last directive to those servers of the
+// partition that do not follow it. One that has restarted thus learns the generation, and asks to
+// join.
 class RejoinNotifier {
  public:
-  // `manager` outlives it, and its fleet has backups.
+  // `manager` must outlive this object, and the fleet must have backups.
   explicit RejoinNotifier(ReplicaManager& manager)
       : manager_(manager),
         peers_(manager.server().options.fleet, manager.server().credentials),

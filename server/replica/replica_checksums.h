@@ -13,7 +13,7 @@ class ReplicaChecksums {
  public:
   void Begin(uint64_t run);
 
-  // Sums a piece of a snapshot. These two do nothing for a run that has not begun here.
+  // Add() sums a piece of a snapshot. Add() and End() ignore a run that has not begun on this copy.
   void Add(uint64_t run, v1::Checksums::Range range, const LogPayload& piece);
   void End(uint64_t run);
 

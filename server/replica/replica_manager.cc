@@ -56,7 +56,7 @@ absl::StatusOr<v1::ServerInfo> ReplicaManager::Describe(const v1::Greeting& gree
 v1::ServerInfo ReplicaManager::Direct(const v1::Directive& directive) {
   const std::shared_ptr<PartitionReplica> replica = ApplyClusterState(directive);
   if (replica == nullptr || directive.end() || directive.version() == 0) return Info();
-  // The reply's version tells whether it has taken effect.
+  // Errors are ignored, because the version in the reply tells whether the directive took effect.
   const WaitLimit limit = Limit(kDirectiveTimeout);
   if (const absl::StatusOr<LeaseId> lease_id = replica->AwaitLease(limit); lease_id.ok()) {
     replica->Direct(*lease_id, directive, limit).IgnoreError();

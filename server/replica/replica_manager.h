@@ -1,3 +1,12 @@
+// ReplicaManager tracks which generation of the fleet this server belongs to, and owns its
+// PartitionReplica in that generation. The RPC services reach the replica through it. It follows
+// directives: v1::Directive is the message that carries the cluster state from the controller to
+// the servers.
+//
+// Threads: after LoadHandlersAndDevice(), any thread may call any method. A thread of its own
+// renews the leases in shared memory.
+//
+// Invariant: the server leaves a generation only while it holds no copy that clients may have used.
 #pragma once
 
 #include <memory>
@@ -8,32 +17,32 @@
 
 namespace rowfleet {
 
-// One server's place in the fleet: its generation, and its copy in that. It follows the directives,
-// and leaves a generation only while it holds no copy that clients may have used. Thread-safe.
 class ReplicaManager {
  public:
   struct Assignment {
     GenerationKey generation_key;
     bool open = false;
-    std::shared_ptr<PartitionReplica> replica;  // Null until it can have one.
+    std::shared_ptr<PartitionReplica> replica;  // Null until this server can have a copy.
   };
 
-  // `server` outlives it.
+  // `server` must outlive this object.
   explicit ReplicaManager(ServerContext& server);
 
-  // It takes no more part in its partition.
+  // Stops the replica, so that this server takes no more part in its partition.
   void Stop();
 
-  // Takes up the handlers and the device of the options. Call it before any other method.
+  // Loads the custom handlers, plugins and device that the options name. Call it before any other
+  // method.
   absl::Status LoadHandlersAndDevice();
 
   absl::StatusOr<v1::ServerInfo> Describe(const v1::Greeting& greeting);
   v1::ServerInfo Direct(const v1::Directive& directive);
 
-  // Whether a client of `generation` is of this server's, and the fleet is open.
+  // OK if `generation`, which a client gave, is this server's, and the fleet is open.
   absl::Status CheckServes(Generation generation) const;
 
-  // For the primary, even before the fleet is open.
+  // Succeeds only on the primary, even before the fleet is open. See
+  // PartitionReplica::AwaitLease().
   absl::StatusOr<PrimaryLease> AwaitPrimaryLease(const WaitLimit& limit) const;
 
   std::shared_ptr<Segment> FindSegment(const SegmentId& id) const;
@@ -46,7 +55,7 @@ class ReplicaManager {
   WaitLimit Limit(Duration wait) const { return {After(wait), &server_.shutdown.requested()}; }
 
  private:
-  // Gives the copy that the directive is for, if there is one.
+  // Updates the assignment from a directive, and gives the replica that it is for, or null.
   std::shared_ptr<PartitionReplica> ApplyClusterState(const v1::Directive& directive);
   std::shared_ptr<PartitionReplica> StartReplica(const v1::Directive& directive)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(assignment_mutex_);
@@ -55,9 +64,9 @@ class ReplicaManager {
   const ServerOptions& options_;
   std::string device_name_;
 
-  // Held while the place changes. Taken before mutex_.
+  // Held while the assignment changes. Taken before mutex_.
   Mutex assignment_mutex_;
-  // So that no two copies are ever the same member.
+  // These two ensure that no two replicas of this process ever have the same ReplicaId.
   std::set<Generation> founded_ ABSL_GUARDED_BY(assignment_mutex_);
   uint32_t highest_attempt_ ABSL_GUARDED_BY(assignment_mutex_) = 0;
 

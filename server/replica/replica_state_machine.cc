@@ -6,7 +6,8 @@
 namespace rowfleet {
 namespace {
 
-// Small enough to stay in the cache on its way, and to delay no write for long.
+// A piece of a snapshot is small enough to stay in the cache on its way, and to delay no write for
+// long.
 constexpr size_t kPieceBytes = 2 << 20;
 
 LiveClients LiveClientsOf(const v1::Directive& directive) {
@@ -78,7 +79,7 @@ StateMachine::Result ReplicaStateMachine::Follow(const v1::Directive& directive)
     clients_changed = live_clients != LiveClientsOf(directive_);
     staged = staged_;
   }
-  // An entry waits its turn behind the rows, which a directive with no news need not.
+  // A mutation waits for the apply lock behind the writes, so skip it if the clients are the same.
   if (clients_changed) shard_.Apply(std::move(live_clients));
   Result result;
   if (staged != nullptr && staged->change().number() <= directive.settled_change()) {

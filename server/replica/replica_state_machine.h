@@ -1,3 +1,12 @@
+// ReplicaStateMachine is all that the copies of a partition have in common: the shard, the last
+// directive (the controller's message with the cluster state), the staged change of the catalogue,
+// and in partition 0 the controller's state. It turns log entries into mutations of the shard, and
+// captures and installs the pieces that a joining copy is sent.
+//
+// Threads: the log calls the StateMachine methods in the order of its entries. With no log,
+// PartitionReplica calls Apply() on the request's thread. Any thread may call the other methods.
+//
+// Invariant: copies that have applied the same entries without a fault are equal, bit for bit.
 #pragma once
 
 #include <map>
@@ -21,17 +30,16 @@ class LogEntry_Sum;
 class SnapshotPiece_Head;
 }  // namespace v1
 
-// All that the copies of a partition have in common: the shard, the last directive, the change that
-// is staged, and in partition 0 the control state. Its own methods are thread-safe.
 class ReplicaStateMachine final : public StateMachine {
  public:
-  // The images of state.proto, or empty.
+  // A serialized MembersImage and DecisionsImage (see state.proto). Each is empty until it is first
+  // logged.
   struct Control {
     std::string members;
     std::string decisions;
   };
 
-  // `server` outlives it.
+  // `server` must outlive this object.
   ReplicaStateMachine(ServerContext& server, Generation generation);
   ~ReplicaStateMachine() override;
 
@@ -43,7 +51,8 @@ class ReplicaStateMachine final : public StateMachine {
   // Waits until the change is ready to be committed.
   absl::Status AwaitStaged(uint64_t number, const WaitLimit& limit) const;
 
-  // For good. It ends the wait for a staged change, and clients on this host stop reading.
+  // Ends any wait for a staged change, and stops clients on this host from reading. It cannot be
+  // undone.
   void Stop();
 
   Shard& shard() { return shard_; }
@@ -66,11 +75,11 @@ class ReplicaStateMachine final : public StateMachine {
   ReplicaChecksums sums_;
   Event stopped_;
 
-  // For the thread that applies entries.
+  // Only the thread that applies entries uses these two.
   bool awaits_head_ = false;
   std::map<replication::ReplicaId, std::unique_ptr<RangeCursor>> cursors_;
 
-  // Only that thread changes these.
+  // Applying an entry changes these, and any thread may read them.
   mutable Mutex mutex_;
   v1::Directive directive_ ABSL_GUARDED_BY(mutex_);
   std::shared_ptr<StagedChange> staged_ ABSL_GUARDED_BY(mutex_);

@@ -10,20 +10,21 @@
 
 namespace rowfleet {
 
-// A change of the catalogue on its way to an entry that the shard cannot fail to apply. That takes
-// as long as its memory does, so it has a thread of its own, and the log goes on. Thread-safe.
+// Prepares a change of the catalogue as a mutation that the shard cannot fail to apply. Allocating
+// and filling a table is slow, so it has a thread of its own, and the log goes on. Thread-safe.
 class StagedChange {
  public:
-  // `shard` and `server` outlive it. The shard's catalogue stays as it is until this is cancelled.
+  // `shard` and `server` must outlive this object. The shard's tables and policies must not change
+  // until Await() has given a result, or Cancel() has returned.
   StagedChange(v1::Change change, const Shard& shard, ServerContext& server);
   ~StagedChange();
 
   const v1::Change& change() const { return change_; }
 
-  // Nothing if the change needs no entry.
+  // Waits for the mutation. The result is empty if the change needs none.
   absl::StatusOr<std::optional<Mutation>> Await(const WaitLimit& limit) const;
 
-  // Returns once the shard is no longer read.
+  // Cancels the work, and returns once it no longer reads the shard.
   void Cancel();
 
  private:

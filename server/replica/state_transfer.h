@@ -1,5 +1,6 @@
-// A shard as the pieces of state.proto: for a joiner, and to be summed. Nothing is applied to the
-// shard during any of these calls.
+// Turns a shard into the SnapshotPiece messages of state.proto, and back: first a head, and then
+// ranges of rows. A joining copy installs them, and `rowfleet verify` sums them. No mutation may be
+// applied to the shard during any of these calls.
 #pragma once
 
 #include <deque>
@@ -15,12 +16,13 @@ namespace rowfleet {
 // Consecutive local rows of one table, in all of its arrays.
 using TableRange = v1::SnapshotPiece::Range;
 
-// Goes through the tables that a shard had when this was made, but for those dropped since.
+// Walks the tables that a shard had when the cursor was made, and skips those dropped since.
 class RangeCursor {
  public:
   explicit RangeCursor(const Shard& shard);
 
-  // About `bytes` of rows and their state, and one row at least.
+  // The next range, with about `bytes` of rows and their state, and at least one row. Gives nothing
+  // at the end.
   std::optional<TableRange> Next(const Shard& shard, size_t bytes);
 
  private:
@@ -28,12 +30,13 @@ class RangeCursor {
   int64_t next_row_ = 0;
 };
 
-// `head` has what the shard does not know. Equal states give equal bytes.
+// Adds the shard's policies, table specs and metadata to `head`, in which the caller has put the
+// state that lies outside the shard. Equal states give equal bytes.
 absl::StatusOr<LogPayloadPtr> CaptureHead(Shard& shard, v1::SnapshotPiece::Head head);
 absl::StatusOr<LogPayloadPtr> CaptureRange(const Shard& shard, const TableRange& range,
                                            BufferPool& buffers);
 
-// Into an empty shard.
+// InstallHead() needs an empty shard. The ranges of each table must then be installed in order.
 absl::Status InstallHead(const v1::SnapshotPiece::Head& head, const LogPayload& piece,
                          const TableBuilder& builder, Shard& shard);
 absl::Status InstallRange(const TableRange& range, const LogPayload& piece, Shard& shard);

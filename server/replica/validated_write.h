@@ -1,3 +1,11 @@
+// ValidatedWrite is a client's write once it has passed every check. It holds the Mutation, whose
+// rows stay in the frames in which they arrived. After Pack() it is also the payload of the write's
+// log entry, so that the primary forwards those bytes without copying them.
+//
+// Threads: it has no lock. The stream's thread makes and packs it. After that its payload is only
+// read, and one thread calls ApplyTo().
+//
+// Invariant: a backup unpacks the same mutation that the primary applies.
 #pragma once
 
 #include <memory>
@@ -15,24 +23,25 @@ class LogEntry_Write;
 
 absl::StatusOr<StepTicket> TicketOf(const v1::RowsRequest::Header& header);
 
-// A request that changes a shard, as an entry whose rows stay where they arrived. Once packed it is
-// also that entry's parcel in the log.
 class ValidatedWrite : public LogPayload {
  public:
-  // A push, an assign, or the withdrawal from a step.
+  // Validates a push, an assign, or the withdrawal from a step, on the primary.
   static absl::StatusOr<std::shared_ptr<ValidatedWrite>> Check(ReceivedRequest request,
                                                                ResolvedRows target,
                                                                MemoryBudget& budget);
 
-  // On a backup. It fails only where applying the entry fails on the primary.
+  // Rebuilds the write from its log entry, on a backup. It fails only where applying the entry
+  // fails on the primary.
   static absl::StatusOr<std::shared_ptr<ValidatedWrite>> Unpack(const v1::LogEntry_Write& write,
                                                                 const LogPayload& payload,
                                                                 const Shard& shard,
                                                                 MemoryBudget& budget);
 
+  // Fills in the log payload, with the result of the table's custom push handler if it has one.
   void Pack(std::optional<CustomHandlerResult> code);
 
-  // Once only. What is left is the parcel, which the log may keep for a while.
+  // Call this only once. It consumes the mutation and leaves the payload, which the log may keep
+  // for a while.
   Shard::Applied ApplyTo(Shard& shard) const;
 
   const Mutation& entry() const { return entry_; }
@@ -48,7 +57,7 @@ class ValidatedWrite : public LogPayload {
   ReceivedRequest request_;
   ResolvedRows target_;
   std::vector<const std::byte*> values_;
-  std::vector<Buffer> joined_values_;  // Those that arrived in two pieces.
+  std::vector<Buffer> joined_values_;  // Copies of the values that arrived in two pieces.
   mutable Mutation entry_;
   std::optional<CustomHandlerResult> code_;
 };

@@ -11,7 +11,7 @@ namespace rowfleet {
 // Holds writes back while a shard is saved. Thread-safe.
 class WriteGate {
  public:
-  // Each runs `work` and gives its result, unless `limit` ends the wait for that.
+  // Runs `work` once the gate is open, and gives its result. Fails if `limit` ends the wait.
   template <typename Work>
   auto Pass(const WaitLimit& limit, Work work) -> decltype(work()) {
     RF_RETURN_IF_ERROR(Enter(limit));
@@ -19,7 +19,7 @@ class WriteGate {
     return work();
   }
 
-  // Nothing passes meanwhile.
+  // Shuts the gate, waits for the calls of Pass() that are under way, and then runs `work`.
   template <typename Work>
   auto WhileShut(const WaitLimit& limit, Work work) -> decltype(work()) {
     const Counted shutting{*this, &WriteGate::shutting_};
@@ -27,7 +27,8 @@ class WriteGate {
     return work();
   }
 
-  // Clients whose pushes wait ask for this, so as not to give up on a long save.
+  // Records that a save is advancing. Clients whose pushes wait ask for the time of this, so as not
+  // to give up on a long save.
   void NoteProgress() {
     MutexLock lock(mutex_);
     last_progress_ = Clock::now();

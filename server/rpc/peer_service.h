@@ -1,4 +1,4 @@
-// What other servers, and `rowfleet verify`, ask of a node's copy.
+// The RPCs that other servers, and `rowfleet verify`, make to this server's replica.
 #pragma once
 
 #include <vector>

@@ -5,7 +5,7 @@
 namespace rowfleet {
 namespace {
 
-// It sends only to a server of its own fleet, and only while the caller waits.
+// A server sends test data only to a server of its own fleet, and only while the caller waits.
 absl::Status ServeMeasure(ReplicaManager& manager, ServerStream& stream) {
   v1::MeasureRequest request;
   RF_RETURN_IF_ERROR(ReadWhole(stream, request));

@@ -5,7 +5,7 @@
 
 namespace rowfleet {
 
-// `manager` outlives the routes.
+// Adds the RPCs that measure the links between servers. `manager` must outlive the routes.
 void AddProbeRoutes(Routes& routes, ReplicaManager& manager);
 
 }  // namespace rowfleet

@@ -93,7 +93,8 @@ absl::Status ServeMeet(const ControllerHost& controller_host, ServerStream& stre
   return absl::OkStatus();
 }
 
-// Runs `handler` only on the leader, for clients of its generation.
+// Runs `handler` only on the controller, for clients of its generation. The reply waits until the
+// membership is replicated, so that no client learns what a failover could undo.
 template <typename Request, typename Function>
 auto OnController(const ControllerHost& controller_host, Function handler) {
   using Result = std::invoke_result_t<Function, Controller&, const Request&>;

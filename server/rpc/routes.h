@@ -1,4 +1,12 @@
-// The gRPC services, as thin routes to the node and the leader.
+// The table of a server's RPCs. A route is thin: it decodes a request and calls the ReplicaManager
+// or the Controller. Routes run on many threads at once, and may block.
+//
+// To add an RPC:
+// 1. Declare it and its messages in protos/.
+// 2. Give it a Method constant beside the others in the namespace `methods`.
+// 3. In routes.cc, call AddRoute() if any server answers it, or AddControlRoute() if the
+//    controller does. The latter checks the request's generation, and replicates the
+//    membership before it replies. A stream is assigned to `routes[path]` directly.
 #pragma once
 
 #include "net/rpc/rpc_server.h"
@@ -7,7 +15,7 @@
 
 namespace rowfleet {
 
-// Both outlive the routes.
+// `manager` and `controller_host` must outlive the routes.
 Routes MakeRoutes(ReplicaManager& manager, const ControllerHost& controller_host);
 
 }  // namespace rowfleet

@@ -53,10 +53,11 @@ class Output {
   size_t row_bytes() const { return whole_.out_row_bytes(); }
   DType dtype() const { return whole_.out_dtype; }
 
-  // `out` is aligned.
+  // Writes `count` output rows, from row `first`, to `out`, which must be aligned.
   absl::Status Make(size_t first, size_t count, std::byte* out) const {
     RF_RETURN_IF_ERROR(Fetch(first, count, out));
-    // Afterwards, because this process may have been paused, and replaced, at any moment before.
+    // The lease is confirmed after the read, because this process may have been paused, and
+    // replaced, at any moment before.
     return lease_.Confirm(limit_);
   }
 

@@ -59,14 +59,14 @@ class RowsExchange {
   }
 
  private:
-  // What a write is to be told once its log entry, if it has one, has been applied.
+  // What is needed to reply to a write once its log entry, if it has one, has been applied.
   struct PendingReply {
     PrimaryLease lease;
     std::string table;
     MeteredRequest metered;
     CommitFuturePtr commit = nullptr;
     std::optional<StepTicket> step = {};
-    Duration wait{0};  // For the step to end.
+    Duration wait{0};  // How long to wait for the step to end.
   };
 
   absl::Status Serve(ReceivedRequest request) {
@@ -85,11 +85,11 @@ class RowsExchange {
       if (!status.ok()) metered.Finish(status);
     }
     if (status.ok() || EndsStream(status)) return status;
-    RF_RETURN_IF_ERROR(lease.Confirm(limit_));  // Or it may have come of a shard that was wiped.
+    RF_RETURN_IF_ERROR(lease.Confirm(limit_));  // The error may come from a wiped shard.
     return table.ok() ? Annotate(status, "table ", Quote((*table)->spec.name)) : status;
   }
 
-  // It finishes `metered`, unless it gives an error.
+  // Finishes `metered` on success. After an error the caller does.
   absl::Status ServeTable(const PrimaryLease& lease, ReceivedRequest request,
                           const Shard::TablePtr& table, MeteredRequest metered) {
     const RowsRequest::Operation operation = request.header.operation();

@@ -6,8 +6,8 @@
 namespace rowfleet {
 namespace {
 
-// A message is of bounded size, but an entry may have any number of them. Past an allowance that
-// ordinary entries stay within, it counts against the budget.
+// A message is of bounded size, but a request may have any number of them. Past an allowance that
+// ordinary requests stay within, the request counts against the memory budget.
 void ReserveFor(const InFrame& frame, const RequestView& part, ReceivedRequest& request,
                 MemoryBudget& budget) {
   constexpr size_t kFrameOverhead = 64 << 10;  // A frame can pin one of gRPC's read buffers.

@@ -14,12 +14,12 @@ namespace rowfleet {
 absl::StatusOr<std::optional<ReceivedRequest>> ReadRequest(ServerStream& stream,
                                                            MemoryBudget& budget);
 
-// One thread sends at a time.
+// Writes the replies of one stream. Only one thread may send at a time.
 class ReplyWriter {
  public:
   using Header = v1::RowsReply::Header;
 
-  // Both outlive it.
+  // `stream` and `buffers` must outlive this object.
   ReplyWriter(ServerStream& stream, BufferPool& buffers) : stream_(stream), buffers_(buffers) {}
 
   // False once the caller is gone, or has had its last reply.
@@ -36,7 +36,8 @@ class ReplyWriter {
   // A reply with no rows.
   void Send(const absl::Status& status, Header header = {});
 
-  // One that tells the caller to send all again, on another stream.
+  // Sends a last reply, which tells the caller to send its unanswered requests again on another
+  // stream.
   void SendLast(const absl::Status& status) {
     Send(status);
     open_ = false;

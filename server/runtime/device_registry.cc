@@ -30,7 +30,7 @@ absl::StatusOr<Device*> DeviceRegistry::Open(const std::string& name) {
   const int index = wanted.index.value_or(usual.index.value_or(0));
   MutexLock lock(mutex_);
   if (!gpus_.contains(index)) {
-    // On another thread, as the caller may have a current GPU of its own.
+    // The GPU is opened on another thread, as the caller may have a current GPU of its own.
     RF_ASSIGN_OR_RETURN(gpus_[index], std::async(std::launch::async, OpenGpu, index).get());
   }
   return gpus_[index].get();

@@ -15,14 +15,14 @@ class DeviceRegistry {
  public:
   using GpuOpener = std::function<absl::StatusOr<std::unique_ptr<Device>>(int index)>;
 
-  // `usual` is the server's --device. `pool` outlives it.
+  // `usual` is the server's --device. `pool` must outlive this object.
   DeviceRegistry(std::string usual, ThreadPool& pool)
       : usual_(std::move(usual)), cpu_(MakeCpuDevice(pool)) {}
 
-  // As a TableSpec names it. The device lives as long as this does.
+  // Opens the device that a TableSpec names. The device lives as long as this registry.
   absl::StatusOr<Device*> Open(const std::string& name);
 
-  // In place of CUDA, for the whole process. Null puts CUDA back. No server may be running.
+  // Replaces CUDA for the whole process, and null restores it. No server may be running.
   static void SetGpuOpenerForTest(GpuOpener opener);
 
  private:

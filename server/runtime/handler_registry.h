@@ -7,12 +7,13 @@
 
 namespace rowfleet {
 
-// The handlers whose code this server has. It is filled before the server listens.
+// The custom handlers that this server has, by name. The registry is filled before the server
+// listens, and after that any thread may read it.
 class HandlerRegistry {
  public:
   absl::Status Add(const CustomHandlers& handlers);
 
-  // The library stays loaded for good.
+  // Adds the handlers of a plugin. Its library is never unloaded.
   absl::Status Load(const std::string& plugin_path);
 
   // The result lives as long as the registry. An error lists the names that there are.

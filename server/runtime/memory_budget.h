@@ -11,7 +11,7 @@ namespace rowfleet {
 // Refuses memory before the kernel would kill the server for it. Thread-safe.
 class MemoryBudget {
  public:
-  // Counts against the budget for as long as it lives. The budget outlives it.
+  // A reservation counts against the budget until it is destroyed. The budget must outlive it.
   class Reservation {
    public:
     Reservation(Reservation&& other) noexcept
@@ -30,16 +30,16 @@ class MemoryBudget {
   // works.
   static constexpr uint64_t kAllowance = 32 << 20;
 
-  // A `limit` of 0 leaves it to the system.
+  // With a `limit` of 0, only the system's spare memory is a limit.
   explicit MemoryBudget(uint64_t limit) : limit_(limit) {}
 
   absl::StatusOr<Reservation> Reserve(uint64_t bytes);
 
-  // For many small amounts that are soon given back. They share one allowance, and the system is
-  // asked only as often as they add up to another.
+  // Like Reserve(), for many small amounts that are soon given back. They share one kAllowance, and
+  // the system's spare memory is checked only each time that they add up to another.
   absl::StatusOr<Reservation> Hold(uint64_t bytes);
 
-  // For what a primary has already accepted, and its backup cannot refuse.
+  // Reserves with no check, for a backup, which cannot refuse what its primary has accepted.
   Reservation Take(uint64_t bytes);
 
  private:

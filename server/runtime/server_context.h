@@ -1,3 +1,9 @@
+// ServerContext has what a server process keeps for as long as it runs, whatever its generation:
+// its options, credentials, memory budget, thread pool, devices and custom handlers. It outlives
+// every other part of the server.
+//
+// Threads: `handlers` is filled before the server listens. From then on any thread may use any
+// member.
 #pragma once
 
 #include <memory>
@@ -15,7 +21,6 @@
 
 namespace rowfleet {
 
-// What a server has for as long as it runs, whatever its generation. Thread-safe once it listens.
 struct ServerContext {
   int partition() const { return options.fleet.PartitionOf(options.server_id); }
 

@@ -7,7 +7,8 @@
 
 namespace rowfleet {
 
-// For the reason why a whole fleet has ended, which starting a server again would not mend.
+// Marks a status as the reason why the whole fleet has ended, which restarting one server would not
+// mend.
 inline constexpr const char* kFleetEndedPayload = "rowfleet/fleet-ended";
 
 inline absl::Status AsFleetsEnd(absl::Status reason) {

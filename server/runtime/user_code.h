@@ -7,7 +7,7 @@
 
 namespace rowfleet {
 
-// Turns whatever `code` throws into an error, of a kind that nobody takes for an outage.
+// Turns whatever `code` throws into FAILED_PRECONDITION, which no caller mistakes for an outage.
 template <typename Code>
 absl::Status CallUserCode(std::string_view what, Code code) {
   try {

@@ -1,4 +1,4 @@
-// Running a table's registered code.
+// Runs custom handlers: users' code that a server was given under a name.
 #pragma once
 
 #include <cstdint>
@@ -9,11 +9,12 @@
 
 namespace rowfleet {
 
-// Works on copies of the rows. Other writers are kept out until the outcome has been assigned.
+// Runs the handler on copies of the rows. The caller must keep other writers out until it has
+// assigned the result to the table.
 CustomHandlerResult RunCustomPushHandler(const ShardTable& table, const PushedRows& pushed,
                                          std::optional<double> learning_rate);
 
-// `rows` are copies, one for each id.
+// `rows` has a copy of the row of each id, which the handler changes in place.
 absl::Status RunCustomPullHandler(const ShardTable& table, std::span<const int64_t> ids,
                                   std::byte* rows);
 

@@ -1,3 +1,10 @@
+// DedupTable records which writes a shard has applied, so that a retry counts once. It is
+// replicated state: every copy builds the same table, and a joining copy is sent it.
+//
+// Threads: it has no lock. Shard guards it with its apply lock.
+//
+// Invariant: it holds only what a live client might still send again. A client that is gone is
+// refused, and so can be forgotten.
 #pragma once
 
 #include <cstdint>
@@ -10,6 +17,7 @@
 
 namespace rowfleet {
 
+// Identifies one chunk of one client's write, and is the same in every retry.
 struct WriteId {
   ClientId client = ClientId::kNone;
   uint64_t sequence = 0;
@@ -17,8 +25,6 @@ struct WriteId {
   TableId table = {};
 };
 
-// Which entries a shard has applied, so that a retry counts once. It holds only what a live client
-// might still send again: a client that is gone is refused, and so can be forgotten.
 class DedupTable {
  public:
   enum class Verdict { kNew, kDuplicate, kClientGone };
@@ -26,13 +32,14 @@ class DedupTable {
   Verdict Check(const WriteId& entry) const;
   bool IsGone(ClientId client) const { return live_clients_.IsGone(client); }
 
-  // The client has done with its sequences below `acknowledged` on the entry's table.
+  // Records an applied write. The client will not send its sequences below `acknowledged` on that
+  // table again, so they are forgotten.
   void Record(const WriteId& entry, uint64_t acknowledged);
 
   void SetLiveClients(LiveClients live_clients);
   void DropTable(TableId table);
 
-  // The entries that it remembers one by one.
+  // The number of writes that are remembered one by one.
   size_t size() const;
 
  private:

@@ -13,7 +13,7 @@ namespace {
 struct ArrayMemory {
   RowArray rows;
 
-  // On the host.
+  // These three are for an array in host memory.
   std::shared_ptr<Segment> segment = nullptr;
   std::optional<MemoryBudget::Reservation> reservation = {};
   Populate populate = Populate::kNow;
@@ -72,7 +72,7 @@ class DenseRowStore final : public RowStore {
   DenseRowStore(TableId table, Policy policy, int partition, Device& device)
       : table_(table), policy_(std::move(policy)), partition_(partition), device_(device) {}
 
-  // Only while the store is being made.
+  // Call this only while the store is being made.
   absl::Status AllocateArray(const StateSpec& wanted, Populate when,
                              const AllocationContext& context) {
     absl::StatusOr<ArrayMemory> memory = Allocate(wanted, when, context);
@@ -205,7 +205,8 @@ class DenseRowStore final : public RowStore {
   const int partition_;
   Device& device_;
 
-  // By ArrayIndex. The kernels take the arrays as one span.
+  // These three are indexed by ArrayIndex. They are separate because the kernels take the arrays as
+  // one span.
   std::vector<ArraySpec> specs_;
   std::vector<RowArray> arrays_;
   std::vector<std::shared_ptr<const ArrayMemory>> memory_;

@@ -8,9 +8,10 @@
 
 namespace rowfleet {
 
-// The clients that had a session when the controller last said. The controller gives out ids in
-// rising order, so an id below `next` that is not in `ids` is gone for good. An id a little above
-// belongs to a client that has joined since, and one far above was never given out.
+// The clients that had a session when the controller last published the cluster state. The
+// controller gives out ids in rising order, so an id below `next` that is not in `ids` is gone for
+// good. An id a little above belongs to a client that has joined since, and one far above was never
+// given out.
 struct LiveClients {
   bool IsGone(ClientId client) const {
     constexpr uint64_t kMaxUnannouncedJoins = 1 << 20;

@@ -1,4 +1,9 @@
-// The changes that a shard knows. Each has been checked, and has all the memory that it needs.
+// A Mutation is one change to a shard, and the argument of Shard::Apply(). It is not a log entry:
+// an entry is what travels between copies, and each copy makes its own mutations from it.
+//
+// Invariant: a mutation has been validated, and already has all the memory that it needs. Mutations
+// are plain data, used by one thread at a time. A WriteRows only points at its rows, which its
+// ValidatedWrite owns.
 #pragma once
 
 #include <cstddef>
@@ -15,7 +20,7 @@
 
 namespace rowfleet {
 
-// What a table's registered code has made of a push, to be assigned in its place.
+// The rows that a custom push handler has computed. They are assigned in place of the push.
 struct CustomHandlerResult {
   absl::Status status = {};
   std::vector<LocalRow> rows = {};
@@ -29,7 +34,7 @@ struct WriteRows {
   WriteId id;
   uint64_t acknowledged = 0;
   std::string state;  // Empty for the table's own rows.
-  size_t row_bytes;   // Of each value.
+  size_t row_bytes;   // The size of each value.
   Route route;
   std::optional<double> learning_rate = {};
   PushedRows pushed;
@@ -37,16 +42,16 @@ struct WriteRows {
 
 // A copy of a chunk, for as long as its step waits.
 struct BufferedRows {
-  // With what applying it will take.
+  // The memory to reserve for a chunk, including what applying it will take.
   static size_t MemoryFor(size_t ids, size_t value_bytes) { return value_bytes + 64 * ids + 1024; }
 
   std::vector<int64_t> ids;
   std::vector<LocalRow> rows;
-  Buffer values;  // Of just their size.
+  Buffer values;  // The buffer's capacity is exactly the size of the values.
   std::optional<MemoryBudget::Reservation> reservation;
 };
 
-// A chunk of a synchronous step. The entry that completes a step also commits it.
+// A chunk of a synchronous step. The chunk that completes a step also applies the step.
 struct AddStepRows {
   StepTicket ticket;
   uint64_t acknowledged;
@@ -74,7 +79,7 @@ struct PutPolicy {
   Policy policy;
 };
 
-// Those of a checkpoint.
+// The policies and tables of a checkpoint that is being restored.
 struct PutAll {
   std::vector<PutPolicy> policies;
   std::vector<PutTable> tables;

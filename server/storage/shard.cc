@@ -10,7 +10,7 @@
 namespace rowfleet {
 namespace {
 
-// Of an entry that brings rows.
+// The id of a mutation that brings rows, and nothing for any other.
 std::optional<WriteId> IdOf(const Mutation& entry) {
   if (const auto* write = std::get_if<WriteRows>(&entry)) return write->id;
   const auto* offer = std::get_if<AddStepRows>(&entry);
@@ -21,7 +21,7 @@ std::optional<WriteId> IdOf(const Mutation& entry) {
 
 using Pusher = std::function<absl::Status(const PushedRows&, std::optional<double> learning_rate)>;
 
-// Calls `push` if the offer completes its step.
+// Buffers a chunk of a step, and calls `push` if that completes the step.
 void OfferTo(SyncStepBuffer& steps, const AddStepRows& offer, const ShardTable& table,
              const Pusher& push) {
   steps.AddChunk(
@@ -36,7 +36,8 @@ void OfferTo(SyncStepBuffer& steps, const AddStepRows& offer, const ShardTable& 
 
 Shard::Applied Shard::Apply(const Mutation& entry, const CustomHandlerResult* code) {
   const std::optional<WriteId> id = IdOf(entry);
-  // Freeing a large table is slow, so one that the entry drops is held until the lock is gone.
+  // Freeing a large table is slow, so a table that the mutation drops is kept until the lock is
+  // released.
   const std::vector<TablePtr> before = id ? std::vector<TablePtr>() : Tables();
   MutexLock lock(apply_mutex_);
   const uint64_t endings = steps_.endings();
@@ -58,7 +59,8 @@ Shard::Applied Shard::ApplyRows(const Mutation& entry, const WriteId& id,
   const DedupTable::Verdict verdict = dedup_table_.Check(id);
   if (verdict == DedupTable::Verdict::kClientGone) return {ClientGoneError()};
   if (verdict == DedupTable::Verdict::kDuplicate) return {};
-  // Looked up again, because it is the handler at this place in the order that counts.
+  // The table is looked up again, because the handler that counts is the one that it has at this
+  // point in the order of mutations.
   const absl::StatusOr<TablePtr> found = FindTable(id.table);
   if (!found.ok()) return {found.status()};
   const ShardTable& table = **found;

@@ -1,3 +1,12 @@
+// A Shard is one partition of every table, together with the policies, the table that deduplicates
+// retries, and the synchronous steps that are being collected. It knows nothing of replication.
+//
+// Threads: any thread may call any method. Mutations are applied one at a time under
+// `apply_mutex_`, and reads run beside them.
+//
+// Invariants: once a shard is complete, it changes only through Apply(). Shards that apply the same
+// mutations in the same order hold the same bits. A client's write counts once, however often it is
+// applied.
 #pragma once
 
 #include <map>
@@ -11,8 +20,6 @@
 
 namespace rowfleet {
 
-// One partition of every table. Thread-safe: entries are applied one at a time, and reads run
-// beside them.
 class Shard {
  public:
   using TablePtr = std::shared_ptr<const ShardTable>;
@@ -31,17 +38,20 @@ class Shard {
 
   explicit Shard(int partitions) : partitions_(partitions) {}
 
-  // The one way to change a shard. With `code`, no registered code is run.
+  // Applies a mutation. If `custom_result` is given, its rows are assigned, and the table's custom
+  // push handler is not run.
   Applied Apply(const Mutation& entry, const CustomHandlerResult* code = nullptr)
       ABSL_LOCKS_EXCLUDED(apply_mutex_);
 
-  // What the registered code of the entry's table would make of it, if it were applied next.
+  // Gives what the table's custom push handler would make of `mutation` if that were applied next.
+  // The shard does not change.
   CustomHandlerResult RunCustomHandler(const Mutation& entry) ABSL_LOCKS_EXCLUDED(apply_mutex_);
 
   // Clients on this host may read the rows until this LeaseTime().
   void RenewLeases(Time expiry);
 
-  // For snapshots. While a table is being copied here, only its first rows are held.
+  // These four are for state transfer. While a table is being sent to this shard, the shard holds
+  // only its first rows, and writes skip the others.
   Metadata CopyMetadata() ABSL_LOCKS_EXCLUDED(apply_mutex_);
   void RestoreMetadata(Metadata metadata) ABSL_LOCKS_EXCLUDED(apply_mutex_);
   void SetHeldRows(const ShardTable& table, int64_t rows);
@@ -53,12 +63,12 @@ class Shard {
   absl::StatusOr<int64_t> CountNonzero(const ShardTable& table, ArrayIndex array)
       ABSL_LOCKS_EXCLUDED(apply_mutex_);
 
-  // Waits until the step has ended, or until the deadline. Entries go on meanwhile.
+  // Waits until the step has ended, or until the deadline. Mutations are applied meanwhile.
   StepState AwaitStep(const StepTicket& ticket, Time deadline) ABSL_LOCKS_EXCLUDED(apply_mutex_);
 
   absl::StatusOr<TablePtr> FindTable(TableId id) const;
   absl::StatusOr<TablePtr> FindTable(const std::string& name) const;
-  std::vector<TablePtr> Tables() const;  // In the order of their making.
+  std::vector<TablePtr> Tables() const;  // Oldest first.
 
   absl::StatusOr<Policy> FindPolicy(const std::string& name) const;
   std::vector<Policy> Policies() const;
@@ -88,11 +98,11 @@ class Shard {
   SyncStepBuffer steps_ ABSL_GUARDED_BY(apply_mutex_);
   CondVar step_ended_;
 
-  // Held only for a lookup, so that a read never waits behind a large entry.
+  // Held only for a lookup, so that a read never waits behind a large mutation.
   mutable Mutex catalogue_mutex_;
   std::map<TableId, TablePtr> tables_ ABSL_GUARDED_BY(catalogue_mutex_);
   std::map<std::string, Policy> policies_ ABSL_GUARDED_BY(catalogue_mutex_);
-  std::map<TableId, int64_t> held_rows_ ABSL_GUARDED_BY(catalogue_mutex_);  // Where it is not all.
+  std::map<TableId, int64_t> held_rows_ ABSL_GUARDED_BY(catalogue_mutex_);  // Partial tables.
   Time lease_ ABSL_GUARDED_BY(catalogue_mutex_);
 };
 

@@ -47,7 +47,7 @@ struct ShardTable {
   Policy policy;
   UpdateRule rule;
   PullRule pull_rule = {};
-  const HandlerFunction* custom_push = nullptr;  // Each is set if its rule is a custom one.
+  const HandlerFunction* custom_push = nullptr;  // Each is null unless its handler is custom.
   const HandlerFunction* custom_pull = nullptr;
   std::shared_ptr<RowStore> store = nullptr;
   std::shared_ptr<Meter> meter = std::make_shared<Meter>();

@@ -1,3 +1,12 @@
+// SyncStepBuffer holds the chunks of synchronous steps until every rank's have arrived, and then
+// has each step applied as one push.
+//
+// Threads: it is pure logic, with no clock and no lock. Shard guards it with its apply lock.
+//
+// Invariants: the ranks' step numbers and learning rates are compared only once every rank is in,
+// so all partitions reach the same verdict, whatever the order of arrival. A step number is never
+// used twice, not even after a failure, so a rank that comes late to a failed step is told so, and
+// is not taken for a part of the next one.
 #pragma once
 
 #include <cstdint>
@@ -17,7 +26,7 @@ namespace rowfleet {
 
 struct BufferedRows;
 
-// Those who take steps together: one role of one run of a job, on one table.
+// The ranks that take steps together: one role of one run of a job, on one table.
 struct StepGroup {
   friend auto operator<=>(const StepGroup&, const StepGroup&) = default;
 
@@ -46,19 +55,15 @@ struct StepState {
   std::vector<int> missing_ranks = {};  // The first few.
 };
 
-// The synchronous steps that one partition is collecting. Pure logic: it has no clock and no lock.
-//
-// A step is judged only once every rank is in, so all partitions judge alike, whatever the order of
-// arrival. A number is never used twice, not even after a failure, so a rank that comes late to a
-// failed step is told so, and is not taken for a part of the next one.
 class SyncStepBuffer {
  public:
-  // It is given the chunks in the order of the ranks. After an error it has changed nothing.
+  // Applies a complete step, whose chunks are in the order of the ranks. After an error it must
+  // have changed nothing.
   using Applier = std::function<absl::Status(std::span<const BufferedRows* const> chunks,
                                              std::optional<double> learning_rate)>;
 
-  // `chunk` is below `chunks`. If it is the last that the step lacks, the step ends here.
-  // Offering it again does nothing.
+  // `chunk` must be below `chunks`. If it is the last that the step lacks, the step ends in this
+  // call. Adding the same chunk again does nothing.
   void AddChunk(const StepTicket& ticket, uint32_t chunk, uint32_t chunks,
                 std::shared_ptr<const BufferedRows> rows, const Applier& apply);
 
@@ -66,8 +71,8 @@ class SyncStepBuffer {
   // are spent with it, as they are at another partition.
   void Withdraw(const StepTicket& ticket, const std::string& reason, int64_t highest_used = 0);
 
-  // The client has done with the sequences below `acknowledged`. A step that still holds one of
-  // them fails, or it could take effect after the client's later calls.
+  // Notes that the client has finished with its sequences below `acknowledged`. A step that still
+  // holds one of them fails, or it could take effect after the client's later calls.
   void Fence(TableId table, ClientId client, uint64_t acknowledged);
 
   StepState Find(const StepTicket& ticket) const;
@@ -77,7 +82,8 @@ class SyncStepBuffer {
 
   void DropTable(TableId table);
 
-  // It changes when a step ends, and so tells whether to wake those who wait.
+  // A counter that rises when a step ends, and so tells Shard whether to wake the threads that
+  // wait.
   uint64_t endings() const { return endings_; }
 
   size_t groups() const { return groups_.size(); }
@@ -102,13 +108,13 @@ class SyncStepBuffer {
     absl::Status CheckRanksAgree() const;
 
     std::map<int, Part> open;              // By rank.
-    std::map<ClientId, Outcome> outcomes;  // Of each client's latest step, for its retries.
-    int64_t applied = -1;                  // The last number that was.
-    int64_t used = -1;                     // The highest in any step that has ended.
+    std::map<ClientId, Outcome> outcomes;  // Each client's latest step, for its retries.
+    int64_t applied = -1;                  // The number of the last step that was applied.
+    int64_t used = -1;                     // The highest number of any step that has ended.
     absl::Status last_failure;
   };
 
-  // Null if the ticket's step has ended.
+  // Finds or adds the ticket's part of the open step. Gives null if the ticket's step has ended.
   Part* Enter(Group& group, const StepTicket& ticket);
   void End(Group& group, const absl::Status& status);
 

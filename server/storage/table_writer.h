@@ -1,4 +1,4 @@
-// What an entry does to a table's rows. The shard does these one at a time.
+// What a mutation does to a table's rows. Shard uses these under its apply lock.
 #pragma once
 
 #include <optional>
@@ -9,7 +9,7 @@
 
 namespace rowfleet {
 
-// All the chunks of a step as one push. It points into them.
+// All the chunks of a step as one push. `values` points into the chunks, which must outlive it.
 struct JoinedChunks {
   static absl::StatusOr<JoinedChunks> Of(const ShardTable& table,
                                          std::span<const BufferedRows* const> chunks);
@@ -23,17 +23,17 @@ struct JoinedChunks {
 
 class TableWriter {
  public:
-  // Only the first `held_rows` rows are written. `code` is what the table's registered code has
-  // made of the push, or null if it is yet to be run.
+  // Only the first `held_rows` rows are written. `custom_result` is what the table's custom handler
+  // has made of the push, or null if the handler has yet to run.
   TableWriter(const ShardTable& table, int64_t held_rows, const CustomHandlerResult* code)
       : table_(table), held_rows_(held_rows), code_(code) {}
 
   absl::Status Assign(ArrayIndex array, const PushedRows& pushed);
 
-  // Through the push handler, with `learning_rate`, if there is one, as its parameter "lr".
+  // Applies the push handler, with `learning_rate`, if there is one, as its parameter "lr".
   absl::Status Push(const PushedRows& pushed, std::optional<double> learning_rate);
 
-  // The error, if it came from the device: another copy may not have had it.
+  // The last error if it came from the device, in which case other copies may have succeeded.
   const absl::Status& fault() const { return fault_; }
 
  private:

@@ -16,10 +16,11 @@
 
 namespace rowfleet {
 
-// It rises with any change to the types below, or to those in them.
+// The version rises with any change to the types below, or to the types that they contain.
 inline constexpr int kPluginVersion = 1;
 
-// Nothing in it may be kept past the call. The views are aligned, and have their shapes.
+// A handler may keep nothing of a HandlerCall past the call. The views are aligned, and have their
+// shapes.
 struct HandlerCall {
   std::string_view table;
   const std::map<std::string, double>& parameters;  // Those of the client's Handler.

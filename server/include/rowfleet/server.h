@@ -59,8 +59,8 @@ struct ServerOptions {
   // "cpu" or "cuda:N": where a table lives unless its spec says otherwise.
   std::string device = "cpu";
 
-  // Of this server's network, in Gbit/s. Rounds of the strategy `server` are spread by it. 0 if it
-  // is unknown.
+  // The bandwidth of this server's network in Gbit/s, or 0 if it is unknown. Rounds of the strategy
+  // `server` are spread by it.
   double bandwidth = 0;
 
   // Code that clients may name as a table's handler, and the paths of plugins that have more.
@@ -97,14 +97,15 @@ struct ServerOptions {
   // Callers need a certificate that the `ca` has signed. They then need a token only if there is
   // one.
   bool mutual_tls = false;
-  // For the link to etcd, if its files are not those of `tls`. It has no variables.
+  // For the link to etcd, if its files are not those of `tls`. No environment variable sets it.
   TlsOptions etcd_tls = {};
 
   // If not 0, the first server of each host serves Prometheus's metrics on this port, and the
   // others on the ports that follow.
   int metrics_port = 0;
 
-  // The most at one time. Those of partition 0's primary count.
+  // The most tables and clients that the fleet has at one time. The values of partition 0's primary
+  // count.
   int max_tables = 8192;
   int max_clients = 8192;
 };
