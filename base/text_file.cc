@@ -69,7 +69,7 @@ std::string_view WithoutComment(std::string_view line) {
   return line.substr(0, start);
 }
 
-// `number` is that of the line before the text, and then of the text's last.
+// On entry `number` is the number of the line before `text`, and on return that of its last line.
 absl::Status VisitLines(std::string_view text, const RawLineVisitor& visit, int64_t& number) {
   while (!text.empty()) {
     ++number;

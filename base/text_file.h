@@ -22,19 +22,19 @@ absl::StatusOr<std::string> ReadFile(const std::string& path);
 // or a device is written to.
 absl::Status WriteFile(const std::string& path, std::string_view bytes);
 
-// UTF-8 with "\n" line ends and plain spaces, from UTF-8 or UTF-16 with or without a byte-order
-// mark, any line ends, and no-break spaces.
+// Converts UTF-8 or UTF-16, with or without a byte-order mark, to UTF-8. Every line end becomes
+// "\n", and every no-break space a plain one.
 std::string NormalizeText(std::string_view bytes);
 
 using LineVisitor = std::function<absl::Status(int64_t line, std::span<const std::string_view>)>;
 
-// Calls `visit` with the fields of each line that has any. Fields are parted by white space, and
-// '#' starts a comment. An error stops it, and gains the line's number.
+// Calls `visit` with the fields of each line that has any. Fields are separated by white space, and
+// '#' starts a comment. The first error is returned, with the line's number added.
 absl::Status ForEachLine(std::string_view bytes, const LineVisitor& visit);
 
 using RawLineVisitor = std::function<absl::Status(std::string_view)>;
 
-// The same with each whole line but for its comment, read a block at a time.
+// Calls `visit` with each whole line, less its comment, and reads the file a block at a time.
 absl::Status ForEachLine(InputFile& file, const RawLineVisitor& visit,
                          const OnProgress& on_progress);
 

@@ -21,7 +21,7 @@
 #define RF_OUTLINE __attribute__((noinline))
 #endif
 
-// Before a loop of at most 16 turns.
+// Put this before a loop of at most 16 iterations.
 #if defined(__CUDA_ARCH__)
 #define RF_UNROLL _Pragma("unroll")
 #elif defined(__CUDACC__)

@@ -1,4 +1,11 @@
-// Where a table's rows live, and the kernels that run there.
+// A Device is where a table's rows live, with the kernels that run there: the CPU, or one GPU
+// (gpu/). The server applies pushes, serves pulls and reduces through this interface.
+//
+// Threads: any thread may call any method, except that two updates of one table must not run at
+// once.
+//
+// Invariants: every back end gives the same bits. After an error other than DeviceFault(), no array
+// has changed.
 #pragma once
 
 #include <cstddef>
@@ -21,8 +28,6 @@ namespace rowfleet {
 absl::Status DeviceFault(std::string_view message);
 bool IsDeviceFault(const absl::Status& status);
 
-// Every back end gives the same bits. Any thread may call any method, except that two updates of
-// one table must not run at once. After an error other than DeviceFault(), no array has changed.
 class Device {
  public:
   virtual ~Device() = default;
@@ -31,16 +36,17 @@ class Device {
   virtual std::string name() const = 0;
   bool is_host() const { return name() == "cpu"; }
 
-  // Zeros, for the arrays that the methods below take.
+  // Returns zeroed memory on this device, for the arrays that the methods below take.
   virtual absl::StatusOr<std::shared_ptr<std::byte>> Allocate(size_t bytes) = 0;
 
-  // Copies all of `target` from host memory. Nobody else is using it yet.
+  // Fills all of `target` from host memory. No other thread may be using `target` yet.
   virtual absl::Status Fill(const RowArray& target, const std::byte* rows) = 0;
 
   // Every later call sees the result.
   virtual absl::Status Apply(const Update& update) = 0;
 
-  // It may run beside an update, and sees whole rows. ABORTED if one was written without pause.
+  // May run during an update, and sees whole rows. ABORTED if a row was rewritten so often that it
+  // could not be read.
   virtual absl::Status Fetch(const Lookup& lookup) = 0;
 
   // See gather.h.
@@ -49,7 +55,7 @@ class Device {
   virtual absl::Status Reduce(const Reduction& reduction) = 0;
 };
 
-// `pool` outlives it.
+// `pool` must outlive the device.
 std::unique_ptr<Device> MakeCpuDevice(ThreadPool& pool);
 
 // A device as users name it: "cpu", "cuda:N", or "cuda", which leaves the choice to the server.

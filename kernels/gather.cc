@@ -23,7 +23,7 @@ HWY_BEFORE_NAMESPACE();
 namespace rowfleet::HWY_NAMESPACE {
 
 // A writer holds a row for well under a microsecond unless it has lost its core, so after a few
-// tries the reader offers its own.
+// tries the reader yields its own core.
 constexpr int kSpinningTries = 16;
 constexpr int kTries = 64;
 

@@ -17,7 +17,8 @@ namespace rowfleet {
                           std::span<const LocalRow> rows, std::span<const Position> positions,
                           std::byte* out);
 
-// The elements that are not zero; a NaN is not, and -0 is. Writers must be kept out meanwhile.
+// Counts the elements that are not zero: a NaN counts, and -0 does not. The caller must keep
+// writers out.
 int64_t CountNonzero(const RowArray& source, ThreadPool& pool);
 
 }  // namespace rowfleet

@@ -74,7 +74,7 @@ template <typename T>
 Wide<T> Draw(const Uniform& uniform, uint64_t bits) {
   const double width = uniform.high - uniform.low;
   if constexpr (kIsFloating<T>) {
-    // Rounding can leave the range. The tries run out only if it holds next to no value of T.
+    // Rounding can leave the range. The tries run out only if the range has almost no value of T.
     for (int tries = 0; tries < 64; ++tries, bits = RandomBits(bits, 0)) {
       const Wide<T> value = Rounded<T>(uniform.low + width * ToUnitInterval(bits));
       if (value >= uniform.low && value < uniform.high) return value;

@@ -31,8 +31,8 @@ struct Lookup {
   std::span<const Position> bag_ends = {};
   std::span<const float> weights = {};
 
-  // The source's, or if it pools, that dtype's ExactDType(). Where either is float32 it may be one
-  // of 16 bits.
+  // The source's dtype, or its ExactDType() when pooling. Where that is float32, a 16-bit dtype may
+  // be asked for instead.
   DType out_dtype = DType::kFloat32;
   std::byte* out = nullptr;  // [out_rows(), row_elements]
 };
@@ -40,7 +40,7 @@ struct Lookup {
 // Copies whole rows to `out`.
 using RowFetcher = std::function<absl::Status(std::span<const LocalRow> rows, std::byte* out)>;
 
-// On the CPU, with the rows that `fetch` gives, a few at a time, in place of the source's own.
+// Runs `lookup` on the CPU. It reads rows through `fetch`, a few at a time, and not from `source`.
 absl::Status LookUp(const Lookup& lookup, const RowFetcher& fetch);
 
 }  // namespace rowfleet

@@ -53,7 +53,7 @@ class Gradient {
   Position at_;
 };
 
-// Adds to a row's own number, which is the last of the state, and gives the result.
+// Adds to the row's one number in the last state array, and returns the result.
 template <typename W>
 HWY_INLINE W AddToRowState(const Update& update, Position at, W amount) {
   std::byte* state = StateOf(update, update.state.size() - 1, at);

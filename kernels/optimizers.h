@@ -1,5 +1,13 @@
-// What each optimizer does to one element, under the rules of arithmetic.h. A formula is made for
-// one row, and keeps kArrays numbers beside each element.
+// What each optimizer does to one element, under the rules of arithmetic.h. The CPU and the GPU run
+// the same formulas. A formula is constructed for one row, and keeps kArrays numbers of state
+// beside each element.
+//
+// A new optimizer needs its formula and parameters here; a Kind and a case of VisitFormula() in
+// update_rule.h; its name, defaults and State() in update_rule.cc; and its Kind in
+// gpu/update_plan.cc and gpu/warm_up.cc. If it keeps a number for each row, as Adam does, it also
+// needs a branch in optimizer_kernels-inl.h and in gpu/update_kernels.h. Users meet it in
+// include/rowfleet/handler.h, python/rowfleet/specs.py, python/rowfleet/torch/ and
+// docs/handlers.md.
 #pragma once
 
 #include <array>
@@ -10,7 +18,7 @@
 
 namespace rowfleet {
 
-// An optimizer leaves those that it lacks at 0.
+// The parameters of all optimizers. Those that an optimizer does not have stay 0.
 struct OptimizerParameters {
   double lr = 0;
   double eps = 0;
@@ -103,7 +111,7 @@ template <typename W>
 struct AdamFormula {
   static constexpr int kArrays = 2;
 
-  // `step` already counts this one.
+  // `step` already counts the current step.
   RF_INLINE AdamFormula(const OptimizerParameters& given, W step)
       : beta1(given.beta1),
         beta2(given.beta2),

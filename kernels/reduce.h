@@ -28,7 +28,7 @@ void Reduce(const Reduction& reduction, ThreadPool& pool);
 // sums[i] += weight * row[i], where `row` has a floating dtype and `sums` has its ExactDType().
 void AddWeighted(const std::byte* row, DType dtype, size_t elements, float weight, std::byte* sums);
 
-// Between a dtype and its ExactDType(), either way. NaNs take their one form, and integers wrap.
+// Converts between a dtype and its ExactDType(). NaNs take their one form, and integers wrap.
 void Convert(const std::byte* from, DType from_dtype, size_t elements, std::byte* to,
              DType to_dtype);
 

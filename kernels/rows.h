@@ -79,8 +79,8 @@ constexpr size_t PrefetchDistanceFor(size_t arrays) {
   return arrays == 1 ? kPrefetchDistance : kPrefetchDistance / 2;
 }
 
-// Into the second-level cache, which can have far more misses under way than the first. Past its
-// first KiB the hardware follows a row by itself.
+// Prefetches into the second-level cache, which can have far more misses under way than the first.
+// Past a row's first KiB the hardware follows it by itself.
 inline void PrefetchRow(const std::byte* row, size_t row_bytes) {
   const size_t bytes = std::min<size_t>(row_bytes, 1024);
   for (size_t offset = 0; offset < bytes; offset += 64) {

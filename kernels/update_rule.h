@@ -70,7 +70,7 @@ decltype(auto) VisitFormula(UpdateRule::Kind kind, const OptimizerParameters& pa
   }
 }
 
-// All that can be checked of a handler whose code the servers have.
+// Checks a custom handler as far as is possible without its code, which only the servers have.
 absl::Status CheckCustomHandler(const Handler& handler);
 
 }  // namespace rowfleet

@@ -71,7 +71,7 @@ class Parser {
     return scope_.Assign(name, term);
   }
 
-  // With all the operators that bind at least as tightly as `loosest`.
+  // Parses a term, with all the operators that bind at least as tightly as `loosest`.
   absl::StatusOr<Term> ParseTerm(int loosest) {
     if (++nesting_ > ExpressionSource::kMaxNesting) {
       return Error(next_->text, "it is nested over ", ExpressionSource::kMaxNesting, " deep");

@@ -49,7 +49,7 @@ class Machine {
     return blocks_.get() + index * kBlock;
   }
 
-  // On at least the first `count` elements of each block.
+  // Runs the program on at least the first `count` elements of each block.
   void Run(size_t count) const {
     for (const Step& step : steps_) step.loop(step.result, step.a, step.b, step.c, count);
   }

@@ -13,7 +13,7 @@ namespace rowfleet {
 void UpdateByExpression(const Update& update, const RepeatIndex& repeats,
                         std::span<const Position> share);
 
-// Puts what a pull's program makes of each element in its place. Nobody else is using `rows`.
+// Replaces each element with the result of a pull's program. No other thread may use `rows`.
 void TransformRows(const Bytecode& program, const RowArray& rows);
 
 }  // namespace rowfleet

@@ -25,7 +25,7 @@ struct Term {
 // one that is assigned first is a temporary. Names are views of the source, so errors can point.
 class Scope {
  public:
-  // All its arguments outlive it.
+  // All three arguments must outlive this object.
   Scope(const ExpressionSource& source, std::span<const Token> tokens, Graph& graph);
 
   absl::StatusOr<Term> Read(std::string_view name);

@@ -11,7 +11,7 @@
 
 namespace rowfleet {
 
-// One try. UNAVAILABLE if it gives no answer in time.
+// Asks `server` once. UNAVAILABLE if it gives no answer in time.
 absl::StatusOr<FleetConfig> DiscoverFleet(const Address& server, const Credentials& credentials,
                                           Time deadline);
 
@@ -21,8 +21,8 @@ absl::StatusOr<FleetConfig> DiscoverCopies(const FleetConfig& machines,
                                            const Credentials& credentials, Duration patience,
                                            Time deadline = Time::max());
 
-// Since the server last got on with saving a checkpoint. Nothing if it never has, or gives no quick
-// answer.
+// The time since the server last made progress in saving a checkpoint. nullopt if it never has, or
+// does not answer quickly.
 std::optional<Duration> TimeSinceSaving(const Address& server, const Credentials& credentials,
                                         Duration patience);
 

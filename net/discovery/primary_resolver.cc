@@ -70,7 +70,7 @@ void PrimaryResolver::Learn(const Primary& primary) {
   if (primary.server < 0 || primary.server >= fleet_.size()) return;
   MutexLock lock(mutex_);
   Primary& known = primaries_[fleet_.PartitionOf(primary.server)];
-  // Reigns of different generations do not compare.
+  // Terms of different generations cannot be compared.
   if (primary.term > known.term || generation_ == Generation::kNone) known = primary;
 }
 
@@ -97,7 +97,8 @@ absl::Status PrimaryResolver::Explain(int partition, const absl::Status& failure
   return AllWereEmpty(partition) ? EveryCopyIsGone(partition) : failure;
 }
 
-// At one moment: the copy may move from one server to another between their answers.
+// All servers must have been empty at the same moment, as the data may move from one server to
+// another between their answers.
 bool PrimaryResolver::AllWereEmpty(int partition) const {
   Time from;
   Time until = Time::max();
@@ -173,7 +174,7 @@ void PrimaryResolver::Record(const Probe& probe) {
   MutexLock lock(mutex_);
   Observation& observation = observations_[probe.server];
   const Incarnation incarnation{probe.info.incarnation()};
-  // One that is starting has the generation only if the others are about to open it.
+  // A starting server has the generation only if the others are about to open it.
   const bool holds =
       Generation{probe.info.generation()} == generation_ &&
       (HoldsCopy(probe.info) || probe.info.state() == v1::ServerInfo::STATE_STARTING);

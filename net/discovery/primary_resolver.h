@@ -1,3 +1,12 @@
+// PrimaryResolver knows which server is each partition's primary, for clients and for the
+// controller. When a caller reports a failure or a silence, it asks that partition's servers again.
+// With one copy of each partition it never asks.
+//
+// Threads: any thread may call any method. A thread of its own does the asking, so no method waits
+// for the network.
+//
+// Invariants: once Follow() has named a generation, a known primary is replaced only by one with a
+// higher term. Data is reported lost only if all of a partition's servers were empty at one moment.
 #pragma once
 
 #include <functional>
@@ -25,8 +34,6 @@ inline constexpr Duration kLossAfter = std::chrono::seconds(5);
 
 absl::Status EveryCopyIsGone(int partition);
 
-// Knows which server is each partition's primary. When a caller has doubts, a thread of its own
-// asks that partition's servers, so no method waits. With one copy it never asks. Thread-safe.
 class PrimaryResolver {
  public:
   struct Primary {
@@ -38,16 +45,16 @@ class PrimaryResolver {
   PrimaryResolver(FleetConfig fleet, Credentials credentials);
   ~PrimaryResolver();
 
-  // From now on only this generation's servers count. Until then any one's do.
+  // From now on only servers of `generation` count. Before the first call, any generation's do.
   void Follow(Generation generation);
 
   Primary Find(int partition) const;
 
-  // It is taken up if it is news.
+  // Records a primary, unless one with the same or a higher term is known in this generation.
   void Learn(const Primary& primary);
   void Learn(const v1::ServerInfo& server);
 
-  // A call has failed. DATA_LOSS if all the partition's servers have said that they hold nothing.
+  // Reports a failed call. DATA_LOSS if all the partition's servers have said that they are empty.
   absl::Status NoteFailure(int partition);
 
   // For a caller that is giving up with `failure`. DATA_LOSS instead if each of the partition's
@@ -70,10 +77,10 @@ class PrimaryResolver {
   struct Observation {
     bool wanted = false;
     Time asked = {};
-    // From the first to the second it held nothing, as far as answers in a row can show.
+    // The server held nothing during this interval, as far as consecutive answers can show.
     Time empty_from = Time::max();
     Time empty_until = {};
-    Incarnation incarnation = {};  // 0 if it refused the connection.
+    Incarnation incarnation = {};  // 0 if the server refused the connection.
   };
 
   void Ask(int partition, Duration period) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -90,7 +97,7 @@ class PrimaryResolver {
   std::vector<Primary> primaries_ ABSL_GUARDED_BY(mutex_);
   std::vector<Observation> observations_ ABSL_GUARDED_BY(mutex_);  // By server.
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
-  std::thread thread_;  // From the first doubt on.
+  std::thread thread_;  // Started by the first Ask().
 };
 
 }  // namespace rowfleet

@@ -21,11 +21,11 @@ class DnsCache {
 
   struct Answer {
     Ips ips;
-    bool is_stand_in = false;  // An earlier one, as the name server is slow or out of reach.
+    bool is_stand_in = false;  // `ips` is an earlier answer, as the name server is slow or down.
   };
 
-  // After `patience`, a lookup goes on alone, and the one before it stands in. The first lookup of
-  // a name has nothing before it, and gets `first_patience`.
+  // A lookup that outlasts `patience` goes on in the background, and the previous answer is used.
+  // The first lookup of a name has no previous answer, and gets `first_patience`.
   DnsCache(Resolver resolver, Duration first_patience, Duration patience)
       : resolver_(std::move(resolver)), first_patience_(first_patience), patience_(patience) {}
 
@@ -37,7 +37,7 @@ class DnsCache {
     CondVar answered;
     bool is_known ABSL_GUARDED_BY(mutex) = false;
     Answer last ABSL_GUARDED_BY(mutex);
-    uint64_t lookups ABSL_GUARDED_BY(mutex) = 0;  // Odd while one runs.
+    uint64_t lookups ABSL_GUARDED_BY(mutex) = 0;  // Odd while a lookup runs.
     Time patient_until ABSL_GUARDED_BY(mutex);
   };
 

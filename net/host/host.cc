@@ -35,13 +35,14 @@ std::string IpOf(const sockaddr* address) {
   return text.data();
 }
 
-// With no zone, and as IPv4 if it is one in IPv6's notation.
+// `ip` without its zone, and as IPv4 if it is an IPv4-mapped IPv6 address.
 std::string Plain(const std::string& ip) {
   const bool mapped = ip.starts_with("::ffff:") && ip.find('.') != std::string::npos;
   return mapped ? ip.substr(7) : ip.substr(0, ip.find('%'));
 }
 
-// Binds a port that nobody else has bound, even as BindTcp() does, and then holds it as that does.
+// Binds a port that nobody else holds, not even through BindTcp(), and then holds it as BindTcp()
+// would.
 UniqueFd ReserveLoopback(int port) {
   const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
   const int on = 1;

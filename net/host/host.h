@@ -19,7 +19,7 @@ absl::StatusOr<std::vector<std::string>> Resolve(const std::string& host);
 bool IsIpAddress(const std::string& host);
 bool IsLoopback(const std::string& ip);
 
-// The addresses that this host had when it was made.
+// The addresses that this host had when this object was constructed.
 class ThisHost {
  public:
   ThisHost();
@@ -43,7 +43,7 @@ absl::StatusOr<std::string> IpTowards(const FleetConfig& fleet);
 
 int PortOf(const UniqueFd& socket);
 
-// The first port past the first machine's servers that no server of its host has.
+// The fleet's default coordinator: server 0's host, at the next port that no server there uses.
 Address DefaultCoordinator(const FleetConfig& fleet);
 
 // A fleet on free loopback ports, which stay reserved for as long as this lives. With several

@@ -25,7 +25,7 @@ struct Call::State : std::enable_shared_from_this<State> {
     std::shared_ptr<grpc::Channel> channel;
     grpc::ClientContext context;
     std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream;
-    std::optional<grpc::Alarm> failure;  // In place of the stream, if there was nothing to dial.
+    std::optional<grpc::Alarm> failure;  // Replaces the stream if the host name did not resolve.
   };
 
   struct Accepted {
@@ -55,7 +55,7 @@ struct Call::State : std::enable_shared_from_this<State> {
   void OnFinished(bool ok);
   void OnArrived(bool ok) { accepted->arrived = ok; }
 
-  // One of the two.
+  // Exactly one of these is set.
   std::optional<Dialled> dialled;
   std::optional<Accepted> accepted;
 
@@ -80,7 +80,8 @@ struct Poller::Queue {
 
   const std::unique_ptr<grpc::CompletionQueue> events;
   Mutex mutex;
-  std::optional<grpc::Alarm> wake_up ABSL_GUARDED_BY(mutex);  // Its tag is this.
+  // Its tag is the address of this Queue.
+  std::optional<grpc::Alarm> wake_up ABSL_GUARDED_BY(mutex);
 };
 
 }  // namespace rowfleet

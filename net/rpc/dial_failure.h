@@ -5,13 +5,15 @@
 
 namespace rowfleet {
 
-// gRPC's own words for a failed dial are a line of internals. Any other status stays as it is.
+// Rewrites gRPC's message for a failed dial, which is a line of internals. Any other status is
+// returned unchanged.
 absl::Status ExplainDialFailure(const absl::Status& status, bool with_tls);
 
 // Whether the host answered that nothing listens at the port.
 bool IsRefusal(const absl::Status& status);
 
-// Whether it took the connection and closed it, as it would for want of TLS or a good certificate.
+// Whether the server accepted the connection and closed it, as it would for want of TLS or of a
+// good certificate.
 bool IsHangUp(const absl::Status& status);
 
 // Whether what listens there has failed this end's check of TLS. It still counts as an outage: the

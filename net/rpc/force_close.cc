@@ -40,7 +40,7 @@ void ForceCloseAccepted(const Address& listen) {
        at.increment(error)) {
     const auto fd = static_cast<int>(ParseInteger(at->path().filename().native()).value_or(-1));
     if (!IsAcceptedAt(fd, listen)) continue;
-    // Again on a copy, as its owner may close the number meanwhile, and another be given it.
+    // Check again on a duplicate, as gRPC may close `fd` meanwhile and the number be reused.
     const UniqueFd copy(fcntl(fd, F_DUPFD_CLOEXEC, 0));
     if (copy.valid() && IsAcceptedAt(copy.get(), listen)) shutdown(copy.get(), SHUT_RDWR);
   }

@@ -1,4 +1,4 @@
-// Between gRPC's types and ours. Only the rpc_*.cc files include this.
+// Converts between gRPC's types and ours. Only the files of net/rpc/ that call gRPC include this.
 #pragma once
 
 #include <grpc/grpc.h>
@@ -21,7 +21,7 @@ namespace rowfleet {
 inline constexpr const char* kAuthorizationKey = "authorization";
 inline constexpr std::string_view kBearerPrefix = "Bearer ";
 
-// For both ends.
+// Clients and servers both use these.
 inline constexpr std::pair<const char*, int> kTransportArguments[] = {
     {GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, kMaxFrameBytes},
     // A chunk goes as one HTTP/2 frame, and flow control lets many be on their way. Leave the
@@ -56,7 +56,7 @@ inline grpc::Status ToGrpc(const absl::Status& status) {
 
 inline grpc::ByteBuffer ToByteBuffer(OutFrame frame) {
   // gRPC frees each slice on any thread, ordered by locks that ThreadSanitizer cannot see. The
-  // count shows it the same order.
+  // atomic count makes the same order visible to it.
   struct Loan {
     Buffer buffer;
     std::shared_ptr<const void> tail_owner;

@@ -17,7 +17,7 @@ void ConfigureServer(grpc::ServerBuilder& builder, Duration silence_timeout) {
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
   for (const auto& [key, value] : kTransportArguments) builder.AddChannelArgument(key, value);
-  // Or a stale server could share the port, and serve stale tables to some of the clients.
+  // With SO_REUSEPORT a stale server could share the port, and serve stale tables to some clients.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 20'000);
@@ -27,8 +27,8 @@ void ConfigureServer(grpc::ServerBuilder& builder, Duration silence_timeout) {
                                            std::numeric_limits<int>::max() - 1)));
 }
 
-// A caller with no certificate gets as far as the door, which can tell it why it is refused, and
-// lets health checks by.
+// A caller with no certificate gets as far as the Authenticator, which can tell it why it is
+// refused. Health checks need no certificate at all.
 std::shared_ptr<grpc::ServerCredentials> CredentialsOf(const Authenticator& authenticator) {
   if (authenticator.tls == nullptr) return grpc::InsecureServerCredentials();
   grpc::SslServerCredentialsOptions options(authenticator.mutual_tls

@@ -27,7 +27,7 @@ class GrpcServer {
 
   const std::vector<Address>& addresses() const { return listen_; }
 
-  // What the owner has seen in one short wait for the server to stop.
+  // The result of one short wait by the owner. kStalled makes Stop() force the connections closed.
   enum class Stopping { kDone, kMoving, kStalled };
 
   // Cancels the calls that are still open after `grace`, and returns once `wait` says kDone. gRPC

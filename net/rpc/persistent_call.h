@@ -7,10 +7,10 @@
 
 namespace rowfleet {
 
-// The caller's end, for one method. It belongs to the thread that has its channels' poller.
+// The caller's end, for one method. Only the thread that uses the channel's poller may use it.
 class PersistentCall {
  public:
-  // After an error, or on another channel, it starts a new stream. The channel outlives it.
+  // Starts a new stream after an error, or on another channel. `channel` must outlive this object.
   template <typename Request, typename Reply>
   absl::StatusOr<Reply> Ask(Channel& channel, Method<Request, Reply> method, const Request& request,
                             const WaitLimit& limit) {

@@ -10,13 +10,13 @@
 
 namespace rowfleet {
 
-// For one call.
+// The backoff of one call.
 class Retry {
  public:
   explicit Retry(Duration patience) : patience_(std::min(patience, kLongestWait)) {}
 
-  // Call it after each failure. There is always a first try, and it is at once, as a cut
-  // connection is usually all that is wrong. Nothing once the patience has run out.
+  // Call this after each failure. The first retry is always granted, and at once, as a cut
+  // connection is usually all that is wrong. Returns nullopt once the patience has run out.
   std::optional<Time> NextTry(Time outage_began = Clock::now()) {
     const Time now = Clock::now();
     if (!deadline_) {
@@ -41,7 +41,7 @@ class Retry {
 // one patience and do not each spend their own. Thread-safe.
 class Outages {
  public:
-  // When the outage began.
+  // Returns when the outage began.
   Time NoteFailure(int partition) {
     const Time now = Clock::now();
     MutexLock lock(mutex_);

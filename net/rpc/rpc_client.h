@@ -1,7 +1,13 @@
-// gRPC calls of raw streams, driven by the caller's own thread, so that one thread talks to all
-// servers at once and no reply is handed from thread to thread.
+// The client side of gRPC, as raw streams. A Channel is a connection, a Call is a stream on it, and
+// a Poller drives the calls of all its channels. It does so on the caller's own thread, so one
+// thread talks to all servers at once and no reply is handed from thread to thread. typed_call.h
+// adds protobuf messages on top.
 //
-// A Poller, with its channels and calls, is used by one thread at a time.
+// Threads: a Poller, with its channels and calls, is used by one thread at a time. Only
+// Poller::Wake() may be called from another.
+//
+// Invariants: a call makes progress only while its Poller is polled, and has at most one write and
+// one read in flight. A Poller must outlive its channels and calls.
 #pragma once
 
 #include <memory>
@@ -29,8 +35,8 @@ class Poller {
   // Waits until one of its calls has moved on. False if none has by the deadline.
   bool Poll(Time deadline);
 
-  // The same, for a caller that has nothing else to do. Waking a thread takes as long as a near
-  // server's answer does, so while waits are short it stays awake, and offers its core to others.
+  // Poll() for a caller that has nothing else to do. Waking a thread takes as long as a near
+  // server's answer does, so while waits are short this spins, yielding its core to other threads.
   bool PollEagerly(Time deadline);
 
   // Ends the present or the next Poll(). Any thread may call it.
@@ -50,10 +56,11 @@ class Poller {
 // A connection of its own to one server, dialled when a call needs it.
 class Channel {
  public:
-  // The poller outlives it.
+  // `poller` must outlive this object.
   Channel(Poller& poller, Address address, Credentials credentials);
 
-  // After a silence: TCP backs off, and would be slow to see that a cut link has healed.
+  // Makes the next call open a new connection. Use it after a silence: TCP backs off, and would be
+  // slow to see that a cut link has healed.
   void DialAfresh() { channel_.reset(); }
 
   Poller& poller() const { return poller_; }
@@ -69,10 +76,11 @@ class Channel {
   Credentials credentials_;
   std::shared_ptr<grpc::Channel> channel_;
   std::string target_;
-  bool is_guess_ = false;  // The target is where the name used to lead.
+  bool is_guess_ = false;  // `target_` comes from an earlier lookup, and may be stale.
 };
 
-// None of its methods waits, but briefly for the lookup of a host name. Destroying it cancels it.
+// One bidirectional stream. No method waits, except that the constructor may wait briefly for the
+// lookup of a host name. The destructor cancels the call.
 class Call {
  public:
   Call(Channel& channel, const char* path);
@@ -80,7 +88,8 @@ class Call {
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
 
-  // One write at a time. For these two, writable() is true. Only the end that dialled finishes.
+  // Write() and FinishWriting() require writable(), so there is one write at a time. Only the end
+  // that dialled may call FinishWriting().
   bool writable() const;
   void Write(OutFrame frame);
   void FinishWriting();

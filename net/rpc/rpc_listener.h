@@ -21,8 +21,8 @@ class Listener {
   const Address& address() const;
   Poller& poller() { return *poller_; }
 
-  // The next call of `path` that the door admits, if one has come. Its replies are what the caller
-  // writes.
+  // Returns the next call of `path` that the Authenticator admits, or null if none has arrived. Its
+  // TakeReply() gives what the remote caller writes.
   std::unique_ptr<Call> Accept(std::string_view path);
 
  private:

@@ -54,7 +54,8 @@ class UnaryStream final : public ServerStream {
   grpc::ByteBuffer& reply_;
 };
 
-// Registers its methods as generated code does. Every call but a health check passes the door here.
+// Registers its methods as generated code does. Every call but a health check is authenticated
+// here.
 class RawService final : public grpc::Service {
  public:
   RawService(Authenticator authenticator, Routes routes)
@@ -82,7 +83,7 @@ class RawService final : public grpc::Service {
         new grpc::internal::BidiStreamingHandler<RawService, Bytes, Bytes>(serve, this)));
   }
 
-  // As a unary method, so that a stranger who says nothing holds no thread.
+  // An unauthenticated method is unary, so that a stranger who sends nothing holds no thread.
   void AddOpen(const std::string& path, const StreamHandler& handler) {
     const auto serve = [&handler](RawService* /*self*/, grpc::ServerContext* /*context*/,
                                   const Bytes* request, Bytes* reply) {

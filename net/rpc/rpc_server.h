@@ -1,5 +1,11 @@
-// A gRPC server of raw streams. Each call has a thread of its own, so a handler may
-// wait. On the wire a unary method is a stream of one message each way.
+// A gRPC server of raw streams, which routes each call to a handler by its method's path. On the
+// wire a unary method is a stream of one message each way. typed_call.h adds protobuf messages.
+//
+// Threads: each call has a thread of its own, so a handler may wait, and must be safe to run on
+// several threads at once. A ServerStream is valid until its handler returns.
+//
+// Invariants: every call except the health check passes the Authenticator before its handler runs.
+// No handler is running once the destructor has returned.
 #pragma once
 
 #include <functional>
@@ -21,7 +27,7 @@ class ServerStream {
  public:
   virtual ~ServerStream() = default;
 
-  // Nothing once the caller has finished or is gone. Keepalive ends the wait for a dead one.
+  // Returns nullopt once the caller has finished or is gone. Keepalive detects a dead caller.
   virtual std::optional<InFrame> Read() = 0;
 
   // False if the caller is gone.

@@ -1,6 +1,12 @@
-// Calls of generated messages, over the raw streams.
+// Calls with generated protobuf messages, over the raw streams of rpc_client.h and rpc_server.h. A
+// client uses Invoke() or InvokeAll(), and a server AddRoute(). A request or reply that may be too
+// large for one message is sent as several parts, which the receiver merges.
 //
-// What may be too large for one message is sent as several parts, which the receiver merges.
+// Threads: Invoke() blocks, and polls the channel's Poller on the calling thread. A route's handler
+// runs on its call's own thread.
+//
+// Invariants: Invoke() ends by its WaitLimit, and never retries. A handler sees only a whole
+// request.
 #pragma once
 
 #include <functional>
@@ -22,7 +28,7 @@ using Message = google::protobuf::MessageLite;
 // One call, from its requests to its merged replies.
 class Invocation {
  public:
-  // `channel`, the parts and `reply` outlive it.
+  // `channel`, `parts` and `reply` must outlive this object.
   Invocation(Channel& channel, const char* path, std::span<const Message* const> parts,
              Message& reply)
       : call_(channel, path), unsent_(parts), reply_(reply) {}
@@ -41,17 +47,17 @@ class Invocation {
 };
 
 struct WaitLimit {
-  // Why to stop waiting, if there is a reason. Ask about ten times a second.
+  // Returns an error if the wait should end. Call it about ten times a second.
   absl::Status Check() const;
 
   Time deadline;
-  const Event* abandon = nullptr;  // If it is set, the wait ends soon after, with CANCELLED.
-  std::function<absl::Status()> watch = nullptr;  // So does an error from this.
+  const Event* abandon = nullptr;  // Once this is set, the wait soon ends with CANCELLED.
+  std::function<absl::Status()> watch = nullptr;  // An error from this ends the wait too.
 };
 
 inline constexpr Duration kLimitCheckPeriod(100);
 
-// Makes the same call on all channels at once. They share a poller.
+// Makes the same call on all channels at once. They must share a poller.
 std::vector<absl::Status> InvokeUntyped(std::span<Channel* const> channels, const char* path,
                                         std::span<const Message* const> parts,
                                         std::span<Message* const> replies, const WaitLimit& limit);

@@ -13,8 +13,8 @@
 namespace rowfleet {
 namespace {
 
-// OpenSSL would free its state as the process exits, under gRPC's threads. Only the first call of
-// the process can say otherwise.
+// Stops OpenSSL from freeing its state at exit, while gRPC's threads may still use it. Only the
+// process's first call to OpenSSL can set this option.
 [[maybe_unused]] const int outlives_main = OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
 
 struct FreeOpenSsl {
@@ -30,7 +30,7 @@ struct FreeOpenSsl {
 template <typename T>
 using Owned = std::unique_ptr<T, FreeOpenSsl>;
 
-// It leaves the thread's queue of errors empty, as gRPC expects to find it.
+// Leaves the thread's queue of OpenSSL errors empty, as gRPC expects to find it.
 absl::Status OpenSslError(const char* doing) {
   const char* reason = ERR_reason_error_string(ERR_peek_last_error());
   ERR_clear_error();
@@ -47,10 +47,10 @@ std::string TextOf(BIO* bio) {
   return text;
 }
 
-// OpenSSL would otherwise ask for one at the terminal.
+// Without this callback, OpenSSL would ask for a passphrase at the terminal.
 int NoPassphrase(char* /*out*/, int /*size*/, int /*writing*/, void* /*user*/) { return -1; }
 
-// One or more.
+// An error unless `pem` has at least one certificate.
 absl::StatusOr<std::vector<Owned<X509>>> ParseCertificates(const std::string& pem) {
   const Owned<BIO> reader = ReaderOf(pem);
   std::vector<Owned<X509>> all;

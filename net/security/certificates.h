@@ -1,4 +1,5 @@
-// Certificates and keys, in PEM. gRPC would say of any fault in them only that a handshake failed.
+// Checks and makes certificates and keys, in PEM. gRPC reports any fault in them only as a failed
+// handshake.
 #pragma once
 
 #include <memory>
@@ -10,19 +11,19 @@ struct ssl_ctx_st;
 
 namespace rowfleet {
 
-// That the text has one certificate or more, or a key with no passphrase.
+// These check that `pem` has at least one certificate, or a key with no passphrase.
 absl::Status CheckCertificates(const std::string& pem);
 absl::Status CheckKey(const std::string& pem);
 
-// That the certificate is the key's, and has not expired.
+// Checks that the certificate matches the key, and has not expired.
 absl::Status CheckIdentity(const Tls& tls);
 
 enum class CertificateUse { kServer, kClient };
 
-// That one who trusts the authorities would take the certificate for that use.
+// Checks that a peer who trusts `tls.authorities` would accept the certificate for `use`.
 absl::Status CheckTrusted(const Tls& tls, CertificateUse use);
 
-// `name` is a host name or an IP address.
+// Checks that the certificate is for `name`, which is a host name or an IP address.
 absl::Status CheckNames(const Tls& tls, const std::string& name);
 
 // A new key, and a certificate for `name` that is its own authority.

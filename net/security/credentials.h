@@ -1,4 +1,4 @@
-// What a caller shows, and whom it trusts.
+// The token and certificate that a caller presents, and the authorities that it trusts.
 #pragma once
 
 #include <map>
@@ -19,16 +19,16 @@ struct Tls {
   // What the certificate of the listener at `address` must name.
   const std::string& NameAt(const Address& address) const;
 
-  // In PEM. The last two may both be empty.
+  // In PEM. `certificate` and `key` may both be empty.
   std::string authorities;
   std::string certificate;
   std::string key;
 
-  std::string name = {};                            // Of all listeners, unless it is empty.
-  std::map<std::string, std::string> aliases = {};  // The hosts behind some "ip:port".
+  std::string name = {};  // If set, the name that every listener's certificate has.
+  std::map<std::string, std::string> aliases = {};  // The host name to expect at an "ip:port".
 };
 
-// Fills the empty fields from their variables.
+// Fills the empty fields from their environment variables.
 TlsOptions WithEnvironment(TlsOptions given);
 
 struct Credentials {

@@ -12,7 +12,7 @@ namespace {
 absl::StatusOr<std::string> CheckToken(std::string token) {
   absl::StripAsciiWhitespace(&token);
   if (token.empty()) return InvalidArgument("the token is empty");
-  // gRPC's metadata carries no more than this.
+  // gRPC's metadata cannot carry anything else.
   if (token.size() > kMaxTokenBytes || !std::ranges::all_of(token, absl::ascii_isprint)) {
     return InvalidArgument("a token is one line of at most ", kMaxTokenBytes,
                            " printable ASCII characters");

@@ -15,10 +15,10 @@ inline constexpr size_t kMaxTokenBytes = 1024;
 // is none. White space around it is dropped.
 absl::StatusOr<std::string> ResolveToken(const std::optional<std::string>& given);
 
-// A file with no token in it is an error, so that a mistake opens no door.
+// A file with no token in it is an error, so that a mistake cannot turn authentication off.
 absl::StatusOr<std::string> ReadTokenFile(const std::string& path);
 
-// Its time does not depend on where the two differ.
+// Compares in a time that does not depend on where the two differ.
 bool TokensMatch(std::string_view expected, std::string_view offered);
 
 }  // namespace rowfleet

@@ -9,7 +9,7 @@
 
 namespace rowfleet {
 
-// The names of its checks. The empty name is the first too.
+// The names of the checks. An empty name means kAliveCheck.
 inline constexpr const char* kAliveCheck = "alive";
 inline constexpr const char* kInSyncCheck = "in-sync";
 

@@ -25,7 +25,8 @@ class Pipe {
   int64_t in_flight() const { return in_flight_.empty() ? 0 : in_flight_.back() - last_.bytes; }
   const Mark& last() const { return last_; }
 
-  // It is a Filler, with a length of three bytes, and its content is not copied.
+  // Sends a Filler message, encoded by hand with a three-byte length so that its content is not
+  // copied.
   void Send(int64_t bytes) {
     static std::array<std::byte, kMostChunkBytes> zeros;  // Not const, which would put it on disk.
     const std::array header = {int64_t{0x0a}, bytes | 0x80, bytes >> 7 | 0x80, bytes >> 14};
@@ -79,7 +80,7 @@ absl::StatusOr<Clock::duration> ShortestRoundTrip(Pipe& pipe, Duration span) {
   return shortest;
 }
 
-// No more is on its way than has arrived, so a slow link is not left with minutes of backlog.
+// Never has more in flight than has arrived, so a slow link is not left with minutes of backlog.
 absl::Status SendUntil(Pipe& pipe, Time end) {
   const int64_t least = pipe.last().bytes + pipe.in_flight() + 4 * kLeastChunkBytes;
   while (Clock::now() < end || pipe.last().bytes < least) {

@@ -1,4 +1,4 @@
-// Both ends of the measuring of a link.
+// Measures the delay and bandwidth of a link: both the sending and the receiving end.
 #pragma once
 
 #include "net/rpc/typed_call.h"

@@ -19,7 +19,7 @@ using google::protobuf::FileDescriptorProto;
 using standard::ReflectionReply;
 using standard::ReflectionRequest;
 
-// Each comes after those that it imports.
+// Adds `file` to `files`, after the files that it imports.
 void CollectFiles(const FileDescriptor* file, std::vector<const FileDescriptor*>& files) {
   if (std::ranges::count(files, file) > 0) return;
   for (int i = 0; i < file->dependency_count(); ++i) CollectFiles(file->dependency(i), files);
@@ -32,7 +32,7 @@ FileDescriptorProto ProtoOf(const FileDescriptor* file) {
   return proto;
 }
 
-// Our copy of it, in the package where callers look for it.
+// Our health.proto, moved to the package where callers look for it.
 FileDescriptorProto StandardHealthFile() {
   FileDescriptorProto file = ProtoOf(standard::HealthCheckRequest::descriptor()->file());
   const size_t prefix = file.package().size() + 2;  // With a dot at each end.

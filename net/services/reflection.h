@@ -4,8 +4,8 @@
 
 namespace rowfleet {
 
-// gRPC's server reflection, of the services that `routes` has by now. gRPC's own would switch
-// itself on for every server of a program that links it, and would not pass the door.
+// Adds gRPC's server reflection for the services that `routes` has so far. gRPC's own would switch
+// itself on for every server of a program that links it, and would bypass the Authenticator.
 void AddReflectionRoutes(Routes& routes);
 
 }  // namespace rowfleet

@@ -11,7 +11,7 @@
 
 namespace rowfleet {
 
-// Two releases may share a segment only if they agree on this, and on RowVersions.
+// Two releases may share a segment only if they agree on this layout, and on that of RowVersions.
 struct Segment::Header {
   static constexpr uint64_t kLayoutVersion = 2;
 
@@ -36,7 +36,7 @@ constexpr int kAdviseCollapse = 25;
 size_t RoundUp(size_t value, size_t unit) { return (value + unit - 1) / unit * unit; }
 size_t FileBytes(size_t row_bytes) { return RoundUp(row_bytes, kPage) + kHeaderBytes; }
 
-// At a multiple of 2 MiB, without which the kernel maps huge pages as small ones.
+// Maps at a multiple of 2 MiB, without which the kernel maps huge pages as small ones.
 absl::StatusOr<std::byte*> MapAligned(int fd, size_t bytes, int protection) {
   const size_t span = RoundUp(bytes, kHugePage) + kHugePage;
   void* area = mmap(nullptr, span, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);

@@ -1,3 +1,12 @@
+// A Segment holds a shard's rows in memory that a client on the same host can map read-only, and so
+// pull without an RPC. It is a memfd, so the size of /dev/shm does not matter and nothing outlives
+// the processes. segment_exchange.h hands it to clients.
+//
+// Threads: any thread may call any method. Readers use versions() to get whole rows.
+//
+// Invariants: only the server that created a segment writes to it. What a client has read is valid
+// only if IsCurrent() is true afterwards: the server has renewed the lease, and has not retired the
+// segment.
 #pragma once
 
 #include <cstddef>
@@ -11,7 +20,7 @@
 
 namespace rowfleet {
 
-// One shard of one table, in one life of one server.
+// Identifies one shard of one table, in one incarnation of one server.
 struct SegmentId {
   Generation generation;
   Incarnation server;
@@ -19,16 +28,14 @@ struct SegmentId {
   friend auto operator<=>(const SegmentId&, const SegmentId&) = default;
 };
 
-// A shard's rows in memory that a client on the same host can map read-only. It is a memfd, so
-// the size of /dev/shm does not matter and nothing outlives the processes. Thread-safe.
 class Segment {
  public:
-  // A server renews its segments well within this. Once it stops, they are no longer read.
+  // A server renews its segments well within this time. If it stops, clients stop reading them.
   static constexpr Duration kLease = std::chrono::seconds(1);
 
   static constexpr size_t kHugePage = 2 << 20;
 
-  // Zeros, which take no memory until Populate().
+  // A new segment of zeros, which takes no memory until Populate().
   static absl::StatusOr<std::shared_ptr<Segment>> Create(const SegmentId& id, size_t bytes);
 
   // A read-only view of another process's segment, if it is the expected one.
@@ -42,15 +49,16 @@ class Segment {
   std::byte* data() const { return data_; }
   RowVersions& versions() const;
 
-  // Takes the memory of a range that holds nothing yet, and starts at a multiple of kHugePage.
+  // Allocates the memory of a range, which must hold nothing yet and start at a multiple of
+  // kHugePage.
   absl::Status Populate(size_t offset, size_t bytes);
 
-  // A descriptor that can only be read. The segment keeps owning it.
+  // Returns a descriptor that can only be read. The segment still owns it.
   absl::StatusOr<int> Share();
 
   // `expiry` is a LeaseTime(), at most kLease away.
   void Renew(Time expiry);
-  void Retire();  // For good.
+  void Retire();  // IsCurrent() is false from now on.
 
   // While the table has a pull handler, these rows are not what a pull gives.
   void SetHasPullHandler(bool has);
@@ -67,7 +75,7 @@ class Segment {
 
   std::byte* const data_;  // The rows, and then the header on a page of its own.
   const size_t bytes_;
-  const UniqueFd fd_;  // Not in a view.
+  const UniqueFd fd_;  // Invalid in a client's read-only view.
 };
 
 }  // namespace rowfleet

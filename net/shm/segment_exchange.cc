@@ -1,6 +1,6 @@
-// A request is a SegmentId followed by a proof of the token. The reply is another, with the
-// descriptor attached. A refusal is a closed connection. The token itself is never sent, as anyone
-// on the host may take the socket's name once its server has died.
+// A request is a SegmentId followed by a proof of the token. The reply is the server's own proof,
+// with the descriptor attached. A refusal is a closed connection. The token itself is never sent,
+// as anyone on the host may take the socket's name once its server has died.
 #include "net/shm/segment_exchange.h"
 
 #include <poll.h>

@@ -19,8 +19,9 @@ class SegmentServer {
   using Finder = std::function<std::shared_ptr<Segment>(const SegmentId&)>;
 
   struct Guard {
-    std::string token;           // Callers must have it, unless it is empty.
-    bool own_user_only = false;  // And root. It stands in for a certificate.
+    std::string token;  // Callers must have it, unless it is empty.
+    // Admit only this user and root, in place of checking a certificate.
+    bool own_user_only = false;
   };
 
   static absl::StatusOr<std::unique_ptr<SegmentServer>> Start(Incarnation server, Guard guard,

@@ -12,7 +12,7 @@ namespace rowfleet {
 
 class BufferPool;
 
-// Uninitialised bytes. When it is destroyed, on any thread, they go back to their pool.
+// Uninitialised bytes, which go back to their pool when the Buffer is destroyed, on any thread.
 class Buffer {
  public:
   Buffer() = default;
@@ -46,7 +46,7 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
 
   const size_t max_idle_bytes_;
   Mutex mutex_;
-  std::vector<Buffer> idle_ ABSL_GUARDED_BY(mutex_);  // The warmest last.
+  std::vector<Buffer> idle_ ABSL_GUARDED_BY(mutex_);  // The most recently used comes last.
   size_t idle_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 

@@ -26,7 +26,8 @@ inline constexpr const char* kFeatureGates = "feature_gates";
 
 Features OwnFeatures();
 
-// For servers and clients that start from now on. With no argument, it undoes that.
+// Overrides OwnFeatures() for servers and clients that start from now on. With no argument, it
+// removes the override.
 void SetOwnFeaturesForTest(std::optional<Features> features = std::nullopt);
 
 // UNIMPLEMENTED unless server `server_id`, which has the features `has`, has all of `needed`.

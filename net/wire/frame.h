@@ -1,4 +1,4 @@
-// One gRPC message as raw bytes, with no gRPC type in sight.
+// One gRPC message as raw bytes, independent of gRPC's types.
 #pragma once
 
 #include <cstddef>
@@ -34,11 +34,11 @@ struct InFrame {
 struct OutFrame {
   Buffer buffer;
   std::span<const std::byte> bytes;  // Within `buffer`.
-  Pieces tail = {};                  // What follows them, in memory that `tail_owner` keeps.
+  Pieces tail = {};  // Sent after `bytes`, from memory that `tail_owner` keeps alive.
   std::shared_ptr<const void> tail_owner = nullptr;
 };
 
-// Reads pieces from front to back. They outlive it.
+// Reads pieces from front to back. `pieces` must outlive this object.
 class PieceReader {
  public:
   explicit PieceReader(const Pieces& pieces);
@@ -53,7 +53,7 @@ class PieceReader {
   // Null, and nothing is read, if the bytes are not all in one piece.
   const std::byte* TakeContiguous(size_t bytes);
 
-  // How many of the next bytes are in one piece. Some remain.
+  // How many of the next bytes are in one piece. remaining() must not be 0.
   size_t Contiguous();
 
  private:

@@ -1,4 +1,4 @@
-// Finding out, on first contact, that two processes were given different fleets.
+// The handshake, which detects on first contact that two processes were given different fleets.
 #pragma once
 
 #include "absl/status/status.h"
@@ -7,7 +7,7 @@
 
 namespace rowfleet {
 
-// Of a caller that does not know the fleet, or does not claim to.
+// The greeting of a caller that does not know the fleet, or does not claim to.
 v1::Greeting PlainGreeting();
 
 v1::Greeting MakeGreeting(const FleetConfig& config);

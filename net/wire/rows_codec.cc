@@ -13,7 +13,7 @@ static_assert(std::endian::native == std::endian::little, "ids and rows travel a
 
 using google::protobuf::io::CodedOutputStream;
 
-// The same in both messages.
+// RowsRequest and RowsReply share these field numbers.
 constexpr int kHeaderField = v1::RowsRequest::kHeaderFieldNumber;
 constexpr int kIdsField = v1::RowsRequest::kIdsFieldNumber;
 constexpr int kRowsField = v1::RowsRequest::kRowsFieldNumber;

@@ -37,8 +37,9 @@ using ReplyView = RowsMessage<v1::RowsReply::Header>;
 absl::StatusOr<RequestView> ParseRequest(const InFrame& frame);
 absl::StatusOr<ReplyView> ParseReply(const InFrame& frame);
 
-// For other messages with a header and rows in the same fields. The first merges the header into
-// `header`, and gives the rows. The second copies nothing of `rows`, which `owner` keeps.
+// These two serve other messages that have a header and rows in the same fields. The first merges
+// the header into `header`, and returns the rows. The second does not copy `rows`, which `owner`
+// must keep alive.
 absl::StatusOr<Pieces> ParseHeaderAndRows(const InFrame& frame,
                                           google::protobuf::MessageLite& header);
 OutFrame FrameHeaderAndRows(const google::protobuf::MessageLite& header, Pieces rows,

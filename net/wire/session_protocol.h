@@ -1,4 +1,4 @@
-// What clients and the leader agree on about sessions.
+// What clients and the controller agree on about sessions.
 #pragma once
 
 #include <chrono>

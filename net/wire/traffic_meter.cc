@@ -23,7 +23,7 @@ void CountCall(v1::Traffic& total, Time began, uint64_t rows, uint64_t bytes) {
 }
 
 void AddTraffic(v1::Traffic& total, const v1::Traffic& more) {
-  // It may be a client's word.
+  // `more` may come from a client, so its values are bounded here.
   for (int i = 0; i < more.latencies_size() && i <= std::ssize(kLatencyBounds); ++i) {
     AddLatencies(total, i, more.latencies(i));
   }

@@ -38,7 +38,7 @@ class Meter {
     return totals_;
   }
 
-  // It starts again from nothing.
+  // Returns the totals, and resets them.
   Totals Take() {
     MutexLock lock(mutex_);
     return std::exchange(totals_, {});

@@ -61,7 +61,7 @@ bool ReplicatedLog::IsOver(LeaseId lease_id) const {
 
 absl::Status ReplicatedLog::Pause(const WaitLimit& limit) {
   changed_.WaitUntil(mutex_, After(kLimitCheckPeriod));
-  // The limit may call gRPC, or this log.
+  // Check the limit unlocked, as its callback may call gRPC or this log.
   mutex_.Unlock();
   absl::Status status = limit.Check();
   mutex_.Lock();

@@ -1,3 +1,14 @@
+// ReplicatedLog runs the replication protocol for one partition on one server. It is the host of a
+// replication::Replica: it supplies the clock, the channels to the other copies and the view store,
+// and applies committed entries to a StateMachine. See docs/replication.md.
+//
+// Threads: any thread may call any method. One mutex guards the Replica. The log owns a ticker, a
+// view store client, two senders for each other copy, and the applier, which is the only thread
+// that calls the StateMachine and does so without the mutex.
+//
+// Invariants: entries are applied in log order, and only once every member of the view holds them.
+// The state is never wiped while a LeaseId is current. When a LeaseId ends, every CommitFuture that
+// is still pending fails with UNAVAILABLE.
 #pragma once
 
 #include <functional>
@@ -16,7 +27,7 @@
 
 namespace rowfleet {
 
-// What becomes of an entry. Thread-safe.
+// The eventual outcome of an appended entry. Thread-safe.
 class CommitFuture {
  public:
   static std::shared_ptr<const CommitFuture> Done(absl::Status status) {
@@ -25,11 +36,11 @@ class CommitFuture {
     return commit;
   }
 
-  // The entry's own status, or UNAVAILABLE if it is to be sent again.
+  // Returns the status of applying the entry, or UNAVAILABLE if the client should send it again.
   absl::Status Await(const WaitLimit& limit) const;
   bool IsDone() const { return done_.IsSet(); }
 
-  // Once only.
+  // Must be called only once.
   void Finish(absl::Status status) {
     status_ = std::move(status);
     done_.Set();
@@ -42,11 +53,10 @@ class CommitFuture {
 
 using CommitFuturePtr = std::shared_ptr<const CommitFuture>;
 
-// One spell of a copy as the primary. Nothing is wiped within it.
+// Identifies one unbroken period of this copy as the primary. It is a local counter, and not the
+// view's term. It ends when the copy is wiped or stopped.
 enum class LeaseId : uint64_t {};
 
-// Runs a Replica: it gives it the clock, the links, the view store, and a thread that applies its
-// entries. Thread-safe.
 class ReplicatedLog {
  public:
   struct Setup {
@@ -59,14 +69,14 @@ class ReplicatedLog {
     replication::View first_view;
     replication::Options options;
     Features features;  // This server's, which it shows when it asks to join.
-    // It has stepped down, and the server is to stop.
+    // Called, with the log's mutex held, when this primary steps down. The server should then stop.
     std::function<void(const absl::Status&)> on_broken;
   };
 
   enum class Kind {
-    kWrite,        // It is held to the window and to `min_copies`.
-    kBookkeeping,  // It is not.
-    kControl,      // Nor is it, and its receipt does not wait for earlier entries to be applied.
+    kWrite,        // Subject to the window and to `min_copies`.
+    kBookkeeping,  // Exempt from both limits.
+    kControl,      // Exempt too, and its CommitFuture is done at commit, before it is applied.
   };
 
   struct ReplicationState {
@@ -77,38 +87,44 @@ class ReplicatedLog {
     uint64_t takeovers;
   };
 
-  // `state` outlives it.
+  // `state` must outlive this object.
   ReplicatedLog(Setup setup, StateMachine& state);
   ~ReplicatedLog();
 
-  // Ends every wait, and all part in the protocol.
+  // Ends every wait, and stops taking part in the protocol.
   void Stop();
 
-  // Waits until the state is known to have all that has been acknowledged anywhere. UNAVAILABLE
-  // unless this is the primary.
+  // The rule for linearizable reads: call AwaitLease(), read the state, and call AwaitLease()
+  // again. The read is valid if both calls return the same LeaseId; otherwise it must be discarded.
+  //
+  // AwaitLease() waits until this copy holds a read lease, which means that its state has every
+  // write that any primary has acknowledged. UNAVAILABLE unless this copy is the primary.
   absl::StatusOr<LeaseId> AwaitLease(const WaitLimit& limit);
+  // Whether this copy has been wiped or stopped since AwaitLease() returned `lease_id`.
   bool IsOver(LeaseId lease_id) const;
 
-  // The LeaseTime() up to which the state may be read.
+  // The LeaseTime() at which the current read lease ends, or a past time if there is none. A read
+  // that ends before then is linearizable. This method does not wait.
   Time Lease();
 
-  // It waits while the window is full.
+  // Proposes `entry`, waiting while the window is full. UNAVAILABLE if `lease_id` has ended.
   absl::StatusOr<CommitFuturePtr> Append(LeaseId lease_id, const LogPayloadPtr& entry, Kind kind,
                                          const WaitLimit& limit);
 
   // Waits until all that has been appended is applied.
   absl::Status Drain(LeaseId lease_id, const WaitLimit& limit);
 
-  // Waits until no follower has over `lag` entries fewer applied than this copy.
+  // Waits until no follower is more than `lag` applied entries behind this copy.
   absl::Status AwaitBackups(LeaseId lease_id, uint64_t lag, const WaitLimit& limit);
 
   // UNAVAILABLE while there are fewer than `min_copies`.
   absl::Status CheckCopies() const;
 
-  // For a primary whose state is no longer whole. If it has a backup, it stops, and gives true.
+  // Called when this copy's state is damaged. A primary that has a backup stops, so that the backup
+  // takes over, and returns true. Any other copy returns false.
   bool StepDown(const absl::Status& fault);
 
-  // From other copies' links.
+  // The handlers of other copies' incoming streams call these two.
   void Receive(const replication::Message& message);
   void OnDisconnected(const replication::ReplicaId& member);
 
@@ -140,13 +156,14 @@ class ReplicatedLog {
   Duration Tick();
   void OnView(const replication::View& view);
 
-  // The thread that works on the state.
+  // These run on the applier thread.
   void Perform(const Work& work);
   void Perform(const replication::Apply& apply, LeaseId lease_id);
   void Perform(const replication::Capture& capture, LeaseId lease_id);
   void Perform(const replication::Install& install, LeaseId lease_id);
-  // After a fault. False if this copy has been wiped or stopped meanwhile, and true if it is now
-  // the only one. With `is_damage`, this copy is the one that is wrong even if it is the primary.
+  // Waits after a fault, and applies nothing meanwhile. Returns true once this copy is the only
+  // one, and false if it is wiped or stopped first. With `is_damage`, this copy is the wrong one,
+  // so a primary steps down instead of removing its backups.
   bool HandleFault(const absl::Status& fault, bool is_damage, LeaseId lease_id)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
@@ -157,11 +174,11 @@ class ReplicatedLog {
   mutable Mutex mutex_;
   CondVar changed_;
   replication::Replica replica_ ABSL_GUARDED_BY(mutex_);
-  LeaseId lease_id_ ABSL_GUARDED_BY(mutex_) = {};  // It rises with each wipe.
+  LeaseId lease_id_ ABSL_GUARDED_BY(mutex_) = {};  // Rises with each wipe, and on stopping.
   std::map<replication::Index, PendingEntry> pending_ ABSL_GUARDED_BY(mutex_);
   absl::Status loss_ ABSL_GUARDED_BY(mutex_);  // Set if the last copy lacks a write.
   bool stopped_ ABSL_GUARDED_BY(mutex_) = false;
-  bool may_be_admitted_ ABSL_GUARDED_BY(mutex_) = false;  // As a joiner that has all the pieces.
+  bool may_be_admitted_ ABSL_GUARDED_BY(mutex_) = false;  // This joiner has installed every piece.
   Time last_heard_ ABSL_GUARDED_BY(mutex_);
   replication::View logged_view_ ABSL_GUARDED_BY(mutex_);
   uint64_t takeovers_ ABSL_GUARDED_BY(mutex_) = 0;

@@ -1,4 +1,4 @@
-// The thread of a ReplicatedLog that works on the state.
+// The applier thread of a ReplicatedLog, which performs all work on the StateMachine.
 #include <new>
 
 #include "base/log.h"
@@ -91,7 +91,8 @@ void ReplicatedLog::Perform(const replication::Capture& capture, LeaseId lease_i
 void ReplicatedLog::Perform(const replication::Install& install, LeaseId lease_id) {
   const absl::StatusOr<bool> whole =
       OrOutOfMemory([&] { return state_.Install(AsLogPayload(install.piece)); }, AsError<bool>);
-  if (!whole.ok()) state_.Wipe();  // It waits long to try again, and has no use for the memory.
+  // Free the memory now, as a failed joiner waits long before it tries again.
+  if (!whole.ok()) state_.Wipe();
   MutexLock lock(mutex_);
   if (lease_id != lease_id_) return;
   if (!whole.ok()) {

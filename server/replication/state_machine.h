@@ -5,13 +5,14 @@
 
 namespace rowfleet {
 
-// What a ReplicatedLog keeps equal on all copies. One thread calls these, in the order of the log.
+// The state that a ReplicatedLog keeps equal on all copies. Only the log's applier thread calls
+// these methods, in log order. They are the actions of the same names in protocol/actions.h.
 class StateMachine {
  public:
   // Why a copy could not do what the others will have done.
   enum class Fault {
     kNone,
-    kLacksChange,  // Of the catalogue, which the other partitions have made.
+    kLacksChange,  // A catalogue change is missing, which the other partitions have made.
     kLacksWrite,
   };
 
@@ -31,7 +32,7 @@ class StateMachine {
 
   virtual absl::StatusOr<Snapshot> Capture(const replication::Marker& marker) = 0;
 
-  // Whether the state is now whole.
+  // Returns whether the state is now complete.
   virtual absl::StatusOr<bool> Install(const LogPayload& piece) = 0;
 
   // Entries do nothing from now until the first piece is installed.

@@ -8,21 +8,25 @@
 
 namespace rowfleet::replication {
 
-// The host answers these two with Replica::OnView(), if the store answers at all.
+// The host answers ReadView and SwapView with Replica::OnView(), if the store answers at all.
 struct ReadView {};
 struct SwapView {
-  View view;  // It is stored only if the store has the epoch before it.
+  View view;  // Stored only if the store holds the epoch before this one.
 };
 
-// Work on the state. The host does it in order, and reports each Apply, Capture and Install with
-// Replica::OnApplied(), unless a Wipe has been asked for since.
+// The remaining actions work on the replicated state. The host performs them in order, and reports
+// each Apply, Capture and Install with Replica::OnApplied(), unless a Wipe has been asked for
+// since.
 struct Apply {
   Index index;
-  PayloadPtr payload;    // Null if there is nothing to do. A joiner skips the parts that it lacks.
-  bool may_acknowledge;  // Once it is applied. False on a follower, and with under `min_copies`.
+  PayloadPtr payload;  // Null if there is nothing to do. A joiner skips the parts that it lacks.
+  // Whether the client may be told OK once the entry is applied. False on a follower, and while the
+  // view has fewer than `min_copies`.
+  bool may_acknowledge;
 };
 
-// The host gives the piece to Replica::OnCaptured() first.
+// Reads one piece of the state for a joiner. The host passes the piece to Replica::OnCaptured()
+// before it calls OnApplied().
 struct Capture {
   Index index;
   Marker marker;

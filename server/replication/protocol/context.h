@@ -8,14 +8,15 @@
 
 namespace rowfleet::replication {
 
-// What a copy has in either role.
+// The state that a Replica keeps in either role, and shares with its Primary or Follower.
 struct Context {
   template <typename Body>
   void Send(const ReplicaId& to, Body body) {
     actions.emplace_back(Message{self, to, std::move(body)});
   }
 
-  // Asks for the next view. Until one with that epoch is seen, it may or may not be the store's.
+  // Asks the store for the next view. Until a view with that epoch is seen, this copy cannot know
+  // whether the store has taken the proposal.
   void ProposeView(View next) {
     next.epoch = view.epoch + 1;
     proposed = next;
@@ -23,7 +24,7 @@ struct Context {
     next_store_call = now + options.resend;
   }
 
-  // Whether it is time to call the store again.
+  // Whether it is time to call the store again. If so, the next call is due after `resend`.
   bool StoreCallIsDue() {
     if (now < next_store_call) return false;
     next_store_call = now + options.resend;
@@ -40,8 +41,8 @@ struct Context {
   View view;
   Time now;
   Time awake_since = now;
-  uint32_t attempts = self.attempt;  // The highest that this process has used.
-  bool faulty = false;               // As a follower, it has failed to apply an entry.
+  uint32_t attempts = self.attempt;  // The highest attempt that this process has used.
+  bool faulty = false;               // This follower has failed to apply an entry.
   std::optional<View> proposed = {};
   Time next_store_call = now;
   Log log{};

@@ -7,7 +7,7 @@ namespace rowfleet::replication {
 
 bool Follower::SuspectsPrimary() const {
   if (context_.now < promised_until_) return false;
-  // Any other backup should take over first.
+  // A faulty copy waits longer, so that any other backup takes over first.
   if (context_.faulty) return context_.HasWatchedFor(2 * context_.options.silence, heard_);
   return disconnected_ || context_.HasWatchedFor(context_.options.silence, heard_);
 }
@@ -20,14 +20,14 @@ void Follower::Tick() {
   // The primary may have fallen silent only because it had heard nothing.
   if (has_started_) SendAck();
   if (is_member) return;
-  // It keeps what it has until it is invited, as it may have been admitted without knowing.
+  // A joiner keeps its state until it is invited, as it may have been admitted without knowing.
   ReplicaId next = context_.self;
   next.attempt = ++context_.attempts;
   context_.actions.emplace_back(Message{next, context_.view.primary, Join{}});
 }
 
-// Only now, because from here on it cannot follow until the store has answered again. So a false
-// alarm while the store is down costs nothing.
+// A backup proposes a takeover only after the store has answered a read, because it then cannot
+// follow until the store answers again. So a false alarm while the store is down costs nothing.
 void Follower::OnStoreAnswer() {
   if (context_.proposed || !SuspectsPrimary()) return;
   View next = context_.view;

@@ -9,7 +9,7 @@ void Follower::OnNewPrimary() {
 }
 
 void Follower::OnAppendEntries(const AppendEntries& append) {
-  // Its own takeover may yet land, so it promises nothing.
+  // This copy's own takeover may yet reach the store, so it must promise nothing.
   if (context_.proposed) return;
   if (!has_started_ && append.start) Begin(*append.start);
   if (!has_started_) return;
@@ -65,8 +65,8 @@ void Follower::OnApplied() {
   const size_t before = log.bytes();
   log.DropThrough(log.applied);
   unreported_bytes_ += before - log.bytes();
-  // Else the next ack will do. The primary needs to know only to free its window, or to go on
-  // copying.
+  // The next ack usually suffices: the primary needs the applied index only to free its window, or
+  // to go on copying to a joiner.
   const bool urgent = IsHalfCopied() || unreported_bytes_ > context_.options.window_bytes / 8;
   if (urgent && has_started_ && !context_.proposed) SendAck();
 }

@@ -1,3 +1,11 @@
+// Follower is the half of a Replica that runs on a backup, or on a joiner that is not yet in the
+// view. It stores and acknowledges the primary's entries, and releases the committed ones to the
+// host. failover.cc has the part that takes over from a silent primary.
+//
+// Threads: only its Replica calls it.
+//
+// Invariants: a follower proposes no takeover before its last promise has run out, and makes no new
+// promise while a proposal of its own is undecided.
 #pragma once
 
 #include <map>
@@ -6,10 +14,9 @@
 
 namespace rowfleet::replication {
 
-// A backup, or a joiner that is not yet in the view.
 class Follower {
  public:
-  // `context` outlives it.
+  // `context` must outlive this object.
   explicit Follower(Context& context) : context_(context), heard_(context.now) {}
 
   void Tick();
@@ -17,13 +24,13 @@ class Follower {
   void OnApplied();
   void OnPrimaryDisconnected() { disconnected_ = true; }
 
-  // The view has a new reign, and still has this copy if it had it before.
+  // The view has a new term. If this copy was a member before, it still is.
   void OnNewPrimary();
 
-  // For a backup: the store has just answered, and its view has been taken up.
+  // Called on a backup when the store has just answered, and its view has been adopted.
   void OnStoreAnswer();
 
-  // Whether it is a joiner with a part of the state, which only its own primary can complete.
+  // Whether this is a joiner with part of the state, which only the same primary can complete.
   bool IsHalfCopied() const { return has_started_ && !context_.view.Has(context_.self); }
 
  private:
@@ -33,12 +40,12 @@ class Follower {
   void SendAck();
 
   Context& context_;
-  bool has_started_ = false;  // It has had the Start of this reign.
+  bool has_started_ = false;  // The Start of this term has arrived.
   bool disconnected_ = false;
   Time heard_;
   Time promised_until_ = {};
   Time echo_ = {};
-  std::map<Index, PayloadPtr> pieces_;  // Those that came before their turn.
+  std::map<Index, PayloadPtr> pieces_;  // Pieces that arrived before their markers' turn.
   size_t unreported_bytes_ = 0;         // Applied since the last ack.
 };
 

@@ -23,8 +23,9 @@ FollowerProgress::FollowerProgress(const Context& context, const ReplicaId& who,
 AppendEntries FollowerProgress::NextAppend(const Context& context) {
   const Log& log = context.log;
   AppendEntries append{context.view, context.now, log.committed, start, sent + 1};
-  if (held == sent && pieces_sent == 0) progressed = context.now;  // It owed nothing until now.
-  // Until it has answered, what it holds is unknown.
+  // The follower owed no ack until now, so the wait for one starts here.
+  if (held == sent && pieces_sent == 0) progressed = context.now;
+  // Until the follower has answered the Start, the primary does not know what it holds.
   if (!start) {
     for (; sent < log.last(); ++sent) append.records.push_back(log[sent + 1].record);
     for (; pieces_sent < pieces.size(); ++pieces_sent) append.pieces.push_back(pieces[pieces_sent]);
@@ -34,7 +35,8 @@ AppendEntries FollowerProgress::NextAppend(const Context& context) {
 }
 
 void FollowerProgress::Tick(Context& context) {
-  // The fault may be this primary's, and its heartbeats would keep the backups from replacing it.
+  // Send nothing to a silent follower. The fault may be this primary's, and its heartbeats would
+  // keep the backups from replacing it.
   if (context.HasWatchedFor(context.options.silence, heard)) return;
   const bool owes = held < sent || pieces_sent > 0;
   if (owes && context.HasWatchedFor(context.options.resend, progressed)) {
@@ -77,7 +79,8 @@ bool FollowerProgress::HasFailed(const Context& context) const {
   for (const Piece& piece : pieces) piece_bytes += piece.payload->bytes();
   const Duration grace = 2 * options.lease * (1 + piece_bytes / kLargePieceBytes);
   if (in_the_way && context.HasWatchedFor(grace, applying)) return true;
-  // Against this copy's own pace, so that what holds up all of them counts against none.
+  // Lag is measured against the primary's own pace, so that what slows all copies counts against
+  // none of them.
   return (held < log.last() && context.HasWatchedFor(options.lag, log[held + 1].appended)) ||
          (applied < log.applied && context.HasWatchedFor(options.lag, log[applied + 1].applied));
 }

@@ -8,12 +8,13 @@
 
 namespace rowfleet::replication {
 
-// A primary's record of one follower, and its line to it.
+// What a primary knows of one follower, and what it has sent to it.
 struct FollowerProgress {
-  // A joiner goes through all three.
+  // A joiner passes through all three stages, in order.
   enum class Stage {
-    kCopying,  // Commits and leases do not wait for it.
-    kAwaited,  // It has the whole state. Commits and leases need it, as it may be in the view.
+    kCopying,  // Commits and leases do not wait for the joiner.
+    // The joiner has the whole state and may be in the view, so commits and leases need it.
+    kAwaited,
     kInView,
   };
 
@@ -21,7 +22,8 @@ struct FollowerProgress {
 
   bool IsNeeded() const { return stage != Stage::kCopying; }
 
-  // All that it has not been sent, which from now on counts as sent. With none it is a heartbeat.
+  // Builds a message of everything that the follower has not been sent, and counts that as sent. If
+  // there is nothing, the message is a heartbeat.
   AppendEntries NextAppend(const Context& context);
   void Send(Context& context) { context.Send(member, NextAppend(context)); }
 
@@ -30,7 +32,8 @@ struct FollowerProgress {
 
   void OnAck(const Context& context, const Ack& ack);
 
-  // Whether it has been silent too long, is too far behind, or is no true copy.
+  // Whether the follower has been silent too long, is too far behind, or may differ from the
+  // primary because either has had a fault.
   bool HasFailed(const Context& context) const;
 
   ReplicaId member;
@@ -38,21 +41,21 @@ struct FollowerProgress {
   bool disconnected = false;
   bool resigned = false;
   bool dismissed = false;
-  std::optional<Start> start;  // Until it has answered.
+  std::optional<Start> start;  // Set until the follower has answered.
 
   Index sent;
   Index held;
   Index applied;
-  Time echo = {};  // Its lease runs from here.
+  Time echo = {};  // The latest send time that the follower has echoed. Its promise runs from here.
   Time heard;
   Time progressed;
-  Time applying;  // When it last applied something, or had nothing to.
+  Time applying;  // When the follower last applied something, or had nothing to apply.
   Time last_sent = {};
 
-  // While it is copied to.
+  // The fields below are used while the state is copied to a joiner.
   uint64_t markers = 0;
-  std::vector<Index> open_markers = {};  // Those that it has yet to apply.
-  std::vector<Piece> pieces = {};        // Of those, as far as they are captured.
+  std::vector<Index> open_markers = {};  // The markers that the joiner has yet to apply.
+  std::vector<Piece> pieces = {};        // The pieces captured so far for those markers.
   size_t pieces_sent = 0;
   bool all_captured = false;
   Time awaited_since = {};

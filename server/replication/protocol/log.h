@@ -1,3 +1,4 @@
+// The in-memory log of one copy, and its entries.
 #pragma once
 
 #include <cstddef>
@@ -27,7 +28,8 @@ struct Marker {
   uint64_t piece;  // From 0.
 };
 
-// It has a payload or a marker. Two entries with the same index and reign are the same.
+// One entry of the log, with either a payload or a marker. Two entries with the same index and term
+// are identical.
 struct Record {
   size_t bytes() const { return sizeof(Record) + (payload == nullptr ? 0 : payload->bytes()); }
 
@@ -47,7 +49,7 @@ class Log {
     Time applied = {};
   };
 
-  // Empty, with all before `first` behind it.
+  // An empty log, in which all entries before `first` count as applied.
   explicit Log(Index first = 1)
       : committed(first - 1), released(committed), applied(committed), first_(first) {}
 
@@ -72,9 +74,9 @@ class Log {
     for (; first_ <= index; ++first_, slots_.pop_front()) bytes_ -= slots_.front().record.bytes();
   }
 
-  Index committed;  // Every member of the view holds these, as far as this copy knows.
-  Index released;   // The host has been told to apply these,
-  Index applied;    // and has said that it has.
+  Index committed;  // Every member holds the entries up to here, as far as this copy knows.
+  Index released;   // The host has been told to apply the entries up to here.
+  Index applied;    // The host has reported the entries up to here as applied.
 
  private:
   Index first_;

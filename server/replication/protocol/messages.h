@@ -11,11 +11,12 @@
 
 namespace rowfleet::replication {
 
-// Where a primary's entries for one follower begin. It is sent until the follower has answered.
+// Where a primary's entries for one follower begin. The primary repeats it until the follower has
+// answered.
 struct Start {
   Index first;
-  // Of the entries from `first` on that the primary had when it took over. A follower drops its
-  // own from the first that is not among these.
+  // The terms of the entries, from `first` on, that the primary held when it took over. A follower
+  // drops its own entries from the first one that does not match.
   std::vector<uint64_t> terms = {};
 };
 
@@ -25,28 +26,29 @@ struct Piece {
   PayloadPtr payload;
 };
 
-// From the primary. With nothing in it, it is a heartbeat.
+// From the primary. With no records and no pieces, it is a heartbeat.
 struct AppendEntries {
   View view;
   Time sent;  // On the primary's clock.
   Index committed;
   std::optional<Start> start = {};
-  Index first = 0;  // Of `records`.
+  Index first = 0;  // The index of records[0].
   std::vector<Record> records = {};
   std::vector<Piece> pieces = {};
-  bool repeats = false;  // It has nothing new, so a line that is still busy may as well drop it.
+  bool repeats = false;  // A retransmission, which a connection that is still busy may drop.
 };
 
-// From a follower, to a member that is primary in one reign alone. It also promises not to take
-// over for a lease from when it heard `echo`.
+// From a follower to the primary. It needs no term, because a ReplicaId is primary in at most one.
+// It also promises not to take over for a lease from when the message sent at `echo` arrived.
 struct Ack {
   Time echo;
   Index held;
   Index applied;
-  bool resigns = false;  // It cannot go on, and asks to be removed.
+  bool resigns = false;  // The follower cannot go on, and asks to be removed.
 };
 
-// From the member that a copy will be, once it is invited with a Start.
+// Asks the primary for an invitation, which is a Start. The sender's id is the one that the copy
+// will have once it is invited.
 struct Join {
   // The host fills these in and checks them. The protocol does not look at them.
   std::vector<std::string> features = {};

@@ -7,7 +7,7 @@ namespace {
 
 using Stage = FollowerProgress::Stage;
 
-// So that capturing, sending and installing overlap.
+// Several pieces are in flight at once, so that capturing, sending and installing overlap.
 constexpr size_t kOpenMarkers = 4;
 
 }  // namespace
@@ -43,7 +43,7 @@ absl::StatusOr<Index> Primary::Propose(PayloadPtr payload, Limits limits) {
 }
 
 Time Primary::ReadLease() const {
-  // An earlier primary may have acknowledged any of those.
+  // An earlier primary may have acknowledged any inherited entry, so reads wait for them all.
   if (context_.log.applied < inherited_) return Time();
   Time granted = context_.now;
   for (const FollowerProgress& progress : followers_) {
@@ -61,7 +61,8 @@ void Primary::OnAck(const ReplicaId& from, const Ack& ack) {
 }
 
 void Primary::OnJoin(const ReplicaId& from) {
-  // So an invitation tells a joiner that no earlier attempt of its own can yet be admitted.
+  // A process is not invited while an earlier attempt of it is still tracked. An invitation thus
+  // tells the joiner that none of its earlier attempts can still be admitted.
   const auto is_earlier = [&](const FollowerProgress& progress) {
     return progress.member.IsSameProcess(from);
   };
@@ -112,7 +113,7 @@ void Primary::OnViewChanged() {
 }
 
 void Primary::Advance() {
-  // A joiner whose admission may land is kept, whatever has become of it.
+  // Drop failed joiners, except one whose admission may still reach the store.
   std::erase_if(followers_, [this](const FollowerProgress& progress) {
     const bool may_be_in_view = progress.stage == Stage::kInView ||
                                 (context_.proposed && context_.proposed->Has(progress.member));
@@ -134,7 +135,8 @@ void Primary::Advance() {
   Release();
   Index applied_by_all = log.applied;
   for (FollowerProgress& progress : followers_) {
-    // Else a follower hears of a commit with the next entry or heartbeat, which saves two messages.
+    // Unless the window is filling, a follower learns of a commit with the next entry or heartbeat,
+    // which saves two messages.
     const bool must_hear =
         log.committed > committed && log.bytes() > context_.options.window_bytes / 2;
     const bool has_news =
@@ -157,14 +159,15 @@ void Primary::Copy(FollowerProgress& joiner) {
   joiner.Send(context_);
 }
 
-// Its promise must outlast every lease that was given out before leases needed it.
+// The joiner's promise must outlast every lease that was granted before leases needed its promise.
 bool Primary::MayAdmit(const FollowerProgress& joiner) const {
   return joiner.stage == Stage::kAwaited && joiner.held >= context_.log.committed &&
          joiner.echo >= joiner.awaited_since &&
          std::ranges::count(context_.view.members, joiner.member.server, &ReplicaId::server) == 0;
 }
 
-// Only now, or a primary that hears nothing at all would remove backups that are well.
+// A change is proposed only after the store has answered a read. Otherwise a primary that is cut
+// off from everything would remove healthy backups.
 void Primary::OnStoreAnswer() {
   if (std::optional<View> next = NextView()) context_.ProposeView(*std::move(next));
 }

@@ -1,3 +1,11 @@
+// Primary is the half of a Replica that runs on the view's primary. It numbers entries, commits
+// those that every needed follower holds, copies the state to joiners, and changes the view as
+// followers fail and join.
+//
+// Threads: only its Replica calls it.
+//
+// Invariants: commits and leases wait for every follower that is in the view, or may be. An entry
+// stays in the log until every follower has applied it. At most one view proposal is undecided.
 #pragma once
 
 #include <map>
@@ -9,14 +17,12 @@
 
 namespace rowfleet::replication {
 
-// Numbers entries, commits those that every needed follower holds, and changes the view as
-// followers fail and join.
 class Primary {
  public:
-  // `context` outlives it. Its view has just made this copy the primary.
+  // `context` must outlive this object. Its view has just made this copy the primary.
   explicit Primary(Context& context);
 
-  // See Replica for these.
+  // Replica documents these methods.
   absl::StatusOr<Index> Propose(PayloadPtr payload, Limits limits);
   Time ReadLease() const;
   void Tick();
@@ -27,16 +33,16 @@ class Primary {
 
   void OnAck(const ReplicaId& from, const Ack& ack);
   void OnJoin(const ReplicaId& from);
-  void OnViewChanged();  // By this primary.
+  void OnViewChanged();  // A view that this primary proposed has been adopted.
   void OnStoreAnswer();
 
-  // Does all that has become possible. Call it after each of the above.
+  // Commits, releases and sends whatever has become possible. Call it after each event above.
   void Advance();
 
  private:
   struct Invited {
-    uint32_t attempt = 0;  // The latest. None is invited twice.
-    Time not_before = {};  // For one that has held up writes, or has resigned.
+    uint32_t attempt = 0;  // The latest attempt that was invited. None is invited twice.
+    Time not_before = {};  // Delays a joiner that has held up writes, or has resigned.
   };
 
   FollowerProgress* Find(const ReplicaId& member);
@@ -47,7 +53,7 @@ class Primary {
   void Release();
 
   Context& context_;
-  const Index inherited_;  // The last entry of earlier reigns.
+  const Index inherited_;  // The last entry from earlier terms.
   std::vector<FollowerProgress> followers_;
   std::map<std::pair<int, Incarnation>, Invited> invited_;
 };

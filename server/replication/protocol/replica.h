@@ -1,5 +1,12 @@
-// Primary and backup replication of one log, after PacificA, as a state machine with no I/O: calls
-// and the time go in, and actions come out. docs/replication.md says why it is safe.
+// Replica is one copy's side of the replication protocol: primary-backup replication of one log,
+// after PacificA. It does no I/O. Its host (ReplicatedLog, or the tests' simulator) passes in
+// messages and the time, and after each call carries out TakeActions(). docs/replication.md
+// explains why the protocol is safe.
+//
+// Threads: not thread-safe.
+//
+// Invariants: an entry is applied only once every member of the view holds it, and all copies apply
+// entries in the same order. A primary's read lease ends before any other copy can take over.
 #pragma once
 
 #include <optional>
@@ -11,14 +18,15 @@
 
 namespace rowfleet::replication {
 
-// One server's copy. Not thread-safe. `now` is on a monotonic clock of its own, past that clock's
-// epoch. After each call, the host carries out TakeActions().
+// Every `now` comes from one monotonic clock, and is later than that clock's epoch. Copies need not
+// share a clock.
 class Replica {
  public:
   enum class Role { kPrimary, kBackup, kJoiner };
 
-  // Its state is empty. `view` is one that the store has had. If that has `self`, as at the start
-  // of a generation, it is the first view, and all its members are empty.
+  // The host's state must be empty, and `view` must be one that the store has held. If `view`
+  // contains `self`, as at the start of a generation, it must be the first view, in which all
+  // members are empty.
   Replica(const ReplicaId& self, const View& view, const Options& options, Time now);
   Replica(const Replica&) = delete;
   Replica& operator=(const Replica&) = delete;
@@ -30,21 +38,22 @@ class Replica {
   //   FAILED_PRECONDITION   there are fewer than `min_copies`
   absl::StatusOr<Index> Propose(PayloadPtr payload, Time now, Limits limits = Limits::kApply);
 
-  // The state has all that has been acknowledged anywhere, for any read that ends before this time.
+  // A read of the state that ends before the returned time sees every write that any primary has
+  // acknowledged.
   Time ReadLease(Time now);
 
   void Tick(Time now);
   void Receive(const Message& message, Time now);
 
-  // What the store had when it answered.
+  // The view store has answered a ReadView or a SwapView with `view`.
   void OnView(const View& view, Time now);
 
-  // The connection to it has been lost or refused. Unless it is heard again, it is replaced after a
-  // lease, and not after the whole `silence`.
+  // The connection to `member` has been lost or refused. Unless it is heard from again, it is
+  // replaced after a lease, and not after the whole `silence`.
   void OnDisconnected(const ReplicaId& member, Time now);
 
-  // From the host's work on the state, but for any that was asked for before a Wipe.
-  // Once one piece is the last, so is each later one.
+  // The host reports its work on the state with these two, except work that was asked for before a
+  // Wipe. Once one piece is `last`, every later piece must be too.
   void OnCaptured(Index index, PayloadPtr piece, bool last, Time now);
   void OnApplied(Index index, Time now);
 
@@ -54,7 +63,7 @@ class Replica {
   void OnFault(Time now);
   bool IsOnlyCopy() const { return primary_ && primary_->Lags().empty(); }
 
-  // On a primary: how many entries each follower has applied fewer, by its server.
+  // On a primary: how many entries each follower is behind in applying, by server id.
   std::map<int, uint64_t> Lags() const;
 
   std::vector<Action> TakeActions() { return std::exchange(context_.actions, {}); }
@@ -71,7 +80,7 @@ class Replica {
   void StartOver(uint32_t attempt);
 
   Context context_;
-  // One of the two.
+  // Exactly one of these is set.
   std::optional<Primary> primary_;
   std::optional<Follower> follower_;
 };

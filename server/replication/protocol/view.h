@@ -1,3 +1,9 @@
+// A View says which copies of a partition hold every committed entry, and which of them is the
+// primary. The view store holds the true one, and each copy knows a version that may be stale.
+// These are plain values, with no locking.
+//
+// Invariants: a view changes only by compare-and-swap on its epoch, so no two stored views of a
+// partition share an epoch. The primary is one of the members.
 #pragma once
 
 #include <algorithm>
@@ -9,8 +15,9 @@
 
 namespace rowfleet::replication {
 
-// One copy, from when it was last empty. A server that restarts, or drops its copy to join again,
-// is a new member, so nothing that was said to or of the old one can be taken for it.
+// Identifies one copy from when it was last empty. A server that restarts, or drops its copy to
+// join again, gets a new id, so no message or view about the old copy can be applied to the new
+// one.
 struct ReplicaId {
   friend auto operator<=>(const ReplicaId&, const ReplicaId&) = default;
 
@@ -23,7 +30,6 @@ struct ReplicaId {
   uint32_t attempt = 0;  // Rises within an incarnation.
 };
 
-// Who holds every committed entry. It changes only by compare-and-swap in the view store.
 struct View {
   bool Has(const ReplicaId& member) const { return std::ranges::count(members, member) > 0; }
 
@@ -32,7 +38,7 @@ struct View {
   uint64_t epoch = 1;  // Each change adds 1.
   uint64_t term = 1;   // The epoch in which `primary` took over.
   ReplicaId primary = {};
-  std::vector<ReplicaId> members = {};  // The primary too.
+  std::vector<ReplicaId> members = {};  // Includes the primary.
 };
 
 }  // namespace rowfleet::replication

@@ -9,7 +9,8 @@
 
 namespace rowfleet {
 
-// A log's entry, or a piece of a snapshot, as runs of bytes that are sent from where they lie.
+// The bytes of a log entry, or of a piece of a snapshot. They are sent from where they lie in
+// memory, without copying. state.proto says what the parts hold.
 struct LogPayload : replication::Payload {
   size_t bytes() const override {
     size_t total = 4 << 10;  // Even the smallest keeps some of one of gRPC's read buffers.
@@ -41,7 +42,8 @@ struct LogPayload : replication::Payload {
 
   std::vector<Pieces> parts;
 
-  // They keep the parts' memory, and nothing else: gRPC may hold them past the server's end.
+  // The owners must hold the parts' memory and nothing else, as gRPC may keep them after the server
+  // is destroyed.
   using Owners = std::vector<std::shared_ptr<const void>>;
   std::shared_ptr<Owners> owners = std::make_shared<Owners>();
 };

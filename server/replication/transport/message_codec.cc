@@ -17,7 +17,7 @@ int64_t ToNanoseconds(Time time) {
 }
 Time FromNanoseconds(int64_t count) { return Time(std::chrono::nanoseconds(count)); }
 
-// The bytes of a message's parcels, in order.
+// The bytes of a message's log payloads, in order.
 struct OutgoingPayloads {
   void Add(const PayloadPtr& payload, v1::Envelope::Parcel& sizes) {
     const auto& log_payload = static_cast<const LogPayload&>(*payload);
@@ -58,7 +58,7 @@ void EncodeAppend(const AppendEntries& append, v1::Envelope::Lead& proto,
   }
 }
 
-// Takes parcels from a message's frames, and reads more frames as they are needed.
+// Takes log payloads from a message's frames, and reads more frames as they are needed.
 class PayloadReader {
  public:
   PayloadReader(ServerStream& stream, InFrame first, Pieces data)

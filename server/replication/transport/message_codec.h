@@ -1,4 +1,5 @@
-// The protocol's messages as the frames of a Replication.Link stream. No parcel is copied.
+// Encodes the protocol's messages as frames of a Replication.Link stream, and decodes them, without
+// copying any log payload.
 #pragma once
 
 #include <optional>
@@ -12,7 +13,7 @@ namespace rowfleet {
 
 inline constexpr const char* kLinkPath = "/rowfleet.v1.Replication/Link";
 
-// What only the servers of one generation know.
+// A secret that only the servers of one generation know. Every replication message carries it.
 struct GenerationKey {
   friend bool operator==(const GenerationKey&, const GenerationKey&) = default;
 
@@ -20,12 +21,12 @@ struct GenerationKey {
   uint64_t key = 0;
 };
 
-// Its payloads are parcels.
+// Every payload in `message` must be a LogPayload.
 std::vector<OutFrame> EncodeMessage(const GenerationKey& generation_key,
                                     const replication::Message& message);
 
-// Waits for a message's first frame, and then asks `expected` for the seal. Nothing once the stream
-// has ended. A message with another seal is an error.
+// Waits for a message's first frame, and only then calls `expected`. A message with another key is
+// an error. Returns nullopt once the stream has ended.
 absl::StatusOr<std::optional<replication::Message>> ReadMessage(
     ServerStream& stream, const std::function<GenerationKey()>& expected);
 

@@ -5,12 +5,12 @@
 namespace rowfleet {
 
 void ReplicationChannel::Send(replication::Message message) {
-  constexpr size_t kMostQuick = 16;  // Each says all that those before it did.
+  constexpr size_t kMostQuick = 16;  // Each heartbeat or ack supersedes those before it.
   const auto* append = std::get_if<replication::AppendEntries>(&message.body);
   if (append == nullptr || (append->records.empty() && append->pieces.empty())) {
     quick_.Enqueue(std::move(message), kMostQuick);
   } else if (!append->repeats || !bulk_.IsBusy()) {
-    // The primary's window bounds these.
+    // The primary's window already bounds this queue.
     bulk_.Enqueue(std::move(message), std::numeric_limits<size_t>::max());
   }
 }

@@ -8,15 +8,16 @@
 
 namespace rowfleet {
 
-// One way of the line to another copy's server. It has two connections, so that heartbeats and acks
-// never wait behind rows. What cannot be sent is dropped: the protocol sends it again. Thread-safe.
+// Sends protocol messages to one other copy, whose answers come over a channel of its own. There
+// are two connections, so that heartbeats and acks never wait behind rows. A message that cannot be
+// sent is dropped, and the protocol sends it again. Thread-safe.
 class ReplicationChannel {
  public:
   ReplicationChannel(const Address& address, const Credentials& credentials,
                      const GenerationKey& generation_key)
       : bulk_(address, credentials, generation_key), quick_(address, credentials, generation_key) {}
 
-  // It does not wait.
+  // Queues `message`, and never blocks.
   void Send(replication::Message message);
 
  private:
@@ -42,7 +43,7 @@ class ReplicationChannel {
     const GenerationKey generation_key_;
     Event stopping_;
 
-    // For the thread alone.
+    // Only the worker thread uses these.
     Poller poller_;
     Channel channel_;
     std::optional<Call> call_;

@@ -19,11 +19,12 @@ class AsyncViewClient {
                   OnView on_view);
   ~AsyncViewClient() { stopping_.Set(); }
 
-  // It does not wait.
+  // Queues a swap, or a read if `swap_for` is empty, and never blocks. The worker thread passes the
+  // store's answer to `on_view`.
   void Ask(std::optional<replication::View> swap_for);
 
  private:
-  // With no view it is a read.
+  // The view to swap in, or nullopt for a read.
   using Request = std::optional<replication::View>;
 
   void Access(const Request& swap_for);

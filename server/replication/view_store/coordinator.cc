@@ -107,7 +107,8 @@ class ViewFile {
 
 absl::StatusOr<std::unique_ptr<RpcServer>> StartCoordinator(const RpcServer::Options& options,
                                                             const std::string& state_path) {
-  // First, as it is the better of the two reasons to give when a coordinator is started twice.
+  // Check the ports first: when a coordinator is started twice, that is a clearer error than the
+  // state file's lock.
   for (const Address& address : options.listen) RF_RETURN_IF_ERROR(BindTcp(address).status());
   const auto file = std::make_shared<ViewFile>(state_path);
   RF_RETURN_IF_ERROR(Annotate(file->Load(), "the state file ", Quote(state_path)));

@@ -8,12 +8,12 @@
 
 namespace rowfleet {
 
-// It takes up the state in `state_path`, if there is any, and serves until it is destroyed. No
+// Loads the state in `state_path`, if there is any, and serves until the result is destroyed. No
 // other coordinator can use that file meanwhile.
 absl::StatusOr<std::unique_ptr<RpcServer>> StartCoordinator(const RpcServer::Options& options,
                                                             const std::string& state_path);
 
-// Once no fleet needs it.
+// Deletes the state file and its lock file. Call it only once no fleet needs them.
 void RemoveCoordinatorState(const std::string& state_path);
 
 }  // namespace rowfleet

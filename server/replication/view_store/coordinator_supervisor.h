@@ -12,17 +12,17 @@
 
 namespace rowfleet {
 
-// In XDG_STATE_HOME/rowfleet, or else in ~/.local/state/rowfleet, which it makes.
+// A path in XDG_STATE_HOME/rowfleet, or else in ~/.local/state/rowfleet. Creates that folder.
 absl::StatusOr<std::string> DefaultStatePath(const Address& coordinator);
 
-// Where it listens, given server 0's --bind.
+// Where the fleet's own coordinator listens, given server 0's --bind.
 absl::StatusOr<Address> OwnCoordinatorAddress(const FleetConfig& fleet, const std::string& bind);
 
-// The flags of `rowfleet` that say the same.
+// The command-line flags of `rowfleet` that express `tls`.
 std::vector<std::string> TlsArguments(const TlsOptions& tls);
 
-// Server 0's. It starts a coordinator whenever that port is free, as a process that outlives this
-// one and ends with the fleet.
+// Runs on server 0. Whenever the coordinator's port is free, it starts a coordinator process, which
+// outlives this server and ends with the fleet.
 class CoordinatorSupervisor {
  public:
   static absl::StatusOr<std::unique_ptr<CoordinatorSupervisor>> Start(const ServerOptions& options,

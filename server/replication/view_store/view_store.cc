@@ -65,7 +65,7 @@ class EtcdStore final : public ViewStore {
   }
 
  private:
-  // Either way it ends by reading the key. Such a read goes through etcd's leader.
+  // Both branches end by reading the key. A read in a transaction goes through etcd's leader.
   etcd::Transaction TransactionFor(const ViewKey& key, const std::optional<View>& swap_for) const {
     const std::string name = Cat(
         prefix_, "/views/1/", absl::Hex(Raw(key.generation), absl::kZeroPad16), "/", key.partition);

@@ -15,12 +15,19 @@
 
 namespace rowfleet {
 
-// Where the views are kept: what --coordinator names.
+// The view store keeps each partition's view, and so decides which copy is the primary. It is etcd
+// or `rowfleet coordinator`, as --coordinator says. ViewStore is a client of either.
+//
+// Threads: a ViewStore is used by one thread at a time, and Access() blocks. ReplicatedLog calls it
+// through AsyncViewClient.
+//
+// Invariants: a view is stored only if its epoch is one above the stored view's, so a swap is safe
+// to repeat. A swap that has returned an error may still take effect.
 struct ViewStoreAddress {
   // From "HOST:PORT", or "etcd://HOST[:PORT][,HOST[:PORT]...][/PREFIX]".
   static absl::StatusOr<ViewStoreAddress> Parse(std::string_view text);
 
-  // The same for all ways of writing it.
+  // A canonical form, which is the same however the address was written.
   std::string ToString() const;
 
   std::vector<Address> endpoints;
@@ -35,10 +42,9 @@ struct ViewKey {
   int partition;
 };
 
-// A line to the store. Used by one thread at a time.
 class ViewStore {
  public:
-  // `stopping` outlives it, and ends every wait.
+  // `stopping` must outlive the result. Setting it ends every wait.
   static std::unique_ptr<ViewStore> Open(const ViewStoreAddress& address,
                                          const Credentials& credentials, const Event& stopping);
 
