@@ -136,10 +136,10 @@ absl::Status Channel::Dial() {
   // that has gone idle would dial the old address, where another server may be by now.
   const grpc_connectivity_state state = channel_ ? channel_->GetState(false) : GRPC_CHANNEL_IDLE;
   const bool is_open = state == GRPC_CHANNEL_READY || state == GRPC_CHANNEL_CONNECTING;
-  if (is_open && !is_guess_) return absl::OkStatus();
+  if (is_open && !target_may_be_stale_) return absl::OkStatus();
   const DnsCache::Answer answer = LookUp(address_.host);
   RF_RETURN_IF_ERROR(answer.ips.status());
-  is_guess_ = answer.is_stand_in;
+  target_may_be_stale_ = answer.is_stand_in;
   const std::string last = std::exchange(target_, TargetOf(*answer.ips, address_.port));
   if (is_open && target_ == last) return absl::OkStatus();
   grpc::ChannelArguments arguments;

@@ -76,7 +76,7 @@ class Channel {
   Credentials credentials_;
   std::shared_ptr<grpc::Channel> channel_;
   std::string target_;
-  bool is_guess_ = false;  // `target_` comes from an earlier lookup, and may be stale.
+  bool target_may_be_stale_ = false;  // `target_` comes from an earlier DNS lookup.
 };
 
 // One bidirectional stream. No method waits, except that the constructor may wait briefly for the

@@ -62,9 +62,9 @@ class RawService final : public grpc::Service {
       : authenticator_(std::move(authenticator)), routes_(std::move(routes)) {
     for (const auto& [path, handler] : routes_) {
       if (path == kHealthCheckPath) {
-        AddOpen(path, handler);
+        AddUnauthenticated(path, handler);
       } else {
-        AddGuarded(path, handler);
+        AddAuthenticated(path, handler);
       }
     }
   }
@@ -72,7 +72,7 @@ class RawService final : public grpc::Service {
  private:
   using Bytes = grpc::ByteBuffer;
 
-  void AddGuarded(const std::string& path, const StreamHandler& handler) {
+  void AddAuthenticated(const std::string& path, const StreamHandler& handler) {
     const auto serve = [&handler](RawService* self, grpc::ServerContext* context, RawStream* raw) {
       GrpcStream stream(*context, *raw);
       const absl::Status admitted = Admit(self->authenticator_, *context);
@@ -84,7 +84,7 @@ class RawService final : public grpc::Service {
   }
 
   // An unauthenticated method is unary, so that a stranger who sends nothing holds no thread.
-  void AddOpen(const std::string& path, const StreamHandler& handler) {
+  void AddUnauthenticated(const std::string& path, const StreamHandler& handler) {
     const auto serve = [&handler](RawService* /*self*/, grpc::ServerContext* /*context*/,
                                   const Bytes* request, Bytes* reply) {
       UnaryStream stream(*request, *reply);

@@ -18,7 +18,7 @@ absl::StatusOr<std::string> ReadCheck(ServerStream& stream) {
   return request.service();
 }
 
-Verdict Judge(const std::string& check, const std::function<bool()>& is_in_sync) {
+Verdict RunHealthCheck(const std::string& check, const std::function<bool()>& is_in_sync) {
   Verdict verdict;
   if (check == kInSyncCheck) {
     verdict.set_status(is_in_sync() ? Verdict::SERVING : Verdict::NOT_SERVING);
@@ -34,7 +34,7 @@ Verdict Judge(const std::string& check, const std::function<bool()>& is_in_sync)
 void AddHealthRoutes(Routes& routes, const std::function<bool()>& is_in_sync) {
   routes[kHealthCheckPath] = [=](ServerStream& stream) {
     RF_ASSIGN_OR_RETURN(const std::string check, ReadCheck(stream));
-    const Verdict verdict = Judge(check, is_in_sync);
+    const Verdict verdict = RunHealthCheck(check, is_in_sync);
     if (verdict.status() == Verdict::SERVICE_UNKNOWN) {
       return NotFound("the checks are ", Quote(kAliveCheck), " and ", Quote(kInSyncCheck));
     }
@@ -44,7 +44,7 @@ void AddHealthRoutes(Routes& routes, const std::function<bool()>& is_in_sync) {
   routes["/grpc.health.v1.Health/Watch"] = [=](ServerStream& stream) {
     RF_ASSIGN_OR_RETURN(const std::string check, ReadCheck(stream));
     for (Verdict told; !stream.cancelled(); std::this_thread::sleep_for(kLimitCheckPeriod)) {
-      const Verdict now = Judge(check, is_in_sync);
+      const Verdict now = RunHealthCheck(check, is_in_sync);
       if (now.status() != told.status()) WriteParts(stream, told = now);
     }
     return absl::OkStatus();

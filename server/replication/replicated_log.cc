@@ -59,7 +59,7 @@ bool ReplicatedLog::IsOver(LeaseId lease_id) const {
   return lease_id != lease_id_;
 }
 
-absl::Status ReplicatedLog::Pause(const WaitLimit& limit) {
+absl::Status ReplicatedLog::WaitForChange(const WaitLimit& limit) {
   changed_.WaitUntil(mutex_, After(kLimitCheckPeriod));
   // Check the limit unlocked, as its callback may call gRPC or this log.
   mutex_.Unlock();
@@ -74,7 +74,7 @@ absl::StatusOr<LeaseId> ReplicatedLog::AwaitLease(const WaitLimit& limit) {
     RF_RETURN_IF_ERROR(CheckPrimary());
     const Time now = LeaseTime();
     if (now < replica_.ReadLease(now)) return lease_id_;
-    RF_RETURN_IF_ERROR(Pause(limit));
+    RF_RETURN_IF_ERROR(WaitForChange(limit));
   }
 }
 
@@ -100,7 +100,7 @@ absl::StatusOr<CommitFuturePtr> ReplicatedLog::Append(LeaseId lease_id, const Lo
     if (!absl::IsResourceExhausted(index.status())) {
       return Unavailable(index.status().message(), " (--min-copies)");
     }
-    RF_RETURN_IF_ERROR(Pause(limit));
+    RF_RETURN_IF_ERROR(WaitForChange(limit));
   }
 }
 
@@ -109,7 +109,7 @@ absl::Status ReplicatedLog::Drain(LeaseId lease_id, const WaitLimit& limit) {
   for (const replication::Index last = replica_.log().last();;) {
     RF_RETURN_IF_ERROR(CheckLeaseId(lease_id));
     if (replica_.log().applied >= last) return absl::OkStatus();
-    RF_RETURN_IF_ERROR(Pause(limit));
+    RF_RETURN_IF_ERROR(WaitForChange(limit));
   }
 }
 
@@ -119,7 +119,7 @@ absl::Status ReplicatedLog::AwaitBackups(LeaseId lease_id, uint64_t lag, const W
     RF_RETURN_IF_ERROR(CheckLeaseId(lease_id));
     const auto is_close = [lag](const auto& follower) { return follower.second <= lag; };
     if (std::ranges::all_of(replica_.Lags(), is_close)) return absl::OkStatus();
-    RF_RETURN_IF_ERROR(Pause(limit));
+    RF_RETURN_IF_ERROR(WaitForChange(limit));
   }
 }
 
@@ -236,15 +236,14 @@ void ReplicatedLog::NoteNewView() {
 ReplicatedLog::ReplicationState ReplicatedLog::replication_state() const {
   using v1::ServerInfo;
   MutexLock lock(mutex_);
-  ReplicationState replication_state{
-      may_be_admitted_ ? ServerInfo::STATE_SYNCED : ServerInfo::STATE_SYNCING, replica_.view(),
-      replica_.Lags(), replica_.highest_attempt(), takeovers_};
-  if (replica_.role() == Role::kBackup) replication_state.state = ServerInfo::STATE_BACKUP;
+  ReplicationState result{may_be_admitted_ ? ServerInfo::STATE_SYNCED : ServerInfo::STATE_SYNCING,
+                          replica_.view(), replica_.Lags(), replica_.highest_attempt(), takeovers_};
+  if (replica_.role() == Role::kBackup) result.state = ServerInfo::STATE_BACKUP;
   if (replica_.role() == Role::kPrimary) {
-    replication_state.state = loss_.ok() ? ServerInfo::STATE_SERVING : ServerInfo::STATE_LOST;
+    result.state = loss_.ok() ? ServerInfo::STATE_SERVING : ServerInfo::STATE_LOST;
   }
-  if (stopped_) replication_state.state = ServerInfo::STATE_LOST;
-  return replication_state;
+  if (stopped_) result.state = ServerInfo::STATE_LOST;
+  return result;
 }
 
 }  // namespace rowfleet

@@ -144,7 +144,7 @@ class ReplicatedLog {
 
   absl::Status CheckPrimary() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status CheckLeaseId(LeaseId lease_id) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  absl::Status Pause(const WaitLimit& limit) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status WaitForChange(const WaitLimit& limit) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   absl::Status TooFewCopies() const;
   bool StepDownLocked(const absl::Status& fault) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

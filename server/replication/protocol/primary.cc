@@ -125,7 +125,7 @@ void Primary::Advance() {
     return true;
   });
   for (FollowerProgress& progress : followers_) {
-    if (progress.stage == Stage::kCopying && !progress.start) Copy(progress);
+    if (progress.stage == Stage::kCopying && !progress.start) CopyStateTo(progress);
   }
   if (NextView() && context_.StoreCallIsDue()) context_.actions.emplace_back(ReadView{});
 
@@ -147,7 +147,7 @@ void Primary::Advance() {
   log.DropThrough(applied_by_all);
 }
 
-void Primary::Copy(FollowerProgress& joiner) {
+void Primary::CopyStateTo(FollowerProgress& joiner) {
   while (!joiner.all_captured && joiner.open_markers.size() < kOpenMarkers) {
     const Marker marker{joiner.member, joiner.markers++};
     joiner.open_markers.push_back(

@@ -46,7 +46,7 @@ class Primary {
   };
 
   FollowerProgress* Find(const ReplicaId& member);
-  void Copy(FollowerProgress& joiner);
+  void CopyStateTo(FollowerProgress& joiner);
   std::optional<View> NextView() const;
   bool MayAdmit(const FollowerProgress& joiner) const;
   void Commit();

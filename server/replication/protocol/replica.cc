@@ -75,18 +75,18 @@ void Replica::OnView(const View& view, Time now) {
 void Replica::Adopt(const View& view) {
   if (view.epoch <= context_.view.epoch) return;
   const bool was_member = context_.view.Has(context_.self);
-  const bool new_reign = view.term != context_.view.term;
+  const bool new_term = view.term != context_.view.term;
   context_.view = view;
   context_.proposed.reset();
   context_.next_store_call = context_.now;
-  if (!view.Has(context_.self) && (was_member || (new_reign && follower_->IsHalfCopied()))) {
+  if (!view.Has(context_.self) && (was_member || (new_term && follower_->IsHalfCopied()))) {
     StartOver(++context_.attempts);
   } else if (primary_) {
     primary_->OnViewChanged();
   } else if (view.primary == context_.self) {
     follower_.reset();
     primary_.emplace(context_);
-  } else if (new_reign) {
+  } else if (new_term) {
     follower_->OnNewPrimary();
   }
 }
