@@ -1,3 +1,11 @@
+// The view store keeps each partition's view, and so decides which copy is the primary. It is etcd
+// or `rowfleet coordinator`, as --coordinator says. ViewStore is a client of either.
+//
+// Threads: a ViewStore is used by one thread at a time, and Access() blocks. ReplicatedLog calls it
+// through AsyncViewClient.
+//
+// Invariants: a view is stored only if its epoch is one above the stored view's, so a swap is safe
+// to repeat. A swap that has returned an error may still take effect.
 #pragma once
 
 #include <memory>
@@ -15,14 +23,7 @@
 
 namespace rowfleet {
 
-// The view store keeps each partition's view, and so decides which copy is the primary. It is etcd
-// or `rowfleet coordinator`, as --coordinator says. ViewStore is a client of either.
-//
-// Threads: a ViewStore is used by one thread at a time, and Access() blocks. ReplicatedLog calls it
-// through AsyncViewClient.
-//
-// Invariants: a view is stored only if its epoch is one above the stored view's, so a swap is safe
-// to repeat. A swap that has returned an error may still take effect.
+// The value of --coordinator.
 struct ViewStoreAddress {
   // From "HOST:PORT", or "etcd://HOST[:PORT][,HOST[:PORT]...][/PREFIX]".
   static absl::StatusOr<ViewStoreAddress> Parse(std::string_view text);
