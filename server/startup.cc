@@ -68,21 +68,22 @@ absl::Status CheckOptions(const ServerOptions& options) {
 }
 
 // A host of the fleet other than this one, if there is any.
-std::optional<std::string> FindOtherHost(const ServerOptions& options, const ThisHost& here) {
+std::optional<std::string> FindOtherHost(const ServerOptions& options, const ThisHost& this_host) {
   // The server's own address counts as this host even where address translation hides that.
   std::set<std::string> seen = {options.fleet.servers[options.server_id].host};
   for (const Address& server : options.fleet.servers) {
-    if (seen.insert(server.host).second && !here.IsNamed(server.host)) return server.host;
+    if (seen.insert(server.host).second && !this_host.IsNamed(server.host)) return server.host;
   }
   return std::nullopt;
 }
 
-absl::StatusOr<std::vector<Address>> ListenAddresses(const Address& wanted, const ThisHost& here) {
+absl::StatusOr<std::vector<Address>> ListenAddresses(const Address& wanted,
+                                                     const ThisHost& this_host) {
   RF_ASSIGN_OR_RETURN(const std::vector<std::string> ips, Resolve(wanted.host));
   std::vector<Address> addresses;
   for (const std::string& ip : ips) {
     // A name may stand for ::1 too on a host that has IPv6 switched off.
-    const bool usable = here.HasIp(ip) && BindTcp({ip, 0}).ok();
+    const bool usable = this_host.HasIp(ip) && BindTcp({ip, 0}).ok();
     if (usable) addresses.push_back({ip, wanted.port});
   }
   if (addresses.empty()) return FailedPrecondition(wanted.host, " is not an address of this host");
@@ -140,9 +141,9 @@ absl::StatusOr<StartupPlan> PlanStartup(const ServerOptions& options) {
   RF_ASSIGN_OR_RETURN(plan.view_store_credentials, ViewStoreCredentials(options, plan.credentials));
 
   const Address& own = options.fleet.servers[options.server_id];
-  const ThisHost& here = plan.authenticator.this_host;
+  const ThisHost& this_host = plan.authenticator.this_host;
   if (options.bind.empty()) {
-    const absl::StatusOr<std::vector<Address>> listen = ListenAddresses(own, here);
+    const absl::StatusOr<std::vector<Address>> listen = ListenAddresses(own, this_host);
     if (!listen.ok()) {
       return FailedPrecondition(
           "server ", options.server_id, " is at ", own.ToString(), ", but ",
@@ -153,10 +154,10 @@ absl::StatusOr<StartupPlan> PlanStartup(const ServerOptions& options) {
   } else {
     RF_ASSIGN_OR_RETURN(const Address bind,
                         Annotate(Address::Parse(options.bind, own.port), "--bind"));
-    RF_ASSIGN_OR_RETURN(plan.listen, Annotate(ListenAddresses(bind, here), "--bind"));
+    RF_ASSIGN_OR_RETURN(plan.listen, Annotate(ListenAddresses(bind, this_host), "--bind"));
   }
 
-  const std::optional<std::string> other = FindOtherHost(options, here);
+  const std::optional<std::string> other = FindOtherHost(options, this_host);
   if (other && !plan.authenticator.admits_other_hosts()) {
     return FailedPrecondition("the fleet spans several hosts (", *other,
                               " is not this one) and has no token; set ROWFLEET_TOKEN to the same",

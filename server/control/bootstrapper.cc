@@ -7,26 +7,26 @@
 namespace rowfleet {
 
 Bootstrapper::Bootstrapper(ReplicaManager& manager, const FleetConfig& fleet,
-                           OnObstacle on_obstacle)
+                           StatusCallback on_status)
     : manager_(manager),
       server_(manager.server()),
       fleet_(fleet),
-      on_obstacle_(std::move(on_obstacle)),
+      on_status_(std::move(on_status)),
       peers_(fleet, server_.credentials) {}
 
 void Bootstrapper::Try() {
   const absl::StatusOr<std::vector<v1::ServerInfo>> servers = FindEmptyFleet();
   if (servers.ok()) {
-    on_obstacle_(absl::OkStatus());
+    on_status_(absl::OkStatus());
     const absl::Status status = FormFleet(*servers);
-    return on_obstacle_(status.ok() ? status : Unavailable(status.message()));
+    return on_status_(status.ok() ? status : Unavailable(status.message()));
   }
   // A server that has lost its rows keeps running, to tell clients so. One that cannot start shuts
   // down.
   const bool may_pass = absl::IsUnavailable(servers.status()) ||
                         absl::IsDataLoss(servers.status()) ||
                         manager_.Info().state() == v1::ServerInfo::STATE_LOST;
-  may_pass ? on_obstacle_(servers.status()) : server_.shutdown.Request(servers.status());
+  may_pass ? on_status_(servers.status()) : server_.shutdown.Request(servers.status());
 }
 
 absl::StatusOr<std::vector<v1::ServerInfo>> Bootstrapper::FindEmptyFleet() {
@@ -104,18 +104,18 @@ absl::Status Bootstrapper::StoreFirstViews(const v1::Directive& directive) {
 }
 
 absl::Status Bootstrapper::TellAll(const v1::Directive& directive) {
-  absl::Status obstacle;
+  absl::Status readiness;
   for (const auto& server : peers_.Ask(peers_.All(), methods::kDirect, {directive}, Limit())) {
-    obstacle.Update(server.status());
+    readiness.Update(server.status());
     if (!server.ok()) continue;
     if (server->generation() != directive.generation()) {
       return Aborted("server ", server->server_id(), ", which has restarted");
     }
     if (directive.preloaded() && server->in_sync_size() < fleet_.copies) {
-      obstacle.Update(Unavailable("the backups of partition ", server->partition()));
+      readiness.Update(Unavailable("the backups of partition ", server->partition()));
     }
   }
-  return obstacle;
+  return readiness;
 }
 
 absl::Status Bootstrapper::Open(const PrimaryLease& lease, ClusterStatePublisher& publisher) {
@@ -123,11 +123,11 @@ absl::Status Bootstrapper::Open(const PrimaryLease& lease, ClusterStatePublisher
       [](v1::DecisionsImage& decisions) { decisions.mutable_directive()->set_preloaded(true); }));
   RF_ASSIGN_OR_RETURN(v1::Directive directive, publisher.NextDirective());
   for (Duration pause(10);; pause = std::min(pause * 5 / 4, Duration(250))) {
-    const absl::Status obstacle = TellAll(directive);
-    if (obstacle.ok()) break;
-    on_obstacle_(obstacle);
-    if (absl::IsAborted(obstacle) || server_.shutdown.requested().WaitUntil(After(pause)))
-      return obstacle;
+    const absl::Status readiness = TellAll(directive);
+    if (readiness.ok()) break;
+    on_status_(readiness);
+    if (absl::IsAborted(readiness) || server_.shutdown.requested().WaitUntil(After(pause)))
+      return readiness;
   }
 
   const ServerOptions& options = server_.options;

@@ -19,11 +19,11 @@ class ClusterStatePublisher;
 //   4. Server 0 opens the fleet, and the controller takes over.
 class Bootstrapper {
  public:
-  using OnObstacle = std::function<void(const absl::Status&)>;
+  using StatusCallback = std::function<void(const absl::Status&)>;
 
   // `fleet` has the addresses that this server dials. `fleet` and `manager` must outlive this
   // object.
-  Bootstrapper(ReplicaManager& manager, const FleetConfig& fleet, OnObstacle on_obstacle);
+  Bootstrapper(ReplicaManager& manager, const FleetConfig& fleet, StatusCallback on_status);
 
   // Makes one attempt to form the fleet, and reports to the callback what it waits for. DATA_LOSS
   // there means that a running generation has lost partition 0. If the fleet can never form, this
@@ -46,7 +46,7 @@ class Bootstrapper {
   ReplicaManager& manager_;
   ServerContext& server_;
   const FleetConfig& fleet_;
-  const OnObstacle on_obstacle_;
+  const StatusCallback on_status_;
   const Time started_ = Clock::now();
   FleetChannels peers_;
 };

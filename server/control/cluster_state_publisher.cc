@@ -20,10 +20,10 @@ ClusterStatePublisher::ClusterStatePublisher(const ControllerContext& context,
 }
 
 absl::Status ClusterStatePublisher::TakeOver() {
-  constexpr uint64_t kVersionsPerLeader = uint64_t{1} << 40;
+  constexpr uint64_t kVersionsPerController = uint64_t{1} << 40;
   return Decide([](v1::DecisionsImage& decisions) {
     v1::Directive& directive = *decisions.mutable_directive();
-    directive.set_version(directive.version() + kVersionsPerLeader);
+    directive.set_version(directive.version() + kVersionsPerController);
     directive.set_settled_change(directive.settled_change() + 1);
   });
 }

@@ -70,9 +70,9 @@ Duration Controller::Step() {
   next_broadcast_ = After(absl::IsUnavailable(status) ? Duration(0) : kQuietBroadcastPeriod);
   if (status.ok()) {
     last_whole_ = Clock::now();
-    logged_obstacle_.clear();
+    logged_error_.clear();
   } else if (Clock::now() - last_whole_ > kQuietOutage && !IsOver() &&
-             std::exchange(logged_obstacle_, MessageOf(status)) != status.message()) {
+             std::exchange(logged_error_, MessageOf(status)) != status.message()) {
     LogWarning("the fleet is not whole: ", status.message());
   }
   return Duration(500);

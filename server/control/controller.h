@@ -57,7 +57,7 @@ class Controller {
   LiveClients published_clients_;
   Time next_broadcast_;
   Time last_whole_ = Clock::now();
-  std::string logged_obstacle_;
+  std::string logged_error_;
   std::optional<Periodic> thread_;
 
   Time next_save_ = After(context_.server.options.checkpoint_every);  // Only `saver_` uses it.

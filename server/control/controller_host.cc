@@ -9,7 +9,7 @@ void ControllerHost::Start() {
   if (manager_.server().partition() != 0) return;
   if (manager_.server().options.server_id == 0) {
     bootstrapper_.emplace(manager_, fleet_,
-                          [this](const absl::Status& obstacle) { SetObstacle(obstacle); });
+                          [this](const absl::Status& status) { SetBootstrapStatus(status); });
   }
   thread_.emplace([this] { return Step(); });
 }
@@ -31,7 +31,7 @@ Duration ControllerHost::Step() {
     const auto age = std::chrono::ceil<Duration>(Clock::now() - started_);
     if (!HoldsCopy(manager_.Info())) return std::clamp(age / 10, Duration(10), Duration(500));
   }
-  if (HoldsCopy(manager_.Info())) SetObstacle(absl::OkStatus());
+  if (HoldsCopy(manager_.Info())) SetBootstrapStatus(absl::OkStatus());
   const absl::StatusOr<PrimaryLease> lease = manager_.AwaitPrimaryLease(manager_.Limit(kPeriod));
   if (!lease.ok()) return kPeriod;
   controller = Controller::TakeOver({server, fleet_, *lease}, manager_.Info()).value_or(nullptr);
@@ -46,18 +46,18 @@ Duration ControllerHost::Step() {
   return controller == nullptr ? kPeriod / 5 : kPeriod;
 }
 
-void ControllerHost::SetObstacle(const absl::Status& obstacle) {
+void ControllerHost::SetBootstrapStatus(const absl::Status& status) {
   {
     MutexLock lock(mutex_);
-    obstacle_ = obstacle;
+    bootstrap_status_ = status;
   }
   // Servers never start at quite the same moment, so a short wait is not logged.
-  if (Clock::now() - started_ < std::chrono::seconds(2) || obstacle.ok() ||
+  if (Clock::now() - started_ < std::chrono::seconds(2) || status.ok() ||
       manager_.server().shutdown.requested().IsSet()) {
     return;
   }
-  if (std::exchange(logged_obstacle_, MessageOf(obstacle)) != obstacle.message()) {
-    LogWarning("waiting for the fleet: ", obstacle.message());
+  if (std::exchange(logged_error_, MessageOf(status)) != status.message()) {
+    LogWarning("waiting for the fleet: ", status.message());
   }
 }
 
@@ -67,7 +67,7 @@ absl::StatusOr<std::shared_ptr<Controller>> ControllerHost::Find(Generation gene
   if (absl::IsDataLoss(served)) return served;
   {
     MutexLock lock(mutex_);
-    if (absl::IsDataLoss(obstacle_)) return obstacle_;
+    if (absl::IsDataLoss(bootstrap_status_)) return bootstrap_status_;
     RF_RETURN_IF_ERROR(served);
     if (controller_ != nullptr && !controller_->IsOver()) return controller_;
   }
@@ -75,8 +75,8 @@ absl::StatusOr<std::shared_ptr<Controller>> ControllerHost::Find(Generation gene
     return Unavailable("server ", manager_.server().options.server_id, " is not the controller");
   }
   MutexLock lock(mutex_);
-  return Unavailable("the fleet is starting", obstacle_.ok() ? "" : ", and waits for ",
-                     obstacle_.message());
+  return Unavailable("the fleet is starting", bootstrap_status_.ok() ? "" : ", and waits for ",
+                     bootstrap_status_.message());
 }
 
 }  // namespace rowfleet

@@ -32,19 +32,19 @@ class ControllerHost {
 
  private:
   Duration Step();
-  void SetObstacle(const absl::Status& obstacle);
+  void SetBootstrapStatus(const absl::Status& status);
 
   ReplicaManager& manager_;
   const FleetConfig fleet_;
 
   mutable Mutex mutex_;
   std::shared_ptr<Controller> controller_ ABSL_GUARDED_BY(mutex_);
-  absl::Status obstacle_ ABSL_GUARDED_BY(mutex_);  // What last kept the fleet from forming.
+  absl::Status bootstrap_status_ ABSL_GUARDED_BY(mutex_);  // What last kept the fleet from forming.
 
   // Only `thread_` uses these.
   std::optional<Bootstrapper> bootstrapper_;
   const Time started_ = Clock::now();
-  std::string logged_obstacle_;
+  std::string logged_error_;
   std::optional<Periodic> thread_;
 };
 

@@ -69,7 +69,7 @@ absl::StatusOr<Membership::Connection> Membership::Join(const JoinRequest& reque
                              " clients, and its --max-clients allows no more");
   }
   const bool counted = num_clients_ > 0 && !request.observer;
-  if (counted && come_ == num_clients_) {
+  if (counted && joined_count_ == num_clients_) {
     return FailedPrecondition("the fleet was started for ", num_clients_,
                               " clients, and they have all come; connect as an observer");
   }
@@ -78,7 +78,7 @@ absl::StatusOr<Membership::Connection> Membership::Join(const JoinRequest& reque
   if (!request.observer && !AwaitsRank(request)) RF_RETURN_IF_ERROR(AddToJob(id, client));
   clients_.emplace(id, std::move(client));
   next_client_ = ClientId{Raw(id) + 1};
-  if (counted && ++come_ == num_clients_) AssignRanks();
+  if (counted && ++joined_count_ == num_clients_) AssignRanks();
   return Resume(id, now);
 }
 
@@ -192,7 +192,7 @@ std::vector<std::string> Membership::Tick(Time now) {
 void Membership::Remove(ClientId id, const std::optional<std::string>& cause_of_death) {
   const Client client = std::move(clients_.extract(id).mapped());
   if (client.job == nullptr) {
-    if (AwaitsRank(client.request)) --come_;
+    if (AwaitsRank(client.request)) --joined_count_;
     return;
   }
   if (cause_of_death) {
@@ -244,7 +244,7 @@ std::vector<Membership::WaitingBarrier> Membership::WaitingBarriers(Time now) co
 }
 
 bool Membership::IsOver() const {
-  return num_clients_ > 0 && come_ == num_clients_ &&
+  return num_clients_ > 0 && joined_count_ == num_clients_ &&
          std::ranges::all_of(clients_,
                              [](const auto& live) { return live.second.request.observer; });
 }

@@ -104,7 +104,7 @@ class Membership {
   std::map<ClientId, Client> clients_;                // The live ones.
   std::map<std::string, std::shared_ptr<Job>> jobs_;  // Those that can be joined by name.
   ClientId next_client_;
-  int come_ = 0;  // How many of the `num_clients_` have joined.
+  int joined_count_ = 0;  // How many of the `num_clients_` have joined.
   std::optional<Time> last_tick_;
 };
 

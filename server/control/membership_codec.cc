@@ -81,7 +81,7 @@ v1::MembersImage MembershipCodec::Encode(const Membership& membership) {
   image.set_num_clients(membership.num_clients_);
   image.set_client_timeout_ms(membership.client_timeout_.count());
   image.set_next_client_id(Raw(membership.next_client_));
-  image.set_come(membership.come_);
+  image.set_come(membership.joined_count_);
   std::map<const Job*, uint32_t> numbers;
   const auto number_of = [&](const Job& job) {
     const auto [known, fresh] = numbers.emplace(&job, image.jobs_size());
@@ -103,7 +103,7 @@ v1::MembersImage MembershipCodec::Encode(const Membership& membership) {
 Membership MembershipCodec::Decode(const v1::MembersImage& image, Time cut) {
   Membership membership(image.num_clients(), Duration(image.client_timeout_ms()),
                         ClientId{image.next_client_id()});
-  membership.come_ = image.come();
+  membership.joined_count_ = image.come();
   std::vector<std::shared_ptr<Job>> jobs;
   for (const v1::JobImage& job : image.jobs()) jobs.push_back(std::make_shared<Job>(Decode(job)));
   for (const uint32_t named : image.named_jobs())

@@ -9,8 +9,8 @@ using Kind = ReplicatedLog::Kind;
 replication::View FirstView(const FleetConfig& fleet, const v1::Directive& directive,
                             int partition) {
   const int server = fleet.ServerOf(partition, 0);
-  const replication::ReplicaId founder{server, Incarnation{directive.incarnations(server)}};
-  return {.primary = founder, .members = {founder}};
+  const replication::ReplicaId first_primary{server, Incarnation{directive.incarnations(server)}};
+  return {.primary = first_primary, .members = {first_primary}};
 }
 
 PartitionReplica::PartitionReplica(ServerContext& server, const v1::Directive& directive,
@@ -95,14 +95,15 @@ absl::StatusOr<CommitFuturePtr> PartitionReplica::WriteNow(
   }
   // Backups do not run custom handlers. The handler runs here, after the log has drained, so that
   // it sees the state to which its log entry will be applied.
-  std::optional<CustomHandlerResult> code;
+  std::optional<CustomHandlerResult> custom_result;
   if (const auto table = shard.FindTable(write->table()); table.ok() && (*table)->custom_push) {
     RF_RETURN_IF_ERROR(log_->Drain(lease_id, limit));
-    code = shard.RunCustomHandler(write->entry());
-    if (absl::Status status = StepDownOnDeviceFault(code->status); absl::IsUnavailable(status))
+    custom_result = shard.RunCustomHandler(write->mutation());
+    if (absl::Status status = StepDownOnDeviceFault(custom_result->status);
+        absl::IsUnavailable(status))
       return status;
   }
-  write->Pack(std::move(code));
+  write->Pack(std::move(custom_result));
   return log_->Append(lease_id, write, Kind::kWrite, limit);
 }
 

@@ -107,10 +107,10 @@ std::shared_ptr<PartitionReplica> ReplicaManager::ApplyClusterState(
 }
 
 std::shared_ptr<PartitionReplica> ReplicaManager::StartReplica(const v1::Directive& directive) {
-  const replication::ReplicaId founder =
+  const replication::ReplicaId first_primary =
       FirstView(options_.fleet, directive, server_.partition()).primary;
-  if (founder.incarnation == server_.incarnation && !directive.preloaded() &&
-      founded_.insert(Generation{directive.generation()}).second) {
+  if (first_primary.incarnation == server_.incarnation && !directive.preloaded() &&
+      led_generations_.insert(Generation{directive.generation()}).second) {
     return std::make_shared<PartitionReplica>(server_, directive, 0);
   }
   if (options_.fleet.copies == 1 || !directive.preloaded()) return nullptr;
@@ -153,7 +153,7 @@ std::shared_ptr<Segment> ReplicaManager::FindSegment(const SegmentId& id) const 
 }
 
 v1::ServerInfo ReplicaManager::Info() const {
-  const Assignment here = assignment();
+  const Assignment current = assignment();
   v1::ServerInfo info;
   info.set_protocol_version(kProtocolVersion);
   info.set_release(ROWFLEET_VERSION);
@@ -166,24 +166,25 @@ v1::ServerInfo ReplicaManager::Info() const {
   info.set_device(device_name_);
   info.set_bandwidth(options_.bandwidth);
   info.set_incarnation(Raw(server_.incarnation));
-  info.set_generation(Raw(here.generation_key.generation));
-  info.set_state(here.open ? ServerInfo::STATE_LOST : ServerInfo::STATE_STARTING);
-  if (here.replica == nullptr) return info;
+  info.set_generation(Raw(current.generation_key.generation));
+  info.set_state(current.open ? ServerInfo::STATE_LOST : ServerInfo::STATE_STARTING);
+  if (current.replica == nullptr) return info;
 
-  ReplicaStateMachine& state = here.replica->state();
+  ReplicaStateMachine& state = current.replica->state();
   for (const Shard::TablePtr& table : state.shard().Tables()) {
     info.set_shard_bytes(info.shard_bytes() + table->store->bytes());
     (*info.mutable_table_devices())[Raw(table->id)] = table->store->device().name();
   }
   info.set_missing_bytes(state.missing_bytes());
-  if (const std::optional<Time> saving = here.replica->gate().last_progress()) {
+  if (const std::optional<Time> saving = current.replica->gate().last_progress()) {
     info.set_ms_since_saving(std::chrono::floor<Duration>(Clock::now() - *saving).count());
   }
   info.set_directive_version(state.directive().version());
   ReplicatedLog::ReplicationState replication_state{ServerInfo::STATE_SERVING,
                                                     {.members = {{options_.server_id}}}};
-  if (const ReplicatedLog* log = here.replica->log()) replication_state = log->replication_state();
-  if (here.open) info.set_state(replication_state.state);
+  if (const ReplicatedLog* log = current.replica->log())
+    replication_state = log->replication_state();
+  if (current.open) info.set_state(replication_state.state);
   info.set_reign(replication_state.view.term);
   for (const replication::ReplicaId& member : replication_state.view.members)
     info.add_in_sync(member.server);

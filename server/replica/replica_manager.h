@@ -67,7 +67,7 @@ class ReplicaManager {
   // Held while the assignment changes. Taken before mutex_.
   Mutex assignment_mutex_;
   // These two ensure that no two replicas of this process ever have the same ReplicaId.
-  std::set<Generation> founded_ ABSL_GUARDED_BY(assignment_mutex_);
+  std::set<Generation> led_generations_ ABSL_GUARDED_BY(assignment_mutex_);
   uint32_t highest_attempt_ ABSL_GUARDED_BY(assignment_mutex_) = 0;
 
   mutable Mutex mutex_;

@@ -85,9 +85,9 @@ StateMachine::Result ReplicaStateMachine::Follow(const v1::Directive& directive)
   if (staged != nullptr && staged->change().number() <= directive.settled_change()) {
     if (staged->change().number() == directive.committed_change()) {
       // The primary that staged it had it ready. A backup may take longer, or fail.
-      const auto entry = staged->Await({After(kLongestWait), &stopped_});
-      if (!entry.ok()) result = {entry.status(), Fault::kLacksChange};
-      if (entry.ok() && *entry) shard_.Apply(**entry);
+      const auto prepared = staged->Await({After(kLongestWait), &stopped_});
+      if (!prepared.ok()) result = {prepared.status(), Fault::kLacksChange};
+      if (prepared.ok() && *prepared) shard_.Apply(**prepared);
     }
     Unstage();
   }

@@ -60,10 +60,10 @@ absl::StatusOr<LogPayloadPtr> CaptureHead(Shard& shard, v1::SnapshotPiece::Head 
   }
   const Shard::Metadata metadata = shard.CopyMetadata();
   *head.mutable_ledger() = StateCodec::Encode(metadata.dedup_table);
-  *head.mutable_steps() = StateCodec::Encode(metadata.steps, [&](const BufferedRows& held) {
-    payload->AddCopy<int64_t>(held.ids);
-    payload->AddCopy<LocalRow>(held.rows);
-    payload->AddCopy<std::byte>({held.values.data(), held.values.capacity()});
+  *head.mutable_steps() = StateCodec::Encode(metadata.steps, [&](const BufferedRows& buffered) {
+    payload->AddCopy<int64_t>(buffered.ids);
+    payload->AddCopy<LocalRow>(buffered.rows);
+    payload->AddCopy<std::byte>({buffered.values.data(), buffered.values.capacity()});
   });
   v1::SnapshotPiece piece;
   *piece.mutable_head() = std::move(head);
@@ -111,16 +111,16 @@ absl::Status InstallHead(const v1::SnapshotPiece::Head& head, const LogPayload& 
     shard.Apply(PutTable{table});
   }
   SyncStepBuffer steps = StateCodec::Decode(head.steps(), [&] {
-    auto held = std::make_shared<BufferedRows>();
-    held->ids = piece.CopyOf<int64_t>(part++);
-    held->rows = piece.CopyOf<LocalRow>(part++);
+    auto buffered = std::make_shared<BufferedRows>();
+    buffered->ids = piece.CopyOf<int64_t>(part++);
+    buffered->rows = piece.CopyOf<LocalRow>(part++);
     PieceReader values(piece.parts.at(part++));
     const size_t bytes = values.remaining();
-    held->reservation.emplace(
-        builder.server.budget.Take(BufferedRows::MemoryFor(held->ids.size(), bytes)));
-    held->values = Buffer(bytes);
-    values.CopyTo(held->values.data(), bytes);
-    return held;
+    buffered->reservation.emplace(
+        builder.server.budget.Take(BufferedRows::MemoryFor(buffered->ids.size(), bytes)));
+    buffered->values = Buffer(bytes);
+    values.CopyTo(buffered->values.data(), bytes);
+    return buffered;
   });
   shard.RestoreMetadata({StateCodec::Decode(head.ledger()), std::move(steps)});
   return absl::OkStatus();

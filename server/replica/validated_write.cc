@@ -10,7 +10,7 @@ namespace {
 
 using v1::RowsRequest;
 
-enum WritePart { kIdsPart = 1, kRowsPart, kCodeRowsPart, kCodeValuesPart };
+enum WritePart { kIdsPart = 1, kRowsPart, kCustomRowsPart, kCustomValuesPart };
 
 std::optional<double> LearningRateOf(const RowsRequest::Header& header) {
   return header.has_learning_rate() ? std::optional(header.learning_rate()) : std::nullopt;
@@ -42,18 +42,18 @@ absl::StatusOr<std::shared_ptr<ValidatedWrite>> ValidatedWrite::Check(ReceivedRe
   auto write = std::make_shared<ValidatedWrite>();
   write->request_ = std::move(request);
   write->target_ = std::move(target);
-  RF_RETURN_IF_ERROR(write->MakeEntry([&](uint64_t bytes) { return budget.Hold(bytes); }));
+  RF_RETURN_IF_ERROR(write->MakeMutation([&](uint64_t bytes) { return budget.Hold(bytes); }));
   return write;
 }
 
-absl::Status ValidatedWrite::MakeEntry(const Reserver& reserve) {
+absl::Status ValidatedWrite::MakeMutation(const Reserver& reserve) {
   const RowsRequest::Header& header = request_.header;
   if (header.operation() == RowsRequest::OPERATION_AWAIT_STEP) {
     constexpr size_t kMaxReasonBytes = 4096;
     RF_ASSIGN_OR_RETURN(const StepTicket ticket, TicketOf(header));
     const std::string& reason = header.step().withdraw();
-    entry_ = AbortStep{ticket, reason.size() <= kMaxReasonBytes ? reason : Quote(reason),
-                       header.step().highest_used()};
+    mutation_ = AbortStep{ticket, reason.size() <= kMaxReasonBytes ? reason : Quote(reason),
+                          header.step().highest_used()};
     return absl::OkStatus();
   }
   const size_t row_bytes = target_.spec().row_bytes();
@@ -66,9 +66,9 @@ absl::Status ValidatedWrite::MakeEntry(const Reserver& reserve) {
   if (header.acknowledged() > header.sequence()) {
     return InvalidArgument("sequence ", header.sequence(), " acknowledges itself");
   }
-  if (header.has_step()) return MakeOffer(reserve);
+  if (header.has_step()) return MakeStepMutation(reserve);
   PointAtValues();
-  entry_ =
+  mutation_ =
       WriteRows{.id = {ClientId{header.client_id()}, header.sequence(), header.chunk(), table()},
                 .acknowledged = header.acknowledged(),
                 .state = header.state(),
@@ -91,7 +91,7 @@ void ValidatedWrite::PointAtValues() {
   }
 }
 
-absl::Status ValidatedWrite::MakeOffer(const Reserver& reserve) {
+absl::Status ValidatedWrite::MakeStepMutation(const Reserver& reserve) {
   const uint32_t chunk = request_.header.chunk();
   const uint32_t chunks = request_.header.step().chunks();
   RF_ASSIGN_OR_RETURN(const StepTicket ticket, TicketOf(request_.header));
@@ -100,54 +100,56 @@ absl::Status ValidatedWrite::MakeOffer(const Reserver& reserve) {
   RF_ASSIGN_OR_RETURN(MemoryBudget::Reservation reservation,
                       Annotate(reserve(BufferedRows::MemoryFor(target_.ids.size(), bytes)),
                                "cannot hold the step"));
-  const auto held = std::make_shared<BufferedRows>();
-  held->reservation.emplace(std::move(reservation));
-  held->ids = std::move(target_.ids);
-  held->rows = std::move(target_.rows);
-  held->values = Buffer(bytes);
-  PieceReader(request_.rows).CopyTo(held->values.data(), bytes);
-  entry_ = AddStepRows{ticket, request_.header.acknowledged(), chunk, chunks, held};
+  const auto buffered = std::make_shared<BufferedRows>();
+  buffered->reservation.emplace(std::move(reservation));
+  buffered->ids = std::move(target_.ids);
+  buffered->rows = std::move(target_.rows);
+  buffered->values = Buffer(bytes);
+  PieceReader(request_.rows).CopyTo(buffered->values.data(), bytes);
+  mutation_ = AddStepRows{ticket, request_.header.acknowledged(), chunk, chunks, buffered};
   return absl::OkStatus();
 }
 
 Shard::Applied ValidatedWrite::ApplyTo(Shard& shard) const {
-  return shard.Apply(std::exchange(entry_, {}), code_ ? &*code_ : nullptr);
+  return shard.Apply(std::exchange(mutation_, {}), custom_result_ ? &*custom_result_ : nullptr);
 }
 
-void ValidatedWrite::Pack(std::optional<CustomHandlerResult> code) {
-  code_ = std::move(code);
+void ValidatedWrite::Pack(std::optional<CustomHandlerResult> custom_result) {
+  custom_result_ = std::move(custom_result);
   v1::LogEntry entry;
   RowsRequest::Header& header = *entry.mutable_write()->mutable_header();
   header = request_.header;
   header.set_row_bytes(target_.spec().row_bytes());
-  if (code_) *entry.mutable_write()->mutable_code_outcome() = ToProto(code_->status);
+  if (custom_result_)
+    *entry.mutable_write()->mutable_code_outcome() = ToProto(custom_result_->status);
   Add(entry);
   parts.push_back(request_.ids);
   parts.push_back(request_.rows);
   for (const InFrame& frame : request_.frames) owners->push_back(frame.owner);
-  if (!code_) return;
-  AddCopy<LocalRow>(code_->rows);
-  AddCopy<std::byte>(code_->values);
+  if (!custom_result_) return;
+  AddCopy<LocalRow>(custom_result_->rows);
+  AddCopy<std::byte>(custom_result_->values);
 }
 
 absl::StatusOr<std::shared_ptr<ValidatedWrite>> ValidatedWrite::Unpack(
     const v1::LogEntry::Write& write, const LogPayload& payload, const Shard& shard,
     MemoryBudget& budget) {
-  auto checked = std::make_shared<ValidatedWrite>();
-  ReceivedRequest& request = checked->request_;
+  auto unpacked = std::make_shared<ValidatedWrite>();
+  ReceivedRequest& request = unpacked->request_;
   request.header = write.header();
   request.ids = payload.parts.at(kIdsPart);
   request.rows = payload.parts.at(kRowsPart);
-  checked->owners = payload.owners;
+  unpacked->owners = payload.owners;
   RF_ASSIGN_OR_RETURN(const Shard::TablePtr table,
                       shard.FindTable(TableId{request.header.table_id()}));
-  RF_ASSIGN_OR_RETURN(checked->target_, Resolve(request, table));
-  RF_RETURN_IF_ERROR(checked->MakeEntry([&](uint64_t bytes) { return budget.Take(bytes); }));
+  RF_ASSIGN_OR_RETURN(unpacked->target_, Resolve(request, table));
+  RF_RETURN_IF_ERROR(unpacked->MakeMutation([&](uint64_t bytes) { return budget.Take(bytes); }));
   if (write.has_code_outcome()) {
-    checked->code_ = {FromProto(write.code_outcome()), payload.CopyOf<LocalRow>(kCodeRowsPart),
-                      payload.CopyOf<std::byte>(kCodeValuesPart)};
+    unpacked->custom_result_ = {FromProto(write.code_outcome()),
+                                payload.CopyOf<LocalRow>(kCustomRowsPart),
+                                payload.CopyOf<std::byte>(kCustomValuesPart)};
   }
-  return checked;
+  return unpacked;
 }
 
 }  // namespace rowfleet

@@ -38,28 +38,28 @@ class ValidatedWrite : public LogPayload {
                                                                 MemoryBudget& budget);
 
   // Fills in the log payload, with the result of the table's custom push handler if it has one.
-  void Pack(std::optional<CustomHandlerResult> code);
+  void Pack(std::optional<CustomHandlerResult> custom_result);
 
   // Call this only once. It consumes the mutation and leaves the payload, which the log may keep
   // for a while.
   Shard::Applied ApplyTo(Shard& shard) const;
 
-  const Mutation& entry() const { return entry_; }
+  const Mutation& mutation() const { return mutation_; }
   TableId table() const { return target_.table->id; }
 
  private:
   using Reserver = std::function<absl::StatusOr<MemoryBudget::Reservation>(uint64_t bytes)>;
 
-  absl::Status MakeEntry(const Reserver& reserve);
-  absl::Status MakeOffer(const Reserver& reserve);
+  absl::Status MakeMutation(const Reserver& reserve);
+  absl::Status MakeStepMutation(const Reserver& reserve);
   void PointAtValues();
 
   ReceivedRequest request_;
   ResolvedRows target_;
   std::vector<const std::byte*> values_;
   std::vector<Buffer> joined_values_;  // Copies of the values that arrived in two pieces.
-  mutable Mutation entry_;
-  std::optional<CustomHandlerResult> code_;
+  mutable Mutation mutation_;
+  std::optional<CustomHandlerResult> custom_result_;
 };
 
 }  // namespace rowfleet

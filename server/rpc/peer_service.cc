@@ -7,9 +7,10 @@ namespace rowfleet {
 absl::Status ServeLink(ReplicaManager& manager, ServerStream& stream) {
   std::shared_ptr<PartitionReplica> replica;
   const auto expected = [&] {
-    const ReplicaManager::Assignment here = manager.assignment();
-    replica = here.replica;
-    return replica != nullptr && replica->log() != nullptr ? here.generation_key : GenerationKey();
+    const ReplicaManager::Assignment assignment = manager.assignment();
+    replica = assignment.replica;
+    return replica != nullptr && replica->log() != nullptr ? assignment.generation_key
+                                                           : GenerationKey();
   };
   std::weak_ptr<PartitionReplica> heard_by;
   replication::ReplicaId sender;
@@ -37,17 +38,17 @@ absl::Status ServeLink(ReplicaManager& manager, ServerStream& stream) {
 }
 
 absl::Status ServeStage(ReplicaManager& manager, const v1::Change& change) {
-  const ReplicaManager::Assignment here = manager.assignment();
-  if (Generation{change.generation()} != here.generation_key.generation ||
-      here.replica == nullptr) {
+  const ReplicaManager::Assignment assignment = manager.assignment();
+  if (Generation{change.generation()} != assignment.generation_key.generation ||
+      assignment.replica == nullptr) {
     if (manager.server().options.fleet.copies > 1) return Unavailable("it has restarted");
     return DataLoss("it has restarted, and lost its rows");
   }
-  if (change.key() != here.generation_key.key)
+  if (change.key() != assignment.generation_key.key)
     return FailedPrecondition("only the controller stages changes");
   const WaitLimit limit = manager.Limit(kLongestChange);
-  RF_ASSIGN_OR_RETURN(const LeaseId lease_id, here.replica->AwaitLease(limit));
-  return here.replica->Stage(lease_id, change, limit);
+  RF_ASSIGN_OR_RETURN(const LeaseId lease_id, assignment.replica->AwaitLease(limit));
+  return assignment.replica->Stage(lease_id, change, limit);
 }
 
 absl::StatusOr<std::vector<v1::Checksums>> ServeVerify(ReplicaManager& manager,

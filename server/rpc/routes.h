@@ -3,7 +3,7 @@
 //
 // To add an RPC:
 // 1. Declare it and its messages in protos/.
-// 2. Give it a Method constant beside the others in the namespace `methods`.
+// 2. Give it a Method constant in net/wire/protocol.h.
 // 3. In routes.cc, call AddRoute() if any server answers it, or AddControlRoute() if the
 //    controller does. The latter checks the request's generation, and replicates the
 //    membership before it replies. A stream is assigned to `routes[path]` directly.

@@ -46,7 +46,7 @@ class Output {
     if (rule.expression != nullptr) whole_.program = &rule.expression->program;
     // A sum may be far past what float16 holds, even where every row and their mean are not.
     if (rule.wire_dtype && !whole_.pools()) whole_.out_dtype = *rule.wire_dtype;
-    runs_code_ = rule.custom;
+    runs_custom_handler_ = rule.custom;
   }
 
   size_t rows() const { return whole_.out_rows(); }
@@ -76,7 +76,7 @@ class Output {
       part.rows = whole_.rows.subspan(first, count);
     }
     const ShardTable& table = *target_.table;
-    if (!runs_code_) return shard_.Gather(table, target_.array, part);
+    if (!runs_custom_handler_) return shard_.Gather(table, target_.array, part);
     return LookUp(part, [&](std::span<const LocalRow> some, std::byte* copies) {
       RF_RETURN_IF_ERROR(
           shard_.Gather(table, target_.array, target_.spec().PlainLookup(some, copies)));
@@ -93,7 +93,7 @@ class Output {
   Lookup whole_;
   std::vector<Position> bag_ends_;
   std::vector<float> weights_;
-  bool runs_code_ = false;
+  bool runs_custom_handler_ = false;
 };
 
 // Rows are made straight in the memory that is sent.

@@ -4,20 +4,20 @@
 
 namespace rowfleet {
 
-DedupTable::Verdict DedupTable::Check(const WriteId& entry) const {
-  if (live_clients_.IsGone(entry.client)) return Verdict::kClientGone;
-  const auto found = writes_.find({entry.client, entry.table});
+DedupTable::Verdict DedupTable::Check(const WriteId& id) const {
+  if (live_clients_.IsGone(id.client)) return Verdict::kClientGone;
+  const auto found = writes_.find({id.client, id.table});
   if (found == writes_.end()) return Verdict::kNew;
   const ClientWrites& writes = found->second;
-  const bool seen = entry.sequence < writes.acknowledged ||
-                    writes.applied.contains({entry.sequence, entry.chunk});
+  const bool seen =
+      id.sequence < writes.acknowledged || writes.applied.contains({id.sequence, id.chunk});
   return seen ? Verdict::kDuplicate : Verdict::kNew;
 }
 
-void DedupTable::Record(const WriteId& entry, uint64_t acknowledged) {
-  if (entry.client == ClientId::kNone) return;
-  ClientWrites& writes = writes_[{entry.client, entry.table}];
-  writes.applied.emplace(entry.sequence, entry.chunk);
+void DedupTable::Record(const WriteId& id, uint64_t acknowledged) {
+  if (id.client == ClientId::kNone) return;
+  ClientWrites& writes = writes_[{id.client, id.table}];
+  writes.applied.emplace(id.sequence, id.chunk);
   writes.acknowledged = std::max(writes.acknowledged, acknowledged);
   writes.applied.erase(writes.applied.begin(),
                        writes.applied.lower_bound({writes.acknowledged, 0}));
@@ -34,9 +34,9 @@ void DedupTable::DropTable(TableId table) {
 }
 
 size_t DedupTable::size() const {
-  size_t entries = 0;
-  for (const auto& [key, writes] : writes_) entries += writes.applied.size();
-  return entries;
+  size_t count = 0;
+  for (const auto& [key, writes] : writes_) count += writes.applied.size();
+  return count;
 }
 
 }  // namespace rowfleet

@@ -29,12 +29,12 @@ class DedupTable {
  public:
   enum class Verdict { kNew, kDuplicate, kClientGone };
 
-  Verdict Check(const WriteId& entry) const;
+  Verdict Check(const WriteId& id) const;
   bool IsGone(ClientId client) const { return live_clients_.IsGone(client); }
 
   // Records an applied write. The client will not send its sequences below `acknowledged` on that
   // table again, so they are forgotten.
-  void Record(const WriteId& entry, uint64_t acknowledged);
+  void Record(const WriteId& id, uint64_t acknowledged);
 
   void SetLiveClients(LiveClients live_clients);
   void DropTable(TableId table);

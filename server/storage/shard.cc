@@ -11,21 +11,21 @@ namespace rowfleet {
 namespace {
 
 // The id of a mutation that brings rows, and nothing for any other.
-std::optional<WriteId> IdOf(const Mutation& entry) {
-  if (const auto* write = std::get_if<WriteRows>(&entry)) return write->id;
-  const auto* offer = std::get_if<AddStepRows>(&entry);
-  if (offer == nullptr) return std::nullopt;
-  return WriteId{offer->ticket.client, offer->ticket.sequence, offer->chunk,
-                 offer->ticket.group.table};
+std::optional<WriteId> IdOf(const Mutation& mutation) {
+  if (const auto* write = std::get_if<WriteRows>(&mutation)) return write->id;
+  const auto* step_rows = std::get_if<AddStepRows>(&mutation);
+  if (step_rows == nullptr) return std::nullopt;
+  return WriteId{step_rows->ticket.client, step_rows->ticket.sequence, step_rows->chunk,
+                 step_rows->ticket.group.table};
 }
 
 using Pusher = std::function<absl::Status(const PushedRows&, std::optional<double> learning_rate)>;
 
 // Buffers a chunk of a step, and calls `push` if that completes the step.
-void OfferTo(SyncStepBuffer& steps, const AddStepRows& offer, const ShardTable& table,
-             const Pusher& push) {
+void BufferStepRows(SyncStepBuffer& steps, const AddStepRows& step_rows, const ShardTable& table,
+                    const Pusher& push) {
   steps.AddChunk(
-      offer.ticket, offer.chunk, offer.chunks, offer.rows,
+      step_rows.ticket, step_rows.chunk, step_rows.chunks, step_rows.rows,
       [&](std::span<const BufferedRows* const> chunks, std::optional<double> learning_rate) {
         const absl::StatusOr<JoinedChunks> all = JoinedChunks::Of(table, chunks);
         return all.ok() ? push(all->pushed(), learning_rate) : all.status();
@@ -34,8 +34,8 @@ void OfferTo(SyncStepBuffer& steps, const AddStepRows& offer, const ShardTable& 
 
 }  // namespace
 
-Shard::Applied Shard::Apply(const Mutation& entry, const CustomHandlerResult* code) {
-  const std::optional<WriteId> id = IdOf(entry);
+Shard::Applied Shard::Apply(const Mutation& mutation, const CustomHandlerResult* custom_result) {
+  const std::optional<WriteId> id = IdOf(mutation);
   // Freeing a large table is slow, so a table that the mutation drops is kept until the lock is
   // released.
   const std::vector<TablePtr> before = id ? std::vector<TablePtr>() : Tables();
@@ -44,18 +44,18 @@ Shard::Applied Shard::Apply(const Mutation& entry, const CustomHandlerResult* co
   Applied applied = std::visit(
       [&](const auto& change) ABSL_NO_THREAD_SAFETY_ANALYSIS {
         if constexpr (requires { change.acknowledged; }) {
-          return ApplyRows(entry, *id, code);
+          return ApplyRows(mutation, *id, custom_result);
         } else {
           return Applied{ApplyLocked(change)};
         }
       },
-      entry);
+      mutation);
   if (steps_.endings() != endings) step_ended_.NotifyAll();
   return applied;
 }
 
-Shard::Applied Shard::ApplyRows(const Mutation& entry, const WriteId& id,
-                                const CustomHandlerResult* code) {
+Shard::Applied Shard::ApplyRows(const Mutation& mutation, const WriteId& id,
+                                const CustomHandlerResult* custom_result) {
   const DedupTable::Verdict verdict = dedup_table_.Check(id);
   if (verdict == DedupTable::Verdict::kClientGone) return {ClientGoneError()};
   if (verdict == DedupTable::Verdict::kDuplicate) return {};
@@ -64,13 +64,13 @@ Shard::Applied Shard::ApplyRows(const Mutation& entry, const WriteId& id,
   const absl::StatusOr<TablePtr> found = FindTable(id.table);
   if (!found.ok()) return {found.status()};
   const ShardTable& table = **found;
-  TableWriter writer(table, HeldRowsOf(table), code);
-  if (const auto* offer = std::get_if<AddStepRows>(&entry)) {
-    OfferTo(steps_, *offer, table, std::bind_front(&TableWriter::Push, &writer));
-    dedup_table_.Record(id, offer->acknowledged);
+  TableWriter writer(table, HeldRowsOf(table), custom_result);
+  if (const auto* step_rows = std::get_if<AddStepRows>(&mutation)) {
+    BufferStepRows(steps_, *step_rows, table, std::bind_front(&TableWriter::Push, &writer));
+    dedup_table_.Record(id, step_rows->acknowledged);
     return {absl::OkStatus(), writer.fault()};
   }
-  const auto& write = std::get<WriteRows>(entry);
+  const auto& write = std::get<WriteRows>(mutation);
   const absl::StatusOr<ArrayIndex> array = table.FindArray(write.state, write.row_bytes);
   if (!array.ok()) return {array.status()};
   steps_.Fence(id.table, id.client, write.acknowledged);
@@ -81,9 +81,9 @@ Shard::Applied Shard::ApplyRows(const Mutation& entry, const WriteId& id,
   return {status, writer.fault()};
 }
 
-CustomHandlerResult Shard::RunCustomHandler(const Mutation& entry) {
+CustomHandlerResult Shard::RunCustomHandler(const Mutation& mutation) {
   CustomHandlerResult outcome;
-  const std::optional<WriteId> id = IdOf(entry);
+  const std::optional<WriteId> id = IdOf(mutation);
   MutexLock lock(apply_mutex_);
   if (!id || dedup_table_.Check(*id) != DedupTable::Verdict::kNew) return outcome;
   const TablePtr table = FindTable(id->table).value_or(nullptr);
@@ -92,10 +92,10 @@ CustomHandlerResult Shard::RunCustomHandler(const Mutation& entry) {
     outcome = RunCustomPushHandler(*table, pushed, learning_rate);
     return absl::OkStatus();
   };
-  if (const auto* offer = std::get_if<AddStepRows>(&entry)) {
+  if (const auto* step_rows = std::get_if<AddStepRows>(&mutation)) {
     SyncStepBuffer scratch = steps_;
-    OfferTo(scratch, *offer, *table, run);
-  } else if (const auto& write = std::get<WriteRows>(entry);
+    BufferStepRows(scratch, *step_rows, *table, run);
+  } else if (const auto& write = std::get<WriteRows>(mutation);
              write.route == WriteRows::Route::kThroughHandler) {
     run(write.pushed, write.learning_rate).IgnoreError();
   }

@@ -40,12 +40,12 @@ class Shard {
 
   // Applies a mutation. If `custom_result` is given, its rows are assigned, and the table's custom
   // push handler is not run.
-  Applied Apply(const Mutation& entry, const CustomHandlerResult* code = nullptr)
+  Applied Apply(const Mutation& mutation, const CustomHandlerResult* custom_result = nullptr)
       ABSL_LOCKS_EXCLUDED(apply_mutex_);
 
   // Gives what the table's custom push handler would make of `mutation` if that were applied next.
   // The shard does not change.
-  CustomHandlerResult RunCustomHandler(const Mutation& entry) ABSL_LOCKS_EXCLUDED(apply_mutex_);
+  CustomHandlerResult RunCustomHandler(const Mutation& mutation) ABSL_LOCKS_EXCLUDED(apply_mutex_);
 
   // Clients on this host may read the rows until this LeaseTime().
   void RenewLeases(Time expiry);
@@ -77,7 +77,8 @@ class Shard {
   absl::StatusOr<Policy> PolicyFor(const TableSpec& spec) const;
 
  private:
-  Applied ApplyRows(const Mutation& entry, const WriteId& id, const CustomHandlerResult* code)
+  Applied ApplyRows(const Mutation& mutation, const WriteId& id,
+                    const CustomHandlerResult* custom_result)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
   absl::Status ApplyLocked(const AbortStep& abort) ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
   absl::Status ApplyLocked(const PutTable& put) ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);

@@ -20,12 +20,12 @@ SyncStepBuffer::Part* SyncStepBuffer::Enter(Group& group, const StepTicket& tick
   const auto known = group.outcomes.find(ticket.client);
   if (known != group.outcomes.end() && known->second.sequence >= ticket.sequence) return nullptr;
   if (const auto found = group.open.find(ticket.rank); found != group.open.end()) {
-    const StepTicket& held = found->second.ticket;
-    if (held.client == ticket.client && held.sequence >= ticket.sequence) {
-      return held.sequence == ticket.sequence ? &found->second : nullptr;
+    const StepTicket& buffered = found->second.ticket;
+    if (buffered.client == ticket.client && buffered.sequence >= ticket.sequence) {
+      return buffered.sequence == ticket.sequence ? &found->second : nullptr;
     }
     End(group, Aborted(Who(ticket), " went on to step ", ticket.number, " before step ",
-                       held.number, " had ended"));
+                       buffered.number, " had ended"));
   }
   if (ticket.number > group.applied && ticket.number <= group.used) {
     group.outcomes[ticket.client] = {ticket.sequence, group.last_failure};
@@ -83,7 +83,7 @@ void SyncStepBuffer::AddChunk(const StepTicket& ticket, uint32_t chunk, uint32_t
 
   std::vector<const BufferedRows*> all;
   for (const auto& [rank, whole] : group.open) {
-    for (const auto& [index, held] : whole.rows) all.push_back(held.get());
+    for (const auto& [index, buffered] : whole.rows) all.push_back(buffered.get());
   }
   const absl::Status verdict = group.CheckRanksAgree();
   End(group, verdict.ok() ? apply(all, part->ticket.learning_rate) : verdict);

@@ -33,7 +33,7 @@ absl::Status TableWriter::Assign(ArrayIndex array, const PushedRows& pushed) {
 
 absl::Status TableWriter::Push(const PushedRows& pushed, std::optional<double> learning_rate) {
   if (table_.rule.kind == UpdateRule::Kind::kCustom) {
-    if (code_ != nullptr) return AssignOutcome(*code_);
+    if (custom_result_ != nullptr) return AssignOutcome(*custom_result_);
     return AssignOutcome(RunCustomPushHandler(table_, pushed, learning_rate));
   }
   if (!learning_rate) return Write(table_.rule, kValuesArray, pushed);

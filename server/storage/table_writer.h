@@ -25,8 +25,8 @@ class TableWriter {
  public:
   // Only the first `held_rows` rows are written. `custom_result` is what the table's custom handler
   // has made of the push, or null if the handler has yet to run.
-  TableWriter(const ShardTable& table, int64_t held_rows, const CustomHandlerResult* code)
-      : table_(table), held_rows_(held_rows), code_(code) {}
+  TableWriter(const ShardTable& table, int64_t held_rows, const CustomHandlerResult* custom_result)
+      : table_(table), held_rows_(held_rows), custom_result_(custom_result) {}
 
   absl::Status Assign(ArrayIndex array, const PushedRows& pushed);
 
@@ -42,7 +42,7 @@ class TableWriter {
 
   const ShardTable& table_;
   const int64_t held_rows_;
-  const CustomHandlerResult* const code_;
+  const CustomHandlerResult* const custom_result_;
   absl::Status fault_;
 };
 
