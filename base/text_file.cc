@@ -11,6 +11,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "base/ids.h"
+#include "base/log.h"
 #include "base/status.h"
 #include "base/system_memory.h"
 
@@ -37,6 +38,10 @@ std::string ToUtf8(std::string_view bytes) {
   size_t unread = bytes.size() / 2 * 2;
   size_t room = text.size();
   iconv_t converter = iconv_open("UTF-8", encoding);
+  if (reinterpret_cast<intptr_t>(converter) == -1) {
+    LogWarning("the file is in ", encoding, ", which this system's iconv lacks; save it as UTF-8");
+    return std::string(bytes);
+  }
   // iconv stops at half a surrogate pair, which becomes the replacement character.
   while (iconv(converter, &in, &unread, &out, &room) == static_cast<size_t>(-1) && unread > 0) {
     out = std::ranges::copy(std::string_view("\xef\xbf\xbd"), out).out;

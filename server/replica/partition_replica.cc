@@ -30,6 +30,7 @@ PartitionReplica::PartitionReplica(ServerContext& server, const v1::Directive& d
             .first_view = FirstView(options.fleet, directive, server.partition()),
             .options = {.min_copies = options.min_copies},
             .features = server.features,
+            .check_joiner = std::bind_front(&PartitionReplica::CheckMayJoin, this),
             .on_broken = [&server](const absl::Status& fault) { server.shutdown.Request(fault); }},
         state_);
   }

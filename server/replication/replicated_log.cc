@@ -147,9 +147,21 @@ bool ReplicatedLog::StepDownLocked(const absl::Status& fault) {
   return true;
 }
 
+bool ReplicatedLog::RefusesJoiner(const replication::Message& message) {
+  const auto* join = std::get_if<replication::Join>(&message.body);
+  if (join == nullptr) return false;
+  const replication::ReplicaId& joiner = message.from;
+  const absl::Status allowed = setup_.check_joiner(joiner.server, join->features);
+  if (allowed.ok()) return false;
+  if (std::exchange(refused_[joiner.server], joiner.incarnation) != joiner.incarnation) {
+    LogWarning("a server may not join partition ", partition_, ": ", allowed.message());
+  }
+  return true;
+}
+
 void ReplicatedLog::Receive(const replication::Message& message) {
   MutexLock lock(mutex_);
-  if (stopped_) return;
+  if (stopped_ || RefusesJoiner(message)) return;
   last_heard_ = LeaseTime();
   replica_.Receive(message, last_heard_);
   Dispatch();

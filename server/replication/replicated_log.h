@@ -69,6 +69,8 @@ class ReplicatedLog {
     replication::View first_view;
     replication::Options options;
     Features features;  // This server's, which it shows when it asks to join.
+    // Called, with the log's mutex held, for a server that asks to join. An error keeps it out.
+    std::function<absl::Status(int server, const Features& features)> check_joiner;
     // Called, with the log's mutex held, when this primary steps down. The server should then stop.
     std::function<void(const absl::Status&)> on_broken;
   };
@@ -152,6 +154,7 @@ class ReplicatedLog {
   // Carries out the replica's actions, after each call to it.
   void Dispatch() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void EndLease() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool RefusesJoiner(const replication::Message& message) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void NoteNewView() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   Duration Tick();
   void OnView(const replication::View& view);
@@ -181,6 +184,7 @@ class ReplicatedLog {
   bool may_be_admitted_ ABSL_GUARDED_BY(mutex_) = false;  // This joiner has installed every piece.
   Time last_heard_ ABSL_GUARDED_BY(mutex_);
   replication::View logged_view_ ABSL_GUARDED_BY(mutex_);
+  std::map<int, Incarnation> refused_ ABSL_GUARDED_BY(mutex_);  // Joiners that have been logged.
   uint64_t takeovers_ ABSL_GUARDED_BY(mutex_) = 0;
 
   CondVar lease_ended_;

@@ -1,7 +1,5 @@
 #include "server/rpc/peer_service.h"
 
-#include "base/log.h"
-
 namespace rowfleet {
 
 absl::Status ServeLink(ReplicaManager& manager, ServerStream& stream) {
@@ -14,20 +12,9 @@ absl::Status ServeLink(ReplicaManager& manager, ServerStream& stream) {
   };
   std::weak_ptr<PartitionReplica> heard_by;
   replication::ReplicaId sender;
-  bool warned = false;
+
   absl::StatusOr<std::optional<replication::Message>> message;
   while ((message = ReadMessage(stream, expected)).ok() && *message) {
-    if (const auto* join = std::get_if<replication::Join>(&(*message)->body)) {
-      const absl::Status allowed = replica->CheckMayJoin((*message)->from.server, join->features);
-      if (!allowed.ok()) {
-        replica.reset();
-        // The joiner asks again and again on the same stream.
-        if (std::exchange(warned, true)) continue;
-        LogWarning("a server may not join partition ", manager.server().partition(), ": ",
-                   allowed.message());
-        continue;
-      }
-    }
     sender = (*message)->from;
     heard_by = replica;
     std::exchange(replica, nullptr)->log()->Receive(*std::exchange(*message, std::nullopt));

@@ -47,5 +47,14 @@ TEST(Document, Utf16KeepsEveryCharacter) {
             "Z\u00fcrich \u6771\U0001F30D");
 }
 
+TEST(Document, HalfASurrogatePairIsMarkedAndTheRestIsKept) {
+  const TempDir folder;
+  const std::vector<char16_t> text = {u'a', u':', u' ', u'1', 0xd800, u'2', 0xd800};
+  const std::string path = folder.Write("f", RawBytes(text));
+  EXPECT_EQ(Must(Must(Field::Load("file", path)).Get<std::string>("a")),
+            "1\ufffd"
+            "2\ufffd");
+}
+
 }  // namespace
 }  // namespace rowfleet
