@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "server/control/membership_codec.h"
-#include "server/metrics/table_meter.h"
+#include "server/storage/table_meter.h"
 
 namespace rowfleet {
 

@@ -3,7 +3,7 @@
 #include "absl/strings/ascii.h"
 #include "base/system_memory.h"
 #include "server/control/controller.h"
-#include "server/metrics/table_meter.h"
+#include "server/storage/table_meter.h"
 
 namespace rowfleet {
 namespace {

@@ -1,9 +1,9 @@
 #include "server/rpc/rows_service.h"
 
 #include "base/status.h"
-#include "server/metrics/table_meter.h"
 #include "server/rpc/ordered_reply_queue.h"
 #include "server/rpc/rows_reads.h"
+#include "server/storage/table_meter.h"
 
 namespace rowfleet {
 namespace {
