@@ -1,0 +1,10 @@
+# The programs in the released sources, at SOURCE, that use only what Rowfleet installs.
+cmake_minimum_required(VERSION 3.25)
+project(user_project CXX)
+find_package(rowfleet 0.1 REQUIRED)
+add_executable(quick_start ${SOURCE}/examples/quick_start.cc)
+target_link_libraries(quick_start PRIVATE rowfleet::client)
+add_executable(consumer ${SOURCE}/tests/install/consumer.cc)
+target_link_libraries(consumer PRIVATE rowfleet::client rowfleet::planning rowfleet::server)
+add_library(plugin MODULE ${SOURCE}/examples/plugin.cc)
+target_link_libraries(plugin PRIVATE rowfleet::plugin)
