@@ -12,7 +12,7 @@
 namespace rowfleet {
 namespace {
 
-// Two partitions with a backup each. Servers 0 and 2 begin as the primaries.
+// Two partitions with a backup each. Server 3 backs up server 0, and server 1 backs up server 2.
 class FeatureGates : public ::testing::Test {
  protected:
   void Start(std::set<int> old_servers) {
@@ -74,16 +74,16 @@ TEST_F(FeatureGates, AFeatureIsRefusedByNameUntilTheLastBackupHasIt) {
 TEST_F(FeatureGates, AnEnabledFeatureKeepsAnOlderServerOutThroughAFailover) {
   Start({});
   ASSERT_OK(Require("novelty"));
-  old_servers_ = {0, 3};
-  Restart(3);
-  EXPECT_ERROR(fleet_->server(3).Wait(), kUnimplemented, "server 3 lacks the feature \"novelty\"");
-  fleet_->Stop(3);
+  old_servers_ = {0, 1};
+  Restart(1);
+  EXPECT_ERROR(fleet_->server(1).Wait(), kUnimplemented, "server 1 lacks the feature \"novelty\"");
+  fleet_->Stop(1);
   fleet_->Stop(0);
   ASSERT_OK(table_->Push(IdList{0, 1}, Floats{1, 2}));
   fleet_->Start(0);
   EXPECT_ERROR(fleet_->server(0).Wait(), kUnimplemented, "server 0 lacks the feature \"novelty\"");
   fleet_->Stop(0);
-  EXPECT_TRUE(IsAlone(1) && IsAlone(2));
+  EXPECT_TRUE(IsAlone(3) && IsAlone(2));
   EXPECT_OK(Require("novelty"));  // Servers that hold no copy are not waited for.
 }
 
@@ -92,14 +92,14 @@ TEST_F(FeatureGates, APrimaryRefusesAnOlderJoinerThatNobodyHasWarned) {
   Start({});
   ASSERT_OK(Require("novelty"));
   fleet_->Stop(0);
-  fleet_->Stop(3);
+  fleet_->Stop(1);
   ASSERT_OK(table_->Push(IdList{0, 1}, Floats{1, 2}));
-  old_servers_ = {3};
+  old_servers_ = {1};
   const TempDir folder;
   const std::string log = folder.Write("log", "");
   const UniqueFd usual_log(dup(STDERR_FILENO));
   dup2(UniqueFd(open(log.c_str(), O_WRONLY)).get(), STDERR_FILENO);
-  fleet_->Start(3);
+  fleet_->Start(1);
   const bool refused = Eventually(
       [&] { return Must(ReadFile(log)).find("may not join partition 1") != std::string::npos; });
   dup2(usual_log.get(), STDERR_FILENO);
