@@ -30,7 +30,7 @@ struct OptimizerParameters {
 };
 
 template <typename W>
-struct Weight {
+struct Weight {  // One element of a row with its optimizer state, such as Adam's two moments.
   W value;
   W first = 0;
   W second = 0;

@@ -18,7 +18,7 @@ rowfleet_library(server
           replica/server_handshake.cc replica/staged_change.cc replica/state_codec.cc
           replica/state_transfer.cc replica/validated_write.cc
           groups/aggregation.cc groups/group_rendezvous.cc groups/matchmaker.cc
-          control/bootstrapper.cc control/catalogue.cc control/checkpoint_coordinator.cc
+          control/bootstrapper.cc control/catalogue.cc control/checkpoint_saver.cc
           control/cluster_state_publisher.cc control/controller.cc control/controller_host.cc
           control/feature_gates.cc control/job.cc control/membership.cc control/membership_codec.cc
           control/sessions.cc

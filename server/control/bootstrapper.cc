@@ -135,7 +135,7 @@ absl::Status Bootstrapper::Open(const PrimaryLease& lease, ClusterStatePublisher
                           ClientId{directive.next_client_id()});
   v1::LogEntry members;
   members.set_members(MembershipCodec::Encode(nobody).SerializeAsString());
-  RF_RETURN_IF_ERROR(lease.replica->Save(lease.id, members, Limit()));
+  RF_RETURN_IF_ERROR(lease.replica->ReplicateControllerState(lease.id, members, Limit()));
   RF_RETURN_IF_ERROR(publisher.Decide(
       [](v1::DecisionsImage& decisions) { decisions.mutable_directive()->set_open(true); }));
   // A server that misses this call hears from the controller, or from its primary.

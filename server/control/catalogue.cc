@@ -4,7 +4,7 @@
 #include "base/status.h"
 #include "net/wire/table_codec.h"
 #include "server/checkpoint/checkpoint_store.h"
-#include "server/control/checkpoint_coordinator.h"
+#include "server/control/checkpoint_saver.h"
 #include "server/control/feature_gates.h"
 #include "server/storage/table_builder.h"
 

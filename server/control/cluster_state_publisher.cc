@@ -39,7 +39,8 @@ absl::Status ClusterStatePublisher::Decide(const std::function<void(v1::Decision
   v1::LogEntry entry;
   entry.set_decisions(next.SerializeAsString());
   const PrimaryLease& lease = context_.lease;
-  RF_RETURN_IF_ERROR(lease.replica->Save(lease.id, entry, context_.Limit(kLongestWait)));
+  RF_RETURN_IF_ERROR(
+      lease.replica->ReplicateControllerState(lease.id, entry, context_.Limit(kLongestWait)));
   MutexLock lock(mutex_);
   decisions_ = std::move(next);
   return absl::OkStatus();

@@ -29,7 +29,8 @@ absl::Status Sessions::ReplicateMembership() {
       entry.set_members(MembershipCodec::Encode(membership_).SerializeAsString());
     }
     status = limit.Check();
-    if (status.ok()) status = context_.lease.replica->Save(context_.lease.id, entry, limit);
+    if (status.ok())
+      status = context_.lease.replica->ReplicateControllerState(context_.lease.id, entry, limit);
     if (status.ok()) saved_changes_ = changes;
   }
   if (status.ok()) status = context_.lease.Confirm(limit);

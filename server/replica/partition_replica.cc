@@ -119,8 +119,8 @@ absl::StatusOr<CommitFuturePtr> PartitionReplica::Submit(LeaseId lease_id,
   return CommitFuture::Done(state_.Apply(*payload).status);
 }
 
-absl::Status PartitionReplica::Direct(LeaseId lease_id, const v1::Directive& directive,
-                                      const WaitLimit& limit) {
+absl::Status PartitionReplica::ApplyDirective(LeaseId lease_id, const v1::Directive& directive,
+                                              const WaitLimit& limit) {
   const v1::Directive last = state_.directive();
   if (directive.version() <= last.version()) return absl::OkStatus();
   v1::LogEntry entry;
@@ -147,13 +147,14 @@ absl::Status PartitionReplica::Stage(LeaseId lease_id, const v1::Change& change,
   return state_.AwaitStaged(change.number(), limit);
 }
 
-absl::Status PartitionReplica::Save(LeaseId lease_id, const v1::LogEntry& entry,
-                                    const WaitLimit& limit) {
+absl::Status PartitionReplica::ReplicateControllerState(LeaseId lease_id, const v1::LogEntry& entry,
+                                                        const WaitLimit& limit) {
   RF_ASSIGN_OR_RETURN(const CommitFuturePtr commit, Submit(lease_id, entry, Kind::kControl, limit));
   return commit->Await(limit);
 }
 
-absl::Status PartitionReplica::Sum(LeaseId lease_id, uint64_t run, const WaitLimit& limit) {
+absl::Status PartitionReplica::ChecksumAllCopies(LeaseId lease_id, uint64_t run,
+                                                 const WaitLimit& limit) {
   constexpr size_t kRangeBytes = 4 << 20;
   constexpr uint64_t kMostEntriesAhead = 256;
   if (!log_) return FailedPrecondition("the fleet has one copy, and so nothing to compare");

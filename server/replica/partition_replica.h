@@ -49,12 +49,14 @@ class PartitionReplica {
 
   // These three log a directive (the controller's message with the cluster state), a staged change
   // of the catalogue, and a run of `rowfleet verify`. Each returns once it has taken effect.
-  absl::Status Direct(LeaseId lease_id, const v1::Directive& directive, const WaitLimit& limit);
+  absl::Status ApplyDirective(LeaseId lease_id, const v1::Directive& directive,
+                              const WaitLimit& limit);
   absl::Status Stage(LeaseId lease_id, const v1::Change& change, const WaitLimit& limit);
-  absl::Status Sum(LeaseId lease_id, uint64_t run, const WaitLimit& limit);
+  absl::Status ChecksumAllCopies(LeaseId lease_id, uint64_t run, const WaitLimit& limit);
 
   // Logs the controller's membership or decisions, and returns once every in-sync copy holds them.
-  absl::Status Save(LeaseId lease_id, const v1::LogEntry& entry, const WaitLimit& limit);
+  absl::Status ReplicateControllerState(LeaseId lease_id, const v1::LogEntry& entry,
+                                        const WaitLimit& limit);
 
   // Runs `read` while new writes wait and all earlier ones are applied. `read` must call `watch`
   // now and then, and stop with any error from it.

@@ -54,18 +54,17 @@ absl::StatusOr<v1::ServerInfo> ReplicaManager::Describe(const v1::Greeting& gree
 }
 
 v1::ServerInfo ReplicaManager::Direct(const v1::Directive& directive) {
-  const std::shared_ptr<PartitionReplica> replica = ApplyClusterState(directive);
+  const std::shared_ptr<PartitionReplica> replica = UpdateAssignment(directive);
   if (replica == nullptr || directive.end() || directive.version() == 0) return Info();
   // Errors are ignored, because the version in the reply tells whether the directive took effect.
   const WaitLimit limit = Limit(kDirectiveTimeout);
   if (const absl::StatusOr<LeaseId> lease_id = replica->AwaitLease(limit); lease_id.ok()) {
-    replica->Direct(*lease_id, directive, limit).IgnoreError();
+    replica->ApplyDirective(*lease_id, directive, limit).IgnoreError();
   }
   return Info();
 }
 
-std::shared_ptr<PartitionReplica> ReplicaManager::ApplyClusterState(
-    const v1::Directive& directive) {
+std::shared_ptr<PartitionReplica> ReplicaManager::UpdateAssignment(const v1::Directive& directive) {
   if (directive.incarnations_size() != options_.fleet.size()) return nullptr;
   const GenerationKey theirs{Generation{directive.generation()}, directive.key()};
   const bool named = directive.incarnations(options_.server_id) == Raw(server_.incarnation);

@@ -56,7 +56,7 @@ class ReplicaManager {
 
  private:
   // Updates the assignment from a directive, and gives the replica that it is for, or null.
-  std::shared_ptr<PartitionReplica> ApplyClusterState(const v1::Directive& directive);
+  std::shared_ptr<PartitionReplica> UpdateAssignment(const v1::Directive& directive);
   std::shared_ptr<PartitionReplica> StartReplica(const v1::Directive& directive)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(assignment_mutex_);
 

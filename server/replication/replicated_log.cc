@@ -178,7 +178,7 @@ void ReplicatedLog::OnView(const replication::View& view) {
   MutexLock lock(mutex_);
   if (stopped_) return;
   const Time now = LeaseTime();
-  if (now - last_heard_ > setup_.options.silence) may_be_admitted_ = false;
+  if (now - last_heard_ > setup_.options.silence) snapshot_installed_ = false;
   replica_.OnView(view, now);
   Dispatch();
 }
@@ -219,7 +219,7 @@ void ReplicatedLog::Dispatch() {
 
 void ReplicatedLog::EndLease() {
   lease_id_ = LeaseId{Raw(lease_id_) + 1};
-  may_be_admitted_ = false;
+  snapshot_installed_ = false;
   applier_->Clear();
   lease_ended_.NotifyAll();
   for (const auto& [index, pending] : std::exchange(pending_, {})) {
@@ -248,8 +248,9 @@ void ReplicatedLog::NoteNewView() {
 ReplicatedLog::ReplicationState ReplicatedLog::replication_state() const {
   using v1::ServerInfo;
   MutexLock lock(mutex_);
-  ReplicationState result{may_be_admitted_ ? ServerInfo::STATE_SYNCED : ServerInfo::STATE_SYNCING,
-                          replica_.view(), replica_.Lags(), replica_.highest_attempt(), takeovers_};
+  ReplicationState result{
+      snapshot_installed_ ? ServerInfo::STATE_SYNCED : ServerInfo::STATE_SYNCING, replica_.view(),
+      replica_.Lags(), replica_.highest_attempt(), takeovers_};
   if (replica_.role() == Role::kBackup) result.state = ServerInfo::STATE_BACKUP;
   if (replica_.role() == Role::kPrimary) {
     result.state = loss_.ok() ? ServerInfo::STATE_SERVING : ServerInfo::STATE_LOST;

@@ -181,7 +181,8 @@ class ReplicatedLog {
   std::map<replication::Index, PendingEntry> pending_ ABSL_GUARDED_BY(mutex_);
   absl::Status loss_ ABSL_GUARDED_BY(mutex_);  // Set if the last copy lacks a write.
   bool stopped_ ABSL_GUARDED_BY(mutex_) = false;
-  bool may_be_admitted_ ABSL_GUARDED_BY(mutex_) = false;  // This joiner has installed every piece.
+  bool snapshot_installed_ ABSL_GUARDED_BY(mutex_) =
+      false;  // This joiner has installed every piece.
   Time last_heard_ ABSL_GUARDED_BY(mutex_);
   replication::View logged_view_ ABSL_GUARDED_BY(mutex_);
   std::map<int, Incarnation> refused_ ABSL_GUARDED_BY(mutex_);  // Joiners that have been logged.

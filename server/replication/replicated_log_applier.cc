@@ -53,7 +53,8 @@ void ReplicatedLog::Perform(const replication::Apply& apply, LeaseId lease_id) {
   MutexLock lock(mutex_);
   if (lease_id != lease_id_) return;
   if (result.fault != Fault::kNone) {
-    // A write may simply fail, unless an earlier primary may have acknowledged it.
+    // A write that this primary appended can just return an error. One that it inherited may have
+    // been acknowledged, so failing to apply that loses data.
     const bool is_lost = result.fault == Fault::kLacksChange || !pending_.contains(apply.index);
     if (!HandleFault(result.status, is_lost || IsDeviceFault(result.status), lease_id)) return;
     if (is_lost) {
@@ -99,7 +100,7 @@ void ReplicatedLog::Perform(const replication::Install& install, LeaseId lease_i
     HandleFault(whole.status(), /*is_damage=*/true, lease_id);
     return;
   }
-  may_be_admitted_ = *whole;
+  snapshot_installed_ = *whole;
   replica_.OnApplied(install.index, LeaseTime());
   Dispatch();
 }

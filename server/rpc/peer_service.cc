@@ -47,7 +47,7 @@ absl::StatusOr<std::vector<v1::Checksums>> ServeVerify(ReplicaManager& manager,
   if (!request.collect()) {
     const WaitLimit limit = manager.Limit(kLongestChange);
     RF_ASSIGN_OR_RETURN(const LeaseId lease_id, replica->AwaitLease(limit));
-    RF_RETURN_IF_ERROR(replica->Sum(lease_id, request.run(), limit));
+    RF_RETURN_IF_ERROR(replica->ChecksumAllCopies(lease_id, request.run(), limit));
   }
   // A backup that is further behind than this has been removed.
   RF_ASSIGN_OR_RETURN(

@@ -32,8 +32,8 @@ class Shard {
 
   struct Applied {
     absl::Status status;  // An error means that no row has changed.
-    absl::Status fault =
-        {};  // Set if a device has refused a write, which may be the end of a step.
+    // Set if the device failed a write, even one that completes a synchronous step.
+    absl::Status fault = {};
   };
 
   explicit Shard(int partitions) : partitions_(partitions) {}
@@ -99,7 +99,7 @@ class Shard {
   SyncStepBuffer steps_ ABSL_GUARDED_BY(apply_mutex_);
   CondVar step_ended_;
 
-  // Held only for a lookup, so that a read never waits behind a large mutation.
+  // Never held while rows are written, so that a read never waits behind a large mutation.
   mutable Mutex catalogue_mutex_;
   std::map<TableId, TablePtr> tables_ ABSL_GUARDED_BY(catalogue_mutex_);
   std::map<std::string, Policy> policies_ ABSL_GUARDED_BY(catalogue_mutex_);

@@ -17,7 +17,7 @@ void Follower::Tick() {
   const bool is_idle = SuspectsPrimary() || (!is_member && !has_started_);
   if (context_.proposed || !is_idle || !context_.StoreCallIsDue()) return;
   context_.actions.emplace_back(ReadView{});
-  // The primary may have fallen silent only because it had heard nothing.
+  // Ack again, as the primary may be silent only because it is waiting to hear from this copy.
   if (has_started_) SendAck();
   if (is_member) return;
   // A joiner keeps its state until it is invited, as it may have been admitted without knowing.
@@ -26,8 +26,8 @@ void Follower::Tick() {
   context_.actions.emplace_back(Message{next, context_.view.primary, Join{}});
 }
 
-// A backup proposes a takeover only after the store has answered a read, because it then cannot
-// follow until the store answers again. So a false alarm while the store is down costs nothing.
+// Once a backup has proposed a takeover, it cannot follow its primary until the store replies. So
+// it proposes only after a read has shown that the store is up, and a false alarm costs nothing.
 void Follower::OnStoreAnswer() {
   if (context_.proposed || !SuspectsPrimary()) return;
   View next = context_.view;

@@ -1,4 +1,4 @@
-#include "server/control/checkpoint_coordinator.h"
+#include "server/control/checkpoint_saver.h"
 
 #include "base/log.h"
 #include "net/wire/table_codec.h"
