@@ -53,8 +53,9 @@ TEST_P(TornRows, AreNeverSeen) {
   const std::unique_ptr<Program> writer = fleet.StartActor("churn", 0, 1);
   const IdList ids = Iota(4);
   std::vector<int32_t> rows(4 * width);
+  constexpr size_t kVersions = kSanitized ? 30 : 300;
   std::set<int32_t> versions;
-  for (const Time deadline = After(kPatience); versions.size() < 300;) {
+  for (const Time deadline = After(kPatience); versions.size() < kVersions;) {
     ASSERT_LT(Clock::now(), deadline) << writer->output();
     ASSERT_OK(table.Pull(ids, rows));
     for (auto row = rows.begin(); row != rows.end(); row += width) {

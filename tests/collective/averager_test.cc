@@ -85,7 +85,7 @@ TEST_F(Averaging, SixteenPeersInGroupsOfFourHaveTheGlobalMeanAfterTwoRounds) {
 // Each actor's value starts as its rank. After each round the actor checks that the value is its
 // group's mean, and prints it.
 TEST_F(Averaging, SurvivorsOfRandomKillsConverge) {
-  const int peers = kSanitized ? 6 : 16;
+  const int peers = kSanitized ? 4 : 16;
   std::vector<std::unique_ptr<Program>> actors(peers);
   for (int rank = 0; rank < peers; ++rank) actors[rank] = fleet_.StartActor("average", rank, peers);
   std::mt19937 random(1);

@@ -49,7 +49,7 @@ TEST(Rejoin, BringsPoliciesHandlersStateAndAHalfCollectedStep) {
 TEST(Rejoin, PushesAndChangesOfTheCatalogueDuringASnapshotCountOnce) {
   TestFleet fleet({.partitions = 1, .copies = 2});
   const Client client = fleet.Connect();
-  constexpr int64_t kRows = 16 << 20;
+  constexpr int64_t kRows = kSanitized ? 2 << 20 : 16 << 20;  // Several pieces of a snapshot.
   const Table table =
       Must(client.CreateTable({.name = "big", .shape = {kRows}, .push_handler = {"add"}}));
   IdList ids = Iota(1024);
@@ -109,7 +109,7 @@ Floats TrainWithAdam(const TestFleet& fleet, int steps, const std::function<void
 }
 
 TEST(Rejoin, SynchronousAdamEndsWithTheBitsOfAnUndisturbedRun) {
-  constexpr int kSteps = 40;
+  constexpr int kSteps = kSanitized ? 20 : 40;  // Each ten kill one primary.
   const Floats undisturbed = TrainWithAdam(TestFleet(), kSteps, [](int) {});
   TestFleet fleet({.copies = 2});
   const Floats disturbed = TrainWithAdam(fleet, kSteps, [&](int step) {

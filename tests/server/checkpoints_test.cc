@@ -112,7 +112,7 @@ TEST_F(Checkpoints, EachShardIsOnePointWhilePushesGoOn) {
   // The first is saved, then a large one, and then the last.
   const Table first =
       Must(client.CreateTable({.name = "first", .shape = {1}, .push_handler = {"add"}}));
-  Fill(client, "large", 1, 2 << 20);
+  Fill(client, "large", 1, kSanitized ? 1 << 18 : 2 << 20);
   const Table last =
       Must(client.CreateTable({.name = "last", .shape = {1}, .push_handler = {"add"}}));
   std::atomic<bool> saving = true;
