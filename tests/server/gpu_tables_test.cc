@@ -33,8 +33,9 @@ class GpuTables : public ::testing::TestWithParam<Backend> {
           [this](int index) { return MakeGpuDevice(MakeEmulatedGpu(index, controls_)); });
     }
     fleet_.emplace(
-        [](ServerOptions& options) {
+        [this](ServerOptions& options) {
           options.device = options.server_id < options.fleet.copies ? "cpu" : "cuda:0";
+          options.checkpoint_dir = checkpoints_.Path("");
           options.handlers = {.push = {{"halve", Halve}}, .pull = {{"halve", Halve}}};
           options.tables = {{{.name = "preloaded", .shape = {4, 2}}, PutIdsFirst}};
         },
@@ -50,6 +51,7 @@ class GpuTables : public ::testing::TestWithParam<Backend> {
 
   std::shared_ptr<EmulatedGpuControls> controls_ = std::make_shared<EmulatedGpuControls>();
   int copies_ = 1;
+  TempDir checkpoints_;
   std::optional<EmbeddedFleet> fleet_;
   std::optional<Client> client_;
 };
@@ -93,6 +95,26 @@ TEST_P(GpuTables, GiveWhatCpuTablesGiveToTheBit) {
   EXPECT_TRUE(Exercise(*client_, "cuda") == Exercise(*client_, "cpu"));
   EXPECT_THAT(Must(Must(client_->OpenTable("preloaded")).Pull<float>(Iota(4))),
               ElementsAre(0, 0, 1, 0, 2, 0, 3, 0));
+}
+
+TEST_P(GpuTables, AreSavedAndRestoredWithTheirState) {
+  constexpr int64_t kRows = 5000;  // Each partition's rows are saved in several pieces.
+  constexpr int64_t kWidth = 64;
+  ASSERT_OK(client_->CreateTable({.name = "t",
+                                  .shape = {kRows, kWidth},
+                                  .initializer = Normal{.seed = 3},
+                                  .push_handler = {"adam"},
+                                  .device = "cuda"}));
+  const auto step = [&](float gradient) {
+    const Table table = Must(client_->OpenTable("t"));
+    EXPECT_OK(table.Push(Iota(kRows), Floats(kRows * kWidth, gradient)));
+    return Must(table.Pull<float>(Iota(kRows)));
+  };
+  step(1);
+  ASSERT_OK(client_->SaveCheckpoint({"saved"}));
+  const Floats undisturbed = step(-2);
+  ASSERT_OK(client_->RestoreCheckpoint("saved"));
+  EXPECT_TRUE(step(-2) == undisturbed);
 }
 
 TEST_P(GpuTables, ShowInStatus) {
