@@ -10,7 +10,7 @@ namespace rowfleet {
 namespace {
 
 std::string NameOfRange(const v1::Checksums::Range& range) {
-  if (range.table().empty()) return "the catalogue, the ledger, the steps or the members";
+  if (range.table().empty()) return "the catalogue, the dedup table, the steps or the members";
   return Cat("table ", Quote(range.table()), ", in this partition's rows [", range.first_row(),
              ", ", range.first_row() + range.rows(), ")");
 }

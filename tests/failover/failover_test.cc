@@ -266,7 +266,7 @@ TEST(Failover, ABarrierAcrossOneReleasesOnceAndMembersKeepTheirSeats) {
   EXPECT_ERROR(second.Barrier(), kDeadlineExceeded, "for trainer 0");
 }
 
-TEST(Failover, AMemberThatDidNotHearOfAReleaseHearsItFromTheNextLeader) {
+TEST(Failover, AMemberThatDidNotHearOfAReleaseHearsItFromTheNextController) {
   TestFleet fleet({.partitions = 1, .copies = 2});
   const Client client = fleet.Connect(Member(0, 2));
   const std::unique_ptr<Session> deaf = Must(Session::Join(fleet.config(), {}, Member(1, 2)));

@@ -18,17 +18,17 @@ class Checkpoints : public ::testing::Test {
   static constexpr int64_t kRows = 101;
   static constexpr int64_t kWidth = 3;
 
-  Checkpoints() { std::filesystem::create_directory(shelf_); }
+  Checkpoints() { std::filesystem::create_directory(directory_); }
 
-  TestFleet::Options Shelved(int partitions, std::vector<std::string> flags = {},
-                             int copies = 1) const {
-    flags.push_back("--checkpoint-dir=" + shelf_);
+  TestFleet::Options Saving(int partitions, std::vector<std::string> flags = {},
+                            int copies = 1) const {
+    flags.push_back("--checkpoint-dir=" + directory_);
     return {.partitions = partitions, .flags = std::move(flags), .copies = copies};
   }
 
   std::set<std::string> OnTheShelf() const {
     std::set<std::string> names;
-    for (const auto& entry : std::filesystem::directory_iterator(shelf_))
+    for (const auto& entry : std::filesystem::directory_iterator(directory_))
       names.insert(entry.path().filename());
     return names;
   }
@@ -64,13 +64,13 @@ class Checkpoints : public ::testing::Test {
   }
 
   TempDir folder_;
-  const std::string shelf_ = folder_.Path("my checkpoints");
+  const std::string directory_ = folder_.Path("my checkpoints");
 };
 
 TEST_F(Checkpoints, TrainingThatIsKilledAndRestoredOntoThreePartitionsEndsWithTheSameBits) {
   std::vector<Floats> undisturbed;
   {
-    TestFleet fleet(Shelved(2, {"--restore=latest"}));
+    TestFleet fleet(Saving(2, {"--restore=latest"}));
     const Client client = fleet.Connect({.outage_timeout = Duration(100)});
     EXPECT_FALSE(Must(client.RestoredCheckpoint()));
     Train(client, 0, 6);
@@ -78,7 +78,7 @@ TEST_F(Checkpoints, TrainingThatIsKilledAndRestoredOntoThreePartitionsEndsWithTh
     undisturbed = Train(client, 6, 12);
     for (const int server : {0, 1}) fleet.Kill(server);
   }
-  const TestFleet fleet(Shelved(3, {"--restore=latest"}));
+  const TestFleet fleet(Saving(3, {"--restore=latest"}));
   const Client client = fleet.Connect();
   const Checkpoint restored = Must(client.RestoredCheckpoint()).value();
   EXPECT_EQ(restored.name, "checkpoint-000001");
@@ -87,7 +87,7 @@ TEST_F(Checkpoints, TrainingThatIsKilledAndRestoredOntoThreePartitionsEndsWithTh
 }
 
 TEST_F(Checkpoints, ALiveRestoreReachesTheBackupsAndSurvivesAFailover) {
-  TestFleet fleet(Shelved(2, {}, 2));
+  TestFleet fleet(Saving(2, {}, 2));
   const Client client = fleet.Connect();
   Train(client, 0, 3);
   ASSERT_OK(client.SaveCheckpoint({"early"}));
@@ -107,7 +107,7 @@ TEST_F(Checkpoints, ALiveRestoreReachesTheBackupsAndSurvivesAFailover) {
 }
 
 TEST_F(Checkpoints, EachShardIsOnePointWhilePushesGoOn) {
-  const TestFleet fleet(Shelved(1, {}, 2));
+  const TestFleet fleet(Saving(1, {}, 2));
   const Client client = fleet.Connect();
   // The first is saved, then a large one, and then the last.
   const Table first =
@@ -134,14 +134,14 @@ TEST_F(Checkpoints, EachShardIsOnePointWhilePushesGoOn) {
 }
 
 TEST_F(Checkpoints, ADamagedOrMissingPieceIsNamedAndNothingChanges) {
-  const TestFleet fleet(Shelved(2));
+  const TestFleet fleet(Saving(2));
   const Client client = fleet.Connect();
   ASSERT_OK(client.RegisterBook(Must(PartitionBook::FromMaps(2, IdList{1, 0, 1}, IdList{0}))));
   for (const char* name : {"a", "b"}) Fill(client, name, 1);
   ASSERT_OK(client.SaveCheckpoint({"good"}));
   for (const char* name : {"a", "b"}) Fill(client, name, 2);
   const std::vector<std::filesystem::path> files(
-      std::filesystem::directory_iterator(shelf_ + "/good"), {});
+      std::filesystem::directory_iterator(directory_ + "/good"), {});
   EXPECT_EQ(files.size(), 8);
   for (const std::filesystem::path& file : files) {
     const std::string whole = Must(ReadFile(file));
@@ -158,9 +158,9 @@ TEST_F(Checkpoints, ADamagedOrMissingPieceIsNamedAndNothingChanges) {
   ASSERT_OK(client.RestoreCheckpoint());
   for (const char* name : {"a", "b"}) EXPECT_THAT(RowsOf(client, name), Each(1));
 
-  std::filesystem::remove(shelf_ + "/good/table-1.part-1.safetensors");
+  std::filesystem::remove(directory_ + "/good/table-1.part-1.safetensors");
   Program up({Built("rowfleet"), "up", "--ip-config", folder_.Path("ip"), "--partitions=2",
-              "--checkpoint-dir", shelf_, "--restore=latest", "--copies=2"},
+              "--checkpoint-dir", directory_, "--restore=latest", "--copies=2"},
              {"XDG_STATE_HOME=" + folder_.Path("")});
   EXPECT_EQ(up.Wait(), 1);
   EXPECT_THAT(up.errors(), HasSubstr("table-1.part-1.safetensors"));
@@ -168,7 +168,7 @@ TEST_F(Checkpoints, ADamagedOrMissingPieceIsNamedAndNothingChanges) {
 
 TEST_F(Checkpoints, AFullDiskOrAKillMidSaveLeavesThePreviousOneGood) {
   {
-    TestFleet fleet(Shelved(2, {"--keep-checkpoints=1"}));
+    TestFleet fleet(Saving(2, {"--keep-checkpoints=1"}));
     const Client client = fleet.Connect({.outage_timeout = Duration(100)});
     Fill(client, "t", 1, 100'000);
     ASSERT_OK(client.SaveCheckpoint());
@@ -179,11 +179,11 @@ TEST_F(Checkpoints, AFullDiskOrAKillMidSaveLeavesThePreviousOneGood) {
     EXPECT_THAT(OnTheShelf(), ElementsAre("checkpoint-000001"));
     EXPECT_OK(Must(client.OpenTable("t")).Push(IdList{99'999}, Floats{3}));
     // What a kill leaves is a draft, at any stage.
-    std::filesystem::copy(shelf_ + "/checkpoint-000001", shelf_ + "/.draft-1");
-    std::filesystem::remove(shelf_ + "/.draft-1/manifest.xxh3");
+    std::filesystem::copy(directory_ + "/checkpoint-000001", directory_ + "/.draft-1");
+    std::filesystem::remove(directory_ + "/.draft-1/manifest.xxh3");
     for (const int server : {0, 1}) fleet.Kill(server);
   }
-  const TestFleet fleet(Shelved(1, {"--restore=latest", "--keep-checkpoints=1"}));
+  const TestFleet fleet(Saving(1, {"--restore=latest", "--keep-checkpoints=1"}));
   const Client client = fleet.Connect();
   EXPECT_TRUE(RowsOf(client, "t") == Floats(100'000, 1));
   ASSERT_OK(client.SaveCheckpoint());
@@ -191,8 +191,8 @@ TEST_F(Checkpoints, AFullDiskOrAKillMidSaveLeavesThePreviousOneGood) {
 }
 
 TEST_F(Checkpoints, ATimerPrunesOnlyItsOwnAndKeepsTheMetadata) {
-  ASSERT_OK(TestFleet(Shelved(1)).Connect().SaveCheckpoint());  // Of another run.
-  const TestFleet fleet(Shelved(1, {"--checkpoint-every=0.02", "--keep-checkpoints=1"}));
+  ASSERT_OK(TestFleet(Saving(1)).Connect().SaveCheckpoint());  // Of another run.
+  const TestFleet fleet(Saving(1, {"--checkpoint-every=0.02", "--keep-checkpoints=1"}));
   const Client client = fleet.Connect();
   EXPECT_EQ(Must(client.SaveCheckpoint({"best"})).number, 2);  // The timer saves no empty fleet.
   for (const char* step : {"1", "2"})
@@ -206,13 +206,13 @@ TEST_F(Checkpoints, ATimerPrunesOnlyItsOwnAndKeepsTheMetadata) {
   EXPECT_THAT(OnTheShelf(),
               ElementsAre("best", "checkpoint-000001", "checkpoint-000004", last.name));
 
-  std::filesystem::remove(shelf_ + "/checkpoint-000004/manifest.json");
+  std::filesystem::remove(directory_ + "/checkpoint-000004/manifest.json");
   EXPECT_OK(client.RestoreCheckpoint());  // That one is known to be older.
 }
 
 TEST_F(Checkpoints, BadNamesAndDirectoriesAreRefused) {
   TestFleet fleet({.start = false});
-  fleet.Start(0, {"--checkpoint-dir", shelf_});
+  fleet.Start(0, {"--checkpoint-dir", directory_});
   fleet.Start(1, {"--checkpoint-dir", folder_.Path("")});
   const Client client = fleet.Connect();
   for (const char* name : {"..", "../out", "/tmp/out", "a/b", ".draft-1", "a b"}) {
@@ -237,9 +237,9 @@ TEST_F(Checkpoints, BadNamesAndDirectoriesAreRefused) {
 // It has "emb", after one push of {1, 2} to row 4 by SGD with lr and momentum 0.5; "labels", by a
 // map and with a pull handler that doubles; and "mixed", which is interleaved.
 TEST_F(Checkpoints, Format1OpensWholeAndComesBeforePreloadedTables) {
-  std::filesystem::copy(ROWFLEET_SOURCE_DIR "/tests/data/checkpoint_1", shelf_ + "/old");
+  std::filesystem::copy(ROWFLEET_SOURCE_DIR "/tests/data/checkpoint_1", directory_ + "/old");
   const EmbeddedFleet fleet([&](ServerOptions& options) {
-    options.checkpoint_dir = shelf_;
+    options.checkpoint_dir = directory_;
     options.restore = "old";
     options.tables = {{{.name = "emb", .shape = {5, 2}}}, {{.name = "fresh", .shape = {2}}}};
   });
@@ -255,13 +255,13 @@ TEST_F(Checkpoints, Format1OpensWholeAndComesBeforePreloadedTables) {
   EXPECT_THAT(Must(labels.Pull<int64_t>(Iota(3))), ElementsAre(20, 22, 24));
   EXPECT_THAT(RowsOf(client, "mixed"), ElementsAre(0, 1, 2));
 
-  const TestFleet other(Shelved(1));
+  const TestFleet other(Saving(1));
   EXPECT_ERROR(other.Connect().RestoreCheckpoint(), kFailedPrecondition,
                "only range and interleaved");
 }
 
 TEST_F(Checkpoints, TheCommandsSaveListRestoreAndExport) {
-  const TestFleet fleet(Shelved(2));
+  const TestFleet fleet(Saving(2));
   const Client client = fleet.Connect();
   const std::vector<Floats> saved = Train(client, 0, 2);
   const auto run = [&](std::vector<std::string> command, int code = 0) {
@@ -286,10 +286,10 @@ TEST_F(Checkpoints, TheCommandsSaveListRestoreAndExport) {
   EXPECT_THAT(run({"checkpoint", "list", "--json"}), HasSubstr(R"("loss": "a=0.5")"));
   const std::string state = "--state=" + Must(client.ListTables())[0].state[0];
   EXPECT_EQ(exported("a.npy", {state}),
-            exported("b.safetensors", {state, "--checkpoint", shelf_ + "/mine"}));
+            exported("b.safetensors", {state, "--checkpoint", directory_ + "/mine"}));
   EXPECT_EQ(exported("a.safetensors", {}), saved[1]);
   Train(client, 2, 3);
-  EXPECT_EQ(exported("a.npy", {"--checkpoint", shelf_ + "/mine"}), saved[1]);
+  EXPECT_EQ(exported("a.npy", {"--checkpoint", directory_ + "/mine"}), saved[1]);
   EXPECT_THAT(run({"checkpoint", "restore", "latest"}), HasSubstr("mine"));
   EXPECT_EQ(RowsOf(client, "../range"), saved[0]);
   EXPECT_THAT(run({"export", "--table=none", "--out", folder_.Path("c.npy")}, 1),
