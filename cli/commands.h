@@ -77,6 +77,11 @@ struct ServeFlags {
   double bandwidth = 0;
   std::vector<std::string> plugins;
   int min_copies = 1;
+  double lease_seconds = 0.15;
+  double failure_timeout_seconds = 3;
+  double max_lag_seconds = 10;
+  uint64_t log_tail = 256 << 20;
+  double rebalance_after_seconds = 1;
   std::string coordinator;
   std::string part_config;
   std::string checkpoint_dir;

@@ -65,7 +65,12 @@ absl::StatusOr<int> RunServer(const ServeFlags& flags, bool supervised) {
                         .etcd_tls = flags.etcd_tls,
                         .metrics_port = flags.metrics_port,
                         .max_tables = flags.max_tables,
-                        .max_clients = flags.max_clients};
+                        .max_clients = flags.max_clients,
+                        .lease = FromSeconds(flags.lease_seconds),
+                        .failure_timeout = FromSeconds(flags.failure_timeout_seconds),
+                        .max_lag = FromSeconds(flags.max_lag_seconds),
+                        .log_tail = flags.log_tail,
+                        .rebalance_after = FromSeconds(flags.rebalance_after_seconds)};
   RF_ASSIGN_OR_RETURN(options.fleet, flags.fleet.Fleet());
   if (!flags.part_config.empty()) RF_RETURN_IF_ERROR(AddPartConfig(flags.part_config, options));
   for (const TableEntry& table : flags.tables) RF_RETURN_IF_ERROR(table.AddTo(options));

@@ -13,11 +13,11 @@ namespace {
 
 constexpr Duration kRestartPause = std::chrono::seconds(1);
 constexpr Duration kStartUp = std::chrono::seconds(10);
-constexpr Duration kStopGrace = std::chrono::seconds(10);
 
 }  // namespace
 
-Supervisor::Supervisor(std::vector<Task> tasks, bool has_backups) : has_backups_(has_backups) {
+Supervisor::Supervisor(std::vector<Task> tasks, bool has_backups, Duration stop_grace)
+    : has_backups_(has_backups), stop_grace_(stop_grace) {
   for (Task& task : tasks) children_.push_back({std::move(task)});
 }
 
@@ -66,9 +66,16 @@ absl::Status Supervisor::Tend(Child& child) const {
 
 void Supervisor::StopAll() {
   std::erase_if(children_, [](const Child& child) { return !child.process; });
-  for (const Child& child : children_) child.process->Signal(SIGTERM);
-  const Time deadline = After(kStopGrace);
-  for (Child& child : children_) child.process->WaitUntil(deadline);
+  // The servers need the coordinator in order to hand over.
+  for (const bool helpers : {false, true}) {
+    for (const Child& child : children_) {
+      if (child.task.is_helper == helpers) child.process->Signal(SIGTERM);
+    }
+    const Time deadline = After(stop_grace_);
+    for (Child& child : children_) {
+      if (child.task.is_helper == helpers) child.process->WaitUntil(deadline);
+    }
+  }
   children_.clear();  // Kills any child that is still running.
 }
 

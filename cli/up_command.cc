@@ -8,6 +8,7 @@
 #include "cli/signals.h"
 #include "cli/supervisor.h"
 #include "net/host/host.h"
+#include "net/wire/protocol.h"
 #include "server/replication/view_store/coordinator.h"
 #include "server/replication/view_store/coordinator_supervisor.h"
 
@@ -89,7 +90,10 @@ absl::Status RunUp(ServeFlags flags, const UpFlags& own) {
     flags.coordinator = DefaultCoordinator(fleet).ToString();
   }
   for (const int id : server_ids) tasks.push_back(ServerTask(program, flags, id));
-  absl::Status status = Supervisor(std::move(tasks), fleet.copies > 1).Run(signals, own.parent);
+  // A last copy saves a checkpoint before it stops.
+  const Duration grace = flags.checkpoint_dir.empty() ? std::chrono::seconds(10) : kLongestChange;
+  absl::Status status =
+      Supervisor(std::move(tasks), fleet.copies > 1, grace).Run(signals, own.parent);
   // After an error the state file is kept, as it may belong to another run of the same fleet.
   if (status.ok() && !state.empty() && std::ssize(server_ids) == fleet.size()) {
     RemoveCoordinatorState(state);

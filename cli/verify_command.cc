@@ -1,5 +1,6 @@
 #include <future>
 #include <iostream>
+#include <thread>
 
 #include "base/ids.h"
 #include "cli/commands.h"
@@ -56,6 +57,30 @@ absl::StatusOr<std::string> VerifyPartition(const FleetSnapshot& snapshot, int p
   return Cat(snapshot.fleet.copies, " copies of ", FormatBytes(bytes), " are equal");
 }
 
+// The primary's term, and which of the partition's servers are in sync.
+std::pair<uint64_t, std::vector<bool>> ViewIn(const FleetSnapshot& snapshot, int partition) {
+  std::vector<bool> in_sync(snapshot.fleet.copies);
+  for (int copy = 0; copy < snapshot.fleet.copies; ++copy)
+    in_sync[copy] = snapshot.IsInSync(snapshot.fleet.ServerOf(partition, copy));
+  const v1::ServerInfo* primary = snapshot.PrimaryOf(partition);
+  return {primary == nullptr ? 0 : primary->reign(), in_sync};
+}
+
+// A handover ends a run, so the run is made again if the view has changed.
+absl::StatusOr<std::string> VerifyThroughHandovers(FleetSnapshot snapshot, int partition,
+                                                   const Credentials& credentials) {
+  constexpr int kMostRuns = 3;
+  constexpr Duration kHandover(200);
+  for (int run = 1;; ++run) {
+    absl::StatusOr<std::string> result = VerifyPartition(snapshot, partition, credentials);
+    if (!absl::IsUnavailable(result.status()) || run == kMostRuns) return result;
+    std::this_thread::sleep_for(kHandover);
+    const auto before = ViewIn(snapshot, partition);
+    snapshot = FleetSnapshot::Take(snapshot.fleet, credentials);
+    if (ViewIn(snapshot, partition) == before) return result;
+  }
+}
+
 }  // namespace
 
 absl::Status RunVerify(const VerifyFlags& flags) {
@@ -69,8 +94,8 @@ absl::Status RunVerify(const VerifyFlags& flags) {
   }
   std::vector<std::future<absl::StatusOr<std::string>>> runs(snapshot.fleet.partitions());
   for (int partition = 0; partition < std::ssize(runs); ++partition) {
-    runs[partition] = std::async(std::launch::async, VerifyPartition, std::cref(snapshot),
-                                 partition, std::cref(credentials));
+    runs[partition] = std::async(std::launch::async, VerifyThroughHandovers, snapshot, partition,
+                                 std::cref(credentials));
   }
   int failures = 0;
   for (int partition = 0; partition < std::ssize(runs); ++partition) {

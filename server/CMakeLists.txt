@@ -6,7 +6,7 @@ rowfleet_library(server
           storage/table_writer.cc
           replication/protocol/failover.cc replication/protocol/follower.cc
           replication/protocol/follower_progress.cc replication/protocol/primary.cc
-          replication/protocol/replica.cc
+          replication/protocol/handover.cc replication/protocol/replica.cc
           replication/transport/message_codec.cc replication/transport/replication_channel.cc
           replication/view_store/async_view_client.cc replication/view_store/coordinator.cc
           replication/view_store/coordinator_supervisor.cc replication/view_store/view_store.cc
@@ -26,7 +26,7 @@ rowfleet_library(server
           rpc/aggregate_service.cc rpc/checkpoint_service.cc rpc/peer_service.cc
           rpc/probe_service.cc rpc/routes.cc rpc/rows_reads.cc rpc/rows_service.cc
           rpc/rows_stream.cc
-          preload.cc server.cc startup.cc
+          graceful_stop.cc preload.cc server.cc startup.cc
   PUBLIC rowfleet::collective
   PRIVATE rowfleet::gpu absl::str_format prometheus-cpp::core OpenSSL::SSL
           ${ROWFLEET_EVENT_OPENSSL} ${ROWFLEET_EVENT} ${CMAKE_DL_LIBS})

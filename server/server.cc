@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "net/shm/segment_exchange.h"
+#include "server/graceful_stop.h"
 #include "server/metrics/endpoint.h"
 #include "server/metrics/exposition.h"
 #include "server/metrics/readings.h"
@@ -56,7 +57,7 @@ class RunningServer final : public Server {
  public:
   RunningServer(ServerOptions options, const StartupPlan& plan)
       : server_{std::move(options), plan.credentials, plan.view_store_credentials},
-        controller_host_(manager_, AsDialled(server_.options, plan)) {}
+        dialled_(AsDialled(server_.options, plan)) {}
 
   // Ends every wait first, so that the data members can be destroyed in turn.
   ~RunningServer() override {
@@ -96,7 +97,11 @@ class RunningServer final : public Server {
   }
 
   absl::Status Wait() override { return server_.shutdown.Wait(); }
-  void Stop() override { server_.shutdown.Request(absl::OkStatus()); }
+  void Stop() override {
+    MutexLock lock(stop_mutex_);
+    if (!server_.shutdown.requested().IsSet()) PrepareToStop(manager_, dialled_);
+    server_.shutdown.Request(absl::OkStatus());
+  }
 
  private:
   absl::Status ServeMetrics(const StartupPlan& plan) {
@@ -115,8 +120,10 @@ class RunningServer final : public Server {
   }
 
   ServerContext server_;
+  const FleetConfig dialled_;
+  Mutex stop_mutex_;  // Held while a call of Stop() hands over or saves.
   ReplicaManager manager_{server_};
-  ControllerHost controller_host_;
+  ControllerHost controller_host_{manager_, dialled_};
   std::optional<HandshakeSender> handshake_sender_;
   std::optional<RejoinNotifier> rejoin_notifier_;
   std::unique_ptr<CoordinatorSupervisor> coordinator_supervisor_;

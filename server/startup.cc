@@ -28,7 +28,28 @@ absl::Status CheckCheckpointOptions(const ServerOptions& options) {
                          " is not a directory; make it first");
 }
 
+absl::Status CheckFailureTimeouts(const ServerOptions& options) {
+  constexpr Duration kShortestLease(30);
+  if (options.lease < kShortestLease) {
+    return InvalidArgument("--lease is ", FormatDuration(options.lease), ", and must be at least ",
+                           FormatDuration(kShortestLease));
+  }
+  if (options.failure_timeout / 3 < options.lease || options.failure_timeout > kLongestWait) {
+    return InvalidArgument("--failure-timeout is ", FormatDuration(options.failure_timeout),
+                           ", and must be from three times --lease, which is ",
+                           FormatDuration(options.lease), ", to a year");
+  }
+  if (options.max_lag < options.lease || options.max_lag > kLongestWait) {
+    return InvalidArgument("--max-lag is ", FormatDuration(options.max_lag),
+                           ", and must be from --lease to a year");
+  }
+  if (options.rebalance_after < Duration(0) || options.rebalance_after > kLongestWait)
+    return InvalidArgument("--rebalance-after must be from 0 to a year");
+  return absl::OkStatus();
+}
+
 absl::Status CheckOptions(const ServerOptions& options) {
+  RF_RETURN_IF_ERROR(CheckFailureTimeouts(options));
   RF_RETURN_IF_ERROR(CheckServerId(options));
   RF_RETURN_IF_ERROR(CheckCheckpointOptions(options));
   if (options.num_clients < 0 || options.threads < 0) {

@@ -23,7 +23,7 @@ add_executable(rowfleet_tests
   cli/plan_and_probe_test.cc cli/server_command_test.cc cli/serving_files_test.cc
   cli/up_and_status_test.cc
   failover/commands_test.cc failover/failover_test.cc failover/rejoin_test.cc failover/soak_test.cc
-  failover/view_store_test.cc
+  failover/upkeep_test.cc failover/view_store_test.cc
   examples/examples_test.cc server/checkpoints_test.cc
   net/dns_cache_test.cc server/features_test.cc
   operations/limits_test.cc operations/monitoring_test.cc operations/tls_test.cc)

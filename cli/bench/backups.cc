@@ -11,10 +11,11 @@
 namespace rowfleet {
 namespace {
 
-// A fleet of one partition, with one table.
+// A fleet of one partition, with one table. Its primary moves only when the benchmark makes it.
 struct BenchSetup {
   static absl::StatusOr<BenchSetup> Start(const BenchFlags& flags, int copies) {
-    RF_ASSIGN_OR_RETURN(BenchFleet fleet, BenchFleet::Start(1, copies, flags.fleet));
+    RF_ASSIGN_OR_RETURN(BenchFleet fleet,
+                        BenchFleet::Start(1, copies, flags.fleet, {"--rebalance-after=0"}));
     RF_ASSIGN_OR_RETURN(ClientOptions options, flags.fleet.ForObserver());
     RF_ASSIGN_OR_RETURN(Client mapping, Client::Connect(fleet.config(), options));
     options.same_host = false;
@@ -96,13 +97,13 @@ absl::StatusOr<BenchReport> MeasureBackups(const BenchFlags& flags) {
 
   std::vector<double> rejoins;
   std::vector<double> copies;
-  for (const int signal : {SIGKILL, SIGSTOP}) {
+  for (const auto& [signal, name] :
+       {std::pair(SIGKILL, "SIGKILL"), {SIGTERM, "SIGTERM"}, {SIGSTOP, "SIGSTOP"}}) {
     for (const bool hits_primary : {true, false}) {
       RF_ASSIGN_OR_RETURN(const int primary, setup.FindPrimary());
       const int victim = hits_primary ? primary : 1 - primary;
       RF_ASSIGN_OR_RETURN(const double pause, TimePause(setup, victim, signal));
-      report.pauses.push_back(
-          {signal == SIGKILL ? "SIGKILL" : "SIGSTOP", hits_primary ? "primary" : "backup", pause});
+      report.pauses.push_back({name, hits_primary ? "primary" : "backup", pause});
 
       setup.fleet.Kill(victim);
       RF_ASSIGN_OR_RETURN(copies.emplace_back(), TimeBareCopy(bytes));

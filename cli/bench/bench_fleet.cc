@@ -34,10 +34,12 @@ absl::StatusOr<uint64_t> PeakResidentBytes(pid_t pid) {
 
 }  // namespace
 
-absl::StatusOr<BenchFleet> BenchFleet::Start(int partitions, int copies, const FleetFlags& access) {
+absl::StatusOr<BenchFleet> BenchFleet::Start(int partitions, int copies, const FleetFlags& access,
+                                             std::vector<std::string> flags) {
   BenchFleet fleet;
   RF_ASSIGN_OR_RETURN(fleet.credentials_, access.ResolvedCredentials());
-  fleet.tls_arguments_ = TlsArguments(access.tls);
+  fleet.flags_ = std::move(flags);
+  std::ranges::move(TlsArguments(access.tls), std::back_inserter(fleet.flags_));
   RF_ASSIGN_OR_RETURN(fleet.ports_, LoopbackFleet::Reserve(partitions, copies));
   // A file with no name, which the servers inherit, so that an interrupted run leaves nothing.
   fleet.config_file_ = UniqueFd(memfd_create("ip_config", 0));
@@ -57,7 +59,7 @@ absl::Status BenchFleet::Launch(int id) {
   std::vector<std::string> command = {program, "server", Cat("--server-id=", id),
                                       Cat("--copies=", config().copies),
                                       Cat("--ip-config=/proc/self/fd/", config_file_.get())};
-  command.insert(command.end(), tls_arguments_.begin(), tls_arguments_.end());
+  command.insert(command.end(), flags_.begin(), flags_.end());
   RF_ASSIGN_OR_RETURN(
       servers_[id],
       Subprocess::Start(

@@ -22,8 +22,9 @@ struct ServerCost {
 // when this object is destroyed.
 class BenchFleet {
  public:
-  // The servers use the token and the TLS files of `access`.
-  static absl::StatusOr<BenchFleet> Start(int partitions, int copies, const FleetFlags& access);
+  // The servers use the token and the TLS files of `access`, and the `flags` besides.
+  static absl::StatusOr<BenchFleet> Start(int partitions, int copies, const FleetFlags& access,
+                                          std::vector<std::string> flags = {});
 
   const FleetConfig& config() const { return ports_.config; }
 
@@ -41,7 +42,7 @@ class BenchFleet {
  private:
   LoopbackFleet ports_;
   Credentials credentials_;
-  std::vector<std::string> tls_arguments_;
+  std::vector<std::string> flags_;
   UniqueFd config_file_;
   std::vector<std::optional<Subprocess>> servers_;
 };

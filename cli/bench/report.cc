@@ -44,7 +44,7 @@ std::string BenchReport::ToText() const {
   }
   TextRows faults = {{"fault", "of the", "longest pause"}};
   for (const Pause& pause : pauses) {
-    faults.push_back({pause.fault, pause.victim, absl::StrFormat("%.2f s", pause.seconds)});
+    faults.push_back({pause.fault, pause.victim, absl::StrFormat("%.3f s", pause.seconds)});
   }
   return Cat(text, servers.empty() ? "" : Cat("\n", FormatTable(costs)),
              pauses.empty() ? "" : Cat("\n", FormatTable(faults)));

@@ -30,6 +30,22 @@ void AddEtcdFlags(CLI::App& command, TlsOptions& tls) {
   command.add_option("--etcd-key", tls.key, "The key of that")->type_name("FILE");
 }
 
+void AddFailoverFlags(CLI::App& command, ServeFlags& flags) {
+  const auto add_seconds = [&](const char* name, double& seconds, const char* help) {
+    command.add_option(name, seconds, help)->check(Seconds())->capture_default_str();
+  };
+  add_seconds("--lease", flags.lease_seconds, "A killed server is replaced after about so long");
+  add_seconds("--failure-timeout", flags.failure_timeout_seconds,
+              "A server that is silent for so long is replaced");
+  add_seconds("--max-lag", flags.max_lag_seconds, "A backup that is so far behind is removed");
+  add_seconds("--rebalance-after", flags.rebalance_after_seconds,
+              "A primary moves back to its first server so long after that rejoins; 0 for never");
+  command
+      .add_option("--log-tail", flags.log_tail,
+                  "The most writes to keep for a backup that is away (default: 256M)")
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/false).description("SIZE"));
+}
+
 void AddCoordinatorFlags(CLI::App& command, CoordinatorFlags& flags) {
   AddFleetFlags(command, flags.fleet)->description("Listen where this fleet looks by default");
   AddCopiesFlag(command, flags.fleet.copies);
@@ -168,6 +184,7 @@ void AddServeFlags(CLI::App& command, ServeFlags& flags) {
       .add_option("--coordinator", flags.coordinator,
                   "The view store: host:port, or etcd://host:port,... (default: start one)")
       ->envname("ROWFLEET_COORDINATOR");
+  AddFailoverFlags(command, flags);
   command.add_option("--bind", flags.bind, "Listen on this host[:port], not the ip_config's");
   AddDoorFlags(command, flags);
   AddEtcdFlags(command, flags.etcd_tls);

@@ -8,7 +8,7 @@
 namespace rowfleet {
 namespace {
 
-constexpr Duration kPeriodAfterFailure(20);
+constexpr Duration kPeriodAfterFailure(4);
 constexpr Duration kPeriodInSilence(500);
 constexpr Duration kProbeTimeout = std::chrono::seconds(2);
 

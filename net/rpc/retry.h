@@ -21,19 +21,21 @@ class Retry {
     const Time now = Clock::now();
     if (!deadline_) {
       deadline_ = outage_began + patience_;
-      pause_ = Duration(5);
+      first_failure_ = now;
       return now;
     }
     if (now >= *deadline_) return std::nullopt;
-    pause_ = std::min(2 * pause_, Duration(100));
-    return std::min(now + pause_, *deadline_);
+    // So a retry adds a tenth to an outage, be it a handover of milliseconds or a failover.
+    const auto pause =
+        std::clamp<Clock::duration>((now - first_failure_) / 10, Duration(2), Duration(100));
+    return std::min(now + pause, *deadline_);
   }
 
   void Reset() { deadline_.reset(); }
 
  private:
   Duration patience_;
-  Duration pause_{0};
+  Time first_failure_;
   std::optional<Time> deadline_;
 };
 

@@ -56,6 +56,11 @@ ServerOptions ToServerOptions(const nb::dict& given) {
   ReadOption(given, "plugins", options.plugins);
   ReadOption(given, "book", options.book);
   ReadOption(given, "min_copies", options.min_copies);
+  ReadOption(given, "lease", options.lease);
+  ReadOption(given, "failure_timeout", options.failure_timeout);
+  ReadOption(given, "max_lag", options.max_lag);
+  ReadOption(given, "log_tail", options.log_tail);
+  ReadOption(given, "rebalance_after", options.rebalance_after);
   ReadOption(given, "coordinator", options.coordinator);
   ReadOption(given, "program", options.program);
   ReadOption(given, "checkpoint_dir", options.checkpoint_dir);

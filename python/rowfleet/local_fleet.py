@@ -129,7 +129,7 @@ class LocalFleet:
     def _stop(self) -> None:
         self._up.terminate()
         try:
-            self._up.wait()  # `up` kills any server that takes over ten seconds.
+            self._up.wait()  # `up` kills any server that takes too long.
         finally:
             self._up.kill()
             shutil.rmtree(self._log.parent, ignore_errors=True)

@@ -135,6 +135,12 @@ class Server:
             servers use the ports that follow.
         max_tables: The most tables at one time (8192).
         max_clients: The most clients at one time (8192).
+        lease: Seconds after which a backup replaces a primary that was killed (0.15).
+        failure_timeout: Seconds after which a silent server is replaced (3).
+        max_lag: Seconds that a backup may be behind before it is removed (10).
+        log_tail: The most bytes of writes to keep for a backup that is away (256 MiB).
+        rebalance_after: Seconds from a rejoin until the primary moves back to the partition's
+            first server (1), or 0 for never.
 
     Example::
 
@@ -178,6 +184,11 @@ class Server:
         metrics_port: int = 0,
         max_tables: int | None = None,
         max_clients: int | None = None,
+        lease: float | None = None,
+        failure_timeout: float | None = None,
+        max_lag: float | None = None,
+        log_tail: int | None = None,
+        rebalance_after: float | None = None,
     ) -> None:
         def wrapped(handlers: Mapping[str, Callable[[HandlerCall], None]] | None) -> dict[str, Any]:
             return {name: partial(_call_handler, code) for name, code in (handlers or {}).items()}
@@ -218,6 +229,11 @@ class Server:
                 "metrics_port": metrics_port,
                 "max_tables": max_tables,
                 "max_clients": max_clients,
+                "lease": milliseconds(lease),
+                "failure_timeout": milliseconds(failure_timeout),
+                "max_lag": milliseconds(max_lag),
+                "log_tail": log_tail,
+                "rebalance_after": milliseconds(rebalance_after),
             }
         )
         self._has_ended = False
@@ -235,7 +251,11 @@ class Server:
             raise
 
     def close(self) -> None:
-        """Stops the server, and waits until it has. Its copy of the rows is lost."""
+        """Stops the server, and waits until it has. Its copy of the rows is lost.
+
+        It first hands its partition to another copy. If there is none, it saves a checkpoint,
+        provided that it has a `checkpoint_dir`.
+        """
         if not self._has_ended and not _core.is_forked():
             self._native.stop()
             self.wait()

@@ -6,6 +6,24 @@ namespace rowfleet {
 
 using Kind = ReplicatedLog::Kind;
 
+namespace {
+
+replication::Options ReplicationOptionsOf(const ServerContext& server) {
+  const ServerOptions& options = server.options;
+  replication::Options result{.heartbeat = std::min(Duration(100), options.lease * 2 / 3),
+                              .lease = options.lease,
+                              .silence = options.failure_timeout,
+                              .lag = options.max_lag,
+                              .tail_bytes = options.log_tail,
+                              .min_copies = options.min_copies,
+                              .rebalance_after = options.rebalance_after};
+  if (options.rebalance_after > Duration(0))
+    result.preferred_server = options.fleet.ServerOf(server.partition(), 0);
+  return result;
+}
+
+}  // namespace
+
 replication::View FirstView(const FleetConfig& fleet, const v1::Directive& directive,
                             int partition) {
   const int server = fleet.ServerOf(partition, 0);
@@ -28,7 +46,7 @@ PartitionReplica::PartitionReplica(ServerContext& server, const v1::Directive& d
             .generation_key = {Generation{directive.generation()}, directive.key()},
             .self = {options.server_id, server.incarnation, attempt},
             .first_view = FirstView(options.fleet, directive, server.partition()),
-            .options = {.min_copies = options.min_copies},
+            .options = ReplicationOptionsOf(server),
             .features = server.features,
             .check_joiner = std::bind_front(&PartitionReplica::CheckMayJoin, this),
             .on_broken = [&server](const absl::Status& fault) { server.shutdown.Request(fault); }},
@@ -49,8 +67,7 @@ absl::Status PartitionReplica::CheckMayJoin(int server_id, const Features& featu
 }
 
 void PartitionReplica::RenewLeases() {
-  if (stopped_.IsSet()) return;
-  state_.shard().RenewLeases(log_ ? log_->Lease() : LeaseTime() + Segment::kLease);
+  if (!log_) state_.SetLease(Time::max());
 }
 
 absl::StatusOr<LeaseId> PartitionReplica::AwaitLease(const WaitLimit& limit) {
@@ -144,7 +161,9 @@ absl::Status PartitionReplica::Stage(LeaseId lease_id, const v1::Change& change,
   const Kind kind = state_.directive().preloaded() ? Kind::kWrite : Kind::kBookkeeping;
   RF_ASSIGN_OR_RETURN(const CommitFuturePtr commit, Submit(lease_id, entry, kind, limit));
   RF_RETURN_IF_ERROR(commit->Await(limit));
-  return state_.AwaitStaged(change.number(), limit);
+  RF_RETURN_IF_ERROR(state_.AwaitStaged(change.number(), limit));
+  // A backup that was not ready when the change is committed would hold up every write.
+  return log_ ? log_->AwaitPrepared(lease_id, limit) : absl::OkStatus();
 }
 
 absl::Status PartitionReplica::ReplicateControllerState(LeaseId lease_id, const v1::LogEntry& entry,

@@ -67,7 +67,7 @@ class PartitionReplica {
   // UNIMPLEMENTED if a server with these features lacks one that the fleet has enabled.
   absl::Status CheckMayJoin(int server_id, const Features& features) const;
 
-  // Lets clients on this host go on reading from shared memory, as far as this copy's lease allows.
+  // Lets clients on this host go on reading from shared memory. With backups, the log does that.
   void RenewLeases();
 
   ReplicaStateMachine& state() { return state_; }

@@ -120,6 +120,7 @@ absl::Status ReplicaManager::CheckServes(Generation generation) const {
   if (generation == Generation::kNone) {
     return InvalidArgument("the request has no generation; take it from Fleet.Describe");
   }
+  if (refuses_clients_.IsSet()) return Unavailable("server ", options_.server_id, " is stopping");
   MutexLock lock(mutex_);
   const bool is_same = generation == assignment_.generation_key.generation;
   if (is_same && !assignment_.open)

@@ -31,6 +31,9 @@ class ReplicaManager {
   // Stops the replica, so that this server takes no more part in its partition.
   void Stop();
 
+  // From now on CheckServes() fails, so that clients change nothing more here.
+  void RefuseClients() { refuses_clients_.Set(); }
+
   // Loads the custom handlers, plugins and device that the options name. Call it before any other
   // method.
   absl::Status LoadHandlersAndDevice();
@@ -73,6 +76,7 @@ class ReplicaManager {
   mutable Mutex mutex_;
   Assignment assignment_ ABSL_GUARDED_BY(mutex_);
 
+  Event refuses_clients_;
   Periodic lease_renewer_;
 };
 

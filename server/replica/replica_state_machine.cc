@@ -1,5 +1,6 @@
 #include "server/replica/replica_state_machine.h"
 
+#include "net/shm/segment.h"
 #include "server/replica/state_transfer.h"
 #include "server/replica/validated_write.h"
 
@@ -32,6 +33,15 @@ ReplicaStateMachine::~ReplicaStateMachine() { Wipe(); }
 void ReplicaStateMachine::Stop() {
   stopped_.Set();
   shard_.RenewLeases(Time());
+}
+
+void ReplicaStateMachine::SetLease(Time expiry) {
+  if (!stopped_.IsSet()) shard_.RenewLeases(std::min(expiry, LeaseTime() + Segment::kLease));
+}
+
+bool ReplicaStateMachine::IsPreparing() const {
+  MutexLock lock(mutex_);
+  return staged_ != nullptr && !staged_->IsDone();
 }
 
 StateMachine::Result ReplicaStateMachine::Apply(const LogPayload& entry) {

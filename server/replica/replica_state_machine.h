@@ -47,6 +47,8 @@ class ReplicaStateMachine final : public StateMachine {
   absl::StatusOr<Snapshot> Capture(const replication::Marker& marker) override;
   absl::StatusOr<bool> Install(const LogPayload& piece) override;
   void Wipe() override;
+  bool IsPreparing() const override;
+  void SetLease(Time expiry) override;
 
   // Waits until the change is ready to be committed.
   absl::Status AwaitStaged(uint64_t number, const WaitLimit& limit) const;

@@ -21,6 +21,8 @@ class StagedChange {
 
   const v1::Change& change() const { return change_; }
 
+  bool IsDone() const { return done_.IsSet(); }
+
   // Waits for the mutation. The result is empty if the change needs none.
   absl::StatusOr<std::optional<Mutation>> Await(const WaitLimit& limit) const;
 

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/status.h"
+#include "net/wire/session_protocol.h"
 #include "server/replica/state_codec.h"
 
 namespace rowfleet {

@@ -36,6 +36,17 @@ ReplicatedLog::~ReplicatedLog() {
   applier_->AwaitFewerThan(1);
 }
 
+bool ReplicatedLog::Leave(Time deadline) {
+  MutexLock lock(mutex_);
+  if (stopped_) return true;
+  replica_.Leave(LeaseTime());
+  Dispatch();
+  while (!stopped_ && replica_.role() != Role::kJoiner) {
+    if (replica_.IsLastCopy() || !changed_.WaitUntil(mutex_, deadline)) return false;
+  }
+  return true;
+}
+
 void ReplicatedLog::Stop() {
   MutexLock lock(mutex_);
   stopped_ = true;
@@ -78,9 +89,12 @@ absl::StatusOr<LeaseId> ReplicatedLog::AwaitLease(const WaitLimit& limit) {
   }
 }
 
-Time ReplicatedLog::Lease() {
-  MutexLock lock(mutex_);
-  return CheckPrimary().ok() ? replica_.ReadLease(LeaseTime()) : Time();
+// Acks come with every write, so the state is told of a longer lease only now and then.
+void ReplicatedLog::PublishLease() {
+  const Time lease = !stopped_ && loss_.ok() ? replica_.ReadLease(LeaseTime()) : Time();
+  if (lease >= published_lease_ && lease - published_lease_ < setup_.options.heartbeat / 4) return;
+  published_lease_ = lease;
+  state_.SetLease(lease);
 }
 
 absl::StatusOr<CommitFuturePtr> ReplicatedLog::Append(LeaseId lease_id, const LogPayloadPtr& entry,
@@ -120,6 +134,30 @@ absl::Status ReplicatedLog::AwaitBackups(LeaseId lease_id, uint64_t lag, const W
     const auto is_close = [lag](const auto& follower) { return follower.second <= lag; };
     if (std::ranges::all_of(replica_.Lags(), is_close)) return absl::OkStatus();
     RF_RETURN_IF_ERROR(WaitForChange(limit));
+  }
+}
+
+absl::Status ReplicatedLog::AwaitPrepared(LeaseId lease_id, const WaitLimit& limit) {
+  MutexLock lock(mutex_);
+  const replication::Index applied = replica_.log().applied;
+  // Most changes take no time, so the backups are asked often at first. Later, heartbeats do.
+  Time next_ask = {};
+  for (std::chrono::microseconds pause(250);;) {
+    RF_RETURN_IF_ERROR(CheckLeaseId(lease_id));
+    bool all_prepared = true;
+    for (const replication::ReplicaId& member : replica_.view().members) {
+      all_prepared &= member == replica_.self() || prepared_[member.server] >= applied;
+    }
+    if (all_prepared) return absl::OkStatus();
+    if (pause > setup_.options.heartbeat) {
+      RF_RETURN_IF_ERROR(WaitForChange(limit));
+    } else if (Clock::now() < next_ask) {
+      changed_.WaitUntil(mutex_, next_ask);
+    } else {
+      replica_.AskForAcks(LeaseTime());
+      Dispatch();
+      next_ask = Clock::now() + std::exchange(pause, 2 * pause);
+    }
   }
 }
 
@@ -163,7 +201,10 @@ void ReplicatedLog::Receive(const replication::Message& message) {
   MutexLock lock(mutex_);
   if (stopped_ || RefusesJoiner(message)) return;
   last_heard_ = LeaseTime();
+  if (const auto* ack = std::get_if<replication::Ack>(&message.body); ack && !ack->preparing)
+    prepared_[message.from.server] = ack->applied;
   replica_.Receive(message, last_heard_);
+  if (replica_.IsReturning()) snapshot_installed_ = true;
   Dispatch();
 }
 
@@ -186,22 +227,27 @@ void ReplicatedLog::OnView(const replication::View& view) {
 Duration ReplicatedLog::Tick() {
   MutexLock lock(mutex_);
   if (stopped_) return kLongestWait;
-  replica_.Tick(LeaseTime());
+  const Duration pause = replica_.Tick(LeaseTime());
   Dispatch();
-  return setup_.options.heartbeat / 2;
+  return pause;
 }
 
 void ReplicatedLog::Dispatch() {
+  PublishLease();  // First, as a handover must find the lease given up.
   for (replication::Action& action : replica_.TakeActions()) {
     if (auto* message = std::get_if<replication::Message>(&action)) {
       if (auto* join = std::get_if<replication::Join>(&message->body))
         join->features = setup_.features;
+      if (auto* ack = std::get_if<replication::Ack>(&message->body))
+        ack->preparing = state_.IsPreparing();
       const auto channel = channels_.find(message->to.server);
       if (channel != channels_.end()) channel->second.Send(std::move(*message));
     } else if (std::holds_alternative<replication::ReadView>(action)) {
       view_client_->Ask(std::nullopt);
     } else if (auto* swap = std::get_if<replication::SwapView>(&action)) {
       view_client_->Ask(std::move(swap->view));
+    } else if (std::holds_alternative<replication::Demote>(action)) {
+      EndLease();
     } else {
       if (std::holds_alternative<replication::Wipe>(action)) EndLease();
       if (const auto* apply = std::get_if<replication::Apply>(&action)) {
@@ -220,6 +266,7 @@ void ReplicatedLog::Dispatch() {
 void ReplicatedLog::EndLease() {
   lease_id_ = LeaseId{Raw(lease_id_) + 1};
   snapshot_installed_ = false;
+  PublishLease();
   applier_->Clear();
   lease_ended_.NotifyAll();
   for (const auto& [index, pending] : std::exchange(pending_, {})) {
@@ -232,13 +279,13 @@ void ReplicatedLog::NoteNewView() {
   const replication::View before = std::exchange(logged_view_, replica_.view());
   const replication::View& view = logged_view_;
   if (replica_.role() != Role::kPrimary) return;
-  if (view.term != before.term) ++takeovers_;
+  if (view.term != before.term && !replica_.was_handed_over()) ++takeovers_;
   std::vector<int> backups;
   for (const replication::ReplicaId& member : view.members) {
     if (member != view.primary) backups.push_back(member.server);
   }
   WriteLog(
-      view.members.size() > before.members.size() ? LogLevel::kInfo : LogLevel::kWarning,
+      view.members.size() >= before.members.size() ? LogLevel::kInfo : LogLevel::kWarning,
       Cat("server ", setup_.self.server,
           view.term != before.term ? " has taken over partition " : " is the primary of partition ",
           partition_, ", with ",

@@ -54,7 +54,7 @@ class CommitFuture {
 using CommitFuturePtr = std::shared_ptr<const CommitFuture>;
 
 // Identifies one unbroken period of this copy as the primary. It is a local counter, and not the
-// view's term. It ends when the copy is wiped or stopped.
+// view's term. It ends when the copy hands over, or is wiped or stopped.
 enum class LeaseId : uint64_t {};
 
 class ReplicatedLog {
@@ -93,6 +93,11 @@ class ReplicatedLog {
   ReplicatedLog(Setup setup, StateMachine& state);
   ~ReplicatedLog();
 
+  // Leaves the view before this server stops: a primary hands over, and a backup has itself
+  // removed. Returns false if this copy is the last in sync, or is still in the view at the
+  // deadline.
+  bool Leave(Time deadline);
+
   // Ends every wait, and stops taking part in the protocol.
   void Stop();
 
@@ -102,12 +107,8 @@ class ReplicatedLog {
   // AwaitLease() waits until this copy holds a read lease, which means that its state has every
   // write that any primary has acknowledged. UNAVAILABLE unless this copy is the primary.
   absl::StatusOr<LeaseId> AwaitLease(const WaitLimit& limit);
-  // Whether this copy has been wiped or stopped since AwaitLease() returned `lease_id`.
+  // Whether `lease_id`, from AwaitLease(), has ended.
   bool IsOver(LeaseId lease_id) const;
-
-  // The LeaseTime() at which the current read lease ends, or a past time if there is none. A read
-  // that ends before then is linearizable. This method does not wait.
-  Time Lease();
 
   // Proposes `entry`, waiting while the window is full. UNAVAILABLE if `lease_id` has ended.
   absl::StatusOr<CommitFuturePtr> Append(LeaseId lease_id, const LogPayloadPtr& entry, Kind kind,
@@ -118,6 +119,9 @@ class ReplicatedLog {
 
   // Waits until no follower is more than `lag` applied entries behind this copy.
   absl::Status AwaitBackups(LeaseId lease_id, uint64_t lag, const WaitLimit& limit);
+
+  // Waits until every backup has applied what this copy has so far, and none IsPreparing().
+  absl::Status AwaitPrepared(LeaseId lease_id, const WaitLimit& limit);
 
   // UNAVAILABLE while there are fewer than `min_copies`.
   absl::Status CheckCopies() const;
@@ -153,6 +157,7 @@ class ReplicatedLog {
 
   // Carries out the replica's actions, after each call to it.
   void Dispatch() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void PublishLease() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void EndLease() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool RefusesJoiner(const replication::Message& message) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void NoteNewView() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -177,12 +182,15 @@ class ReplicatedLog {
   mutable Mutex mutex_;
   CondVar changed_;
   replication::Replica replica_ ABSL_GUARDED_BY(mutex_);
-  LeaseId lease_id_ ABSL_GUARDED_BY(mutex_) = {};  // Rises with each wipe, and on stopping.
+  LeaseId lease_id_ ABSL_GUARDED_BY(mutex_) = {};
+  Time published_lease_ ABSL_GUARDED_BY(mutex_);  // What the state was last told.
+  // By server: the last entry that it had applied at a time when it was preparing nothing.
+  std::map<int, replication::Index> prepared_ ABSL_GUARDED_BY(mutex_);
   std::map<replication::Index, PendingEntry> pending_ ABSL_GUARDED_BY(mutex_);
   absl::Status loss_ ABSL_GUARDED_BY(mutex_);  // Set if the last copy lacks a write.
   bool stopped_ ABSL_GUARDED_BY(mutex_) = false;
-  bool snapshot_installed_ ABSL_GUARDED_BY(mutex_) =
-      false;  // This joiner has installed every piece.
+  // This joiner has the whole state, and hears from its primary, so it may be in the view.
+  bool snapshot_installed_ ABSL_GUARDED_BY(mutex_) = false;
   Time last_heard_ ABSL_GUARDED_BY(mutex_);
   replication::View logged_view_ ABSL_GUARDED_BY(mutex_);
   std::map<int, Incarnation> refused_ ABSL_GUARDED_BY(mutex_);  // Joiners that have been logged.

@@ -6,7 +6,8 @@
 namespace rowfleet {
 
 // The state that a ReplicatedLog keeps equal on all copies. Only the log's applier thread calls
-// these methods, in log order. They are the actions of the same names in protocol/actions.h.
+// the first four methods, in log order. They are the actions of the same names in
+// protocol/actions.h.
 class StateMachine {
  public:
   // Why a copy could not do what the others will have done.
@@ -37,6 +38,15 @@ class StateMachine {
 
   // Entries do nothing from now until the first piece is installed.
   virtual void Wipe() = 0;
+
+  // Any thread may call the last two, with the log's mutex held.
+
+  // Whether work that an entry has started, and that a later entry would wait for, is still
+  // running.
+  virtual bool IsPreparing() const = 0;
+
+  // Lets other processes read the state until `expiry`, a LeaseTime(), and no longer.
+  virtual void SetLease(Time expiry) = 0;
 };
 
 }  // namespace rowfleet

@@ -50,9 +50,9 @@ absl::StatusOr<std::vector<v1::Checksums>> ServeVerify(ReplicaManager& manager,
     RF_RETURN_IF_ERROR(replica->ChecksumAllCopies(lease_id, request.run(), limit));
   }
   // A backup that is further behind than this has been removed.
-  RF_ASSIGN_OR_RETURN(
-      const v1::Checksums sums,
-      replica->state().sums().Await(request.run(), manager.Limit(replication::Options().lag)));
+  RF_ASSIGN_OR_RETURN(const v1::Checksums sums,
+                      replica->state().sums().Await(
+                          request.run(), manager.Limit(manager.server().options.max_lag)));
   std::vector<v1::Checksums> parts(sums.ranges_size() / kRangesInPart + 1);
   for (int i = 0; i < sums.ranges_size(); ++i)
     *parts[i / kRangesInPart].add_ranges() = sums.ranges(i);

@@ -108,6 +108,20 @@ struct ServerOptions {
   // count.
   int max_tables = 8192;
   int max_clients = 8192;
+
+  // The rest is for a fleet with backups.
+
+  // For how long a backup promises not to take over, and so the pause when a primary is killed.
+  std::chrono::milliseconds lease{150};
+  // A server that is silent for so long is replaced.
+  std::chrono::milliseconds failure_timeout = std::chrono::seconds(3);
+  // A backup that is so far behind its primary is removed.
+  std::chrono::milliseconds max_lag = std::chrono::seconds(10);
+  // The most bytes of writes that a primary keeps for a backup that is away, or is catching up.
+  uint64_t log_tail = 256 << 20;
+  // A partition's first server becomes its primary again once it has been a backup for so long.
+  // With 0 it never does.
+  std::chrono::milliseconds rebalance_after = std::chrono::seconds(1);
 };
 
 // Thread-safe. Destroying it stops it, and its rows are gone.
@@ -122,7 +136,8 @@ class Server {
   // it cannot be part of the fleet, which is an error.
   virtual absl::Status Wait() = 0;
 
-  // Makes Wait() return.
+  // Hands this server's partition to another copy, and makes Wait() return. If there is no other
+  // copy, it first saves a checkpoint, provided that it has a `checkpoint_dir`.
   virtual void Stop() = 0;
 };
 

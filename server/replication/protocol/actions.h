@@ -41,6 +41,10 @@ struct Install {
 // whose entries it has not applied to try again elsewhere.
 struct Wipe {};
 
-using Action = std::variant<Message, ReadView, SwapView, Apply, Capture, Install, Wipe>;
+// This primary has handed over, and goes on as a backup with its state. All its entries have been
+// applied. The host tells the callers that still wait to try again elsewhere.
+struct Demote {};
+
+using Action = std::variant<Message, ReadView, SwapView, Apply, Capture, Install, Wipe, Demote>;
 
 }  // namespace rowfleet::replication

@@ -43,6 +43,7 @@ struct Context {
   Time awake_since = now;
   uint32_t attempts = self.attempt;  // The highest attempt that this process has used.
   bool faulty = false;               // This follower has failed to apply an entry.
+  bool leaving = false;  // This server is stopping, and asks to be left out of the view.
   std::optional<View> proposed = {};
   Time next_store_call = now;
   Log log{};

@@ -14,16 +14,20 @@ bool Follower::SuspectsPrimary() const {
 
 void Follower::Tick() {
   const bool is_member = context_.view.Has(context_.self);
-  const bool is_idle = SuspectsPrimary() || (!is_member && !has_started_);
+  // After a handover, the new primary may not have heard of its view.
+  if (is_member && !has_started_)
+    context_.Send(context_.view.primary, AppendEntries{context_.view});
+  const bool is_idle =
+      SuspectsPrimary() || context_.leaving || IsReturning() || (!is_member && !has_started_);
   if (context_.proposed || !is_idle || !context_.StoreCallIsDue()) return;
   context_.actions.emplace_back(ReadView{});
   // Ack again, as the primary may be silent only because it is waiting to hear from this copy.
   if (has_started_) SendAck();
-  if (is_member) return;
+  if (is_member || context_.leaving) return;
   // A joiner keeps its state until it is invited, as it may have been admitted without knowing.
   ReplicaId next = context_.self;
   next.attempt = ++context_.attempts;
-  context_.actions.emplace_back(Message{next, context_.view.primary, Join{}});
+  context_.actions.emplace_back(Message{next, context_.view.primary, Join{IsReturning()}});
 }
 
 // Once a backup has proposed a takeover, it cannot follow its primary until the store replies. So

@@ -5,7 +5,16 @@ namespace rowfleet::replication {
 void Follower::OnNewPrimary() {
   has_started_ = disconnected_ = false;
   heard_ = context_.now;
-  echo_ = {};
+  echo_ = lease_end_ = {};
+}
+
+bool Follower::OnRemoved() {
+  was_removed_ = true;
+  return has_started_ && !context_.faulty && !context_.leaving;
+}
+
+void Follower::OnLeaving() {
+  if (has_started_ && !context_.proposed) SendAck();
 }
 
 void Follower::OnAppendEntries(const AppendEntries& append) {
@@ -15,7 +24,9 @@ void Follower::OnAppendEntries(const AppendEntries& append) {
   if (!has_started_) return;
   heard_ = context_.now;
   disconnected_ = false;
-  promised_until_ = context_.now + context_.options.lease + context_.options.drift;
+  // The extra fifth is for clocks that run apart.
+  promised_until_ = std::max(promised_until_, context_.now + append.lease * 6 / 5 + Duration(1));
+  lease_end_ = std::max(lease_end_, append.sent + append.lease);
   echo_ = std::max(echo_, append.sent);
 
   Log& log = context_.log;
@@ -74,7 +85,13 @@ void Follower::OnApplied() {
 void Follower::SendAck() {
   unreported_bytes_ = 0;
   const Log& log = context_.log;
-  context_.Send(context_.view.primary, Ack{echo_, log.last(), log.applied, context_.faulty});
+  context_.Send(context_.view.primary, Ack{.term = context_.view.term,
+                                           .echo = echo_,
+                                           .lease_end = lease_end_,
+                                           .held = log.last(),
+                                           .applied = log.applied,
+                                           .resigns = context_.faulty || context_.leaving,
+                                           .idle = log.applied == log.released});
 }
 
 }  // namespace rowfleet::replication

@@ -33,6 +33,16 @@ class Follower {
   // Whether this is a joiner with part of the state, which only the same primary can complete.
   bool IsHalfCopied() const { return has_started_ && !context_.view.Has(context_.self); }
 
+  // A view of the same term has dropped this backup. Returns whether its state is still of use.
+  bool OnRemoved();
+  // Whether this is such a copy, which lacks only the latest entries.
+  bool IsReturning() const { return was_removed_ && IsHalfCopied(); }
+
+  void OnLeaving();
+
+  // When this backup will suspect a primary whose connection is lost, or else Time::max().
+  Time TakeoverTime() const { return disconnected_ ? promised_until_ : Time::max(); }
+
  private:
   bool SuspectsPrimary() const;
   void Begin(const Start& start);
@@ -45,6 +55,8 @@ class Follower {
   Time heard_;
   Time promised_until_ = {};
   Time echo_ = {};
+  Time lease_end_ = {};
+  bool was_removed_ = false;
   std::map<Index, PayloadPtr> pieces_;  // Pieces that arrived before their markers' turn.
   size_t unreported_bytes_ = 0;         // Applied since the last ack.
 };

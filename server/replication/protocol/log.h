@@ -46,6 +46,7 @@ class Log {
   struct Slot {
     Record record;
     Time appended;
+    size_t bytes_through;  // Of all entries up to this one, including those that were dropped.
     Time applied = {};
   };
 
@@ -55,23 +56,25 @@ class Log {
 
   Index first() const { return first_; }
   Index last() const { return first_ + slots_.size() - 1; }
-  size_t bytes() const { return bytes_; }
+  size_t bytes() const { return BytesAfter(0); }
+  size_t BytesAfter(Index index) const { return BytesThrough(last()) - BytesThrough(index); }
 
   Slot& operator[](Index index) { return slots_.at(index - first_); }
   const Slot& operator[](Index index) const { return slots_.at(index - first_); }
 
   Index Append(Record record, Time now) {
-    bytes_ += record.bytes();
-    slots_.push_back({std::move(record), now});
+    const size_t bytes_through = BytesThrough(last()) + record.bytes();
+    slots_.push_back({std::move(record), now, bytes_through});
     return last();
   }
 
   void DropAfter(Index index) {
-    for (; last() > index; slots_.pop_back()) bytes_ -= slots_.back().record.bytes();
+    while (last() > index) slots_.pop_back();
   }
 
   void DropThrough(Index index) {
-    for (; first_ <= index; ++first_, slots_.pop_front()) bytes_ -= slots_.front().record.bytes();
+    for (; first_ <= index; ++first_, slots_.pop_front())
+      dropped_bytes_ = slots_.front().bytes_through;
   }
 
   Index committed;  // Every member holds the entries up to here, as far as this copy knows.
@@ -79,9 +82,13 @@ class Log {
   Index applied;    // The host has reported the entries up to here as applied.
 
  private:
+  size_t BytesThrough(Index index) const {
+    return index < first_ ? dropped_bytes_ : (*this)[index].bytes_through;
+  }
+
   Index first_;
   std::deque<Slot> slots_;
-  size_t bytes_ = 0;
+  size_t dropped_bytes_ = 0;
 };
 
 }  // namespace rowfleet::replication

@@ -20,7 +20,7 @@ Replica::Role Replica::role() const {
 
 void Replica::SetTime(Time now) {
   // If this process itself stood still, the silence was not the others' fault.
-  if (now - context_.now > context_.options.silence / 3) context_.awake_since = now;
+  if (now - context_.now > context_.options.stall()) context_.awake_since = now;
   context_.now = now;
 }
 
@@ -37,13 +37,24 @@ Time Replica::ReadLease(Time now) {
   return primary_ ? primary_->ReadLease() : Time();
 }
 
-void Replica::Tick(Time now) {
+Duration Replica::Tick(Time now) {
   SetTime(now);
   if (context_.proposed && context_.StoreCallIsDue())
     context_.actions.emplace_back(SwapView{*context_.proposed});
-  if (follower_) return follower_->Tick();
-  primary_->Advance();
-  primary_->Tick();
+  const Duration period = context_.options.heartbeat / 2;
+  if (primary_) {
+    primary_->Advance();
+    primary_->Tick();
+    return period;
+  }
+  follower_->Tick();
+  const Time takeover = follower_->TakeoverTime();
+  return takeover > now ? std::min(period, std::chrono::ceil<Duration>(takeover - now)) : period;
+}
+
+void Replica::AskForAcks(Time now) {
+  SetTime(now);
+  if (primary_) primary_->AskForAcks();
 }
 
 void Replica::Receive(const Message& message, Time now) {
@@ -51,14 +62,18 @@ void Replica::Receive(const Message& message, Time now) {
   if (!message.to.IsSameProcess(context_.self)) return;
   if (const auto* append = std::get_if<AppendEntries>(&message.body)) {
     Adopt(append->view);
-    if (follower_ && append->view.term == context_.view.term) {
+    if (follower_ && append->view.term == context_.view.term &&
+        message.from == context_.view.primary) {
       const bool invites = append->start && message.to.attempt > context_.self.attempt;
       if (invites && role() == Role::kJoiner) StartOver(message.to.attempt);
       if (message.to == context_.self) follower_->OnAppendEntries(*append);
     }
   } else if (primary_ && message.to == context_.self) {
-    const auto* ack = std::get_if<Ack>(&message.body);
-    ack != nullptr ? primary_->OnAck(message.from, *ack) : primary_->OnJoin(message.from);
+    if (const auto* ack = std::get_if<Ack>(&message.body)) {
+      primary_->OnAck(message.from, *ack);
+    } else {
+      primary_->OnJoin(message.from, std::get<Join>(message.body));
+    }
   }
   if (primary_) primary_->Advance();
 }
@@ -76,14 +91,25 @@ void Replica::Adopt(const View& view) {
   if (view.epoch <= context_.view.epoch) return;
   const bool was_member = context_.view.Has(context_.self);
   const bool new_term = view.term != context_.view.term;
+  const bool had_proposed = std::exchange(context_.proposed, std::nullopt).has_value();
   context_.view = view;
-  context_.proposed.reset();
   context_.next_store_call = context_.now;
-  if (!view.Has(context_.self) && (was_member || (new_term && follower_->IsHalfCopied()))) {
-    StartOver(++context_.attempts);
+  const bool is_member = view.Has(context_.self);
+  if (primary_ && new_term) {
+    context_.Send(view.primary, AppendEntries{view});
+    if (!is_member) return StartOver(++context_.attempts);
+    context_.actions.emplace_back(Demote{});
+    primary_.reset();
+    follower_.emplace(context_);
+  } else if (!is_member) {
+    const bool is_useless =
+        new_term ? was_member || follower_->IsHalfCopied() : was_member && !follower_->OnRemoved();
+    if (is_useless) return StartOver(++context_.attempts);
+    if (new_term) follower_->OnNewPrimary();
   } else if (primary_) {
     primary_->OnViewChanged();
   } else if (view.primary == context_.self) {
+    was_handed_over_ = !had_proposed;
     follower_.reset();
     primary_.emplace(context_);
   } else if (new_term) {
@@ -116,6 +142,13 @@ void Replica::OnFault(Time now) {
   if (!primary_) return;
   primary_->OnFault();
   primary_->Advance();
+}
+
+void Replica::Leave(Time now) {
+  SetTime(now);
+  context_.leaving = true;
+  if (!context_.proposed) context_.next_store_call = now;
+  primary_ ? primary_->Advance() : follower_->OnLeaving();
 }
 
 std::map<int, uint64_t> Replica::Lags() const {

@@ -34,16 +34,21 @@ class Replica {
   // The entry comes back in an Apply with this index, unless a Wipe comes first.
   //
   //   UNAVAILABLE           this is not the primary
-  //   RESOURCE_EXHAUSTED    the window is full; try again after the next call
+  //   RESOURCE_EXHAUSTED    the window is full, or a handover is near; try after the next call
   //   FAILED_PRECONDITION   there are fewer than `min_copies`
   absl::StatusOr<Index> Propose(PayloadPtr payload, Time now, Limits limits = Limits::kApply);
 
   // A read of the state that ends before the returned time sees every write that any primary has
-  // acknowledged.
+  // acknowledged. A handover takes the lease back, so before it carries out a SwapView, the host
+  // must end any reading that rests on a longer lease than this method now gives.
   Time ReadLease(Time now);
 
-  void Tick(Time now);
+  // Returns how soon it should be called again.
+  Duration Tick(Time now);
   void Receive(const Message& message, Time now);
+
+  // On a primary: has every backup acknowledge now, and not only at the next heartbeat.
+  void AskForAcks(Time now);
 
   // The view store has answered a ReadView or a SwapView with `view`.
   void OnView(const View& view, Time now);
@@ -61,15 +66,26 @@ class Replica {
   // memory. A follower asks to be removed, and a primary removes its followers. The host calls this
   // from time to time, and applies nothing, until a Wipe comes or this copy is the only one.
   void OnFault(Time now);
-  bool IsOnlyCopy() const { return primary_ && primary_->Lags().empty(); }
+  bool IsOnlyCopy() const { return primary_ && primary_->IsOnlyCopy(); }
 
-  // On a primary: how many entries each follower is behind in applying, by server id.
+  // This server is stopping. A primary hands over, and a backup asks to be removed. Either goes on
+  // working until role() is kJoiner, which never happens while IsLastCopy().
+  void Leave(Time now);
+  bool IsLastCopy() const { return primary_ && primary_->IsLastCopy(); }
+
+  // Whether this is a removed backup that has kept its state, and may be admitted again with it.
+  bool IsReturning() const { return follower_ && follower_->IsReturning(); }
+
+  // On a primary: how many entries each follower is behind in applying, by server id. A removed
+  // backup is left out until it asks to come back.
   std::map<int, uint64_t> Lags() const;
 
   std::vector<Action> TakeActions() { return std::exchange(context_.actions, {}); }
 
   Role role() const;
   const ReplicaId& self() const { return context_.self; }
+  // Whether this copy last became the primary by a handover, and not by a failover.
+  bool was_handed_over() const { return was_handed_over_; }
   uint32_t highest_attempt() const { return context_.attempts; }
   const View& view() const { return context_.view; }
   const Log& log() const { return context_.log; }
@@ -80,6 +96,7 @@ class Replica {
   void StartOver(uint32_t attempt);
 
   Context context_;
+  bool was_handed_over_ = false;
   // Exactly one of these is set.
   std::optional<Primary> primary_;
   std::optional<Follower> follower_;

@@ -12,6 +12,9 @@ using replication::Ack;
 using replication::AppendEntries;
 using replication::PayloadPtr;
 
+// What a server promises, and counts on, if it is too old to say.
+constexpr Duration kUnstatedLease(500);
+
 int64_t ToNanoseconds(Time time) {
   return std::chrono::nanoseconds(time.time_since_epoch()).count();
 }
@@ -37,6 +40,7 @@ void EncodeAppend(const AppendEntries& append, v1::Envelope::Lead& proto,
   *proto.mutable_view() = ToProto(append.view);
   proto.set_sent_ns(ToNanoseconds(append.sent));
   proto.set_committed(append.committed);
+  proto.set_lease_ms(append.lease.count());
   proto.set_first(append.first);
   if (append.start) {
     proto.mutable_start()->set_first(append.start->first);
@@ -99,8 +103,8 @@ class PayloadReader {
 
 absl::StatusOr<AppendEntries> DecodeAppend(const v1::Envelope::Lead& proto,
                                            PayloadReader& payloads) {
-  AppendEntries append{FromProto(proto.view()), FromNanoseconds(proto.sent_ns()),
-                       proto.committed()};
+  AppendEntries append{FromProto(proto.view()), FromNanoseconds(proto.sent_ns()), proto.committed(),
+                       proto.has_lease_ms() ? Duration(proto.lease_ms()) : kUnstatedLease};
   append.first = proto.first();
   if (proto.has_start()) {
     const v1::Envelope::Start& start = proto.start();
@@ -120,6 +124,30 @@ absl::StatusOr<AppendEntries> DecodeAppend(const v1::Envelope::Lead& proto,
   return append;
 }
 
+void EncodeAck(const Ack& ack, v1::Envelope::Ack& proto) {
+  proto.set_reign(ack.term);
+  proto.set_echo_ns(ToNanoseconds(ack.echo));
+  proto.set_lease_end_ns(ToNanoseconds(ack.lease_end));
+  proto.set_held(ack.held);
+  proto.set_applied(ack.applied);
+  proto.set_resigns(ack.resigns);
+  proto.set_idle(ack.idle);
+  proto.set_preparing(ack.preparing);
+}
+
+Ack DecodeAck(const v1::Envelope::Ack& proto) {
+  const Time echo = FromNanoseconds(proto.echo_ns());
+  return {.term = proto.reign(),
+          .echo = echo,
+          .lease_end = proto.has_lease_end_ns() ? FromNanoseconds(proto.lease_end_ns())
+                                                : echo + kUnstatedLease,
+          .held = proto.held(),
+          .applied = proto.applied(),
+          .resigns = proto.resigns(),
+          .idle = proto.idle(),
+          .preparing = proto.preparing()};
+}
+
 }  // namespace
 
 std::vector<OutFrame> EncodeMessage(const GenerationKey& generation_key,
@@ -133,14 +161,12 @@ std::vector<OutFrame> EncodeMessage(const GenerationKey& generation_key,
   if (const auto* append = std::get_if<AppendEntries>(&message.body)) {
     EncodeAppend(*append, *envelope.mutable_lead(), payloads);
   } else if (const auto* ack = std::get_if<Ack>(&message.body)) {
-    envelope.mutable_ack()->set_echo_ns(ToNanoseconds(ack->echo));
-    envelope.mutable_ack()->set_held(ack->held);
-    envelope.mutable_ack()->set_applied(ack->applied);
-    envelope.mutable_ack()->set_resigns(ack->resigns);
+    EncodeAck(*ack, *envelope.mutable_ack());
   } else {
     envelope.set_join(true);
-    const std::vector<std::string>& features = std::get<replication::Join>(message.body).features;
-    envelope.mutable_features()->Assign(features.begin(), features.end());
+    const auto& join = std::get<replication::Join>(message.body);
+    envelope.set_has_state(join.has_state);
+    envelope.mutable_features()->Assign(join.features.begin(), join.features.end());
   }
   std::vector<OutFrame> frames;
   PieceReader reader(payloads.bytes);
@@ -164,13 +190,13 @@ absl::StatusOr<std::optional<replication::Message>> ReadMessage(
   }
   replication::Message message{
       FromProto(envelope.from()), FromProto(envelope.to()),
-      replication::Join{{envelope.features().begin(), envelope.features().end()}}};
+      replication::Join{envelope.has_state(),
+                        {envelope.features().begin(), envelope.features().end()}}};
   if (envelope.has_lead()) {
     PayloadReader payloads(stream, *std::move(frame), std::move(data));
     RF_ASSIGN_OR_RETURN(message.body, DecodeAppend(envelope.lead(), payloads));
   } else if (envelope.has_ack()) {
-    const v1::Envelope::Ack& ack = envelope.ack();
-    message.body = Ack{FromNanoseconds(ack.echo_ns()), ack.held(), ack.applied(), ack.resigns()};
+    message.body = DecodeAck(envelope.ack());
   }
   return std::optional(std::move(message));
 }

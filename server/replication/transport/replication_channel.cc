@@ -4,14 +4,49 @@
 
 namespace rowfleet {
 
+namespace {
+
+// A follower acknowledges only whole messages. Small ones show its progress on a slow link, and let
+// it apply one while the next arrives.
+std::vector<replication::AppendEntries> SplitAppend(replication::AppendEntries whole) {
+  constexpr size_t kMessageBytes = 1 << 20;
+  std::vector<replication::Record> records = std::exchange(whole.records, {});
+  std::vector<replication::Piece> pieces = std::exchange(whole.pieces, {});
+  std::vector<replication::AppendEntries> parts;
+  size_t bytes = kMessageBytes;
+  const auto part_for = [&](size_t more) -> replication::AppendEntries& {
+    if (bytes >= kMessageBytes) {
+      parts.push_back(whole);
+      bytes = 0;
+    }
+    bytes += more;
+    return parts.back();
+  };
+  for (replication::Record& record : records) {
+    const size_t more = record.bytes();
+    part_for(more).records.push_back(std::move(record));
+    ++whole.first;
+  }
+  for (replication::Piece& piece : pieces) {
+    const size_t more = piece.payload->bytes();
+    part_for(more).pieces.push_back(std::move(piece));
+  }
+  return parts;
+}
+
+}  // namespace
+
 void ReplicationChannel::Send(replication::Message message) {
   constexpr size_t kMostQuick = 16;  // Each heartbeat or ack supersedes those before it.
-  const auto* append = std::get_if<replication::AppendEntries>(&message.body);
+  auto* append = std::get_if<replication::AppendEntries>(&message.body);
   if (append == nullptr || (append->records.empty() && append->pieces.empty())) {
     quick_.Enqueue(std::move(message), kMostQuick);
   } else if (!append->repeats || !bulk_.IsBusy()) {
-    // The primary's window already bounds this queue.
-    bulk_.Enqueue(std::move(message), std::numeric_limits<size_t>::max());
+    for (replication::AppendEntries& part : SplitAppend(std::move(*append))) {
+      // The primary's window already bounds this queue.
+      bulk_.Enqueue({message.from, message.to, std::move(part)},
+                    std::numeric_limits<size_t>::max());
+    }
   }
 }
 

@@ -26,7 +26,7 @@ void MakeTrouble(Simulator& fleet, int servers) {
   const int other = static_cast<int>(random() % (servers + 1)) - 1;
   Simulator::Weather& weather = fleet.weather;
   // clang-format off
-  switch (random() % 15) {
+  switch (random() % 16) {
     case 0: case 1: Kill(fleet, server); break;
     case 2: case 3: if (!fleet.IsRunning(anyone)) fleet.Restart(anyone); break;
     case 4: fleet.Pause(server, 2 * span()); break;
@@ -37,6 +37,7 @@ void MakeTrouble(Simulator& fleet, int servers) {
     case 9: weather.swap_delay = span(); break;
     case 10: if (fleet.IsRunning(server)) fleet.Disconnect(server); fleet.Pause(server, span()); break;
     case 11: fleet.Fail(anyone); break;
+    case 12: fleet.StopGracefully(server); break;
     default:
       weather = {pick({0, 0.02, 0.3}), pick({0, 0.2}), pick({0, 0.02, 0.2}), Duration(static_cast<int>(pick({2, 30, 200})))};
   }
@@ -56,7 +57,9 @@ TEST(Replication, ClientsAreToldNothingWrongUnderRandomFaults) {
   for (int64_t seed = first; seed < first + seeds; ++seed) {
     const int servers = 2 + static_cast<int>(seed % 3);
     const Options options{.window_bytes = seed % 2 == 0 ? 2000U : 50'000U,
-                          .min_copies = seed % 5 == 0 ? 2 : 1};
+                          .tail_bytes = seed % 7 < 2 ? 3000U : 500'000U,
+                          .min_copies = seed % 5 == 0 ? 2 : 1,
+                          .preferred_server = seed % 4 < 2 ? std::optional(0) : std::nullopt};
     try {
       Simulator fleet(seed, servers, options);
       for (int trouble = 0; trouble < 80; ++trouble) {

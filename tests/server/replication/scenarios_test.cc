@@ -9,11 +9,16 @@ using std::chrono::seconds;
 using Role = Replica::Role;
 
 constexpr size_t kWindow = 5000;
+constexpr size_t kTail = 100'000;
 
 class ThreeCopies : public ::testing::Test {
  protected:
-  explicit ThreeCopies(int min_copies = 1)
-      : fleet_(1, 3, {.window_bytes = kWindow, .min_copies = min_copies}) {
+  explicit ThreeCopies(int min_copies = 1, std::optional<int> preferred_server = {})
+      : fleet_(1, 3,
+               {.window_bytes = kWindow,
+                .tail_bytes = kTail,
+                .min_copies = min_copies,
+                .preferred_server = preferred_server}) {
     fleet_.RunFor(seconds(1));
   }
 
@@ -183,7 +188,7 @@ TEST_F(ThreeCopies, ABackupThatAnswersAndAppliesNothingIsRemovedAndTheLogStaysBo
     fleet_.RunFor(seconds(1));
     ASSERT_TRUE(Serves(Duration(1500)));
   }
-  EXPECT_LT(fleet_.largest_log_bytes(), kWindow + 1000);
+  EXPECT_LT(fleet_.largest_log_bytes(), kWindow + kTail + 1000);
   EXPECT_TRUE(fleet_.Heal());
 }
 
@@ -237,6 +242,116 @@ TEST_F(ThreeCopies, ABackupWhoseTakeoverMayYetLandGivesNoLease) {
   ASSERT_TRUE(AwaitFailover());
   weather_.cuts.insert({{1, 0}, {2, 0}});
   fleet_.RunFor(seconds(1));
+  EXPECT_TRUE(fleet_.Heal());
+}
+
+TEST_F(ThreeCopies, AStoppingServerIsReplacedWithinAFractionOfALease) {
+  weather_.latency = Duration(0);  // Else entries overtake each other, and wait to be sent again.
+  fleet_.RunFor(seconds(1));
+  for (const int server : {0, 1, 2}) {
+    const ReplicaId stopping = fleet_.replica(server).self();
+    fleet_.StopGracefully(server);
+    EXPECT_TRUE(fleet_.RunUntil([&] { return !fleet_.view().Has(stopping); }, Duration(30)));
+    fleet_.RunFor(Duration(10));
+
+    EXPECT_TRUE(Serves(Duration(50)));
+    ASSERT_TRUE(AwaitCopies(3));
+    fleet_.RunFor(seconds(1));
+  }
+  EXPECT_TRUE(fleet_.Heal());
+}
+
+TEST(TwoCopies, APrimaryThatHandsOverToADeadBackupTakesThePartitionBack) {
+  Simulator fleet(1, 2, {});
+  fleet.weather.clients_write = false;
+  fleet.RunFor(seconds(1));
+  fleet.Kill(1, /*silent=*/true);
+  fleet.StopGracefully(0);
+  ASSERT_TRUE(fleet.RunUntil([&] { return fleet.view().primary.server == 1; }));
+  EXPECT_TRUE(fleet.RunUntil([&] { return fleet.replica(0).IsLastCopy(); }));
+  EXPECT_TRUE(fleet.Heal());
+}
+
+TEST_F(ThreeCopies, WhenAllStopAtOnceOneStaysAndKnowsThatItIsTheLast) {
+  weather_.drops = [](const Message& message) {
+    return std::holds_alternative<Join>(message.body);
+  };
+  for (const int server : {0, 1, 2}) fleet_.StopGracefully(server);
+  fleet_.RunFor(Duration(200));
+  EXPECT_EQ(Copies(), 1);
+  EXPECT_TRUE(fleet_.replica(Primary()).IsLastCopy());
+  EXPECT_TRUE(fleet_.Heal());
+}
+
+TEST_F(ThreeCopies, ABackupThatWasAwayCatchesUpFromTheLogWhileWritesGoOn) {
+  const ReplicaId away = fleet_.replica(2).self();
+  fleet_.Pause(2, seconds(8));
+  ASSERT_TRUE(AwaitCopies(2));
+  weather_.work_times[2] = Duration(30);  // Slower than the clients write.
+  const size_t before = fleet_.witness().acknowledged();
+  ASSERT_TRUE(AwaitCopies(3));
+  EXPECT_GT(fleet_.witness().acknowledged(), before + 100);
+  EXPECT_TRUE(fleet_.view().Has(away));
+  EXPECT_EQ(fleet_.installs(), 0);
+  EXPECT_TRUE(fleet_.Heal());
+}
+
+TEST_F(ThreeCopies, ABackupThatHasMissedMoreThanTheTailIsCopiedAfresh) {
+  fleet_.Pause(2, seconds(40));
+  fleet_.RunFor(seconds(40));
+  EXPECT_LT(fleet_.replica(0).log().bytes(), kWindow);
+  EXPECT_LT(fleet_.largest_log_bytes(), kWindow + kTail + 1000);
+  ASSERT_TRUE(AwaitCopies(3));
+  EXPECT_GT(fleet_.installs(), kRanges - 1);
+  EXPECT_TRUE(fleet_.Heal());
+}
+
+TEST_F(ThreeCopies, AJoinerSlowerThanTheWritesSlowsThemAndIsCopiedOnce) {
+  weather_.work_times[2] = Duration(100);
+  Replace(2);
+  ASSERT_TRUE(AwaitCopies(3));
+  EXPECT_LT(fleet_.installs(), 2 * kRanges);
+  EXPECT_TRUE(fleet_.Heal());
+}
+
+TEST_F(ThreeCopies, ALinkSlowerThanTheLeaseGetsALongerOne) {
+  weather_.latency = Duration(400);
+  fleet_.RunFor(seconds(5));
+  int leased = 0;
+  for (int sample = 0; sample < 100; ++sample) {
+    const size_t reads = fleet_.witness().reads();
+    fleet_.RunFor(Duration(50));
+    leased += fleet_.witness().reads() > reads ? 1 : 0;
+  }
+  EXPECT_GT(leased, 90);
+}
+
+class ThreeCopiesThatPreferTheFirst : public ThreeCopies {
+ protected:
+  ThreeCopiesThatPreferTheFirst() : ThreeCopies(1, 0) {}
+};
+
+TEST_F(ThreeCopiesThatPreferTheFirst, ThePrimaryMovesBackAndItsStandInKeepsItsCopy) {
+  weather_.latency = Duration(0);
+  Replace(0);
+  const ReplicaId stand_in = fleet_.view().primary;
+  ASSERT_TRUE(AwaitCopies(3));
+  const size_t installs = fleet_.installs();
+  ASSERT_TRUE(AwaitFailover());
+  EXPECT_EQ(Primary(), 0);
+  EXPECT_TRUE(Serves(Duration(50)));
+  EXPECT_TRUE(fleet_.Heal());
+  EXPECT_TRUE(fleet_.view().Has(stand_in));
+  EXPECT_EQ(fleet_.installs(), installs);
+}
+
+TEST_F(ThreeCopiesThatPreferTheFirst, WithTheStoreDownThePrimaryStaysAndServes) {
+  Replace(0);
+  ASSERT_TRUE(AwaitCopies(3));
+  fleet_.RunFor(Duration(100));
+  weather_.store_is_up = false;
+  fleet_.RunFor(seconds(5));
+  EXPECT_TRUE(Serves());
   EXPECT_TRUE(fleet_.Heal());
 }
 

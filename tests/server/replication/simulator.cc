@@ -117,6 +117,19 @@ void Simulator::Restart(int server) {
   Boot(server, {server, Incarnation{++incarnations_}}, Model());
 }
 
+void Simulator::StopGracefully(int server) {
+  OnServer(server, Duration(0), [](Node& node, Time now) { node.replica->Leave(now); });
+  RestartOnceItHasLeft(server);
+}
+
+void Simulator::RestartOnceItHasLeft(int server) {
+  OnServer(server, Duration(10), [this, server](Node& node, Time /*now*/) {
+    if (node.replica->role() != Replica::Role::kJoiner) return RestartOnceItHasLeft(server);
+    Kill(server);
+    Restart(server);
+  });
+}
+
 void Simulator::Pause(int server, Duration span) { nodes_[server].paused_until = now_ + span; }
 
 bool Simulator::IsLiving(const ReplicaId& member) const {
@@ -126,6 +139,7 @@ bool Simulator::IsLiving(const ReplicaId& member) const {
 void Simulator::CarryOut(int server) {
   Node& node = nodes_[server];
   largest_log_bytes_ = std::max(largest_log_bytes_, node.replica->log().bytes());
+  node.mapped_until = node.replica->ReadLease(ClockOf(node));
   for (Action& action : node.replica->TakeActions()) {
     if (const auto* message = std::get_if<Message>(&action)) {
       if (weather.drops && weather.drops(*message)) continue;
@@ -140,12 +154,13 @@ void Simulator::CarryOut(int server) {
       node.state = Model();
       node.work.clear();
       node.proposals.clear();
-      node.mapped_until = Time();
+    } else if (std::holds_alternative<Demote>(action)) {
+      Require(node.work.empty(), "a primary handed over with entries to apply");
+      node.proposals.clear();
     } else {
       node.work.push_back(std::move(action));
     }
   }
-  node.mapped_until = std::max(node.mapped_until, node.replica->ReadLease(ClockOf(node)));
   if (!node.work.empty() && !std::exchange(node.working, true)) Work(server);
 }
 
@@ -180,6 +195,7 @@ void Simulator::Work(int server) {
           return node.replica->OnApplied(capture->index, now);
         }
         if (const auto* install = std::get_if<Install>(&action)) {
+          ++installs_;
           node.state.Install(dynamic_cast<const RangeCopy&>(*install->piece));
           return node.replica->OnApplied(install->index, now);
         }
@@ -247,6 +263,7 @@ bool Simulator::Heal() {
   const bool recovered = RunUntil([&] {
     return std::ranges::none_of(store_.members, is_living) ||
            (store_.members.size() == nodes_.size() && IsLiving(store_.primary) &&
+            store_.primary.server == options_.preferred_server.value_or(store_.primary.server) &&
             std::ranges::all_of(store_.members, is_settled) && unanswered_.empty());
   });
   Require(recovered, "the fleet did not recover: " + Describe());

@@ -48,6 +48,8 @@ class Simulator {
   void Disconnect(int server);  // They are told so, though it may live.
   void Fail(int server);        // It cannot apply an entry, as for lack of memory.
   void Restart(int server);
+  // As SIGTERM does, but a last copy waits for a successor. The server is then restarted.
+  void StopGracefully(int server);
   void Pause(int server, Duration span);
   void Deliver(const Message& message);
 
@@ -60,6 +62,7 @@ class Simulator {
   const Replica& replica(int server) const { return *nodes_[server].replica; }
   const View& view() const { return store_; }
   const Witness& witness() const { return witness_; }
+  size_t installs() const { return installs_; }  // Of pieces, by all joiners.
   size_t largest_log_bytes() const { return largest_log_bytes_; }
   Duration now() const { return now_; }
   std::mt19937_64& random() { return random_; }
@@ -94,6 +97,7 @@ class Simulator {
 
   void Boot(int server, const ReplicaId& member, Model state);
   void Tick(int server);
+  void RestartOnceItHasLeft(int server);
   void CarryOut(int server);
   void CallStore(int server, std::optional<View> swap);
   void Work(int server);
@@ -113,6 +117,7 @@ class Simulator {
   std::map<WriteId, Duration> unanswered_;  // And when each is next tried.
   Witness witness_;
   size_t largest_log_bytes_ = 0;
+  size_t installs_ = 0;
 };
 
 }  // namespace rowfleet::replication
