@@ -84,24 +84,7 @@ absl::Status PartitionReplica::StepDownOnDeviceFault(const absl::Status& status)
   return steps_down ? Unavailable(status.message()) : status;
 }
 
-absl::Status PartitionReplica::WithWritesPaused(LeaseId lease_id, const WaitLimit& limit,
-                                                const Reading& read) {
-  return gate_.WhileShut(limit, [&] {
-    if (log_) RF_RETURN_IF_ERROR(log_->Drain(lease_id, limit));
-    RF_RETURN_IF_ERROR(StepDownOnDeviceFault(read([&] {
-      gate_.NoteProgress();
-      return IsOver(lease_id) ? Unavailable("the primary has been replaced") : limit.Check();
-    })));
-    return Confirm(lease_id, limit);
-  });
-}
-
 absl::StatusOr<CommitFuturePtr> PartitionReplica::Write(
-    LeaseId lease_id, const std::shared_ptr<ValidatedWrite>& write, const WaitLimit& limit) {
-  return gate_.Pass(limit, [&] { return WriteNow(lease_id, write, limit); });
-}
-
-absl::StatusOr<CommitFuturePtr> PartitionReplica::WriteNow(
     LeaseId lease_id, const std::shared_ptr<ValidatedWrite>& write, const WaitLimit& limit) {
   Shard& shard = state_.shard();
   if (!log_) return CommitFuture::Done(write->ApplyTo(shard).status);

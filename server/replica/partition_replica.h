@@ -14,7 +14,6 @@
 
 #include "server/replica/replica_state_machine.h"
 #include "server/replica/validated_write.h"
-#include "server/replica/write_gate.h"
 #include "server/replication/replicated_log.h"
 
 namespace rowfleet {
@@ -58,12 +57,6 @@ class PartitionReplica {
   absl::Status ReplicateControllerState(LeaseId lease_id, const v1::LogEntry& entry,
                                         const WaitLimit& limit);
 
-  // Runs `read` while new writes wait and all earlier ones are applied. `read` must call `watch`
-  // now and then, and stop with any error from it.
-  using Reading = std::function<absl::Status(const std::function<absl::Status()>& watch)>;
-  absl::Status WithWritesPaused(LeaseId lease_id, const WaitLimit& limit, const Reading& read);
-  const WriteGate& gate() const { return gate_; }
-
   // UNIMPLEMENTED if a server with these features lacks one that the fleet has enabled.
   absl::Status CheckMayJoin(int server_id, const Features& features) const;
 
@@ -74,15 +67,11 @@ class PartitionReplica {
   ReplicatedLog* log() { return log_ ? &*log_ : nullptr; }
 
  private:
-  absl::StatusOr<CommitFuturePtr> WriteNow(LeaseId lease_id,
-                                           const std::shared_ptr<ValidatedWrite>& write,
-                                           const WaitLimit& limit);
   absl::StatusOr<CommitFuturePtr> Submit(LeaseId lease_id, const v1::LogEntry& entry,
                                          ReplicatedLog::Kind kind, const WaitLimit& limit);
 
   ReplicaStateMachine state_;
   Event stopped_;
-  WriteGate gate_;
   Mutex apply_mutex_;  // With no log, it orders the entries other than writes.
 
   // Orders writes with changes of the catalogue, so that a write knows its handler.

@@ -61,7 +61,7 @@ v1::ServerInfo ReplicaManager::Direct(const v1::Directive& directive) {
   if (const absl::StatusOr<LeaseId> lease_id = replica->AwaitLease(limit); lease_id.ok()) {
     replica->ApplyDirective(*lease_id, directive, limit).IgnoreError();
   }
-  return Info();
+  return Info(Detail::kWithoutTables);
 }
 
 std::shared_ptr<PartitionReplica> ReplicaManager::UpdateAssignment(const v1::Directive& directive) {
@@ -152,7 +152,7 @@ std::shared_ptr<Segment> ReplicaManager::FindSegment(const SegmentId& id) const 
   return table.ok() ? (*table)->store->segment() : nullptr;
 }
 
-v1::ServerInfo ReplicaManager::Info() const {
+v1::ServerInfo ReplicaManager::Info(Detail detail) const {
   const Assignment current = assignment();
   v1::ServerInfo info;
   info.set_protocol_version(kProtocolVersion);
@@ -171,13 +171,12 @@ v1::ServerInfo ReplicaManager::Info() const {
   if (current.replica == nullptr) return info;
 
   ReplicaStateMachine& state = current.replica->state();
-  for (const Shard::TablePtr& table : state.shard().Tables()) {
-    info.set_shard_bytes(info.shard_bytes() + table->store->bytes());
-    (*info.mutable_table_devices())[Raw(table->id)] = table->store->device().name();
-  }
-  info.set_missing_bytes(state.missing_bytes());
-  if (const std::optional<Time> saving = current.replica->gate().last_progress()) {
-    info.set_ms_since_saving(std::chrono::floor<Duration>(Clock::now() - *saving).count());
+  if (detail == Detail::kWithTables) {
+    for (const Shard::TablePtr& table : state.shard().Tables()) {
+      info.set_shard_bytes(info.shard_bytes() + table->store->bytes());
+      (*info.mutable_table_devices())[Raw(table->id)] = table->store->device().name();
+    }
+    info.set_missing_bytes(state.missing_bytes());
   }
   info.set_directive_version(state.directive().version());
   ReplicatedLog::ReplicationState replication_state{ServerInfo::STATE_SERVING,

@@ -50,7 +50,9 @@ class ReplicaManager {
 
   std::shared_ptr<Segment> FindSegment(const SegmentId& id) const;
 
-  v1::ServerInfo Info() const;
+  // Without the tables' bytes and devices, it costs the same however many tables there are.
+  enum class Detail { kWithTables, kWithoutTables };
+  v1::ServerInfo Info(Detail detail = Detail::kWithTables) const;
   Assignment assignment() const;
   ServerContext& server() const { return server_; }
 

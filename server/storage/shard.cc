@@ -38,7 +38,12 @@ Shard::Applied Shard::Apply(const Mutation& mutation, const CustomHandlerResult*
   const std::optional<WriteId> id = IdOf(mutation);
   // Freeing a large table is slow, so a table that the mutation drops is kept until the lock is
   // released.
-  const std::vector<TablePtr> before = id ? std::vector<TablePtr>() : Tables();
+  std::vector<TablePtr> before;
+  if (const auto* put = std::get_if<PutTable>(&mutation)) {
+    before = {FindTable(put->table->spec.name).value_or(nullptr)};
+  } else if (!id) {
+    before = Tables();
+  }
   MutexLock lock(apply_mutex_);
   const uint64_t endings = steps_.endings();
   Applied applied = std::visit(
@@ -119,6 +124,7 @@ absl::Status Shard::ApplyLocked(const PutTable& put) {
   }
   if (old != nullptr) tables_.erase(old->id);
   tables_[put.table->id] = put.table;
+  table_ids_[put.table->spec.name] = put.table->id;
   return absl::OkStatus();
 }
 
@@ -127,6 +133,7 @@ absl::Status Shard::ApplyLocked(const DropTable& drop) {
   Retire(*old);
   MutexLock lock(catalogue_mutex_);
   tables_.erase(drop.table);
+  table_ids_.erase(old->spec.name);
   return absl::OkStatus();
 }
 
@@ -154,6 +161,7 @@ absl::Status Shard::ApplyLocked(const Clear& /*clear*/) {
   MutexLock lock(catalogue_mutex_);
   for (const auto& [id, table] : tables_) Retire(*table);
   tables_.clear();
+  table_ids_.clear();
   policies_.clear();
   held_rows_.clear();
   lease_ = {};
@@ -205,6 +213,11 @@ absl::Status Shard::Gather(const ShardTable& table, ArrayIndex array, const Look
   return table.store->Gather(array, lookup);
 }
 
+void Shard::BetweenMutations(const std::function<void()>& work) {
+  MutexLock lock(apply_mutex_);
+  work();
+}
+
 StepState Shard::AwaitStep(const StepTicket& ticket, Time deadline) {
   MutexLock lock(apply_mutex_);
   while (true) {
@@ -238,9 +251,7 @@ absl::StatusOr<Shard::TablePtr> Shard::FindTable(TableId id) const {
 
 absl::StatusOr<Shard::TablePtr> Shard::FindTable(const std::string& name) const {
   MutexLock lock(catalogue_mutex_);
-  for (const auto& [id, table] : tables_) {
-    if (table->spec.name == name) return table;
-  }
+  if (const auto id = table_ids_.find(name); id != table_ids_.end()) return tables_.at(id->second);
   return NotFound("there is no table ", Quote(name));
 }
 
@@ -250,6 +261,11 @@ std::vector<Shard::TablePtr> Shard::Tables() const {
   tables.reserve(tables_.size());
   for (const auto& [id, table] : tables_) tables.push_back(table);
   return tables;
+}
+
+int64_t Shard::table_count() const {
+  MutexLock lock(catalogue_mutex_);
+  return std::ssize(tables_);
 }
 
 absl::StatusOr<Policy> Shard::FindPolicy(const std::string& name) const {

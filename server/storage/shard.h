@@ -9,6 +9,7 @@
 // applied.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <span>
@@ -63,12 +64,16 @@ class Shard {
   absl::StatusOr<int64_t> CountNonzero(const ShardTable& table, ArrayIndex array)
       ABSL_LOCKS_EXCLUDED(apply_mutex_);
 
+  // Runs `work`, which must be brief, while no mutation is being applied.
+  void BetweenMutations(const std::function<void()>& work) ABSL_LOCKS_EXCLUDED(apply_mutex_);
+
   // Waits until the step has ended, or until the deadline. Mutations are applied meanwhile.
   StepState AwaitStep(const StepTicket& ticket, Time deadline) ABSL_LOCKS_EXCLUDED(apply_mutex_);
 
   absl::StatusOr<TablePtr> FindTable(TableId id) const;
   absl::StatusOr<TablePtr> FindTable(const std::string& name) const;
   std::vector<TablePtr> Tables() const;  // Oldest first.
+  int64_t table_count() const;
 
   absl::StatusOr<Policy> FindPolicy(const std::string& name) const;
   std::vector<Policy> Policies() const;
@@ -102,6 +107,7 @@ class Shard {
   // Never held while rows are written, so that a read never waits behind a large mutation.
   mutable Mutex catalogue_mutex_;
   std::map<TableId, TablePtr> tables_ ABSL_GUARDED_BY(catalogue_mutex_);
+  std::map<std::string, TableId> table_ids_ ABSL_GUARDED_BY(catalogue_mutex_);
   std::map<std::string, Policy> policies_ ABSL_GUARDED_BY(catalogue_mutex_);
   std::map<TableId, int64_t> held_rows_ ABSL_GUARDED_BY(catalogue_mutex_);  // Partial tables.
   Time lease_ ABSL_GUARDED_BY(catalogue_mutex_);
