@@ -87,6 +87,9 @@ struct ServeFlags {
   std::string checkpoint_dir;
   double checkpoint_every_seconds = 0;
   int keep_checkpoints = 0;
+  bool checkpoint_incremental = false;
+  double checkpoint_timeout_seconds = 30;
+  uint64_t checkpoint_buffer = 0;
   std::string restore;
   std::vector<TableEntry> tables;
 };
@@ -168,6 +171,7 @@ struct CheckpointFlags {
   FleetFlags fleet;
   std::string name;
   std::vector<std::string> metadata;  // "KEY=VALUE".
+  bool incremental = false;
   bool json = false;
 };
 

@@ -24,6 +24,11 @@ std::vector<std::string> ServeArguments(const char* verb, const ServeFlags& flag
                                         Cat("--bandwidth=", flags.bandwidth),
                                         Cat("--checkpoint-every=", flags.checkpoint_every_seconds),
                                         Cat("--keep-checkpoints=", flags.keep_checkpoints)};
+  arguments.insert(
+      arguments.end(),
+      {flags.checkpoint_incremental ? "--checkpoint-incremental" : "--checkpoint-incremental=false",
+       Cat("--checkpoint-timeout=", flags.checkpoint_timeout_seconds),
+       Cat("--checkpoint-buffer=", flags.checkpoint_buffer)});
   for (const std::string& plugin : flags.plugins) arguments.push_back(Cat("--plugin=", plugin));
   for (const auto& [flag, value] : {std::pair("--config", flags.fleet.config),
                                     {"--ip-config", flags.fleet.ip_config},

@@ -3,7 +3,7 @@ rowfleet_library(server
   SOURCES runtime/device_registry.cc runtime/handler_registry.cc runtime/memory_budget.cc
           storage/custom_handler_runner.cc storage/dedup_table.cc storage/dense_row_store.cc
           storage/shard.cc storage/sync_step_buffer.cc storage/table_builder.cc
-          storage/table_writer.cc
+          storage/snapshot_buffer.cc storage/table_writer.cc storage/write_tracker.cc
           replication/protocol/failover.cc replication/protocol/follower.cc
           replication/protocol/follower_progress.cc replication/protocol/primary.cc
           replication/protocol/handover.cc replication/protocol/replica.cc
@@ -12,6 +12,7 @@ rowfleet_library(server
           replication/view_store/coordinator_supervisor.cc replication/view_store/view_store.cc
           replication/replicated_log.cc replication/replicated_log_applier.cc
           checkpoint/checkpoint_store.cc checkpoint/checksummed_file.cc checkpoint/manifest.cc
+          checkpoint/disk_thread.cc checkpoint/spill_file.cc
           checkpoint/restore.cc checkpoint/shard_writer.cc checkpoint/table_reader.cc
           replica/partition_replica.cc replica/rejoin_notifier.cc replica/replica_checksums.cc
           replica/replica_manager.cc replica/replica_state_machine.cc replica/rows_request.cc
@@ -21,7 +22,7 @@ rowfleet_library(server
           control/bootstrapper.cc control/catalogue.cc control/checkpoint_saver.cc
           control/cluster_state_publisher.cc control/controller.cc control/controller_host.cc
           control/feature_gates.cc control/job.cc control/membership.cc control/membership_codec.cc
-          control/sessions.cc
+          control/sessions.cc control/shard_saves.cc
           metrics/endpoint.cc metrics/exposition.cc metrics/readings.cc
           rpc/aggregate_service.cc rpc/checkpoint_service.cc rpc/peer_service.cc
           rpc/probe_service.cc rpc/routes.cc rpc/rows_reads.cc rpc/rows_service.cc

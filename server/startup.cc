@@ -16,6 +16,9 @@ absl::Status CheckCheckpointOptions(const ServerOptions& options) {
   if (options.checkpoint_every < Duration(0) || options.keep_checkpoints < 0) {
     return InvalidArgument("--checkpoint-every and --keep-checkpoints cannot be negative");
   }
+  if (options.checkpoint_timeout <= Duration(0)) {
+    return InvalidArgument("--checkpoint-timeout must be above zero");
+  }
   if (options.checkpoint_dir.empty()) {
     if (options.restore.empty() && options.checkpoint_every == Duration(0)) return absl::OkStatus();
     return InvalidArgument("--restore and --checkpoint-every need a --checkpoint-dir");

@@ -26,7 +26,8 @@ add_executable(rowfleet_tests
   failover/upkeep_test.cc failover/view_store_test.cc
   examples/examples_test.cc server/checkpoints_test.cc
   net/dns_cache_test.cc server/features_test.cc
-  operations/limits_test.cc operations/monitoring_test.cc operations/tls_test.cc)
+  operations/limits_test.cc operations/monitoring_test.cc operations/tls_test.cc
+  server/catalogue_test.cc server/slow_disk_test.cc)
 # In these, no two threads share anything.
 if(NOT ROWFLEET_SANITIZE STREQUAL thread)
   target_sources(rowfleet_tests PRIVATE

@@ -236,6 +236,18 @@ void AddServeFlags(CLI::App& command, ServeFlags& flags) {
       .add_option("--keep-checkpoints", flags.keep_checkpoints,
                   "Of those with no name, keep only the last so many")
       ->check(CLI::Range(0, 1 << 20));
+  command.add_flag("--checkpoint-incremental", flags.checkpoint_incremental,
+                   "Automatic checkpoints have only the rows that have changed");
+  command
+      .add_option("--checkpoint-timeout", flags.checkpoint_timeout_seconds,
+                  "A save fails once its directory has made no progress for so long")
+      ->check(Seconds())
+      ->capture_default_str();
+  command
+      .add_option("--checkpoint-buffer", flags.checkpoint_buffer,
+                  "The most memory for rows that are pushed during a save (default: half of the "
+                  "server's tables)")
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/false).description("SIZE"));
   command
       .add_option("--restore", flags.restore,
                   "Start from this checkpoint, or from the latest, if there is one")

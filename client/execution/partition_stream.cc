@@ -241,7 +241,7 @@ void PartitionStream::CheckProgress() {
   }
   const Duration timeout = std::min(context_.options.timeout, kLongestWait);
   if (Clock::now() < last_progress_ + timeout) return;
-  // Pushes wait while the server saves a checkpoint, so progress on the checkpoint counts too.
+  // A server of the first release holds pushes back while it saves, so its progress counts too.
   const Address& address = context_.connections.channels[server_].address();
   const std::optional<Duration> ago =
       TimeSinceSaving(address, context_.resolver.credentials(), timeout);

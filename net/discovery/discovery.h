@@ -21,8 +21,8 @@ absl::StatusOr<FleetConfig> DiscoverCopies(const FleetConfig& machines,
                                            const Credentials& credentials, Duration patience,
                                            Time deadline = Time::max());
 
-// The time since the server last made progress in saving a checkpoint. nullopt if it never has, or
-// does not answer quickly.
+// The time since the server last made progress in a save for which pushes wait, as they do only in
+// the first release. nullopt if it never has, or does not answer quickly.
 std::optional<Duration> TimeSinceSaving(const Address& server, const Credentials& credentials,
                                         Duration patience);
 

@@ -55,6 +55,8 @@ inline constexpr Method<v1::Change, v1::StageReply> kStage{"/rowfleet.v1.Peer/St
 inline constexpr Method<v1::VerifyRequest, v1::Checksums> kVerify{"/rowfleet.v1.Peer/Verify"};
 inline constexpr Method<v1::SaveShardRequest, v1::SavedShard> kSaveShard{
     "/rowfleet.v1.Peer/SaveShard"};
+inline constexpr Method<v1::SaveShardRequest, v1::SavedShard> kSaveSnapshot{
+    "/rowfleet.v1.Peer/SaveSnapshot"};
 
 }  // namespace methods
 }  // namespace rowfleet

@@ -66,6 +66,9 @@ ServerOptions ToServerOptions(const nb::dict& given) {
   ReadOption(given, "checkpoint_dir", options.checkpoint_dir);
   ReadOption(given, "checkpoint_every", options.checkpoint_every);
   ReadOption(given, "keep_checkpoints", options.keep_checkpoints);
+  ReadOption(given, "checkpoint_incremental", options.checkpoint_incremental);
+  ReadOption(given, "checkpoint_timeout", options.checkpoint_timeout);
+  ReadOption(given, "checkpoint_buffer", options.checkpoint_buffer);
   ReadOption(given, "restore", options.restore);
   options.tls = ReadTls(given, "tls");
   ReadOption(given, "mutual_tls", options.mutual_tls);

@@ -127,7 +127,12 @@ class Server:
         checkpoint_dir: An existing directory for checkpoints, on storage that all servers share.
         checkpoint_every: Seconds between automatic checkpoints. By default there are none.
         keep_checkpoints: How many automatic and how many unnamed checkpoints to keep, or 0 for all.
-        restore: The name of a checkpoint to start from, or "latest".
+        checkpoint_incremental: Automatic checkpoints have only the rows that have changed.
+        checkpoint_timeout: A save fails once its directory has made no progress for so many
+            seconds. The default is 30.
+        checkpoint_buffer: The most bytes for the old values of rows that are pushed during a save.
+            With 0 it is half of this server's tables, and at least 256 MiB.
+        restore: The name of a checkpoint to start from, "latest" or "latest:manual".
         tls: The certificates with which to encrypt all connections.
         mutual_tls: Require a certificate from callers too.
         etcd_tls: The certificates for etcd, if they are not those of `tls`.
@@ -177,6 +182,9 @@ class Server:
         checkpoint_dir: StrPath | None = None,
         checkpoint_every: float | None = None,
         keep_checkpoints: int = 0,
+        checkpoint_incremental: bool = False,
+        checkpoint_timeout: float | None = None,
+        checkpoint_buffer: int = 0,
         restore: str | None = None,
         tls: Tls | None = None,
         mutual_tls: bool = False,
@@ -222,6 +230,9 @@ class Server:
                 "checkpoint_dir": checkpoint_dir and os.fspath(checkpoint_dir),
                 "checkpoint_every": milliseconds(checkpoint_every),
                 "keep_checkpoints": keep_checkpoints,
+                "checkpoint_incremental": bool(checkpoint_incremental),
+                "checkpoint_timeout": milliseconds(checkpoint_timeout),
+                "checkpoint_buffer": checkpoint_buffer,
                 "restore": restore,
                 **as_options(tls),
                 "mutual_tls": bool(mutual_tls),

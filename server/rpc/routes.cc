@@ -57,15 +57,15 @@ absl::StatusOr<v1::ChangeReply> ChangeCatalogue(Controller& controller,
 }
 
 absl::StatusOr<std::vector<v1::CheckpointList>> ListCheckpoints(
-    Controller& controller, const std::string& directory,
-    const v1::ListCheckpointsRequest& request) {
+    Controller& controller, const v1::ListCheckpointsRequest& request) {
   std::vector<v1::CheckpointList> parts(1);
   const v1::DecisionsImage decisions = controller.publisher().decisions();
   if (decisions.has_restored()) *parts[0].mutable_restored() = decisions.restored();
   if (request.only_restored()) return parts;
-  RF_ASSIGN_OR_RETURN(const CheckpointStore store, CheckpointStore::At(directory));
-  RF_ASSIGN_OR_RETURN(const CheckpointStore::Contents contents, store.List());
-  if (!contents.damage.ok()) LogWarning(contents.damage.message());
+  RF_ASSIGN_OR_RETURN(const CheckpointStore::Contents contents,
+                      controller.catalogue().saver().List());
+  const absl::Status damage = contents.DamageFrom(contents.last_number);
+  if (!damage.ok()) LogWarning(damage.message());
   for (const SavedCheckpoint& saved : contents.readable)
     *parts.emplace_back().add_checkpoints() = saved.Info();
   return parts;
@@ -141,11 +141,7 @@ void AddControlRoutes(Routes& routes, ReplicaManager& manager,
                     return GetPolicy(controller.shard(), request.name());
                   });
   AddControlRoute(routes, controller_host, methods::kChangeCatalogue, ChangeCatalogue);
-  AddControlRoute(routes, controller_host, methods::kListCheckpoints,
-                  [&manager](Controller& controller, const auto& request) {
-                    return ListCheckpoints(controller, manager.server().options.checkpoint_dir,
-                                           request);
-                  });
+  AddControlRoute(routes, controller_host, methods::kListCheckpoints, ListCheckpoints);
   routes[collective::kMeet.path] = [&](ServerStream& stream) {
     return ServeMeet(controller_host, stream);
   };

@@ -124,8 +124,8 @@ void Manifests(const std::string& bytes, const std::string& folder) {
   const absl::StatusOr<SavedCheckpoint> saved = SavedCheckpoint::Load(folder);
   if (!saved.ok()) return;
   saved->Info();
-  saved->CheckFiles().IgnoreError();
   const Watch watch = absl::OkStatus;
+  saved->CheckFiles(watch).IgnoreError();
   const absl::StatusOr<std::vector<Policy>> policies = saved->ReadPolicies(watch);
   for (int index = 0; policies.ok() && index < saved->manifest.tables_size(); ++index) {
     absl::StatusOr<TableReader> table = TableReader::Open(*saved, index, *policies, watch);

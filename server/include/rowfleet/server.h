@@ -109,6 +109,14 @@ struct ServerOptions {
   int max_tables = 8192;
   int max_clients = 8192;
 
+  // Automatic checkpoints have only the rows that have changed.
+  bool checkpoint_incremental = false;
+  // A save or a restore fails once `checkpoint_dir` has made no progress for so long.
+  std::chrono::milliseconds checkpoint_timeout = std::chrono::seconds(30);
+  // The most bytes in which a save keeps the old values of rows that are pushed meanwhile. 0 means
+  // half of this server's tables, and at least 256 MiB.
+  uint64_t checkpoint_buffer = 0;
+
   // The rest is for a fleet with backups.
 
   // For how long a backup promises not to take over, and so the pause when a primary is killed.
