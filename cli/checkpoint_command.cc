@@ -23,6 +23,7 @@ Json DescribeCheckpoint(const Checkpoint& checkpoint) {
           {"number", checkpoint.number},
           {"saved", FormatUtc(checkpoint.saved)},
           {"automatic", checkpoint.automatic},
+          {"parent", checkpoint.parent.empty() ? Json() : Json(checkpoint.parent)},
           {"partitions", checkpoint.partitions},
           {"tables", checkpoint.tables},
           {"bytes", checkpoint.bytes},
@@ -30,12 +31,13 @@ Json DescribeCheckpoint(const Checkpoint& checkpoint) {
 }
 
 void PrintCheckpoints(const std::vector<Checkpoint>& checkpoints) {
-  TextRows rows = {{"name", "saved", "partitions", "tables", "bytes", "metadata"}};
+  TextRows rows = {{"name", "saved", "partitions", "tables", "bytes", "parent", "metadata"}};
   for (const Checkpoint& one : checkpoints) {
     std::string metadata;
     for (const auto& [key, value] : one.metadata) metadata += Cat(key, "=", Quote(value), " ");
     rows.push_back({one.name, FormatUtc(one.saved), Cat(one.partitions), Cat(one.tables.size()),
-                    FormatBytes(one.bytes), metadata});
+                    FormatBytes(one.bytes), one.parent.empty() ? "-" : one.parent,
+                    one.automatic ? "(automatic)" : metadata});
   }
   std::cout << FormatTable(rows);
 }
@@ -49,7 +51,7 @@ absl::Status PrintCheckpoint(const absl::StatusOr<Checkpoint>& checkpoint, bool 
 }  // namespace
 
 absl::Status RunCheckpointSave(const CheckpointFlags& flags) {
-  SaveOptions options{flags.name};
+  SaveOptions options{.name = flags.name, .incremental = flags.incremental};
   for (const std::string& entry : flags.metadata) {
     const size_t equals = entry.find('=');
     if (equals == std::string::npos)

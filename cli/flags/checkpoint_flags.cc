@@ -44,9 +44,12 @@ void AddCheckpointCommands(CLI::App& app, absl::Status& status) {
   save.app.add_option("--metadata", save.flags->metadata, "Kept with it; may be repeated")
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false);
+  save.app.add_flag("--incremental", save.flags->incremental,
+                    "Write only the rows that have changed since the last checkpoint");
   const auto restore = AddCheckpointVerb(parent, "restore", "Replace tables by a checkpoint's",
                                          RunCheckpointRestore, status);
-  restore.app.add_option("name", restore.flags->name, "Its name, or latest")->required();
+  restore.app.add_option("name", restore.flags->name, "Its name, latest or latest:manual")
+      ->required();
   AddCheckpointVerb(parent, "list", "Show them, oldest first", RunCheckpointList, status);
   AddExportCommand(app, status);
 }

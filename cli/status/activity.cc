@@ -69,6 +69,24 @@ Json Activity::Barriers() const {
   return barriers;
 }
 
+Json Activity::Checkpoints() const {
+  for (const auto& [incarnation, readings] : servers) {
+    if (!readings.has_checkpoints()) continue;
+    const v1::Readings::Checkpoints& read = readings.checkpoints();
+    const v1::SaveRecord& record = read.record();
+    const auto if_saved = [&](const Json& value) { return record.has_last() ? value : Json(); };
+    return {{"last_checkpoint", if_saved(record.last().name())},
+            {"age_seconds", if_saved(read.age_seconds())},
+            {"bytes", if_saved(record.last().bytes())},
+            {"automatic", if_saved(record.last().automatic())},
+            {"saving_seconds", read.has_saving_seconds() ? Json(read.saving_seconds()) : Json()},
+            {"failures", record.failures()},
+            {"failures_in_a_row", record.failures_in_a_row()},
+            {"error", record.last_error()}};
+  }
+  return nullptr;
+}
+
 Json Activity::TrafficSince(const Activity& earlier) const {
   Growths growths;
   for (const auto& [incarnation, readings] : servers) {

@@ -16,6 +16,9 @@ struct Activity {
   // Lists the barriers at which some client is waiting.
   Json Barriers() const;
 
+  // How the saves have gone. Null if the fleet has no checkpoint directory, or no controller.
+  Json Checkpoints() const;
+
   // The rates of each table and operation, over the whole fleet.
   Json TrafficSince(const Activity& earlier) const;
 

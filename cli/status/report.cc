@@ -53,10 +53,22 @@ Json DevicesOf(const v1::Table& table, const FleetSnapshot& snapshot) {
   return devices;
 }
 
+// The size of the arrays that the table's push handler keeps.
+int64_t StateBytesOf(const v1::Table& table, int64_t rows) {
+  int64_t bytes = 0;
+  for (const v1::Table::State& state : table.state()) {
+    Shape shape(state.row_shape().begin(), state.row_shape().end());
+    shape.insert(shape.begin(), rows);
+    bytes += ByteSize(static_cast<DType>(state.dtype()), shape).value_or(0);
+  }
+  return bytes;
+}
+
 std::string ToCell(const std::string& key, const Json& value) {
   constexpr size_t kLongestHandler = 40;
   if (value.is_null()) return "-";
-  if (key.starts_with("bytes")) return FormatBytes(value.get<uint64_t>());
+  if (key.starts_with("bytes") || key.ends_with("_bytes"))
+    return FormatBytes(value.get<uint64_t>());
   if (value.is_number_float()) {
     return absl::StrFormat("%.*f", value < 10 ? 2 : 0, value.get<double>());
   }
@@ -96,6 +108,8 @@ absl::StatusOr<Json> DescribeFleet(const FleetSnapshot& snapshot) {
   if (!snapshot.tables.ok()) return report;
   for (const v1::Table& table : snapshot.tables->tables()) {
     RF_ASSIGN_OR_RETURN(const TableSpec spec, FromProto(table.spec()));
+    const int64_t bytes = ByteSize(spec.dtype, spec.shape).value_or(0);
+    const int64_t state_bytes = StateBytesOf(table, spec.shape[0]);
     report["tables"].push_back({{"name", spec.name},
                                 {"dtype", NameOf(spec.dtype)},
                                 {"shape", spec.shape},
@@ -103,7 +117,9 @@ absl::StatusOr<Json> DescribeFleet(const FleetSnapshot& snapshot) {
                                 {"push_handler", spec.push_handler.name},
                                 {"pull_handler", spec.pull_handler.name},
                                 {"devices", DevicesOf(table, snapshot)},
-                                {"bytes", ByteSize(spec.dtype, spec.shape).value_or(0)}});
+                                {"bytes", bytes},
+                                {"state_bytes", state_bytes},
+                                {"total_bytes", bytes + state_bytes}});
   }
   return report;
 }
@@ -116,6 +132,8 @@ std::string FormatReport(const Json& report, const FleetSnapshot& snapshot) {
   for (const char* key : {"tables", "traffic", "barriers"}) {
     if (report.contains(key) && !report[key].empty()) text += "\n" + ToText(report[key]);
   }
+  if (report.contains("checkpoints") && !report["checkpoints"].is_null())
+    text += "\n" + ToText(Json::array({report["checkpoints"]}));
   return text;
 }
 

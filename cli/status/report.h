@@ -11,7 +11,8 @@ namespace rowfleet {
 // Returns the report's "servers" and "tables".
 absl::StatusOr<Json> DescribeFleet(const FleetSnapshot& snapshot);
 
-// Formats the report's "servers" and "tables", and its "traffic" and "barriers" if it has them.
+// Formats the report's "servers" and "tables", and its "traffic", "barriers" and "checkpoints" if
+// it has them.
 std::string FormatReport(const Json& report, const FleetSnapshot& snapshot);
 
 }  // namespace rowfleet

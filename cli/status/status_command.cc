@@ -29,7 +29,9 @@ absl::Status ReportOnce(const StatusFlags& flags, const Credentials& credentials
   RF_RETURN_IF_ERROR(fleet.status());
 
   RF_ASSIGN_OR_RETURN(Json report, DescribeFleet(snapshot));
-  report["barriers"] = Activity::Take(snapshot, credentials).Barriers();
+  const Activity activity = Activity::Take(snapshot, credentials);
+  report["barriers"] = activity.Barriers();
+  report["checkpoints"] = activity.Checkpoints();
   if (flags.json) {
     PrintJson(report);
   } else {
@@ -59,6 +61,7 @@ absl::Status WatchFleet(const StatusFlags& flags, const Credentials& credentials
     RF_ASSIGN_OR_RETURN(Json report, DescribeFleet(snapshot));
     report["traffic"] = now.TrafficSince(earlier);
     report["barriers"] = now.Barriers();
+    report["checkpoints"] = now.Checkpoints();
     if (flags.json) {
       PrintJsonLine(report);
     } else {

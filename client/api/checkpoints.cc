@@ -13,7 +13,8 @@ Checkpoint ToCheckpoint(const v1::CheckpointInfo& info) {
           {info.tables().begin(), info.tables().end()},
           info.partitions(),
           info.bytes(),
-          info.automatic()};
+          info.automatic(),
+          info.parent()};
 }
 
 bool IsText(std::string value) {
@@ -26,6 +27,7 @@ absl::StatusOr<Checkpoint> AskToSave(ClientCore& core, const SaveOptions& option
   v1::ChangeRequest::SaveCheckpoint& save = *request.mutable_save_checkpoint();
   if (!options.name.empty()) RF_RETURN_IF_ERROR(CheckName("checkpoint name", options.name));
   save.set_name(options.name);
+  save.set_incremental(options.incremental);
   for (const auto& [key, value] : options.metadata) {
     RF_RETURN_IF_ERROR(CheckName("metadata key", key));
     if (!IsText(value)) return InvalidArgument("the metadata ", Quote(key), " is not UTF-8 text");

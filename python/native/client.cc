@@ -65,15 +65,15 @@ void BindTable(nb::module_& module) {
 
 nb::object CheckpointFields(const Checkpoint& one) {
   return nb::make_tuple(one.name, one.number, ToSeconds(one.saved.time_since_epoch()), one.metadata,
-                        one.tables, one.partitions, one.bytes, one.automatic);
+                        one.tables, one.partitions, one.bytes, one.automatic, one.parent);
 }
 
 void BindCheckpoints(nb::class_<PyClient>& type) {
   type.def("save_checkpoint",
            [](const PyClient& client, const std::string& name,
-              const std::map<std::string, std::string>& metadata) {
+              const std::map<std::string, std::string>& metadata, bool incremental) {
              return CheckpointFields(Blocking([&] {
-               return client->SaveCheckpoint({name, metadata});
+               return client->SaveCheckpoint({name, metadata, incremental});
              }));
            })
       .def("restore_checkpoint",

@@ -16,9 +16,9 @@ class Checkpoint:
         metadata: The values that it was saved with, as text.
         tables: The names of its tables.
         partitions: The number of partitions of the fleet that saved it.
-        bytes: Its size.
-        automatic: Whether the servers' timer saved it. It then has the metadata that was last saved
-            or restored, which may be older than its tables.
+        bytes: Its size, without its parent's.
+        automatic: Whether the fleet saved it by itself. It then has no metadata.
+        parent: The name of the checkpoint that an incremental one builds on, and else None.
     """
 
     name: str
@@ -29,9 +29,25 @@ class Checkpoint:
     partitions: int
     bytes: int
     automatic: bool
+    parent: str | None = None
+
+
+class _NoMetadata(dict[str, str]):
+    """The metadata of an automatic checkpoint, which explains why a key is missing."""
+
+    def __missing__(self, key: str) -> str:
+        raise KeyError(
+            f"the checkpoint has no {key!r}, because the fleet saved it by itself at some moment "
+            "of training; restore 'latest:manual' for the last one that a client saved"
+        )
 
 
 def checkpoint_from_native(fields: tuple[Any, ...]) -> Checkpoint:
     """Makes a `Checkpoint` from the tuple that the native module returns."""
-    name, number, seconds, *rest = fields
-    return Checkpoint(name, number, datetime.fromtimestamp(seconds, timezone.utc), *rest)
+    name, number, seconds, metadata, tables, partitions, size, automatic, parent = fields
+    saved = datetime.fromtimestamp(seconds, timezone.utc)
+    if automatic:
+        metadata = _NoMetadata()
+    return Checkpoint(
+        name, number, saved, metadata, tables, partitions, size, automatic, parent or None
+    )

@@ -252,7 +252,11 @@ class Client(Connection):
         return Averager(_core.make_averager(self._native, key, options))
 
     def save_checkpoint(
-        self, name: str = "", *, metadata: Mapping[str, object] | None = None
+        self,
+        name: str = "",
+        *,
+        metadata: Mapping[str, object] | None = None,
+        incremental: bool = False,
     ) -> Checkpoint:
         """Saves all tables, with their handlers and optimizer state, and describes the result.
 
@@ -264,6 +268,9 @@ class Client(Connection):
             name: Letters, digits, ".", "_" and "-". By default it is the next of
                 "checkpoint-000001" and so on.
             metadata: Your own values, such as the step. Numbers are stored as text.
+            incremental: Write only the rows that have changed since the last checkpoint, which
+                this one then needs. The fleet saves whole tables instead where it cannot tell, and
+                when a chain has grown long.
         """
         texts = {}
         for key, value in (metadata or {}).items():
@@ -272,10 +279,12 @@ class Client(Connection):
                     f"the metadata {key!r} is neither text nor a number by a name"
                 )
             texts[key] = str(value)
-        return checkpoint_from_native(self._native.save_checkpoint(name, texts))
+        return checkpoint_from_native(self._native.save_checkpoint(name, texts, bool(incremental)))
 
     def restore_checkpoint(self, name: str = "latest") -> Checkpoint:
         """Loads the checkpoint of that name, or the latest, and returns its description.
+
+        "latest:manual" is the latest that the fleet did not save by itself.
 
         Its tables replace those of the same names, and other tables stay. Handles to the replaced
         tables stop working, so open them again. If it fails, no table has changed.

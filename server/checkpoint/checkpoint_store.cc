@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <map>
+#include <set>
 
 #include "absl/strings/ascii.h"
 #include "base/ids.h"
@@ -64,45 +64,55 @@ absl::StatusOr<std::vector<std::string>> CheckpointStore::Names() const {
                             error.message());
 }
 
-absl::StatusOr<CheckpointStore::Contents> CheckpointStore::List() const {
+absl::StatusOr<CheckpointStore::Contents> CheckpointStore::List(const Watch& watch) const {
   RF_ASSIGN_OR_RETURN(const std::vector<std::string> names, Names());
   Contents contents;
-  std::map<int64_t, absl::Status> damaged;  // By number, as far as that is known.
   for (const std::string& name : names) {
+    RF_RETURN_IF_ERROR(watch());
     if (!CheckFolderName(name).ok() || !(NumberIn(name) || SavedCheckpoint::IsIn(FolderOf(name))))
       continue;
-    absl::StatusOr<SavedCheckpoint> saved = SavedCheckpoint::Load(FolderOf(name));
+    absl::StatusOr<SavedCheckpoint> saved = SavedCheckpoint::LoadWithoutParent(FolderOf(name));
     contents.last_number = std::max({contents.last_number, NumberIn(name).value_or(0),
                                      saved.ok() ? saved->manifest.number() : 0});
     if (saved.ok()) {
       contents.readable.push_back(*std::move(saved));
     } else if (Has(name)) {  // Or else it has just been pruned.
-      damaged[NumberIn(name).value_or(INT64_MAX)] = saved.status();
+      contents.damaged[NumberIn(name).value_or(INT64_MAX)] = saved.status();
     }
   }
   std::sort(contents.readable.begin(), contents.readable.end(), [](const auto& a, const auto& b) {
     return std::pair(a.manifest.number(), a.folder) < std::pair(b.manifest.number(), b.folder);
   });
-  const int64_t newest =
-      contents.readable.empty() ? INT64_MIN : contents.readable.back().manifest.number();
-  if (!damaged.empty() && damaged.rbegin()->first >= newest)
-    contents.damage = damaged.rbegin()->second;
   return contents;
 }
 
-absl::StatusOr<SavedCheckpoint> CheckpointStore::Find(const std::string& name) const {
-  RF_RETURN_IF_ERROR(CheckFolderName(name));
-  if (name != kLatestCheckpoint) {
+absl::Status CheckpointStore::Contents::DamageFrom(int64_t number) const {
+  const bool is_damaged = !damaged.empty() && damaged.rbegin()->first >= number;
+  return is_damaged ? damaged.rbegin()->second : absl::OkStatus();
+}
+
+absl::StatusOr<SavedCheckpoint> CheckpointStore::Find(const std::string& name,
+                                                      const Watch& watch) const {
+  if (name != kLatestCheckpoint && name != kLatestManualCheckpoint) {
+    RF_RETURN_IF_ERROR(CheckFolderName(name));
     if (Has(name)) return SavedCheckpoint::Load(FolderOf(name));
     return NotFound("there is no checkpoint ", Quote(name), " in ", Quote(directory_));
   }
-  RF_ASSIGN_OR_RETURN(Contents contents, List());
-  if (!contents.damage.ok()) {
-    return FailedPrecondition(contents.damage.message(),
-                              "; name another checkpoint, or move that one away");
+  RF_ASSIGN_OR_RETURN(const Contents contents, List(watch));
+  const std::vector<SavedCheckpoint>& all = contents.readable;
+  auto found = std::find_if(all.rbegin(), all.rend(), [&](const SavedCheckpoint& saved) {
+    return !saved.manifest.automatic() ||
+           (name == kLatestCheckpoint && !saved.manifest.metadata().contains(kNotLatestKey));
+  });
+  if (found == all.rend() && name == kLatestCheckpoint) found = all.rbegin();
+  const absl::Status damage =
+      contents.DamageFrom(found == all.rend() ? INT64_MIN : found->manifest.number());
+  if (!damage.ok()) {
+    return FailedPrecondition(damage.message(), "; name another checkpoint, or move that one away");
   }
-  if (contents.readable.empty()) return NotFound("there is no checkpoint in ", Quote(directory_));
-  return std::move(contents.readable.back());
+  if (found != all.rend()) return SavedCheckpoint::Load(found->folder);
+  return NotFound("there is no checkpoint in ", Quote(directory_),
+                  all.empty() ? "" : " that a client saved");
 }
 
 bool CheckpointStore::Has(const std::string& name) const {
@@ -113,30 +123,48 @@ std::string CheckpointStore::DraftFolder(uint64_t draft) const {
   return FolderOf(Cat(kDraftPrefix, absl::Hex(draft)));
 }
 
-absl::Status CheckpointStore::BeginDraft(uint64_t draft) const {
+absl::Status CheckpointStore::BeginDraft(uint64_t draft, const Watch& watch) const {
   RF_ASSIGN_OR_RETURN(const std::vector<std::string> names, Names());
   for (const std::string& name : names) {
+    RF_RETURN_IF_ERROR(watch());
     if (name.starts_with(kDraftPrefix)) Remove(FolderOf(name));
   }
   if (mkdir(DraftFolder(draft).c_str(), 0777) == 0) return absl::OkStatus();
   return DiskFault(ErrnoError("cannot write in ", Quote(directory_)));
 }
 
-absl::Status CheckpointStore::Publish(uint64_t draft, const std::string& name) const {
+absl::StatusOr<SavedCheckpoint> CheckpointStore::Publish(uint64_t draft,
+                                                         const std::string& name) const {
   if (rename(DraftFolder(draft).c_str(), FolderOf(name).c_str()) != 0) {
     return DiskFault(ErrnoError("cannot make ", Quote(FolderOf(name))));
   }
-  return DiskFault(SyncFolder(directory_));
+  RF_RETURN_IF_ERROR(DiskFault(SyncFolder(directory_)));
+  return SavedCheckpoint::LoadWithoutParent(FolderOf(name));
 }
 
-void CheckpointStore::Prune(const v1::Manifest& like, int count) const {
-  const absl::StatusOr<Contents> contents = List();
-  if (!contents.ok()) return;
-  for (auto saved = contents->readable.rbegin(); saved != contents->readable.rend(); ++saved) {
-    const bool is_alike = saved->manifest.lineage() == like.lineage() &&
-                          saved->manifest.automatic() == like.automatic();
-    if (is_alike && NumberIn(saved->Info().name()) && count-- <= 0) Remove(saved->folder);
+absl::Status CheckpointStore::Prune(const v1::Manifest& like, int count, const Watch& watch) const {
+  RF_ASSIGN_OR_RETURN(const Contents contents, List(watch));
+  std::set<std::string> needed;
+  int64_t next_number = 0;
+  // Newest first, so that no checkpoint is ever left without its parent.
+  for (auto saved = contents.readable.rbegin(); saved != contents.readable.rend(); ++saved) {
+    const v1::Manifest& manifest = saved->manifest;
+    const std::string name = saved->Info().name();
+    const bool is_surplus = manifest.lineage() == like.lineage() &&
+                            manifest.automatic() == like.automatic() && NumberIn(name) &&
+                            count-- <= 0;
+    // A parent has the number before its child's, and the child may be one that cannot be read.
+    const bool may_be_needed =
+        std::exchange(next_number, manifest.number()) != manifest.number() + 1 &&
+        (contents.damaged.contains(manifest.number() + 1) || contents.damaged.contains(INT64_MAX));
+    if (is_surplus && !may_be_needed && !needed.contains(name)) {
+      RF_RETURN_IF_ERROR(watch());
+      Remove(saved->folder);
+    } else if (manifest.has_parent()) {
+      needed.insert(manifest.parent().name());
+    }
   }
+  return absl::OkStatus();
 }
 
 // Even a draft is renamed first, or a deposed controller might still publish what is left of it.

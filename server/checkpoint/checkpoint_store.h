@@ -4,10 +4,13 @@
 // Threads: an object holds only the path, so any thread may use it. Only the controller begins,
 // publishes and removes checkpoints, one at a time. The primaries write their files into its draft.
 //
+// Any call may stall with the disk, so a server makes them on a DiskThread.
+//
 // Invariant: a folder with a checkpoint's name is always complete. It is written as a hidden draft
 // and renamed, and it is renamed again before it is removed.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -16,6 +19,10 @@
 namespace rowfleet {
 
 inline constexpr const char* kLatestCheckpoint = "latest";
+inline constexpr const char* kLatestManualCheckpoint = "latest:manual";
+
+// kLatestCheckpoint passes over an automatic checkpoint whose manifest has this in its metadata.
+inline constexpr const char* kNotLatestKey = "rowfleet.not_latest";
 
 class CheckpointStore {
  public:
@@ -27,29 +34,32 @@ class CheckpointStore {
   static absl::Status CheckNewName(const std::string& name);
 
   struct Contents {
-    std::vector<SavedCheckpoint> readable;  // Oldest first.
-    absl::Status damage;                    // Set if an unreadable checkpoint may be the newest.
+    // The error of an unreadable checkpoint that may have this number or a higher one, if any.
+    absl::Status DamageFrom(int64_t number) const;
+
+    std::vector<SavedCheckpoint> readable;    // Oldest first, and without their parents.
+    std::map<int64_t, absl::Status> damaged;  // By number, or INT64_MAX if that is unknown.
     int64_t last_number = 0;
   };
 
-  absl::StatusOr<Contents> List() const;
+  absl::StatusOr<Contents> List(const Watch& watch) const;
 
-  // Finds a checkpoint by name, or the newest for kLatestCheckpoint, and gives NOT_FOUND if there
+  // Loads a checkpoint by name, or the newest for the two names above, and gives NOT_FOUND if there
   // is none. If the newest is damaged it fails, and never falls back to an older one.
-  absl::StatusOr<SavedCheckpoint> Find(const std::string& name) const;
+  absl::StatusOr<SavedCheckpoint> Find(const std::string& name, const Watch& watch) const;
 
   bool Has(const std::string& name) const;
   static std::string NameFor(int64_t number);
 
   // Makes the draft's folder, after removing the drafts that earlier saves have left.
-  absl::Status BeginDraft(uint64_t draft) const;
+  absl::Status BeginDraft(uint64_t draft, const Watch& watch) const;
   std::string DraftFolder(uint64_t draft) const;
-  absl::Status Publish(uint64_t draft, const std::string& name) const;
+  absl::StatusOr<SavedCheckpoint> Publish(uint64_t draft, const std::string& name) const;
   void DropDraft(uint64_t draft) const { Remove(DraftFolder(draft)); }
 
   // Removes all but the newest `count` of the checkpoints that NameFor() named and that have the
-  // same `lineage` and `automatic` as `like`.
-  void Prune(const v1::Manifest& like, int count) const;
+  // same `lineage` and `automatic` as `like`. It spares those that one which stays builds on.
+  absl::Status Prune(const v1::Manifest& like, int count, const Watch& watch) const;
 
  private:
   explicit CheckpointStore(std::string directory) : directory_(std::move(directory)) {}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string>
 
 #include "base/checksum.h"
@@ -18,19 +19,22 @@ absl::Status DiskFault(const absl::Status& status);
 
 class ChecksummedFile {
  public:
-  ChecksummedFile(OutputFile file, std::string name)
-      : file_(std::move(file)), name_(std::move(name)) {}
+  static absl::StatusOr<ChecksummedFile> Create(const std::string& folder, const std::string& name);
 
   absl::Status Append(std::span<const std::byte> bytes);
   absl::Status Append(std::string_view text) { return Append(std::as_bytes(std::span(text))); }
 
   // Waits until the file is on the disk, and gives its entry for the manifest.
-  absl::StatusOr<v1::Manifest::File> Finish();
+  absl::StatusOr<v1::Manifest::File> Finish(const Watch& watch);
 
  private:
+  ChecksummedFile(OutputFile file, std::string path, std::string name)
+      : file_(std::move(file)), path_(std::move(path)), name_(std::move(name)) {}
+
   OutputFile file_;
+  std::string path_;
   std::string name_;
-  StreamChecksum sum_;
+  std::unique_ptr<StreamChecksum> sum_ = std::make_unique<StreamChecksum>();
   int64_t bytes_ = 0;
 };
 

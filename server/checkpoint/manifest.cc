@@ -12,7 +12,6 @@
 namespace rowfleet {
 namespace {
 
-constexpr int kCheckpointFormat = 1;
 constexpr const char* kManifestName = "/manifest.json";
 constexpr const char* kManifestSumName = "/manifest.xxh3";
 constexpr size_t kOwnersInBlock = 1 << 18;
@@ -24,18 +23,19 @@ std::string SumOf(std::string_view text) {
 }
 
 absl::StatusOr<v1::Manifest::File> WriteOwners(const std::string& folder, const std::string& name,
-                                               std::span<const uint16_t> owners) {
-  RF_ASSIGN_OR_RETURN(OutputFile created, OutputFile::Create(Cat(folder, "/", name)));
-  ChecksummedFile file(std::move(created), name);
+                                               std::span<const uint16_t> owners,
+                                               const Watch& watch) {
+  RF_ASSIGN_OR_RETURN(ChecksummedFile file, ChecksummedFile::Create(folder, name));
   const StoredTensor tensor{"owners", DType::kInt32, {std::ssize(owners)}};
   RF_RETURN_IF_ERROR(file.Append(SafetensorsHeader({&tensor, 1})));
   while (!owners.empty()) {
+    RF_RETURN_IF_ERROR(watch());
     const std::span<const uint16_t> piece = owners.first(std::min(kOwnersInBlock, owners.size()));
     const std::vector<int32_t> wide(piece.begin(), piece.end());
     RF_RETURN_IF_ERROR(file.Append(std::as_bytes(std::span(wide))));
     owners = owners.subspan(piece.size());
   }
-  return file.Finish();
+  return file.Finish(watch);
 }
 
 absl::StatusOr<Policy> ReadOwners(const InputFile& file, const v1::Policy& outline) {
@@ -64,7 +64,7 @@ absl::StatusOr<SavedCheckpoint> LoadManifest(const std::string& folder) {
     return InvalidArgument(Quote(path), " is damaged: its checksum is not that in manifest.xxh3");
   }
   RF_ASSIGN_OR_RETURN(const Field whole, Field::ParseJson(text, Quote(path)));
-  RF_RETURN_IF_ERROR(whole.CheckFormat(kCheckpointFormat));
+  RF_RETURN_IF_ERROR(whole.CheckFormat(kNewestCheckpointFormat));
   const auto parsed = google::protobuf::util::JsonStringToMessage(text, &saved.manifest);
   if (!parsed.ok()) return InvalidArgument(Quote(path), " is no manifest: ", parsed.ToString());
   for (const v1::Manifest::SavedTable& table : saved.manifest.tables()) {
@@ -73,15 +73,58 @@ absl::StatusOr<SavedCheckpoint> LoadManifest(const std::string& folder) {
   return saved;
 }
 
+// The newest checkpoint of a chain that has the file of this map, and that file. Null if none has.
+std::pair<const SavedCheckpoint*, const v1::Manifest::File*> FindOwners(const SavedCheckpoint* link,
+                                                                        const v1::Policy& outline) {
+  for (; link != nullptr; link = link->parent.get()) {
+    for (const v1::Manifest::BookPolicy& saved : link->manifest.policies()) {
+      if (saved.has_owners() && saved.outline().name() == outline.name() &&
+          saved.outline().map().fingerprint() == outline.map().fingerprint()) {
+        return {link, &saved.owners()};
+      }
+    }
+  }
+  return {nullptr, nullptr};
+}
+
+absl::StatusOr<SavedCheckpoint> LoadChain(const std::string& folder, int most_parents) {
+  RF_ASSIGN_OR_RETURN(SavedCheckpoint saved, LoadManifest(folder));
+  if (!saved.manifest.has_parent()) return saved;
+  const v1::Manifest::Parent& wanted = saved.manifest.parent();
+  const std::string context = Cat(Quote(folder), " builds on ", Quote(wanted.name()));
+  if (most_parents == 0 || wanted.name().find('/') != std::string::npos)
+    return InvalidArgument(context, ", which no save would have chosen");
+  std::error_code ignored;
+  const std::string beside =
+      (std::filesystem::absolute(folder, ignored) / ".." / wanted.name()).lexically_normal();
+  if (!SavedCheckpoint::IsIn(beside)) {
+    return InvalidArgument(context,
+                           ", which is not beside it; put that back, or use another checkpoint");
+  }
+  RF_ASSIGN_OR_RETURN(SavedCheckpoint parent,
+                      Annotate(LoadChain(beside, most_parents - 1), context));
+  if (parent.xxh3 != wanted.xxh3()) {
+    return InvalidArgument(context, ", but a different checkpoint now has that name");
+  }
+  saved.parent = std::make_shared<const SavedCheckpoint>(std::move(parent));
+  return saved;
+}
+
 absl::Status WriteManifestFiles(const std::string& folder, v1::Manifest manifest,
-                                const std::vector<Policy>& policies) {
-  manifest.set_format(kCheckpointFormat);
+                                const std::vector<Policy>& policies, const SavedCheckpoint* parent,
+                                const Watch& watch) {
+  manifest.set_format(parent == nullptr ? 1 : kIncrementalFormat);
+  if (parent != nullptr) {
+    manifest.mutable_parent()->set_name(parent->Info().name());
+    manifest.mutable_parent()->set_xxh3(parent->xxh3);
+  }
   for (const Policy& policy : policies) {
     const std::string name = Cat("policy-", manifest.policies_size(), ".safetensors");
     v1::Manifest::BookPolicy& saved = *manifest.add_policies();
     *saved.mutable_outline() = ToOutline(policy);
-    if (policy.kind() != Policy::Kind::kMap) continue;
-    RF_ASSIGN_OR_RETURN(*saved.mutable_owners(), WriteOwners(folder, name, policy.owners()));
+    if (policy.kind() != Policy::Kind::kMap || FindOwners(parent, saved.outline()).first != nullptr)
+      continue;
+    RF_ASSIGN_OR_RETURN(*saved.mutable_owners(), WriteOwners(folder, name, policy.owners(), watch));
   }
   google::protobuf::util::JsonPrintOptions style;
   style.add_whitespace = true;
@@ -97,6 +140,11 @@ absl::Status WriteManifestFiles(const std::string& folder, v1::Manifest manifest
 }  // namespace
 
 absl::StatusOr<SavedCheckpoint> SavedCheckpoint::Load(const std::string& folder) {
+  absl::StatusOr<SavedCheckpoint> saved = LoadChain(folder, kMostIncrements);
+  return saved.ok() ? std::move(saved) : DiskFault(saved.status());
+}
+
+absl::StatusOr<SavedCheckpoint> SavedCheckpoint::LoadWithoutParent(const std::string& folder) {
   absl::StatusOr<SavedCheckpoint> saved = LoadManifest(folder);
   return saved.ok() ? std::move(saved) : DiskFault(saved.status());
 }
@@ -112,7 +160,9 @@ v1::CheckpointInfo SavedCheckpoint::Info() const {
   info.set_name(std::filesystem::path(folder).filename().string());
   info.set_number(manifest.number());
   info.set_saved_unix_ms(manifest.saved_unix_ms());
-  *info.mutable_metadata() = manifest.metadata();
+  // The first release gave an automatic checkpoint the metadata of an earlier one.
+  if (!manifest.automatic()) *info.mutable_metadata() = manifest.metadata();
+  info.set_parent(manifest.parent().name());
   info.set_automatic(manifest.automatic());
   info.set_lineage(manifest.lineage());
   info.set_partitions(manifest.partitions());
@@ -124,17 +174,20 @@ v1::CheckpointInfo SavedCheckpoint::Info() const {
   return info;
 }
 
-absl::Status SavedCheckpoint::CheckFiles() const {
+absl::Status SavedCheckpoint::CheckFiles(const Watch& watch) const {
   for (const v1::Manifest::BookPolicy& policy : manifest.policies()) {
     if (policy.has_owners()) RF_RETURN_IF_ERROR(OpenListed(folder, policy.owners()).status());
   }
   for (const v1::Manifest::SavedTable& table : manifest.tables()) {
     for (const v1::Manifest::File& part : table.parts()) {
+      RF_RETURN_IF_ERROR(watch());
       RF_RETURN_IF_ERROR(
           Annotate(OpenListed(folder, part).status(), "table ", Quote(table.spec().name())));
     }
   }
-  return absl::OkStatus();
+  if (parent == nullptr) return absl::OkStatus();
+  return Annotate(parent->CheckFiles(watch), Quote(folder), " builds on ",
+                  Quote(manifest.parent().name()));
 }
 
 absl::StatusOr<std::vector<Policy>> SavedCheckpoint::ReadPolicies(const Watch& watch) const {
@@ -142,7 +195,12 @@ absl::StatusOr<std::vector<Policy>> SavedCheckpoint::ReadPolicies(const Watch& w
   for (const v1::Manifest::BookPolicy& saved : manifest.policies()) {
     absl::StatusOr<Policy> policy;
     if (saved.outline().has_map()) {
-      RF_ASSIGN_OR_RETURN(const InputFile file, OpenVerified(folder, saved.owners(), watch));
+      const auto [link, owners] = FindOwners(this, saved.outline());
+      if (link == nullptr) {
+        return FailedPrecondition(Quote(folder), " lacks the map of the policy ",
+                                  Quote(saved.outline().name()));
+      }
+      RF_ASSIGN_OR_RETURN(const InputFile file, OpenVerified(link->folder, *owners, watch));
       policy = ReadOwners(file, saved.outline());
     } else {
       policy = FromProto(saved.outline());
@@ -155,8 +213,9 @@ absl::StatusOr<std::vector<Policy>> SavedCheckpoint::ReadPolicies(const Watch& w
 }
 
 absl::Status WriteManifest(const std::string& folder, v1::Manifest manifest,
-                           const std::vector<Policy>& policies) {
-  return DiskFault(WriteManifestFiles(folder, std::move(manifest), policies));
+                           const std::vector<Policy>& policies, const SavedCheckpoint* parent,
+                           const Watch& watch) {
+  return DiskFault(WriteManifestFiles(folder, std::move(manifest), policies, parent, watch));
 }
 
 }  // namespace rowfleet

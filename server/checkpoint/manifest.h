@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -8,28 +9,39 @@
 
 namespace rowfleet {
 
+// A checkpoint that stands alone is written in format 1, which every release reads.
+inline constexpr int kIncrementalFormat = 2;
+inline constexpr int kNewestCheckpointFormat = kIncrementalFormat;
+
+// How many incremental checkpoints may follow one that stands alone.
+inline constexpr int kMostIncrements = 16;
+
 // A checkpoint on disk, whose manifest has been read and checked.
 struct SavedCheckpoint {
+  // Also loads the checkpoints that it builds on, and fails if one is missing or is another.
   static absl::StatusOr<SavedCheckpoint> Load(const std::string& folder);
+  static absl::StatusOr<SavedCheckpoint> LoadWithoutParent(const std::string& folder);
 
   // Whether the folder has a manifest, or had one.
   static bool IsIn(const std::string& folder);
 
   v1::CheckpointInfo Info() const;
 
-  // Checks that every file exists and has its listed size, without reading any.
-  absl::Status CheckFiles() const;
+  // Checks that every file of the chain exists and has its listed size, without reading any.
+  absl::Status CheckFiles(const Watch& watch) const;
 
   absl::StatusOr<std::vector<Policy>> ReadPolicies(const Watch& watch) const;
 
   std::string folder;
   v1::Manifest manifest;
   std::string xxh3;  // The manifest's checksum.
+  std::shared_ptr<const SavedCheckpoint> parent = nullptr;
 };
 
-// Adds the format and the policies to `manifest`, and writes it and the policies' files. Returns
-// once they are all on the disk.
+// Adds the format, the policies and the parent, which may be null, to `manifest`, and writes it and
+// the policies' files. Returns once they are all on the disk.
 absl::Status WriteManifest(const std::string& folder, v1::Manifest manifest,
-                           const std::vector<Policy>& policies);
+                           const std::vector<Policy>& policies, const SavedCheckpoint* parent,
+                           const Watch& watch);
 
 }  // namespace rowfleet

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -16,8 +17,13 @@ inline std::string SavedTensorName(const std::string& state) {
   return state.empty() ? "rows" : "state." + state;
 }
 
-// Reads a table of a checkpoint by global id, however it was partitioned. It verifies each file
-// before it first uses it.
+// The name of the tensor that lists which rows that one has, if it has only some.
+inline std::string SavedIndexName(const std::string& state) {
+  return "index." + SavedTensorName(state);
+}
+
+// Reads a table of a checkpoint by global id, however it was partitioned, and through the chain of
+// an incremental checkpoint. It verifies each file before it first uses it.
 class TableReader {
  public:
   // `checkpoint` must outlive the reader. `policies` are those from its ReadPolicies().
@@ -32,23 +38,33 @@ class TableReader {
                     const MutableTensorView& out);
 
  private:
-  TableReader(const SavedCheckpoint& checkpoint, int index, TableSpec spec, Policy policy,
-              Watch watch)
+  // What one checkpoint has of one array in one partition.
+  struct Layer {
+    StoredTensor tensor;
+    std::optional<std::vector<int64_t>> index;  // Its local rows, unless it has them all.
+  };
+
+  TableReader(const SavedCheckpoint& checkpoint, TableSpec spec, Policy policy, Watch watch)
       : checkpoint_(&checkpoint),
-        index_(index),
         spec_(std::move(spec)),
         policy_(std::move(policy)),
         watch_(std::move(watch)) {}
 
-  absl::StatusOr<const StoredTensor*> Find(int partition, const std::string& state,
-                                           const MutableTensorView& like);
+  absl::StatusOr<Layer> OpenLayer(const SavedCheckpoint& link, int partition,
+                                  const MutableTensorView& like);
+  absl::Status ReadShare(int partition, std::span<const int64_t> rows,
+                         const MutableTensorView& like, std::byte* out);
 
   const SavedCheckpoint* checkpoint_;
-  int index_;
   TableSpec spec_;
   Policy policy_;
   Watch watch_;
-  std::map<int, std::vector<StoredTensor>> parts_;  // The verified files, by partition.
+  std::map<std::string, std::vector<StoredTensor>> files_;  // Those that are verified, by path.
+
+  // The array that was last read, and its layers by partition. The first has all the rows, and each
+  // later one is newer.
+  std::string state_;
+  std::map<int, std::vector<Layer>> layers_;
 };
 
 }  // namespace rowfleet

@@ -3,8 +3,6 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "net/wire/table_codec.h"
-#include "server/checkpoint/checkpoint_store.h"
-#include "server/control/checkpoint_saver.h"
 #include "server/control/feature_gates.h"
 #include "server/storage/table_builder.h"
 
@@ -13,7 +11,22 @@ namespace {
 
 using Create = v1::ChangeRequest::CreateTable;
 
-constexpr int kRememberedReplies = 1024;
+// Every decision replicates all that is remembered, so only the last few replies are kept whole.
+void Remember(uint64_t request_id, const v1::ChangeReply& reply, v1::DecisionsImage& decisions) {
+  constexpr int kWholeReplies = 16;
+  constexpr int kEarlierRequests = 1024;
+  v1::DecisionsImage::Reply& given = *decisions.add_replies();
+  given.set_request_id(request_id);
+  *given.mutable_reply() = reply;
+  const int surplus = std::max(decisions.replies_size() - kWholeReplies, 0);
+  for (int i = 0; i < surplus; ++i) {
+    decisions.add_earlier_requests(decisions.replies(i).request_id());
+    decisions.add_earlier_tables(decisions.replies(i).reply().table().id());
+  }
+  decisions.mutable_replies()->DeleteSubrange(0, surplus);
+  for (auto* list : {decisions.mutable_earlier_requests(), decisions.mutable_earlier_tables()})
+    list->erase(list->begin(), list->begin() + std::max(list->size() - kEarlierRequests, 0));
+}
 
 std::string Summary(const TableSpec& spec) {
   return Cat(NameOf(spec.dtype), " ", FormatShape(spec.shape), " by ", Quote(spec.policy),
@@ -53,36 +66,79 @@ v1::Table DescribeTable(const ShardTable& table) {
 }
 
 absl::StatusOr<v1::ChangeReply> Catalogue::Change(const v1::ChangeRequest& request) {
+  if (request.has_save_checkpoint()) return saver_.Save(request);
+  if (request.has_restore_checkpoint() && !Recall(request)) {
+    absl::StatusOr<v1::ChangeReply> reply;
+    RF_RETURN_IF_ERROR(
+        saver_.WithCheckpoint(request.restore_checkpoint(), [&](const SavedCheckpoint& saved) {
+          reply = Make(request, &saved);
+          return reply.status();
+        }));
+    return reply;
+  }
+  if (std::optional<v1::ChangeReply> reply = Attach(request)) return *std::move(reply);
+  return Make(request, nullptr);
+}
+
+absl::StatusOr<v1::ChangeReply> Catalogue::Make(const v1::ChangeRequest& request,
+                                                const SavedCheckpoint* checkpoint) {
   MutexLock lock(mutex_);
+  // When all the ranks of a job create a table at once, the first has made it by now.
+  if (std::optional<v1::ChangeReply> reply = Attach(request)) return *std::move(reply);
   // From here on every server, this one too, has applied all that was committed.
   RF_RETURN_IF_ERROR(publisher_.Broadcast(peers_));
   if (request.has_enable_feature()) {
     RF_RETURN_IF_ERROR(EnableFeature(request.enable_feature(), context_, publisher_, peers_));
     return v1::ChangeReply();
   }
-  if (request.has_save_checkpoint()) {
-    v1::ChangeReply reply;
-    RF_ASSIGN_OR_RETURN(*reply.mutable_checkpoint(),
-                        SaveCheckpoint(context_, publisher_, peers_, &request));
-    RF_RETURN_IF_ERROR(publisher_.Decide([&](v1::DecisionsImage& decided) {
-      *decided.mutable_metadata() = reply.checkpoint().metadata();
-    }));
-    return reply;
-  }
-  const v1::DecisionsImage decisions = publisher_.decisions();
-  for (const v1::DecisionsImage::Reply& given : decisions.replies()) {
-    if (given.request_id() == request.request_id()) return given.reply();
-  }
-  RF_ASSIGN_OR_RETURN(Plan plan, PlanFor(request));
+  if (auto given = Recall(request)) return *std::move(given);
+  RF_ASSIGN_OR_RETURN(Plan plan, checkpoint != nullptr ? Restore(*checkpoint) : PlanFor(request));
   RF_RETURN_IF_ERROR(CarryOut(plan, request.request_id()));
   return std::move(plan.reply);
 }
 
-absl::Status Catalogue::SaveOnTime() {
+absl::Status Catalogue::Hold(const std::function<absl::Status()>& work) {
   MutexLock lock(mutex_);
   RF_RETURN_IF_ERROR(publisher_.Broadcast(peers_));
-  if (shard_.Tables().empty()) return absl::OkStatus();  // It would hide a useful "latest".
-  return SaveCheckpoint(context_, publisher_, peers_, nullptr).status();
+  return work();
+}
+
+std::optional<absl::StatusOr<v1::ChangeReply>> Catalogue::Recall(
+    const v1::ChangeRequest& request) const {
+  std::optional<v1::ChangeReply> reply;
+  uint64_t table_id = 0;
+  publisher_.Inspect([&](const v1::DecisionsImage& decisions) {
+    for (const v1::DecisionsImage::Reply& given : decisions.replies()) {
+      if (given.request_id() == request.request_id()) reply = given.reply();
+    }
+    const auto& earlier = decisions.earlier_requests();
+    const auto found = std::find(earlier.begin(), earlier.end(), request.request_id());
+    if (found == earlier.end()) return;
+    table_id = decisions.earlier_tables(static_cast<int>(found - earlier.begin()));
+    reply.emplace();
+    if (request.has_restore_checkpoint()) *reply->mutable_checkpoint() = decisions.restored();
+  });
+  if (!reply) return std::nullopt;
+  if (table_id == 0) return *std::move(reply);
+  const absl::StatusOr<Shard::TablePtr> table = shard_.FindTable(TableId{table_id});
+  if (!table.ok()) return Annotate(table.status(), "the change was made");
+  v1::ChangeReply rebuilt = ReplyWith(**table);
+  rebuilt.set_created(request.has_create_table());
+  return rebuilt;
+}
+
+std::optional<v1::ChangeReply> Catalogue::Attach(const v1::ChangeRequest& request) const {
+  const Create& create = request.create_table();
+  if (!request.has_create_table() || create.if_exists() != Create::IF_EXISTS_ATTACH)
+    return std::nullopt;
+  // Partition 0 may have a new table before the others, where the client's pushes would then fail.
+  const Shard::TablePtr table = shard_.FindTable(create.spec().name()).value_or(nullptr);
+  if (table == nullptr || !publisher_.IsKnownEverywhere(table->id) || Recall(request))
+    return std::nullopt;
+  const absl::StatusOr<TableSpec> spec = FromProto(create.spec());
+  if (!spec.ok() || !CheckCanAttach(*table, *spec, shard_.PolicyFor(*spec)).ok())
+    return std::nullopt;
+  return ReplyWith(*table);
 }
 
 absl::StatusOr<Catalogue::Plan> Catalogue::PlanFor(const v1::ChangeRequest& request) const {
@@ -100,7 +156,6 @@ absl::StatusOr<Catalogue::Plan> Catalogue::PlanFor(const v1::ChangeRequest& requ
       return RegisterPolicy(policy);
     }
     case v1::ChangeRequest::kRestoreCheckpoint:
-      return Restore(request.restore_checkpoint());
     case v1::ChangeRequest::kSaveCheckpoint:
     case v1::ChangeRequest::kEnableFeature:
     case v1::ChangeRequest::KIND_NOT_SET:
@@ -123,7 +178,7 @@ absl::StatusOr<Catalogue::Plan> Catalogue::CreateTable(const Create& create) con
     RF_RETURN_IF_ERROR(CheckCanAttach(*old, spec, policy));
     return Plan{.reply = ReplyWith(*old)};
   }
-  const int64_t tables = std::ssize(shard_.Tables());
+  const int64_t tables = shard_.table_count();
   if (old == nullptr && tables >= context_.server.options.max_tables) {
     return ResourceExhausted("the fleet has ", tables,
                              " tables, and its --max-tables allows no more");
@@ -186,12 +241,8 @@ absl::StatusOr<Catalogue::Plan> Catalogue::RegisterPolicy(const Policy& policy) 
   return plan;
 }
 
-absl::StatusOr<Catalogue::Plan> Catalogue::Restore(const std::string& name) const {
-  RF_ASSIGN_OR_RETURN(const CheckpointStore store,
-                      CheckpointStore::At(context_.server.options.checkpoint_dir));
-  RF_ASSIGN_OR_RETURN(const SavedCheckpoint saved, store.Find(name));
-  RF_RETURN_IF_ERROR(saved.CheckFiles());
-  int64_t tables = std::ssize(shard_.Tables());
+absl::StatusOr<Catalogue::Plan> Catalogue::Restore(const SavedCheckpoint& saved) const {
+  int64_t tables = shard_.table_count();
   for (const auto& table : saved.manifest.tables())
     tables += shard_.FindTable(table.spec().name()).ok() ? 0 : 1;
   if (tables > context_.server.options.max_tables) {
@@ -200,6 +251,8 @@ absl::StatusOr<Catalogue::Plan> Catalogue::Restore(const std::string& name) cons
   }
   Plan plan;
   *plan.reply.mutable_checkpoint() = saved.Info();
+  LogInfo("restoring the checkpoint ", Quote(plan.reply.checkpoint().name()),
+          saved.manifest.automatic() ? ", which is automatic and so has no metadata" : "");
   v1::Change::Restore& restore = *plan.parts.emplace_back().mutable_restore();
   restore.set_checkpoint(plan.reply.checkpoint().name());
   restore.set_manifest_xxh3(saved.xxh3);
@@ -208,14 +261,17 @@ absl::StatusOr<Catalogue::Plan> Catalogue::Restore(const std::string& name) cons
 }
 
 absl::Status Catalogue::RestoreAtStart(const std::string& name) {
-  const absl::StatusOr<Plan> plan = Restore(name);
-  if (name == kLatestCheckpoint && absl::IsNotFound(plan.status())) {
-    LogInfo(plan.status().message(), ", so the fleet starts afresh");
-    return absl::OkStatus();
-  }
-  RF_RETURN_IF_ERROR(plan.status());
-  LogInfo("restoring the checkpoint ", Quote(plan->reply.checkpoint().name()));
-  return CarryOut(*plan);
+  v1::ChangeRequest request;
+  request.set_restore_checkpoint(name);
+  bool exists = false;
+  const absl::Status status = saver_.WithCheckpoint(name, [&](const SavedCheckpoint& saved) {
+    exists = true;
+    return Make(request, &saved).status();
+  });
+  const bool is_optional = name == kLatestCheckpoint || name == kLatestManualCheckpoint;
+  if (exists || !is_optional || !absl::IsNotFound(status)) return status;
+  LogInfo(status.message(), ", so the fleet starts afresh");
+  return absl::OkStatus();
 }
 
 absl::Status Catalogue::CarryOut(const Plan& plan, uint64_t request_id) {
@@ -233,12 +289,7 @@ absl::Status Catalogue::CarryOut(const Plan& plan, uint64_t request_id) {
       *decisions.mutable_restored() = plan.reply.checkpoint();
       *decisions.mutable_metadata() = plan.reply.checkpoint().metadata();
     }
-    if (request_id == 0) return;
-    if (decisions.replies_size() == kRememberedReplies)
-      decisions.mutable_replies()->DeleteSubrange(0, 1);
-    v1::DecisionsImage::Reply& given = *decisions.add_replies();
-    given.set_request_id(request_id);
-    *given.mutable_reply() = plan.reply;
+    if (request_id != 0) Remember(request_id, plan.reply, decisions);
   }));
   // A dropped change is broadcast too, so that the partitions free its memory now.
   staged.Update(Annotate(publisher_.Broadcast(peers_),
@@ -247,11 +298,11 @@ absl::Status Catalogue::CarryOut(const Plan& plan, uint64_t request_id) {
 }
 
 absl::Status Catalogue::Preload(const ServerOptions& options) {
-  MutexLock lock(mutex_);
-  RF_RETURN_IF_ERROR(publisher_.Broadcast(peers_));
   if (!options.restore.empty()) {
     RF_RETURN_IF_ERROR(Annotate(RestoreAtStart(options.restore), "--restore"));
   }
+  MutexLock lock(mutex_);
+  RF_RETURN_IF_ERROR(publisher_.Broadcast(peers_));
   for (const Policy& policy : options.book ? options.book->policies() : std::vector<Policy>()) {
     RF_ASSIGN_OR_RETURN(const Plan plan, RegisterPolicy(policy));
     RF_RETURN_IF_ERROR(CarryOut(plan));

@@ -33,7 +33,19 @@ v1::DecisionsImage ClusterStatePublisher::decisions() const {
   return decisions_;
 }
 
+void ClusterStatePublisher::Inspect(
+    const std::function<void(const v1::DecisionsImage&)>& read) const {
+  MutexLock lock(mutex_);
+  read(decisions_);
+}
+
+bool ClusterStatePublisher::IsKnownEverywhere(TableId table) const {
+  MutexLock lock(mutex_);
+  return Raw(table) <= last_published_table_;
+}
+
 absl::Status ClusterStatePublisher::Decide(const std::function<void(v1::DecisionsImage&)>& change) {
+  MutexLock deciding(decide_mutex_);
   v1::DecisionsImage next = decisions();
   change(next);
   v1::LogEntry entry;
@@ -99,6 +111,8 @@ WaitLimit ClusterStatePublisher::WhilePrimaries(const std::vector<int>& servers,
 }
 
 absl::Status ClusterStatePublisher::Broadcast(FleetChannels& peers) {
+  uint64_t last_table = 0;  // The directive is made later, so it covers at least this one.
+  Inspect([&](const v1::DecisionsImage& decisions) { last_table = decisions.last_table_id(); });
   RF_ASSIGN_OR_RETURN(const v1::Directive directive, NextDirective());
   const std::vector<int> servers = Primaries();
   absl::Status silence;
@@ -109,7 +123,11 @@ absl::Status ClusterStatePublisher::Broadcast(FleetChannels& peers) {
     const absl::Status status = CheckHeard(partition++, reply, directive);
     (absl::IsDataLoss(status) ? loss : silence).Update(status);
   }
-  return silence.ok() ? loss : silence;
+  RF_RETURN_IF_ERROR(silence);
+  RF_RETURN_IF_ERROR(loss);
+  MutexLock lock(mutex_);
+  last_published_table_ = std::max(last_published_table_, last_table);
+  return absl::OkStatus();
 }
 
 absl::Status ClusterStatePublisher::CheckHeard(int partition,
@@ -151,17 +169,6 @@ absl::Status ClusterStatePublisher::Stage(FleetChannels& peers, uint64_t number,
     status.Update(result.status());
   }
   return status;
-}
-
-absl::StatusOr<std::vector<v1::SavedShard>> ClusterStatePublisher::SaveShards(
-    FleetChannels& peers, const v1::SaveShardRequest& request) {
-  const std::vector<int> servers = Primaries();
-  std::vector<v1::SavedShard> shards;
-  for (auto& result : peers.Ask(servers, methods::kSaveShard, {request},
-                                WhilePrimaries(servers, kLongestChange))) {
-    RF_ASSIGN_OR_RETURN(shards.emplace_back(), std::move(result));
-  }
-  return shards;
 }
 
 void ClusterStatePublisher::EndFleet(FleetChannels& peers, const absl::Status& reason) {

@@ -3,8 +3,7 @@
 // the generation, the live clients and the outcome of the last change of the catalogue. A lost or
 // repeated directive therefore does no harm.
 //
-// Threads: any thread may call it, with FleetChannels that no other thread is using. Only one may
-// be in Decide() at a time.
+// Threads: any thread may call it, with FleetChannels that no other thread is using.
 //
 // Invariants: a decision is in partition 0's log before anyone is told, so the next controller
 // knows it. A directive with a higher version never has older state.
@@ -35,6 +34,12 @@ class ClusterStatePublisher {
 
   v1::DecisionsImage decisions() const;
 
+  // Calls `read`, which must be brief, on the decisions without copying them.
+  void Inspect(const std::function<void(const v1::DecisionsImage&)>& read) const;
+
+  // Whether every partition is known to have applied the change that created this table.
+  bool IsKnownEverywhere(TableId table) const;
+
   // Applies `change` to the decisions, and replicates the result. After an error this server is no
   // longer the controller.
   absl::Status Decide(const std::function<void(v1::DecisionsImage&)>& change);
@@ -45,10 +50,6 @@ class ClusterStatePublisher {
 
   // Has every partition stage the change with this number.
   absl::Status Stage(FleetChannels& peers, uint64_t number, std::vector<v1::Change> parts);
-
-  // Has every primary save its shard, and gives the replies in the order of the partitions.
-  absl::StatusOr<std::vector<v1::SavedShard>> SaveShards(FleetChannels& peers,
-                                                         const v1::SaveShardRequest& request);
 
   // Tells every server to stop.
   void EndFleet(FleetChannels& peers, const absl::Status& reason);
@@ -63,9 +64,11 @@ class ClusterStatePublisher {
 
   PrimaryResolver& resolver() { return resolver_; }
 
- private:
+  // Each partition's primary, and a wait that also ends once one of `servers` has been replaced.
   std::vector<int> Primaries() const;
   WaitLimit WhilePrimaries(const std::vector<int>& servers, Duration wait);
+
+ private:
   absl::Status CheckHeard(int partition, const absl::StatusOr<v1::ServerInfo>& reply,
                           const v1::Directive& directive);
 
@@ -73,10 +76,12 @@ class ClusterStatePublisher {
   Sessions* const sessions_;
   PrimaryResolver resolver_;
 
+  Mutex decide_mutex_;  // Held while a decision is replicated. Taken before mutex_.
   mutable Mutex mutex_;
   v1::DecisionsImage decisions_ ABSL_GUARDED_BY(mutex_);
   std::map<int, Time> silent_since_ ABSL_GUARDED_BY(mutex_);  // By partition.
   std::vector<double> bandwidths_ ABSL_GUARDED_BY(mutex_);
+  uint64_t last_published_table_ ABSL_GUARDED_BY(mutex_) = 0;
   uint64_t directives_ ABSL_GUARDED_BY(mutex_) = 0;  // How many this controller has made.
 };
 

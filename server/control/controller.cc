@@ -45,7 +45,7 @@ Duration Controller::SaveIfDue() {
   if (IsOver()) return kLongestWait;
   if (Clock::now() < next_save_) return std::chrono::ceil<Duration>(next_save_ - Clock::now());
   Duration pause = context_.server.options.checkpoint_every;
-  const absl::Status status = catalogue_.SaveOnTime();
+  const absl::Status status = catalogue_.saver().SaveOnTime();
   if (!status.ok() && !IsOver()) LogWarning("cannot save a checkpoint: ", status.message());
   if (absl::IsUnavailable(status)) pause = std::min<Duration>(pause, std::chrono::seconds(10));
   next_save_ = After(pause);

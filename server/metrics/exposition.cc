@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "base/status.h"
+#include "base/time.h"
 #include "server/metrics/readings.h"
 
 namespace rowfleet {
@@ -102,6 +103,22 @@ void ExposeJobs(const v1::Readings::Jobs& jobs, Exposition& out) {
                 jobs.barrier_waits());
 }
 
+void ExposeCheckpoints(const v1::Readings::Checkpoints& checkpoints, Exposition& out) {
+  const v1::SaveRecord& record = checkpoints.record();
+  out.Counter("checkpoint_failures_total", "Saves that have failed.", record.failures());
+  out.Gauge("checkpoint_failures_in_a_row", "Since a save last succeeded.",
+            record.failures_in_a_row());
+  out.Gauge("checkpoint_saving_seconds", "Of the save that is under way, or 0.",
+            checkpoints.saving_seconds());
+  out.Gauge("checkpoint_last_success_timestamp_seconds",
+            "When a save last succeeded or found nothing changed, or 0.",
+            ToSeconds(Duration(record.succeeded_unix_ms())));
+  if (!record.has_last()) return;
+  out.Gauge("checkpoint_number", "Of the last good checkpoint.", record.last().number());
+  out.Gauge("checkpoint_age_seconds", "Of the last good checkpoint.", checkpoints.age_seconds());
+  out.Gauge("checkpoint_bytes", "Of the last good checkpoint.", record.last().bytes());
+}
+
 }  // namespace
 
 std::string FormatMetrics(const v1::ServerInfo& info, const v1::Readings& readings) {
@@ -111,6 +128,7 @@ std::string FormatMetrics(const v1::ServerInfo& info, const v1::Readings& readin
   for (const v1::Readings::Table& table : readings.tables()) ExposeTable(table, out);
   ExposeReplication(info, readings, out);
   if (readings.has_jobs()) ExposeJobs(readings.jobs(), out);
+  if (readings.has_checkpoints()) ExposeCheckpoints(readings.checkpoints(), out);
   return std::move(out).ToText();
 }
 

@@ -35,6 +35,8 @@ v1::Readings TakeReadings(const ReplicaManager& manager, const ControllerHost& c
   }
   if (const auto controller = controller_host.Find(Generation::kNone); controller.ok()) {
     *readings.mutable_jobs() = (*controller)->sessions().Read();
+    if (!manager.server().options.checkpoint_dir.empty())
+      *readings.mutable_checkpoints() = (*controller)->catalogue().saver().Read();
   }
   return readings;
 }

@@ -1,4 +1,5 @@
-// Peer.SaveShard, with which the controller has each primary write its part of a checkpoint.
+// Peer.SaveShard and Peer.SaveSnapshot, with which the controller has each primary write its part
+// of a checkpoint.
 #pragma once
 
 #include "net/rpc/rpc_server.h"

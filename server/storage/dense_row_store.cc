@@ -5,6 +5,7 @@
 #include "base/system_memory.h"
 #include "partition/router.h"
 #include "server/runtime/server_context.h"
+#include "server/storage/write_tracker.h"
 
 namespace rowfleet {
 namespace {
@@ -19,6 +20,8 @@ struct ArrayMemory {
   Populate populate = Populate::kNow;
 
   std::shared_ptr<std::byte> gpu_memory = nullptr;
+
+  std::unique_ptr<WriteTracker> tracker = std::make_unique<WriteTracker>();
 };
 
 // Servers on one host would each find room for their own shard, and only fail with the host full.
@@ -120,8 +123,13 @@ class DenseRowStore final : public RowStore {
       update.rows = rows;
       update.values = values;
     }
+    tracker(array).BeforeWrite(update.rows);
+    for (size_t state = 0; state < update.state.size(); ++state)
+      tracker(1 + state).BeforeWrite(update.rows);
     return device_.Apply(update);
   }
+
+  WriteTracker& tracker(ArrayIndex array) const override { return *memory_[array]->tracker; }
 
   absl::Status Scan(ArrayIndex array, RowRange range, const Reader& read) const override {
     const RowArray slice = Slice(array, range);

@@ -1,6 +1,7 @@
 // RowStore is the one way to reach the rows that a partition holds of a table. Requests resolve
-// ids, gather and apply through it. Joining, `rowfleet verify` and checkpoints scan and load it in
-// pieces. None of them knows how the rows are laid out, or whether they are on a GPU.
+// ids, gather and apply through it. Joining and `rowfleet verify` scan and load it in pieces, and
+// checkpoints read snapshots of it (write_tracker.h). None of them knows how the rows are laid out,
+// or whether they are on a GPU.
 //
 // A store has several arrays with the same number of rows: the table's own values, and then each
 // array of state that the push handler keeps. Row r of every array belongs to the same id.
@@ -29,6 +30,7 @@
 namespace rowfleet {
 
 struct ServerContext;
+class WriteTracker;
 
 // A place in RowStore::arrays().
 using ArrayIndex = size_t;
@@ -133,6 +135,10 @@ class RowStore {
   // them.
   virtual absl::Status Apply(const UpdateRule& rule, ArrayIndex array, const PushedRows& pushed,
                              int64_t row_limit) = 0;
+
+  // Apply() tells an array's tracker of the rows that it is about to write there. Stores that share
+  // an array share its tracker.
+  virtual WriteTracker& tracker(ArrayIndex array) const = 0;
 
   virtual absl::Status Scan(ArrayIndex array, RowRange range, const Reader& read) const = 0;
 

@@ -1,4 +1,5 @@
 import json
+import time
 from datetime import datetime, timedelta, timezone
 
 import numpy as np
@@ -7,6 +8,7 @@ import safetensors.torch
 import torch
 
 import rowfleet
+from support import PATIENCE
 
 
 def test_the_stock_library_reads_what_is_saved_and_a_new_fleet_starts_from_it(tmp_path):
@@ -40,3 +42,29 @@ def test_the_stock_library_reads_what_is_saved_and_a_new_fleet_starts_from_it(tm
         client.table("emb")[ids] = 0
         assert client.restore_checkpoint(saved.name) == saved
         assert torch.equal(client.table("emb").pull(ids), rows)
+
+
+def test_an_incremental_checkpoint_lists_its_rows_for_the_stock_library(tmp_path):
+    with rowfleet.LocalFleet(checkpoint_dir=tmp_path) as fleet:
+        client = rowfleet.connect(fleet)
+        table = client.create_table("t", (1000, 2))
+        whole = client.save_checkpoint(incremental=True)
+        table[[900, 7]] = [[1, 2], [3, 4]]
+        changes = client.save_checkpoint(incremental=True)
+    assert (whole.parent, changes.parent) == (None, whole.name)
+    part = safetensors.torch.load_file(tmp_path / changes.name / "table-0.part-0.safetensors")
+    assert part["index.rows"].tolist() == [7, 900]
+    assert part["rows"].tolist() == [[3, 4], [1, 2]]
+
+
+def test_an_automatic_checkpoint_says_why_it_has_no_step(tmp_path):
+    with rowfleet.LocalFleet(checkpoint_dir=tmp_path, checkpoint_every=0.02) as fleet:
+        client = rowfleet.connect(fleet)
+        client.save_checkpoint(metadata={"step": 1})
+        client.create_table("t", 4)
+        deadline = time.monotonic() + PATIENCE
+        while not client.checkpoints()[-1].automatic:
+            assert time.monotonic() < deadline
+        with pytest.raises(KeyError, match="latest:manual"):
+            client.restore_checkpoint().metadata["step"]
+        assert client.restore_checkpoint("latest:manual").metadata == {"step": "1"}

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from releases import RELEASED, TODAY
 
+from support import ROOT
+
 
 def test_training_goes_on_from_a_checkpoint_with_the_same_bits(start_fleet, tmp_path):
     flags = [f"--checkpoint-dir={tmp_path}", "--plugin", RELEASED.plugin]
@@ -32,6 +34,15 @@ def test_training_goes_on_from_a_checkpoint_with_the_same_bits(start_fleet, tmp_
         what = ["--checkpoint", tmp_path / "old", "--table=adam", "--state=v"]
         release.run("rowfleet", "export", *what, "--out", tmp_path / f"{release}.npy")
     assert np.array_equal(np.load(tmp_path / "today.npy"), np.load(tmp_path / "released.npy"))
+
+
+def test_the_release_reads_a_whole_checkpoint_and_refuses_an_incremental_one(tmp_path, capfd):
+    samples = ROOT / "tests/data/checkpoint_2"
+    export = ["rowfleet", "export", "--table=emb", "--out", tmp_path / "emb.npy", "--checkpoint"]
+    RELEASED.run(*export, samples / "whole")
+    with pytest.raises(AssertionError):
+        RELEASED.run(*export, samples / "changes")
+    assert "format 2" in capfd.readouterr().err
 
 
 def test_a_partitioned_graph_is_served(start_fleet, tmp_path):

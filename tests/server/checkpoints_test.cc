@@ -6,8 +6,11 @@
 #include <random>
 
 #include "base/text_file.h"
+#include "net/rpc/fleet_channels.h"
+#include "server/checkpoint/manifest.h"
 #include "tensor/files/stored_tensor.h"
 #include "tests/support/embedded_fleet.h"
+#include "tests/support/files.h"
 #include "tests/support/test_fleet.h"
 
 namespace rowfleet {
@@ -61,6 +64,35 @@ class Checkpoints : public ::testing::Test {
   static void Fill(const Client& client, const std::string& name, float value, int64_t rows = 4) {
     EXPECT_OK(client.CreateTable({.name = name, .shape = {rows}, .initializer = Constant{value}},
                                  IfExists::kReplace));
+  }
+
+  // The sums of Adagrad in "t", or none if it has another handler.
+  static Floats SumsOf(const Client& client) {
+    const absl::StatusOr<Table> state = Must(client.OpenTable("t")).State("sum");
+    if (!state.ok()) return {};
+    Floats sums(state->rows() * RowElements(state->shape()));
+    EXPECT_OK(state->Read(Iota(state->rows()), sums));
+    return sums;
+  }
+
+  // Gives every hundredth row of a table of floats, from `first` on, this value.
+  static void Touch(const Client& client, const std::string& name, int64_t first, float value) {
+    const Table table = Must(client.OpenTable(name));
+    IdList ids;
+    for (int64_t id = first; id < table.rows(); id += 100) ids.push_back(id);
+    EXPECT_OK(table.Push(ids, Floats(ids.size() * RowElements(table.shape()), value)));
+  }
+
+  static absl::StatusOr<v1::ChangeReply> SaveAutomatically(const TestFleet& fleet) {
+    v1::ChangeRequest request;
+    request.set_request_id(RandomId());
+    request.mutable_save_checkpoint()->set_automatic(true);
+    return FleetChannels(fleet.config(), {})
+        .Ask({0}, methods::kChangeCatalogue, {request}, {After(kPatience)})[0];
+  }
+
+  static nlohmann::json StatusOf(const TestFleet& fleet) {
+    return Must(RunForJson({"status", "--ip-config", fleet.ip_config()}));
   }
 
   TempDir folder_;
@@ -190,7 +222,7 @@ TEST_F(Checkpoints, AFullDiskOrAKillMidSaveLeavesThePreviousOneGood) {
   EXPECT_THAT(OnTheShelf(), ElementsAre("checkpoint-000002"));
 }
 
-TEST_F(Checkpoints, ATimerPrunesOnlyItsOwnAndKeepsTheMetadata) {
+TEST_F(Checkpoints, ATimerPrunesOnlyItsOwnAndPassesForNoStep) {
   ASSERT_OK(TestFleet(Saving(1)).Connect().SaveCheckpoint());  // Of another run.
   const TestFleet fleet(Saving(1, {"--checkpoint-every=0.02", "--keep-checkpoints=1"}));
   const Client client = fleet.Connect();
@@ -198,16 +230,185 @@ TEST_F(Checkpoints, ATimerPrunesOnlyItsOwnAndKeepsTheMetadata) {
   for (const char* step : {"1", "2"})
     ASSERT_OK(client.SaveCheckpoint({.metadata = {{"step", step}}}));
   Fill(client, "t", 1);
-  EXPECT_TRUE(Eventually([&] { return Must(client.ListCheckpoints()).back().number >= 7; }));
+  EXPECT_TRUE(Eventually([&] {
+    Touch(client, "t", 0, 1);
+    return Must(client.ListCheckpoints()).back().number >= 7;
+  }));
   ASSERT_OK(client.DeleteTable("t"));
+  // A restore waits for the save that is under way. This one brings no table back.
+  EXPECT_EQ(Must(client.RestoreCheckpoint("latest:manual")).metadata.at("step"), "2");
   const Checkpoint last = Must(client.ListCheckpoints()).back();
   EXPECT_TRUE(last.automatic);
-  EXPECT_EQ(last.metadata.at("step"), "2");
+  EXPECT_THAT(last.metadata, IsEmpty());
   EXPECT_THAT(OnTheShelf(),
               ElementsAre("best", "checkpoint-000001", "checkpoint-000004", last.name));
 
   std::filesystem::remove(directory_ + "/checkpoint-000004/manifest.json");
   EXPECT_OK(client.RestoreCheckpoint());  // That one is known to be older.
+}
+
+TEST_F(Checkpoints, ATimerSavesIncrementsAndSkipsAFleetThatHasNotChanged) {
+  const TestFleet fleet(Saving(2, {"--checkpoint-every=0.02", "--checkpoint-incremental"}));
+  const Client client = fleet.Connect();
+  Fill(client, "t", 1, 10'000);
+  for (const char* name : {"checkpoint-000001", "checkpoint-000002"}) {
+    if (std::string_view(name).ends_with('2')) {
+      EXPECT_OK(Must(client.OpenTable("t")).Push(IdList{7}, Floats{2}));
+    }
+    EXPECT_TRUE(
+        Eventually([&] { return StatusOf(fleet)["checkpoints"]["last_checkpoint"] == name; }));
+    EXPECT_EQ(Must(SaveAutomatically(fleet)).checkpoint().name(), name);
+  }
+  EXPECT_THAT(OnTheShelf(), ElementsAre("checkpoint-000001", "checkpoint-000002"));
+  EXPECT_EQ(Must(client.ListCheckpoints()).back().parent, "checkpoint-000001");
+}
+
+TEST_F(Checkpoints, AutomaticRequestsShareOneSaveWhichDoesNotHideAStep) {
+  const TestFleet fleet(Saving(2));
+  const Client client = fleet.Connect();
+  EXPECT_FALSE(Must(SaveAutomatically(fleet)).has_checkpoint());
+  Fill(client, "t", 1);
+  std::vector<std::future<absl::StatusOr<v1::ChangeReply>>> requests(4);
+  for (auto& request : requests)
+    request = std::async(std::launch::async, [&] { return SaveAutomatically(fleet); });
+  for (auto& request : requests) EXPECT_EQ(Must(request.get()).checkpoint().number(), 1);
+  EXPECT_TRUE(Must(client.RestoreCheckpoint()).automatic);
+  EXPECT_ERROR(client.RestoreCheckpoint("latest:manual"), kNotFound, "that a client saved");
+
+  ASSERT_OK(client.SaveCheckpoint({.metadata = {{"step", "5"}}}));
+  Touch(client, "t", 0, 2);
+  EXPECT_EQ(Must(SaveAutomatically(fleet)).checkpoint().number(), 3);
+  EXPECT_EQ(Must(client.RestoreCheckpoint()).metadata.at("step"), "5");
+  EXPECT_THAT(Must(client.RestoreCheckpoint("checkpoint-000003")).metadata, IsEmpty());
+  EXPECT_THAT(RowsOf(client, "t"), ElementsAre(2, 1, 1, 1));
+}
+
+TEST_F(Checkpoints, AnIncrementIsSmallAndItsChainIsExportedAndRestoredOntoThreePartitions) {
+  constexpr int64_t kMany = 20'000;
+  Floats rows;
+  Floats sums;
+  {
+    const TestFleet fleet(Saving(2));
+    const Client client = fleet.Connect();
+    ASSERT_OK(client.CreateTable({.name = "t",
+                                  .shape = {kMany, 4},
+                                  .policy = "interleaved",
+                                  .initializer = Normal{.seed = 1},
+                                  .push_handler = {"adagrad"}}));
+    const Checkpoint whole = Must(client.SaveCheckpoint({.incremental = true}));
+    EXPECT_EQ(whole.parent, "");
+    for (const int first : {0, 1, 0}) {
+      Touch(client, "t", first, 1);
+      EXPECT_LT(Must(client.SaveCheckpoint({.incremental = true})).bytes, whole.bytes * 3 / 100);
+    }
+    EXPECT_EQ(Must(RunForJson({"checkpoint", "save", "last", "--incremental", "--ip-config",
+                               fleet.ip_config()}))["parent"],
+              "checkpoint-000004");
+    rows = RowsOf(client, "t");
+    sums = SumsOf(client);
+    const nlohmann::json status = StatusOf(fleet);
+    EXPECT_EQ(status["checkpoints"]["last_checkpoint"], "last");
+    EXPECT_EQ(status["tables"][0]["bytes"], kMany * 16);
+    EXPECT_EQ(status["tables"][0]["total_bytes"], kMany * 32);
+  }
+  EXPECT_EQ(LoadJson(directory_ + "/checkpoint-000001/manifest.json")["format"], 1);
+  EXPECT_EQ(LoadJson(directory_ + "/last/manifest.json")["format"], 2);
+  Program exporting({Built("rowfleet"), "export", "--table=t", "--checkpoint",
+                     directory_ + "/last/", "--out", folder_.Path("t.npy")});
+  ASSERT_EQ(exporting.Wait(), 0) << exporting.errors();
+  EXPECT_TRUE(LoadNpy<float>(folder_.Path("t.npy")) == rows);
+  const TestFleet fleet(Saving(3, {"--restore=latest"}));
+  const Client client = fleet.Connect();
+  EXPECT_TRUE(RowsOf(client, "t") == rows);
+  EXPECT_TRUE(SumsOf(client) == sums);
+
+  const std::string link = directory_ + "/checkpoint-000002";
+  const std::string file = link + "/table-0.part-0.safetensors";
+  std::string bytes = Must(ReadFile(file));
+  bytes.back() ^= 1;
+  ASSERT_OK(WriteFile(file, bytes));
+  EXPECT_ERROR(client.RestoreCheckpoint(), kFailedPrecondition, "000002/table-0.part-0");
+  std::filesystem::remove_all(link);
+  EXPECT_ERROR(client.RestoreCheckpoint(), kFailedPrecondition,
+               R"("checkpoint-000002", which is not beside it)");
+  std::filesystem::copy(directory_ + "/checkpoint-000001", link);
+  EXPECT_ERROR(client.RestoreCheckpoint(), kFailedPrecondition, "a different checkpoint");
+}
+
+TEST_F(Checkpoints, AChainStaysRightWhateverHappensBetweenItsSaves) {
+  TestFleet fleet(Saving(2, {}, 2));
+  const Client client = fleet.Connect();
+  Fill(client, "ballast", 0, 200'000);
+  Fill(client, "t", 1, 10'000);
+  const auto restart_primary = [&](int partition) {
+    const int server = PrimaryOf(fleet.config(), partition);
+    fleet.Kill(server);
+    fleet.Start(server);
+    EXPECT_TRUE(AwaitWhole(fleet.config()));
+  };
+  const auto set_handler = [&](const char* name) {
+    EXPECT_OK(Must(client.OpenTable("t")).SetPushHandler({name}));
+  };
+  const std::vector<std::function<void()>> events = {
+      [] {},
+      [&] { set_handler("adagrad"); },
+      [&] { set_handler("add"), set_handler("adagrad"); },
+      [&] { restart_primary(1); },
+      [&] { restart_primary(0); },
+      [&] { EXPECT_OK(client.RestoreCheckpoint("checkpoint-000002")); },
+      [&] { Fill(client, "t", 2, 10'000), set_handler("adagrad"); },
+      [] {}};
+  const auto bits = [&] { return std::pair(RowsOf(client, "t"), SumsOf(client)); };
+  std::map<std::string, std::pair<Floats, Floats>> saved;
+  for (int step = 0; step < std::ssize(events); ++step) {
+    Touch(client, "t", step, 3);
+    events[step]();
+    Touch(client, "t", 50 + step, 4);
+    const Checkpoint checkpoint = Must(client.SaveCheckpoint({.incremental = true}));
+    if (step < 5) {
+      EXPECT_EQ(checkpoint.parent.empty(), step == 0) << step;
+    }
+    saved[checkpoint.name] = bits();
+  }
+  for (const auto& [name, expected] : saved) {
+    ASSERT_OK(client.RestoreCheckpoint(name));
+    EXPECT_TRUE(bits() == expected) << name;
+  }
+}
+
+TEST_F(Checkpoints, PruningKeepsWhatAChainNeedsAndAChainEnds) {
+  const TestFleet fleet(Saving(1, {"--keep-checkpoints=1"}));
+  const Client client = fleet.Connect();
+  Fill(client, "t", 1, 100'000);
+  const auto save = [&](const std::string& name = "") {
+    return Must(client.SaveCheckpoint({.name = name, .incremental = true}));
+  };
+  save();
+  save("named");
+  for (int link = 1; link < kMostIncrements; ++link) EXPECT_NE(save().parent, "");
+  EXPECT_EQ(OnTheShelf().size(), 1 + kMostIncrements);
+  EXPECT_OK(SavedCheckpoint::Load(directory_ + "/checkpoint-000017"));
+  EXPECT_EQ(save().parent, "");
+  EXPECT_THAT(OnTheShelf(), ElementsAre("checkpoint-000001", "checkpoint-000018", "named"));
+
+  std::filesystem::remove(directory_ + "/checkpoint-000018/table-0.part-0.safetensors");
+  EXPECT_EQ(save().parent, "");
+}
+
+// "whole" has "emb", with 40 rows of two zeros and SGD with lr and momentum 0.5, and "labels", by a
+// map. "changes" builds on it, after a push of {1, 2} to row 34 of "emb".
+TEST_F(Checkpoints, Format2Opens) {
+  std::filesystem::copy(InSource("tests/data/checkpoint_2"), directory_,
+                        std::filesystem::copy_options::recursive);
+  const TestFleet fleet(Saving(2, {"--restore=latest"}));
+  const Client client = fleet.Connect();
+  EXPECT_EQ(Must(client.RestoredCheckpoint()).value().parent, "whole");
+  const Table emb = Must(client.OpenTable("emb"));
+  EXPECT_OK(emb.Push(IdList{34}, Floats{0, 0}));
+  EXPECT_THAT(Must(emb.Pull<float>(IdList{33, 34})), ElementsAre(0, 0, -0.75, -1.5));
+  const Table labels = Must(client.OpenTable("labels"));
+  EXPECT_THAT(labels.policy().owners(), ElementsAre(1, 0, 1));
+  EXPECT_THAT(Must(labels.Pull<int64_t>(Iota(3))), ElementsAre(10, 11, 12));
 }
 
 TEST_F(Checkpoints, BadNamesAndDirectoriesAreRefused) {

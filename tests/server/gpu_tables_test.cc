@@ -1,9 +1,12 @@
 // Tables on a GPU, through real gRPC.
+#include <atomic>
 #include <nlohmann/json.hpp>
+#include <random>
 
 #include "kernels/gpu/gpu_device.h"
 #include "server/runtime/device_registry.h"
 #include "tests/kernels/conformance.h"
+#include "tests/support/disk_hook.h"
 #include "tests/support/embedded_fleet.h"
 #include "tests/support/emulated_gpu.h"
 #include "tests/support/test_fleet.h"
@@ -36,6 +39,7 @@ class GpuTables : public ::testing::TestWithParam<Backend> {
         [this](ServerOptions& options) {
           options.device = options.server_id < options.fleet.copies ? "cpu" : "cuda:0";
           options.checkpoint_dir = checkpoints_.Path("");
+          options.checkpoint_buffer = 6 << 20;
           options.handlers = {.push = {{"halve", Halve}}, .pull = {{"halve", Halve}}};
           options.tables = {{{.name = "preloaded", .shape = {4, 2}}, PutIdsFirst}};
         },
@@ -115,6 +119,49 @@ TEST_P(GpuTables, AreSavedAndRestoredWithTheirState) {
   const Floats undisturbed = step(-2);
   ASSERT_OK(client_->RestoreCheckpoint("saved"));
   EXPECT_TRUE(step(-2) == undisturbed);
+}
+
+// The pushes keep over a quarter of the buffer, so some of the old values go through the disk.
+TEST_P(GpuTables, AreSavedAsOfOneMomentWhilePushesGoOnAsOnTheCpu) {
+  constexpr int64_t kRows = 4000;
+  constexpr int64_t kWidth = 256;
+  constexpr int64_t kPushed = 100;
+  for (const char* device : {"cpu", "cuda"}) {
+    SCOPED_TRACE(device);
+    const Table table = Must(client_->CreateTable({.name = "t",
+                                                   .shape = {kRows, kWidth},
+                                                   .weights = {1, kRows - 1},
+                                                   .initializer = Normal{.seed = 3},
+                                                   .push_handler = {"adam"},
+                                                   .device = device},
+                                                  IfExists::kReplace));
+    const auto bits = [&] {
+      const Table now = Must(client_->OpenTable("t"));
+      std::vector<Floats> arrays = {Must(now.Pull<float>(Iota(kRows)))};
+      for (const char* state : {"m", "v"})
+        EXPECT_OK(Must(now.State(state)).Read(Iota(kRows), arrays.emplace_back(kRows * kWidth)));
+      return arrays;
+    };
+    std::atomic<int> pushes = 0;
+    const DiskHook hook(checkpoints_.Path(""), "table-1.part-1.safetensors", [&] {
+      std::mt19937 random(++pushes);
+      IdList ids(kPushed);
+      for (int64_t& id : ids) id = 10 + random() % (kRows - 10);  // All are in partition 1.
+      EXPECT_OK(table.Push(ids, Floats(kPushed * kWidth, 1)));
+    });
+    std::map<std::string, std::vector<Floats>> saved;
+    for (const bool incremental : {false, true}) {
+      std::vector<Floats> before = bits();
+      const Checkpoint checkpoint = Must(client_->SaveCheckpoint({.incremental = incremental}));
+      EXPECT_EQ(checkpoint.parent.empty(), !incremental);
+      EXPECT_TRUE(bits() != before);
+      saved[checkpoint.name] = std::move(before);
+    }
+    for (const auto& [name, arrays] : saved) {
+      ASSERT_OK(client_->RestoreCheckpoint(name));
+      EXPECT_TRUE(bits() == arrays) << name;
+    }
+  }
 }
 
 TEST_P(GpuTables, ShowInStatus) {

@@ -15,6 +15,9 @@ struct SaveOptions {
   std::string name = {};
   // Your own data, such as the training step: up to 64 KiB of UTF-8.
   std::map<std::string, std::string> metadata = {};
+  // Write only the rows that have changed since the last checkpoint, which this one then needs. The
+  // fleet saves whole tables instead where it cannot tell, and when a chain has grown long.
+  bool incremental = false;
 };
 
 struct Checkpoint {
@@ -23,9 +26,10 @@ struct Checkpoint {
   std::chrono::system_clock::time_point saved;
   std::map<std::string, std::string> metadata;
   std::vector<std::string> tables;
-  int partitions;  // The number of partitions of the fleet that saved the checkpoint.
-  uint64_t bytes;
-  bool automatic;  // True if a timer saved it. Its tables may then be newer than its metadata.
+  int partitions;           // The number of partitions of the fleet that saved the checkpoint.
+  uint64_t bytes;           // Without its parent's.
+  bool automatic;           // True if the fleet saved it by itself. It then has no metadata.
+  std::string parent = {};  // The checkpoint that an incremental one builds on, and else empty.
 };
 
 }  // namespace rowfleet

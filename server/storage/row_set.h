@@ -1,0 +1,71 @@
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <cstdlib>
+#include <memory>
+#include <new>
+#include <vector>
+
+#include "base/ids.h"
+
+namespace rowfleet {
+
+// A set of the local rows below a limit, with one bit for each. Not thread-safe.
+class RowSet {
+ public:
+  // calloc() leaves the zeroing of a large set to the kernel, a page at a time as it is used.
+  explicit RowSet(int64_t limit)
+      : limit_(limit), words_(static_cast<uint64_t*>(std::calloc(words(), sizeof(uint64_t)))) {
+    if (words_ == nullptr) throw std::bad_alloc();
+  }
+
+  int64_t limit() const { return limit_; }
+  int64_t size() const { return size_; }
+
+  bool Contains(LocalRow row) const { return (words_[Raw(row) / 64] & BitOf(row)) != 0; }
+
+  // Returns whether the row is new to the set.
+  bool Insert(LocalRow row) {
+    if (Contains(row)) return false;
+    words_[Raw(row) / 64] |= BitOf(row);
+    ++size_;
+    return true;
+  }
+
+  // `other` must have the same limit.
+  void InsertAll(const RowSet& other) {
+    for (int64_t word = 0; other.size_ > 0 && word < words(); ++word) {
+      const uint64_t added = other.words_[word] & ~words_[word];
+      if (added == 0) continue;
+      words_[word] |= added;
+      size_ += std::popcount(added);
+    }
+  }
+
+  // The first `most` members that are not below `first`, in ascending order.
+  std::vector<LocalRow> From(int64_t first, size_t most) const {
+    std::vector<LocalRow> rows;
+    uint64_t mask = ~uint64_t{0} << (first % 64);
+    for (int64_t word = first / 64; word < words() && rows.size() < most; ++word) {
+      for (uint64_t bits = words_[word] & mask; bits != 0 && rows.size() < most; bits &= bits - 1)
+        rows.push_back(LocalRow{word * 64 + std::countr_zero(bits)});
+      mask = ~uint64_t{0};
+    }
+    return rows;
+  }
+
+ private:
+  struct Free {
+    void operator()(uint64_t* words) const { std::free(words); }
+  };
+
+  static uint64_t BitOf(LocalRow row) { return uint64_t{1} << (Raw(row) % 64); }
+  int64_t words() const { return limit_ / 64 + 1; }
+
+  int64_t limit_;
+  int64_t size_ = 0;
+  std::unique_ptr<uint64_t[], Free> words_;
+};
+
+}  // namespace rowfleet
