@@ -1,8 +1,8 @@
-"""A fleet under mixed traffic, churn, checkpoints and kills, for 20 minutes.
+"""A fleet under mixed traffic, churn, checkpoints and the faults of soak_faults.py.
 
 It fails unless the counters end exact, and the memory, threads and descriptors stay flat of every
-process that lives through the second half. So that some do, the servers of the last partition are
-never killed, and those of the leading one only in the first half.
+process that lives through the second half. So that some do, the servers of the last partition get
+no faults, and those of the leading one get them only in the first half.
 """
 
 import argparse
@@ -10,17 +10,18 @@ import multiprocessing
 import os
 import random
 import signal
-import subprocess
 import sys
 import tempfile
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from soak_faults import Faults, run
 
 import rowfleet
 
@@ -41,7 +42,7 @@ def add_and_look(counts: rowfleet.Table, dice: np.random.Generator) -> Tally:
     return tally
 
 
-def train(ip_config: str, end: float, rank: int) -> Tally:
+def train(ip_config: str, stop: Path, rank: int) -> Tally:
     dice, tally = np.random.default_rng(rank), np.zeros(ROWS, np.int64)
     with rowfleet.connect(ip_config, rank=rank, world_size=2, same_host=rank == 0) as client:
         counts, steps, group = client.table("counts"), client.table("steps"), client.group("stop")
@@ -50,7 +51,7 @@ def train(ip_config: str, end: float, rank: int) -> Tally:
             steps.push(range(3), [1, 1, 1], step=step)
             assert (steps.pull(range(3)) == 2 * (step + 1)).all(), "a step has not counted once"
             client.barrier()
-            is_late = np.array([time.time() > end], np.int32)
+            is_late = np.array([stop.exists()], np.int32)
             group.all_reduce(is_late)
             if is_late[0]:
                 break
@@ -58,16 +59,20 @@ def train(ip_config: str, end: float, rank: int) -> Tally:
     return tally
 
 
-def come_and_go(ip_config: str, end: float) -> Tally:
+def come_and_go(ip_config: str, stop: Path) -> Tally:
     dice, tally = np.random.default_rng(2), np.zeros(ROWS, np.int64)
-    while time.time() < end:
-        with rowfleet.connect(ip_config) as client:
+    while not stop.exists():
+        # A server at its limit refuses the client or the table, before anything is counted.
+        with suppress(rowfleet.ResourceExhausted), rowfleet.connect(ip_config) as client:
             name, rows = f"brief-{dice.integers(1 << 60)}", int(dice.integers(3, 20_000))
             table = client.create_table(name, (rows, WIDTH), push_handler="adam")
             table.push_async(range(rows), np.ones((rows, WIDTH), np.float32))
             assert (table.pull(range(rows)) < 0).all()
-            tally += add_and_look(client.table("counts"), dice)
             client.delete_table(name)
+            try:
+                tally += add_and_look(client.table("counts"), dice)
+            except rowfleet.ResourceExhausted as error:
+                raise AssertionError("a client that was admitted has been refused") from error
         time.sleep(5 * PAUSE)
     return tally
 
@@ -93,12 +98,6 @@ def gauges_of(pid: int) -> tuple[float, ...]:
     return own_memory / 1024, int(status["Threads"]), len(os.listdir(f"/proc/{pid}/fd"))
 
 
-def run(*arguments: str) -> None:
-    subprocess.run(
-        [sys.executable, "-m", "rowfleet", *arguments], check=True, stdout=subprocess.DEVNULL
-    )
-
-
 def stays_flat(readings: dict[int, list[tuple[float, ...]]]) -> bool:
     """It compares the medians of the first and the last third of the second half."""
     count, is_flat = max(map(len, readings.values())), True
@@ -115,37 +114,43 @@ def stays_flat(readings: dict[int, list[tuple[float, ...]]]) -> bool:
     return is_flat
 
 
-def soak(fleet: rowfleet.LocalFleet, client: rowfleet.Client, seconds: float) -> None:
+def soak(
+    fleet: rowfleet.LocalFleet,
+    client: rowfleet.Client,
+    folder: Path,
+    progress: Callable[[int], float],
+) -> None:
+    """`progress` says, from the number of faults so far, what share of the run is over."""
     counts = client.create_table("counts", (ROWS, WIDTH), "int64", push_handler="add")
     steps = client.create_table("steps", 3, "int64", push_handler="add")
     client.create_table("scratch", (ROWS, WIDTH), push_handler="add")
-    end, spawning = time.time() + seconds, multiprocessing.get_context("spawn")
-    readings, kills = defaultdict(list), 0
+    stop, spawning = folder / "stop", multiprocessing.get_context("spawn")
+    readings, faults = defaultdict(list), Faults(fleet, client, folder)
     with ProcessPoolExecutor(3, spawning) as pool:
-        workers = [pool.submit(train, fleet.ip_config, end, rank) for rank in range(2)]
-        workers.append(pool.submit(come_and_go, fleet.ip_config, end))
-        while time.time() < end and not any(worker.done() for worker in workers):
-            is_second_half = time.time() > end - seconds / 2
-            victims = (1,) if is_second_half else (0, 1)
-            servers = [one for one in fleet.status()["servers"] if one["partition"] in victims]
-            mortal = spawning.Process(target=die_while_pushing, args=(fleet.ip_config,))
-            mortal.start()
-            time.sleep(random.uniform(0, 1))
-            os.kill(random.choice(servers)["pid"], signal.SIGKILL)
-            kills += 1
-            mortal.join()
-            time.sleep(4)
-            run("status", "--ip-config", fleet.ip_config, "--wait=60")
-            client.save_checkpoint()
-            for pid in descendants(os.getpid()) if is_second_half else ():
-                with suppress(OSError):
-                    readings[pid].append(gauges_of(pid))
+        workers = [pool.submit(train, fleet.ip_config, stop, rank) for rank in range(2)]
+        workers.append(pool.submit(come_and_go, fleet.ip_config, stop))
+        try:
+            while progress(faults.counts.total()) < 1 and not any(one.done() for one in workers):
+                is_second_half = progress(faults.counts.total()) > 0.5
+                mortal = spawning.Process(target=die_while_pushing, args=(fleet.ip_config,))
+                mortal.start()
+                time.sleep(random.uniform(0, 1))
+                for _ in range(5):
+                    faults.strike((1,) if is_second_half else (0, 1))
+                mortal.join()
+                client.save_checkpoint(incremental=True)
+                for pid in descendants(os.getpid()) if is_second_half else ():
+                    with suppress(OSError):
+                        readings[pid].append(gauges_of(pid))
+        finally:
+            stop.touch()
         tally = np.sum([worker.result() for worker in workers], 0)
         is_flat = stays_flat(readings)
-    print(f"{kills} servers and clients killed, {steps[0] // 2} steps, {tally.sum()} rows added")
+    print(faults.counts.total(), "faults:", dict(faults.counts))
+    print(f"{steps[0] // 2} steps, {tally.sum()} rows added")
     run("verify", "--ip-config", fleet.ip_config)
     assert (counts[:] == tally[:, None]).all(), "the counters are wrong"
-    client.restore_checkpoint(client.save_checkpoint().name)
+    client.restore_checkpoint(client.save_checkpoint(incremental=True).name)
     assert (client.table("counts")[:] == tally[:, None]).all(), "the checkpoint is wrong"
     assert is_flat, "something has grown"
     print("exact and flat")
@@ -154,16 +159,29 @@ def soak(fleet: rowfleet.LocalFleet, client: rowfleet.Client, seconds: float) ->
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=float, default=20)
-    seconds = 60 * max(parser.parse_args().minutes, 1)
+    parser.add_argument("--faults", type=int, help="run for so many faults, and not for a time")
+    arguments, began = parser.parse_args(), time.monotonic()
+
+    def progress(faults: int) -> float:
+        if arguments.faults:
+            return float(faults / arguments.faults)
+        return float((time.monotonic() - began) / (60 * max(arguments.minutes, 1)))
+
     with (
         tempfile.TemporaryDirectory() as folder,
         rowfleet.LocalFleet(
-            3, 2, checkpoint_dir=folder, checkpoint_every=7, keep_checkpoints=2
+            3,
+            2,
+            checkpoint_dir=folder,
+            checkpoint_incremental=True,
+            checkpoint_every=7,
+            keep_checkpoints=2,
+            checkpoint_timeout=3,
         ) as fleet,
         rowfleet.connect(fleet.ip_config) as client,
     ):
         try:
-            soak(fleet, client, seconds)
+            soak(fleet, client, Path(folder), progress)
         except BaseException:
             print(fleet.log()[-20_000:], file=sys.stderr)
             raise

@@ -6,6 +6,7 @@
 #include "base/status.h"
 #include "base/system_memory.h"
 #include "cli/bench/floors.h"
+#include "cli/bench/saves.h"
 #include "rowfleet/client.h"
 
 namespace rowfleet {
@@ -86,11 +87,7 @@ absl::StatusOr<double> TimePause(const BenchSetup& setup, int victim, int signal
   return longest;
 }
 
-}  // namespace
-
-absl::StatusOr<BenchReport> MeasureBackups(const BenchFlags& flags) {
-  const size_t bytes = flags.rows * flags.width * sizeof(float);
-  RF_RETURN_IF_ERROR(Annotate(CheckSpareMemory(4 * bytes), "the benchmark"));
+absl::StatusOr<BenchReport> MeasureCopiesAndFaults(const BenchFlags& flags, size_t bytes) {
   RF_ASSIGN_OR_RETURN(BenchSetup setup, BenchSetup::Start(flags, 2));
   BenchReport report{1, flags.rows, static_cast<size_t>(flags.width)};
   RF_ASSIGN_OR_RETURN(report.lines, CompareCopies(setup, flags));
@@ -118,6 +115,16 @@ absl::StatusOr<BenchReport> MeasureBackups(const BenchFlags& flags) {
                           static_cast<size_t>(flags.rows),
                           "socket",
                           {Median(rejoins), Median(copies)}});
+  return report;
+}
+
+}  // namespace
+
+absl::StatusOr<BenchReport> MeasureBackups(const BenchFlags& flags) {
+  const size_t bytes = flags.rows * flags.width * sizeof(float);
+  RF_RETURN_IF_ERROR(Annotate(CheckSpareMemory(4 * bytes), "the benchmark"));
+  RF_ASSIGN_OR_RETURN(BenchReport report, MeasureCopiesAndFaults(flags, bytes));
+  RF_ASSIGN_OR_RETURN(report.save, MeasureSave(flags, 2 * flags.rows));
   return report;
 }
 

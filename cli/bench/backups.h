@@ -7,8 +7,8 @@
 
 namespace rowfleet {
 
-// Compares a partition that has a backup with one that has none, and then times failovers and
-// rejoins.
+// Compares a partition that has a backup with one that has none, and then times failovers,
+// handovers, rejoins and a save.
 absl::StatusOr<BenchReport> MeasureBackups(const BenchFlags& flags);
 
 }  // namespace rowfleet

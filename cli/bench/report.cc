@@ -21,6 +21,16 @@ uint64_t Overhead(const ServerCost& server) {
   return server.peak_bytes - std::min(server.peak_bytes, server.shard_bytes);
 }
 
+std::string FormatSave(const BenchReport::Save& save) {
+  const double increment =
+      static_cast<double>(save.increment_bytes) / static_cast<double>(save.bytes);
+  return FormatTable({{"save of", "takes", "longest push", "rate of pushes", "increment after 1%"},
+                      {FormatBytes(save.bytes), absl::StrFormat("%.2f s", save.seconds),
+                       absl::StrFormat("%.3f s", save.longest_push_seconds),
+                       absl::StrFormat("%.0f%% of usual", save.push_rate_kept * 100),
+                       absl::StrFormat("%.2f%% of the bytes", increment * 100)}});
+}
+
 }  // namespace
 
 std::string BenchReport::ToText() const {
@@ -47,7 +57,8 @@ std::string BenchReport::ToText() const {
     faults.push_back({pause.fault, pause.victim, absl::StrFormat("%.3f s", pause.seconds)});
   }
   return Cat(text, servers.empty() ? "" : Cat("\n", FormatTable(costs)),
-             pauses.empty() ? "" : Cat("\n", FormatTable(faults)));
+             pauses.empty() ? "" : Cat("\n", FormatTable(faults)),
+             save ? Cat("\n", FormatSave(*save)) : "");
 }
 
 std::string BenchReport::ToJson() const {
@@ -72,6 +83,13 @@ std::string BenchReport::ToJson() const {
   for (const Pause& pause : pauses) {
     json["pauses"].push_back(
         {{"fault", pause.fault}, {"victim", pause.victim}, {"seconds", pause.seconds}});
+  }
+  if (save) {
+    json["save"] = {{"bytes", save->bytes},
+                    {"seconds", save->seconds},
+                    {"longest_push_seconds", save->longest_push_seconds},
+                    {"push_rate_kept", save->push_rate_kept},
+                    {"increment_bytes", save->increment_bytes}};
   }
   return json.dump(2) + "\n";
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -27,6 +28,15 @@ struct BenchReport {
     double seconds;
   };
 
+  // A checkpoint that was saved while a client pushed.
+  struct Save {
+    uint64_t bytes;
+    double seconds;
+    double longest_push_seconds;
+    double push_rate_kept;     // As a share of the rate with no save.
+    uint64_t increment_bytes;  // Of an incremental one, after 1% of the rows have changed.
+  };
+
   std::string ToText() const;
   std::string ToJson() const;
 
@@ -36,6 +46,7 @@ struct BenchReport {
   std::vector<Line> lines;
   std::vector<ServerCost> servers;  // Empty for a fleet that the benchmark did not start.
   std::vector<Pause> pauses;
+  std::optional<Save> save = {};
 };
 
 }  // namespace rowfleet

@@ -85,7 +85,7 @@ void AddBenchFlags(CLI::App& command, BenchFlags& flags) {
       ->capture_default_str();
   command
       .add_flag("--backups", flags.backups,
-                "Measure what a backup costs, and how long failover and rejoin take")
+                "Measure what a backup costs, and how long failover, rejoin and a save take")
       ->excludes(ip_config, "--config", "--partitions");
   command.add_option("--rows", flags.rows, "Rows in the table (with --backups, twice the default)")
       ->check(CLI::Range(int64_t{1}, int64_t{1} << 40))

@@ -110,7 +110,8 @@ TEST(Bench, ReportsABackupBesideOneCopyAndItsPauses) {
   const json report = json::parse(bench.output());
   ASSERT_EQ(report["results"].size(), 13);
   EXPECT_EQ(report["results"][12]["operation"], "rejoin");
-  EXPECT_EQ(report["pauses"].size(), 4);
+  EXPECT_EQ(report["pauses"].size(), 6);
+  EXPECT_LT(report["save"]["increment_bytes"], report["save"]["bytes"]);
 }
 
 }  // namespace
