@@ -1,6 +1,6 @@
 rowfleet_library(base
-  SOURCES checksum.cc document.cc file.cc log.cc subprocess.cc system_memory.cc text.cc
-          text_file.cc thread_pool.cc
+  SOURCES cgroup.cc checksum.cc document.cc file.cc log.cc log_queue.cc subprocess.cc
+          system_limits.cc system_memory.cc text.cc text_file.cc thread.cc thread_pool.cc
   PUBLIC absl::status absl::statusor absl::strings Threads::Threads
          $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
   PRIVATE absl::str_format spdlog::spdlog ${ROWFLEET_YAML})

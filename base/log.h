@@ -1,4 +1,5 @@
 // Lines on standard error. ROWFLEET_LOG sets the lowest level shown: info, warning, error or off.
+// A log that nobody reads holds up no caller: see log_queue.h.
 #pragma once
 
 #include <string_view>

@@ -5,18 +5,25 @@
 #include <utility>
 
 #include "base/mutex.h"
+#include "base/thread.h"
 #include "base/time.h"
 
 namespace rowfleet {
 
 // A thread that calls `step` at once, and again after each pause that `step` returns. Destruction
 // waits for the step in progress, so declare a Periodic after the members that its step uses.
+//
+// A step that throws is logged, and soon tried again. The constructor throws if there is no thread
+// to be had: see CatchExceptions().
 class Periodic {
  public:
   explicit Periodic(std::function<Duration()> step)
       : thread_([this, step = std::move(step)] {
-          while (!stopped_.WaitUntil(After(step()))) {
-          }
+          Duration pause;
+          do {
+            pause = kPauseAfterException;
+            LogExceptions("a periodic task", [&] { pause = step(); });
+          } while (!stopped_.WaitUntil(After(pause)));
         }) {}
 
   ~Periodic() {
@@ -28,6 +35,8 @@ class Periodic {
   Periodic& operator=(const Periodic&) = delete;
 
  private:
+  static constexpr Duration kPauseAfterException{100};
+
   Event stopped_;
   std::thread thread_;
 };

@@ -9,9 +9,16 @@
 namespace rowfleet {
 
 struct SystemMemory {
+  // What is kept free of tables and large requests, for buffers and for other processes.
+  uint64_t margin() const;
+
+  // Names the limit, as in "the host's 8.0 GiB".
+  std::string DescribeLimit() const;
+
   uint64_t host_total;
   uint64_t limit;      // The host's memory, or the tightest cgroup limit if that is lower.
   uint64_t available;  // What can still be taken, counting page cache that can be dropped.
+  const char* cgroup_file = nullptr;  // The file that holds `limit`, if it is a cgroup's.
 };
 
 // Reads /proc and /sys/fs/cgroup (version 1 or 2) under `root`. An unreadable file sets no limit.

@@ -9,20 +9,21 @@
 
 namespace rowfleet {
 
-// Returns the number of cores that this process may run on.
+// Returns the number of cores that this process may run on, within its cgroup's CPU quota.
 int UsableCores();
 
 // Runs the tasks of a loop on several threads. Thread-safe; idle threads sleep.
 class ThreadPool {
  public:
-  // `threads` counts the caller, so 1 starts none.
+  // `threads` counts the caller, so 1 starts none. Near a limit on threads, it starts fewer.
   explicit ThreadPool(int threads);
   ~ThreadPool();
 
   int threads() const { return static_cast<int>(workers_.size()) + 1; }
 
   // Calls `task` with each of 0 to tasks - 1, and returns when all the calls have. The calling
-  // thread runs tasks too, so a loop never waits for a pool that is busy with another loop.
+  // thread runs tasks too, so a loop never waits for a pool that is busy with another loop. Tasks
+  // run in the default floating-point mode, and the first exception of one is thrown from here.
   void Run(int tasks, const std::function<void(int)>& task);
 
  private:

@@ -2,7 +2,8 @@
 //
 // Thread-safe. The handler runs with no lock held, so it may call any method except
 // AwaitFewerThan() and the destructor. The queue has no bound of its own: its owner waits, or drops
-// items.
+// items. If the handler throws, that is logged, and the next item is handled. The constructor
+// throws if there is no thread to be had: see CatchExceptions().
 #pragma once
 
 #include <deque>
@@ -10,7 +11,9 @@
 #include <thread>
 #include <utility>
 
+#include "base/float_mode.h"
 #include "base/mutex.h"
+#include "base/thread.h"
 
 namespace rowfleet {
 
@@ -68,6 +71,7 @@ class Worker {
   }
 
   void Run() {
+    const DefaultFloatMode float_mode;
     MutexLock lock(mutex_);
     while (true) {
       while (waiting_.empty() && !stopping_) added_.Wait(mutex_);
@@ -85,7 +89,7 @@ class Worker {
     Item item = std::move(waiting_.front());
     waiting_.pop_front();
     mutex_.Unlock();
-    handle_(std::move(item));
+    LogExceptions("a queued task", [&] { handle_(std::move(item)); });
   }
 
   const std::function<void(Item)> handle_;

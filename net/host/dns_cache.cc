@@ -1,8 +1,7 @@
 #include "net/host/dns_cache.h"
 
-#include <thread>
-
 #include "base/status.h"
+#include "base/thread.h"
 
 namespace rowfleet {
 
@@ -16,16 +15,26 @@ DnsCache::Answer DnsCache::Find(const std::string& host) {
   }
   MutexLock lock(name->mutex);
   if (name->lookups % 2 == 0) {
-    // getaddrinfo() cannot be cancelled, so nobody joins the thread.
-    std::thread([name, host, resolver = resolver_] {
-      Ips ips = resolver(host);
-      MutexLock answering(name->mutex);
-      name->last.is_stand_in = absl::IsUnavailable(ips.status()) && name->last.ips.ok();
-      if (!name->last.is_stand_in) name->last.ips = std::move(ips);
-      name->is_known = true;
-      ++name->lookups;
-      name->answered.NotifyAll();
-    }).detach();
+    absl::StatusOr<std::thread> lookup =
+        StartThread("a lookup", [name, host, resolver = resolver_] {
+          Ips ips;
+          const absl::Status thrown = CatchExceptions([&] {
+            ips = resolver(host);
+            return absl::OkStatus();
+          });
+          MutexLock answering(name->mutex);
+          ++name->lookups;
+          name->answered.NotifyAll();
+          if (!thrown.ok()) ips = Unavailable(thrown.message());
+          name->last.is_stand_in = absl::IsUnavailable(ips.status()) && name->last.ips.ok();
+          if (!name->last.is_stand_in) name->last.ips = std::move(ips);
+          name->is_known = true;
+        });
+    if (!lookup.ok()) {
+      if (name->is_known) return {name->last.ips, /*is_stand_in=*/true};
+      return {Unavailable("cannot resolve ", Quote(host), ": ", lookup.status().message())};
+    }
+    lookup->detach();  // getaddrinfo() cannot be cancelled, so nobody joins the thread.
     ++name->lookups;
     name->patient_until = After(name->is_known ? patience_ : first_patience_);
   }

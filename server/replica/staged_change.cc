@@ -1,6 +1,7 @@
 #include "server/replica/staged_change.h"
 
 #include "base/status.h"
+#include "base/thread.h"
 #include "net/wire/table_codec.h"
 #include "server/checkpoint/restore.h"
 #include "server/storage/table_builder.h"
@@ -94,19 +95,28 @@ absl::StatusOr<std::optional<Mutation>> PrepareChange(const v1::Change& change, 
 }  // namespace
 
 StagedChange::StagedChange(v1::Change change, const Shard& shard, ServerContext& server)
-    : change_(std::move(change)), thread_([this, &shard, &server] {
-        try {
-          result_ = PrepareChange(change_, shard,
-                                  {{server, Generation{change_.generation()}, cancelled_}});
-        } catch (const std::bad_alloc&) {
-          result_ = ResourceExhausted("the server is out of memory");
-        }
-        done_.Set();
-      }) {}
+    : change_(std::move(change)) {
+  const auto prepare = [this, &shard, &server] {
+    const absl::Status thrown = CatchExceptions([&] {
+      result_ =
+          PrepareChange(change_, shard, {{server, Generation{change_.generation()}, cancelled_}});
+      return absl::OkStatus();
+    });
+    if (!thrown.ok()) result_ = thrown;
+    done_.Set();
+  };
+  absl::StatusOr<std::thread> thread = StartThread("preparing a change", prepare);
+  if (thread.ok()) {
+    thread_ = *std::move(thread);
+  } else {
+    // The log waits meanwhile. An error here would cost a backup its copy.
+    prepare();
+  }
+}
 
 StagedChange::~StagedChange() {
   cancelled_.Set();
-  thread_.join();
+  if (thread_.joinable()) thread_.join();
 }
 
 absl::StatusOr<std::optional<Mutation>> StagedChange::Await(const WaitLimit& limit) const {

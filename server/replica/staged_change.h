@@ -11,7 +11,8 @@
 namespace rowfleet {
 
 // Prepares a change of the catalogue as a mutation that the shard cannot fail to apply. Allocating
-// and filling a table is slow, so it has a thread of its own, and the log goes on. Thread-safe.
+// and filling a table is slow, so it has a thread of its own, and the log goes on. If no thread
+// can be started, the constructor does the work. Thread-safe.
 class StagedChange {
  public:
   // `shard` and `server` must outlive this object. The shard's tables and policies must not change

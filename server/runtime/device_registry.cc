@@ -1,8 +1,7 @@
 #include "server/runtime/device_registry.h"
 
-#include <future>
-
 #include "base/status.h"
+#include "base/thread.h"
 #include "kernels/gpu/gpu_device.h"
 
 namespace rowfleet {
@@ -31,7 +30,17 @@ absl::StatusOr<Device*> DeviceRegistry::Open(const std::string& name) {
   MutexLock lock(mutex_);
   if (!gpus_.contains(index)) {
     // The GPU is opened on another thread, as the caller may have a current GPU of its own.
-    RF_ASSIGN_OR_RETURN(gpus_[index], std::async(std::launch::async, OpenGpu, index).get());
+    std::unique_ptr<Device> gpu;
+    absl::Status status;
+    const auto open = [&] {
+      RF_ASSIGN_OR_RETURN(gpu, OpenGpu(index));
+      return absl::OkStatus();
+    };
+    RF_ASSIGN_OR_RETURN(std::thread opener,
+                        StartThread("opening a GPU", [&] { status = CatchExceptions(open); }));
+    opener.join();
+    RF_RETURN_IF_ERROR(status);
+    gpus_[index] = std::move(gpu);
   }
   return gpus_[index].get();
 }

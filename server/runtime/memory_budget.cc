@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/status.h"
+#include "base/system_limits.h"
 #include "base/system_memory.h"
 
 namespace rowfleet {
@@ -14,6 +15,7 @@ MemoryBudget::Reservation MemoryBudget::Take(uint64_t bytes) {
 
 absl::StatusOr<MemoryBudget::Reservation> MemoryBudget::Reserve(uint64_t bytes) {
   RF_RETURN_IF_ERROR(CheckSpareMemory(bytes));
+  RF_RETURN_IF_ERROR(CheckSpareAddressSpace(bytes));
   const uint64_t before = reserved_.fetch_add(bytes);
   Reservation reservation(*this, bytes);
   RF_RETURN_IF_ERROR(CheckLimit(before, bytes, 0));
@@ -24,8 +26,10 @@ absl::StatusOr<MemoryBudget::Reservation> MemoryBudget::Hold(uint64_t bytes) {
   const uint64_t before = reserved_.fetch_add(bytes);
   Reservation reservation(*this, bytes);
   RF_RETURN_IF_ERROR(CheckLimit(before, bytes, kAllowance));
-  if (before / kAllowance != (before + bytes) / kAllowance)
+  if (before / kAllowance != (before + bytes) / kAllowance) {
     RF_RETURN_IF_ERROR(CheckSpareMemory(bytes));
+    RF_RETURN_IF_ERROR(CheckSpareAddressSpace(bytes));
+  }
   return reservation;
 }
 
