@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 
+#include "base/float_mode.h"
 #include "kernels/rows.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -134,11 +135,13 @@ void Reduce(const Reduction& reduction, ThreadPool& pool) {
 
 void AddWeighted(const std::byte* row, DType dtype, size_t elements, float weight,
                  std::byte* sums) {
+  const DefaultFloatMode float_mode;
   HWY_DYNAMIC_DISPATCH(AddWeightedRow)(row, dtype, elements, weight, sums);
 }
 
 void Convert(const std::byte* from, DType from_dtype, size_t elements, std::byte* to,
              DType to_dtype) {
+  const DefaultFloatMode float_mode;
   HWY_DYNAMIC_DISPATCH(ConvertElements)(from, from_dtype, elements, to, to_dtype);
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bitset>
 
+#include "base/float_mode.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/expression/run.cc"
 #include <hwy/foreach_target.h>
@@ -167,6 +169,7 @@ void UpdateByExpression(const Update& update, const RepeatIndex& repeats,
 }
 
 void TransformRows(const Bytecode& program, const RowArray& rows) {
+  const DefaultFloatMode float_mode;
   HWY_DYNAMIC_DISPATCH(TransformElements)(program, rows);
 }
 

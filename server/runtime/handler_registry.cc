@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <cfenv>
 
 #include "absl/strings/str_join.h"
 #include "base/status.h"
@@ -49,7 +50,12 @@ absl::Status HandlerRegistry::Add(const CustomHandlers& handlers) {
 absl::Status HandlerRegistry::Load(const std::string& plugin_path) {
   // Without a slash, dlopen would search the system's folders.
   const std::string path = plugin_path.starts_with('/') ? plugin_path : "./" + plugin_path;
+  // A library that was linked with -ffast-math changes this thread's floating-point mode as it
+  // loads, and every thread started from here would inherit that.
+  std::fenv_t own_mode;
+  std::fegetenv(&own_mode);
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  std::fesetenv(&own_mode);
   if (library == nullptr) return FailedPrecondition(dlerror());
   const auto version = reinterpret_cast<int (*)()>(dlsym(library, "rowfleet_plugin_version"));
   const auto fill =
