@@ -1,13 +1,18 @@
 #include "net/shm/segment.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <atomic>
 #include <new>
+#include <set>
+#include <thread>
 
+#include "base/mutex.h"
 #include "base/status.h"
+#include "base/system_limits.h"
 
 namespace rowfleet {
 
@@ -63,13 +68,87 @@ void Touch(std::byte* start, size_t bytes, size_t stride) {
 
 }  // namespace
 
-Segment::Segment(std::byte* data, size_t bytes, UniqueFd fd)
-    : data_(data), bytes_(bytes), fd_(std::move(fd)) {}
+// The segments of this process, for a forked child to drop.
+struct Segment::Registry {
+  static Registry& Get() {
+    static Registry* const registry = new Registry;
+    return *registry;
+  }
 
-Segment::~Segment() { munmap(data_, FileBytes(bytes_)); }
+  static void BeforeFork() ABSL_NO_THREAD_SAFETY_ANALYSIS {
+    Registry& self = Get();
+    // A condition variable would be of no use in the child, with a waiter that is not there.
+    for (self.mutex.Lock(); self.fork_locks > 0; self.mutex.Lock()) {
+      self.mutex.Unlock();
+      std::this_thread::sleep_for(std::chrono::microseconds(100));
+    }
+  }
+
+  static void InParent() ABSL_NO_THREAD_SAFETY_ANALYSIS { Get().mutex.Unlock(); }
+
+  static void InChild() ABSL_NO_THREAD_SAFETY_ANALYSIS {
+    for (Segment* segment : Get().segments) segment->DropInChild();
+    Get().mutex.Unlock();
+  }
+
+  Mutex mutex;
+  int fork_locks ABSL_GUARDED_BY(mutex) = 0;
+  std::set<Segment*> segments ABSL_GUARDED_BY(mutex);
+};
+
+Segment::ForkLock::ForkLock() {
+  Registry& registry = Registry::Get();
+  [[maybe_unused]] static const int watches_forks =
+      pthread_atfork(Registry::BeforeFork, Registry::InParent, Registry::InChild);
+  MutexLock lock(registry.mutex);
+  ++registry.fork_locks;
+}
+
+Segment::ForkLock::~ForkLock() {
+  Registry& registry = Registry::Get();
+  MutexLock lock(registry.mutex);
+  --registry.fork_locks;
+}
+
+Segment::Segment(std::byte* data, size_t bytes, UniqueFd fd)
+    : data_(data), bytes_(bytes), fd_(std::move(fd)) {
+  Registry& registry = Registry::Get();
+  MutexLock lock(registry.mutex);
+  registry.segments.insert(this);
+}
+
+Segment::~Segment() {
+  const ForkLock no_fork;
+  {
+    Registry& registry = Registry::Get();
+    MutexLock lock(registry.mutex);
+    registry.segments.erase(this);
+  }
+  munmap(data_, FileBytes(bytes_));
+  fd_ = UniqueFd();
+}
+
+// Zeros take the mapping's place. MADV_DONTFORK would leave a hole, where a reader would crash, and
+// where the destructor would unmap whatever the child had put there since.
+void Segment::DropInChild() {
+  constexpr int kZeros = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED;
+  if (mmap(data_, FileBytes(bytes_), PROT_READ | PROT_WRITE, kZeros, -1, 0) == MAP_FAILED) {
+    // Where the system does not overcommit, only memory that cannot be written is free.
+    static_cast<void>(mmap(data_, FileBytes(bytes_), PROT_READ, kZeros, -1, 0));
+    mprotect(&header(), kHeaderBytes, PROT_READ | PROT_WRITE);
+  }
+  fd_ = UniqueFd();
+}
 
 absl::StatusOr<std::shared_ptr<Segment>> Segment::Create(const SegmentId& id, size_t bytes) {
   static_assert(sizeof(Header) <= kHeaderBytes);
+  // Segments last, so they never take the descriptors that a server needs to make connections.
+  constexpr int kDescriptorsKept = 16;
+  if (const Headroom room = DescriptorHeadroom(kDescriptorsKept + 1);
+      room.spare <= room.Share(kDescriptorsKept)) {
+    return ResourceExhausted("it needs a descriptor, and ", room.ToString());
+  }
+  const ForkLock no_fork;
   UniqueFd fd(memfd_create("rowfleet", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (!fd.valid() || ftruncate(fd.get(), static_cast<off_t>(FileBytes(bytes))) != 0) {
     return ErrnoError("cannot make ", FormatBytes(bytes), " of shared memory");
@@ -88,6 +167,7 @@ absl::StatusOr<std::shared_ptr<const Segment>> Segment::Map(const UniqueFd& fd, 
   if (static_cast<size_t>(file.st_size) != FileBytes(bytes)) {
     return FailedPrecondition("the segment has ", file.st_size, " bytes, not ", FileBytes(bytes));
   }
+  const ForkLock no_fork;
   RF_ASSIGN_OR_RETURN(std::byte* const data, MapAligned(fd.get(), FileBytes(bytes), PROT_READ));
   std::shared_ptr<const Segment> segment(new Segment(data, bytes, UniqueFd()));
   if (segment->header().layout_version != Header::kLayoutVersion || segment->header().id != id) {

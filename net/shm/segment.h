@@ -6,7 +6,8 @@
 //
 // Invariants: only the server that created a segment writes to it. What a client has read is valid
 // only if IsCurrent() is true afterwards: the server has renewed the lease, and has not retired the
-// segment.
+// segment. A forked child has neither its memory nor its descriptor, which would keep a deleted
+// table in RAM: there a Segment holds zeros, and is never current.
 #pragma once
 
 #include <cstddef>
@@ -34,6 +35,15 @@ class Segment {
   static constexpr Duration kLease = std::chrono::seconds(1);
 
   static constexpr size_t kHugePage = 2 << 20;
+
+  // Makes fork() wait while it exists, for as long as a segment's descriptor belongs to no Segment.
+  class ForkLock {
+   public:
+    ForkLock();
+    ~ForkLock();
+    ForkLock(const ForkLock&) = delete;
+    ForkLock& operator=(const ForkLock&) = delete;
+  };
 
   // A new segment of zeros, which takes no memory until Populate().
   static absl::StatusOr<std::shared_ptr<Segment>> Create(const SegmentId& id, size_t bytes);
@@ -69,13 +79,15 @@ class Segment {
 
  private:
   struct Header;
+  struct Registry;
 
   Segment(std::byte* data, size_t bytes, UniqueFd fd);
   Header& header() const;
+  void DropInChild();
 
   std::byte* const data_;  // The rows, and then the header on a page of its own.
   const size_t bytes_;
-  const UniqueFd fd_;  // Invalid in a client's read-only view.
+  UniqueFd fd_;  // Invalid in a client's read-only view.
 };
 
 }  // namespace rowfleet

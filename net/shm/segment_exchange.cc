@@ -14,6 +14,7 @@
 #include <cstring>
 
 #include "base/status.h"
+#include "base/thread.h"
 #include "net/security/token.h"
 
 namespace rowfleet {
@@ -70,8 +71,10 @@ struct DescriptorMessage {
                 .msg_controllen = control.size()};
 };
 
+constexpr int kLongestExchangeMs = 500;
+
 void LimitWaits(const UniqueFd& socket) {
-  const timeval limit{.tv_usec = 500'000};
+  const timeval limit{.tv_usec = suseconds_t{1000} * kLongestExchangeMs};
   setsockopt(socket.get(), SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
   setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
 }
@@ -87,20 +90,22 @@ absl::StatusOr<std::unique_ptr<SegmentServer>> SegmentServer::Start(Incarnation 
       listen(listener.get(), SOMAXCONN) != 0) {
     return ErrnoError("cannot listen on a Unix socket");
   }
-  return std::unique_ptr<SegmentServer>(
+  std::unique_ptr<SegmentServer> made(
       new SegmentServer(std::move(listener), std::move(stop), std::move(guard), std::move(find)));
+  RF_ASSIGN_OR_RETURN(made->thread_,
+                      StartThread("the segment server", [self = made.get()] { self->Run(); }));
+  return made;
 }
 
 SegmentServer::SegmentServer(UniqueFd listener, UniqueFd stop, Guard guard, Finder find)
     : listener_(std::move(listener)),
       stop_(std::move(stop)),
       guard_(std::move(guard)),
-      find_(std::move(find)),
-      thread_([this] { Run(); }) {}
+      find_(std::move(find)) {}
 
 SegmentServer::~SegmentServer() {
   eventfd_write(stop_.get(), 1);
-  thread_.join();
+  if (thread_.joinable()) thread_.join();
 }
 
 void SegmentServer::Run() {
@@ -108,7 +113,7 @@ void SegmentServer::Run() {
   while (poll(waits.data(), waits.size(), -1) <= 0 || waits[0].revents == 0) {
     const UniqueFd connection(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
     if (connection.valid()) {
-      Answer(connection);
+      LogExceptions("sharing a segment", [&] { Answer(connection); });
     } else {
       poll(waits.data(), 1, 50);  // Out of descriptors, the listener would stay ready and spin.
     }
@@ -146,9 +151,17 @@ absl::StatusOr<std::shared_ptr<const Segment>> FetchSegment(const SegmentId& id,
   const SegmentRequest request{id, Prove(token, "client", id)};
   DescriptorMessage reply;
   if (connect(connection.get(), name.get(), name.size) != 0 ||
-      send(connection.get(), &request, sizeof request, MSG_NOSIGNAL) < 0 ||
-      recvmsg(connection.get(), &reply.header, MSG_CMSG_CLOEXEC) < 0) {
+      send(connection.get(), &request, sizeof request, MSG_NOSIGNAL) < 0) {
     return ErrnoError("cannot reach the server on this host");
+  }
+  pollfd wait{connection.get(), POLLIN, 0};
+  poll(&wait, 1, kLongestExchangeMs);
+  // A forked child may have this socket too, where a late reply must not be left.
+  shutdown(connection.get(), SHUT_RD);
+  const Segment::ForkLock no_fork;
+  if (recvmsg(connection.get(), &reply.header, MSG_CMSG_CLOEXEC | MSG_DONTWAIT) < 0 ||
+      (wait.revents == 0 && reply.header.msg_controllen == 0)) {
+    return Unavailable("the server on this host gave no answer");
   }
   const cmsghdr* rights = CMSG_FIRSTHDR(&reply.header);
   if (rights == nullptr || rights->cmsg_type != SCM_RIGHTS) {
