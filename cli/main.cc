@@ -3,10 +3,29 @@
 #include <exception>
 #include <iostream>
 
+#include "base/log_queue.h"
+#include "base/system_limits.h"
 #include "cli/flags/flags.h"
+#include "net/rpc/grpc_log.h"
 
 namespace rowfleet {
 namespace {
+
+void ReportError(std::string_view message) {
+  StandardErrorQueue().Add(Cat("rowfleet: ", message, "\n"));
+}
+
+// The last lines before an abort usually say why.
+void FlushLogOnAbort() {
+  static const LogQueue& queue = StandardErrorQueue();
+  struct sigaction action = {};
+  action.sa_handler = [](int signal) {
+    queue.AwaitWritten();
+    std::raise(signal);
+  };
+  action.sa_flags = SA_RESETHAND;
+  sigaction(SIGABRT, &action, nullptr);
+}
 
 int Main(int argc, char** argv) {
   CLI::App app("Rowfleet, a distributed parameter server", "rowfleet");
@@ -17,6 +36,8 @@ int Main(int argc, char** argv) {
   char** const end = argv + argc;
   const bool launches = argc > 1 && std::string_view(argv[1]) == "launch";
   char** const dashes = launches ? std::find(argv, end, std::string_view("--")) : end;
+  // Each table and each connection holds a descriptor. Trainers keep the limit that the user gave.
+  if (argc > 1 && !std::string_view(argv[1]).starts_with("launch")) RaiseDescriptorLimit();
   AddFleetCommands(app, status);
   AddLaunchCommand(app, {dashes == end ? end : dashes + 1, end}, status);
   AddComposeCommand(app, status);
@@ -30,8 +51,7 @@ int Main(int argc, char** argv) {
     return app.exit(error) == 0 ? 0 : 2;
   }
   if (!std::cout.flush()) status.Update(DataLoss("cannot write to standard output"));
-  // The line is written in one piece, because the servers of `up` share the stream.
-  if (!status.ok()) std::cerr << Cat("rowfleet: ", status.message(), "\n");
+  if (!status.ok()) ReportError(MessageOf(status));
   return status.ok() ? 0 : 1;
 }
 
@@ -44,10 +64,12 @@ int main(int argc, char** argv) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGCHLD, SIG_DFL);
+  rowfleet::FlushLogOnAbort();
+  rowfleet::CaptureGrpcLog();
   try {
     return rowfleet::Main(argc, argv);
   } catch (const std::exception& error) {
-    std::cerr << "rowfleet: " << error.what() << '\n';
+    rowfleet::ReportError(error.what());
     return 1;
   }
 }

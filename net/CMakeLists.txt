@@ -5,10 +5,15 @@ rowfleet_library(net
           wire/table_codec.cc wire/traffic_meter.cc
           security/authenticator.cc security/certificates.cc security/credentials.cc
           security/token.cc
-          rpc/dial_failure.cc rpc/force_close.cc rpc/grpc_server.cc rpc/persistent_call.cc
-          rpc/rpc_client.cc rpc/rpc_listener.cc rpc/rpc_server.cc rpc/typed_call.cc
+          rpc/acceptor.cc rpc/admission.cc rpc/dial_failure.cc rpc/grpc_log.cc rpc/grpc_server.cc
+          rpc/persistent_call.cc rpc/rpc_client.cc rpc/rpc_listener.cc rpc/rpc_server.cc
+          rpc/typed_call.cc
           discovery/discovery.cc discovery/primary_resolver.cc
           shm/segment.cc shm/segment_exchange.cc
           services/health.cc services/link_probe.cc services/reflection.cc
   PUBLIC rowfleet::partition rowfleet::protos
   PRIVATE gRPC::grpc++ OpenSSL::SSL)
+if(gRPC_VERSION VERSION_GREATER_EQUAL 1.65)
+  target_link_libraries(rowfleet_net PRIVATE
+    absl::log_globals absl::log_initialize absl::log_sink_registry)
+endif()

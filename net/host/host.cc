@@ -1,6 +1,7 @@
 #include "net/host/host.h"
 
 #include <arpa/inet.h>
+#include <fcntl.h>
 #include <ifaddrs.h>
 #include <netdb.h>
 #include <sys/socket.h>
@@ -52,6 +53,13 @@ UniqueFd ReserveLoopback(int port) {
       bind(bound.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 &&
       setsockopt(bound.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0;
   return reserved ? std::move(bound) : UniqueFd();
+}
+
+// The error of the bind() or listen() that has just failed.
+absl::Status CannotListen(const Address& address) {
+  if (errno != EADDRINUSE) return ErrnoError("cannot listen on ", address.ToString());
+  return AlreadyExists("port ", address.port, " on ", address.host,
+                       " is already in use; stop what holds it, or choose another port");
 }
 
 // Adds `count` consecutive loopback ports to `reservations`, and gives the first.
@@ -117,15 +125,35 @@ absl::StatusOr<UniqueFd> BindTcp(const Address& address) {
   RF_ASSIGN_OR_RETURN(const AddressList list, Lookup(address, AI_NUMERICHOST));
   UniqueFd bound(socket(list->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
   const int on = 1;
+  const int off = 0;
+  if (bound.valid() && list->ai_family == AF_INET6) {
+    setsockopt(bound.get(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);
+  }
   if (bound.valid() && setsockopt(bound.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
       bind(bound.get(), list->ai_addr, list->ai_addrlen) == 0) {
     return bound;
   }
-  if (errno == EADDRINUSE) {
-    return AlreadyExists("port ", address.port, " on ", address.host,
-                         " is already in use; stop what holds it, or choose another port");
+  return CannotListen(address);
+}
+
+absl::StatusOr<UniqueFd> ListenTcp(const Address& address) {
+  absl::StatusOr<UniqueFd> bound;
+  if (address.host == "0.0.0.0") bound = BindTcp({"::", address.port});
+  if (!bound.ok()) bound = BindTcp(address);
+  RF_RETURN_IF_ERROR(bound.status());
+  // The kernel cuts the backlog to the most that it allows.
+  if (fcntl(bound->get(), F_SETFL, O_NONBLOCK) != 0 || listen(bound->get(), 1 << 16) != 0) {
+    return CannotListen(address);
   }
-  return ErrnoError("cannot listen on ", address.ToString());
+  return bound;
+}
+
+Address PeerOf(const UniqueFd& connection) {
+  sockaddr_in6 address{};  // An IPv4 address is shorter, and has its port in the same place.
+  auto* const generic = reinterpret_cast<sockaddr*>(&address);
+  socklen_t size = sizeof address;
+  if (getpeername(connection.get(), generic, &size) != 0) return {};
+  return {Plain(IpOf(generic)), ntohs(address.sin6_port)};
 }
 
 absl::StatusOr<std::string> IpTowards(const FleetConfig& fleet) {

@@ -38,6 +38,14 @@ class ThisHost {
 // a free one, yet a server that names it can listen on it.
 absl::StatusOr<UniqueFd> BindTcp(const Address& address);
 
+// A socket that listens at an IP address, and whose accept() never waits. "0.0.0.0" and "::" each
+// take connections of both kinds, where the host has both.
+absl::StatusOr<UniqueFd> ListenTcp(const Address& address);
+
+// The IP address and port at the other end of a connection, with IPv4 written as such. The host
+// is empty if the connection has been reset.
+Address PeerOf(const UniqueFd& connection);
+
 // This host's IP address on the way to the fleet, where its servers' neighbours can reach it too.
 absl::StatusOr<std::string> IpTowards(const FleetConfig& fleet);
 

@@ -9,6 +9,7 @@
 #include <grpcpp/generic/generic_stub.h>
 
 #include "base/mutex.h"
+#include "net/rpc/acceptor.h"
 #include "net/rpc/grpc_bridge.h"
 #include "net/rpc/rpc_client.h"
 
@@ -34,6 +35,7 @@ struct Call::State : std::enable_shared_from_this<State> {
     grpc::GenericServerContext context;
     grpc::GenericServerAsyncReaderWriter stream;
     std::optional<bool> arrived;  // False if the listener has stopped.
+    Acceptor::Use connection;
   };
 
   static void Complete(void* tag, bool ok) {

@@ -3,28 +3,21 @@
 #include <grpcpp/security/server_credentials.h>
 
 #include <limits>
-#include <thread>
 
 #include "base/status.h"
-#include "net/rpc/force_close.h"
 
 namespace rowfleet {
 namespace {
 
-void ConfigureServer(grpc::ServerBuilder& builder, Duration silence_timeout) {
+void ConfigureServer(grpc::ServerBuilder& builder, Duration ping_timeout) {
   ExpectLargeAllocations();
   // gRPC inflates a message before it checks its size.
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
   for (const auto& [key, value] : kTransportArguments) builder.AddChannelArgument(key, value);
-  // With SO_REUSEPORT a stale server could share the port, and serve stale tables to some clients.
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 20'000);
-  builder.AddChannelArgument(
-      GRPC_ARG_KEEPALIVE_TIMEOUT_MS,
-      static_cast<int>(std::clamp<int64_t>(silence_timeout.count(), 20'000,
-                                           std::numeric_limits<int>::max() - 1)));
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, static_cast<int>(ping_timeout.count()));
 }
 
 // A caller with no certificate gets as far as the Authenticator, which can tell it why it is
@@ -39,45 +32,72 @@ std::shared_ptr<grpc::ServerCredentials> CredentialsOf(const Authenticator& auth
   return grpc::SslServerCredentials(options);
 }
 
+// Returns the way to give connections to the server that `builder` is going to make.
+Acceptor::Receiver AddReceiver(grpc::ServerBuilder& builder,
+                               const std::shared_ptr<grpc::ServerCredentials>& credentials) {
+#if __has_include(<grpcpp/passive_listener.h>)
+  // Releases that have this abort if the other way is given a connection that has just been reset.
+  std::unique_ptr<grpc::experimental::PassiveListener> made;
+  builder.experimental().AddPassiveListener(credentials, made);
+  return [target = std::shared_ptr(std::move(made))](int /*listener*/, UniqueFd connection) {
+    target->AcceptConnectedFd(connection.release()).IgnoreError();
+  };
+#else
+  const std::shared_ptr target = builder.experimental().AddExternalConnectionAcceptor(
+      grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD, credentials);
+  return [target](int listener, UniqueFd connection) {
+    grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters parameters;
+    parameters.listener_fd = listener;
+    parameters.fd = connection.release();
+    target->HandleNewConnection(&parameters);
+  };
+#endif
+}
+
 }  // namespace
 
 absl::StatusOr<GrpcServer> GrpcServer::Start(
     std::vector<Address> listen, const Authenticator& authenticator, Duration silence_timeout,
-    const std::function<void(grpc::ServerBuilder&)>& add_service) {
-  grpc::ServerBuilder builder;
-  ConfigureServer(builder, silence_timeout);
-  // gRPC does not say why it cannot listen, so each port is bound here first. That also keeps a
-  // free port for it until it listens.
-  std::vector<UniqueFd> reservations;
-  for (Address& address : listen) {
-    RF_ASSIGN_OR_RETURN(reservations.emplace_back(), BindTcp(address));
-    address.port = PortOf(reservations.back());
-    builder.AddListeningPort(address.ToString(), CredentialsOf(authenticator));
-  }
-  add_service(builder);
+    int reserve, const std::function<void(grpc::ServerBuilder&)>& add_service) {
+  const Duration ping_timeout =
+      std::clamp(silence_timeout, Duration(20'000), Duration(std::numeric_limits<int>::max() - 1));
   GrpcServer server;
-  server.listen_ = std::move(listen);
+  RF_ASSIGN_OR_RETURN(server.acceptor_,
+                      Acceptor::Listen({std::move(listen), reserve, ping_timeout}));
+  grpc::ServerBuilder builder;
+  ConfigureServer(builder, ping_timeout);
+  server.receiver_ = AddReceiver(builder, CredentialsOf(authenticator));
+  add_service(builder);
   server.server_ = builder.BuildAndStart();
   if (server.server_ != nullptr) return server;
-  for (const Address& address : server.listen_) RF_RETURN_IF_ERROR(BindTcp(address).status());
-  return Unavailable("cannot listen on ", server.listen_.front().ToString());
+  return Unavailable("cannot listen on ", server.acceptor_->addresses().front().ToString());
+}
+
+absl::Status GrpcServer::Open() {
+  RF_RETURN_IF_ERROR(acceptor_->Start(std::exchange(receiver_, nullptr)));
+  is_open_ = true;
+  return absl::OkStatus();
 }
 
 void GrpcServer::Stop(Duration grace, const std::function<Stopping(const Event& stopped)>& wait,
                       const std::function<void()>& on_stopped) {
   Event stopped;
-  std::thread stopper([&] {
+  const auto shut_down = [&] {
     server_->Shutdown(std::chrono::system_clock::now() + grace);
     stopped.Set();
     if (on_stopped) on_stopped();
-  });
+  };
+  if (is_open_) {
+    acceptor_->StopAndRun(shut_down);
+  } else {
+    shut_down();  // With no connection, there is nothing to wait for.
+  }
   for (Stopping state = wait(stopped); state != Stopping::kDone; state = wait(stopped)) {
-    if (state != Stopping::kStalled) continue;
     // gRPC does not close a connection in the middle of a write, and a write to a stalled caller
     // never ends.
-    for (const Address& address : listen_) ForceCloseAccepted(address);
+    if (state == Stopping::kStalled) acceptor_->CloseAll();
   }
-  stopper.join();
+  acceptor_->Join();
   server_.reset();
 }
 

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "base/mutex.h"
+#include "net/rpc/acceptor.h"
 #include "net/rpc/grpc_bridge.h"
 #include "net/security/authenticator.h"
 
@@ -20,12 +21,16 @@ namespace rowfleet {
 class GrpcServer {
  public:
   // `listen` has IP addresses, and port 0 takes a free port. A connection that answers no ping for
-  // `silence_timeout` is closed. What `add_service` registers must outlive the server.
+  // `silence_timeout` is closed. `reserve` is as in Acceptor::Options. What `add_service` registers
+  // must outlive the server.
   static absl::StatusOr<GrpcServer> Start(
       std::vector<Address> listen, const Authenticator& authenticator, Duration silence_timeout,
-      const std::function<void(grpc::ServerBuilder&)>& add_service);
+      int reserve, const std::function<void(grpc::ServerBuilder&)>& add_service);
 
-  const std::vector<Address>& addresses() const { return listen_; }
+  // Accepts connections from now on. Stop() is needed either way.
+  absl::Status Open();
+
+  Acceptor& acceptor() const { return *acceptor_; }
 
   // The result of one short wait by the owner. kStalled makes Stop() force the connections closed.
   enum class Stopping { kDone, kMoving, kStalled };
@@ -36,8 +41,10 @@ class GrpcServer {
             const std::function<void()>& on_stopped = nullptr);
 
  private:
-  std::vector<Address> listen_;
   std::unique_ptr<grpc::Server> server_;
+  Acceptor::Receiver receiver_;  // Until Open().
+  std::unique_ptr<Acceptor> acceptor_;
+  bool is_open_ = false;
 };
 
 // Whether the caller of an accepted call may go on.

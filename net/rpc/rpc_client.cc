@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_replace.h"
 #include "base/status.h"
+#include "base/thread.h"
 #include "net/host/dns_cache.h"
 #include "net/host/host.h"
 #include "net/rpc/call_state.h"
@@ -70,6 +71,12 @@ void Call::State::OnFinished(bool /*ok*/) {
         "the server does not have this method; it may be of an older release, or no Rowfleet "
         "server");
   }
+  // gRPC's answer when it cannot start a thread. Another process has taken the server's reserve,
+  // and even its own work is refused, so this is an outage.
+  if (absl::IsResourceExhausted(*outcome) && outcome->message() == "Server Threadpool Exhausted") {
+    outcome = Unavailable("the server cannot start a thread; see its ulimit -u, ulimit -v and",
+                          " pids.max");
+  }
 }
 
 grpc::CompletionQueue::NextStatus Poller::Queue::Next(Time deadline) {
@@ -102,7 +109,15 @@ Poller::~Poller() {
   };
   if (drain(*queue_, After(Duration(200)))) return;
   // A cancelled write that a stalled server will not take ends only when keepalive gives up.
-  std::thread([drain, queue = std::move(queue_)] { drain(*queue, After(kLongestWait)); }).detach();
+  const auto finish = [drain, queue = std::shared_ptr(std::move(queue_))] {
+    drain(*queue, After(kLongestWait));
+  };
+  if (absl::StatusOr<std::thread> thread = StartThread("closing a connection", finish);
+      thread.ok()) {
+    thread->detach();
+  } else {
+    finish();
+  }
 }
 
 bool Poller::Poll(Time deadline) {
@@ -192,8 +207,8 @@ bool Call::writable() const { return state_->writable; }
 
 void Call::Write(OutFrame frame) {
   State& state = *state_;
-  state.writable = false;
   const grpc::ByteBuffer bytes = ToByteBuffer(std::move(frame));
+  state.writable = false;
   if (state.dialled) {
     state.dialled->stream->Write(bytes, state.Begin(state.write));
   } else {

@@ -1,6 +1,7 @@
 #include "net/rpc/rpc_listener.h"
 
 #include "base/status.h"
+#include "net/rpc/admission.h"
 #include "net/rpc/call_state.h"
 #include "net/rpc/grpc_server.h"
 
@@ -23,9 +24,11 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::Start(Address address,
     serving.events = events.get();
     listener->poller_.reset(new Poller(std::make_unique<Poller::Queue>(std::move(events))));
   };
-  RF_ASSIGN_OR_RETURN(serving.server,
-                      GrpcServer::Start({std::move(address)}, listener->authenticator_,
-                                        std::chrono::minutes(1), add_service));
+  RF_ASSIGN_OR_RETURN(
+      serving.server,
+      GrpcServer::Start({std::move(address)}, listener->authenticator_, std::chrono::minutes(1),
+                        Reserve().descriptors, add_service));
+  RF_RETURN_IF_ERROR(serving.server->Open());
   listener->AwaitCall();
   return listener;
 }
@@ -46,7 +49,9 @@ Listener::~Listener() {
   serving_->server->Stop(Duration(0), drain, [this] { poller_->Wake(); });
 }
 
-const Address& Listener::address() const { return serving_->server->addresses().front(); }
+const Address& Listener::address() const {
+  return serving_->server->acceptor().addresses().front();
+}
 
 void Listener::AwaitCall() {
   Call::State& state = *(serving_->next = std::make_shared<Call::State>());
@@ -68,6 +73,7 @@ std::unique_ptr<Call> Listener::Accept(std::string_view path) {
     own.stream.Finish(ToGrpc(refusal), state->Begin(state->finish));
     return nullptr;
   }
+  own.connection = serving_->server->acceptor().Find(own.context.peer());
   state->writable = true;
   state->ReadNext();
   return std::unique_ptr<Call>(new Call(std::move(state)));

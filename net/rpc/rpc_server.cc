@@ -4,10 +4,12 @@
 #include <grpcpp/support/method_handler.h>
 #include <grpcpp/support/sync_stream.h>
 
-#include <new>
+#include <atomic>
 
+#include "base/float_mode.h"
 #include "base/mutex.h"
 #include "base/status.h"
+#include "base/thread.h"
 #include "net/rpc/grpc_server.h"
 
 namespace rowfleet {
@@ -17,8 +19,12 @@ using RawStream = grpc::ServerReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
 
 class GrpcStream final : public ServerStream {
  public:
-  GrpcStream(grpc::ServerContext& context, RawStream& stream)
-      : context_(context), stream_(stream) {}
+  GrpcStream(grpc::ServerContext& context, RawStream& stream, Admission& admission,
+             Acceptor::Use connection)
+      : context_(context),
+        stream_(stream),
+        admission_(admission),
+        connection_(std::move(connection)) {}
 
   std::optional<InFrame> Read() override {
     grpc::ByteBuffer bytes;
@@ -29,9 +35,19 @@ class GrpcStream final : public ServerStream {
   bool Write(OutFrame frame) override { return stream_.Write(ToByteBuffer(std::move(frame))); }
   bool cancelled() const override { return context_.IsCancelled(); }
 
+  absl::Status Admit(Demand demand) override {
+    RF_ASSIGN_OR_RETURN(Admission::Ticket ticket,
+                        admission_.Admit(demand, connection_.is_from_reserve()));
+    tickets_.push_back(std::move(ticket));
+    return absl::OkStatus();
+  }
+
  private:
   grpc::ServerContext& context_;
   RawStream& stream_;
+  Admission& admission_;
+  const Acceptor::Use connection_;
+  std::vector<Admission::Ticket> tickets_;
 };
 
 // A call whose one message gRPC has read already.
@@ -48,6 +64,7 @@ class UnaryStream final : public ServerStream {
   }
 
   bool cancelled() const override { return false; }
+  absl::Status Admit(Demand /*demand*/) override { return absl::OkStatus(); }
 
  private:
   std::optional<InFrame> request_;
@@ -58,8 +75,10 @@ class UnaryStream final : public ServerStream {
 // here.
 class RawService final : public grpc::Service {
  public:
-  RawService(Authenticator authenticator, Routes routes)
-      : authenticator_(std::move(authenticator)), routes_(std::move(routes)) {
+  RawService(const RpcServer::Options& options, Routes routes)
+      : authenticator_(options.authenticator),
+        routes_(std::move(routes)),
+        admission_(options.reserve) {
     for (const auto& [path, handler] : routes_) {
       if (path == kHealthCheckPath) {
         AddUnauthenticated(path, handler);
@@ -69,14 +88,22 @@ class RawService final : public grpc::Service {
     }
   }
 
+  // Call this before the first connection is accepted.
+  void SetAcceptor(Acceptor& acceptor) { acceptor_ = &acceptor; }
+
  private:
   using Bytes = grpc::ByteBuffer;
 
   void AddAuthenticated(const std::string& path, const StreamHandler& handler) {
-    const auto serve = [&handler](RawService* self, grpc::ServerContext* context, RawStream* raw) {
-      GrpcStream stream(*context, *raw);
-      const absl::Status admitted = Admit(self->authenticator_, *context);
-      return ToGrpc(admitted.ok() ? Run(handler, stream) : admitted);
+    const auto serve = [&handler, is_of_client = Admission::IsClientCall(path)](
+                           RawService* self, grpc::ServerContext* context, RawStream* raw) {
+      return Run([&] {
+        RF_RETURN_IF_ERROR(Admit(self->authenticator_, *context));
+        GrpcStream stream(*context, *raw, self->admission_,
+                          self->acceptor_.load()->Find(context->peer()));
+        if (is_of_client) RF_RETURN_IF_ERROR(stream.Admit(Demand::kCall));
+        return handler(stream);
+      });
     };
     AddMethod(new grpc::internal::RpcServiceMethod(
         path.c_str(), grpc::internal::RpcMethod::BIDI_STREAMING,
@@ -87,31 +114,33 @@ class RawService final : public grpc::Service {
   void AddUnauthenticated(const std::string& path, const StreamHandler& handler) {
     const auto serve = [&handler](RawService* /*self*/, grpc::ServerContext* /*context*/,
                                   const Bytes* request, Bytes* reply) {
-      UnaryStream stream(*request, *reply);
-      return ToGrpc(Run(handler, stream));
+      return Run([&] {
+        UnaryStream stream(*request, *reply);
+        return handler(stream);
+      });
     };
     AddMethod(new grpc::internal::RpcServiceMethod(
         path.c_str(), grpc::internal::RpcMethod::NORMAL_RPC,
         new grpc::internal::RpcMethodHandler<RawService, Bytes, Bytes>(serve, this)));
   }
 
-  static absl::Status Run(const StreamHandler& handler, ServerStream& stream) {
-    try {
-      return handler(stream);
-    } catch (const std::bad_alloc&) {
-      return ResourceExhausted("the server is out of memory");
-    }
+  static grpc::Status Run(absl::FunctionRef<absl::Status()> call) {
+    const DefaultFloatMode float_mode;
+    return ToGrpc(CatchExceptions(call));
   }
 
   const Authenticator authenticator_;
   const Routes routes_;
+  Admission admission_;
+  std::atomic<Acceptor*> acceptor_ = nullptr;
 };
 
 class ThreadPerCallServer final : public RpcServer {
  public:
   ThreadPerCallServer(const Options& options, Routes routes)
-      : service_(options.authenticator, std::move(routes)),
+      : service_(options, std::move(routes)),
         server_(GrpcServer::Start(options.listen, options.authenticator, options.silence_timeout,
+                                  options.reserve.descriptors,
                                   [this](auto& builder) { builder.RegisterService(&service_); })) {}
 
   ~ThreadPerCallServer() override {
@@ -124,7 +153,11 @@ class ThreadPerCallServer final : public RpcServer {
     });
   }
 
-  const absl::Status& status() const { return server_.status(); }
+  absl::Status Open() {
+    RF_RETURN_IF_ERROR(server_.status());
+    service_.SetAcceptor(server_->acceptor());
+    return server_->Open();
+  }
 
  private:
   RawService service_;
@@ -135,7 +168,7 @@ class ThreadPerCallServer final : public RpcServer {
 
 absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const Options& options, Routes routes) {
   auto server = std::make_unique<ThreadPerCallServer>(options, std::move(routes));
-  RF_RETURN_IF_ERROR(server->status());
+  RF_RETURN_IF_ERROR(server->Open());
   return server;
 }
 

@@ -4,8 +4,9 @@
 // Threads: each call has a thread of its own, so a handler may wait, and must be safe to run on
 // several threads at once. A ServerStream is valid until its handler returns.
 //
-// Invariants: every call except the health check passes the Authenticator before its handler runs.
-// No handler is running once the destructor has returned.
+// Invariants: every call except the health check passes the Authenticator before its handler runs,
+// and a client's call passes the Admission too. What a handler throws becomes its call's status. No
+// handler is running once the destructor has returned.
 #pragma once
 
 #include <functional>
@@ -17,6 +18,7 @@
 
 #include "absl/status/statusor.h"
 #include "base/time.h"
+#include "net/rpc/admission.h"
 #include "net/security/authenticator.h"
 #include "net/wire/frame.h"
 #include "rowfleet/fleet_config.h"
@@ -34,6 +36,10 @@ class ServerStream {
   virtual bool Write(OutFrame frame) = 0;
 
   virtual bool cancelled() const = 0;
+
+  // Asks the server's Admission for more, which is held until the call ends. Only the call's own
+  // thread may ask.
+  virtual absl::Status Admit(Demand demand) = 0;
 };
 
 using StreamHandler = std::function<absl::Status(ServerStream&)>;
@@ -48,6 +54,7 @@ class RpcServer {
     std::vector<Address> listen;  // IP addresses.
     Authenticator authenticator;
     Duration silence_timeout;  // A connection that answers no ping for so long is closed.
+    Reserve reserve = {};
   };
 
   static absl::StatusOr<std::unique_ptr<RpcServer>> Start(const Options& options, Routes routes);

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "base/interrupt.h"
+#include "base/system_limits.h"
 #include "base/system_memory.h"
 
 namespace rowfleet {
@@ -70,8 +71,9 @@ absl::Status ReadWhole(ServerStream& stream, Message& request) {
     total += bytes;
     if (total > kMaxBytes) return ResourceExhausted("the request is over ", FormatBytes(kMaxBytes));
     if (total > kUncheckedBytes) {
-      RF_RETURN_IF_ERROR(
-          Annotate(CheckSpareMemory(kGrowth * bytes + kCopies * total), "the request"));
+      const size_t needed = kGrowth * bytes + kCopies * total;
+      RF_RETURN_IF_ERROR(Annotate(CheckSpareMemory(needed), "the request"));
+      RF_RETURN_IF_ERROR(Annotate(CheckSpareAddressSpace(needed), "the request"));
     }
     RF_RETURN_IF_ERROR(MergePieces(frame->pieces, request));
   }

@@ -25,6 +25,13 @@ absl::Status ServeSession(ReplicaManager& manager, const ControllerHost& control
   if (!frame) return absl::OkStatus();
   v1::SessionRequest first;
   RF_RETURN_IF_ERROR(MergePieces(frame->pieces, first));
+  if (first.has_resume()) {
+    // Any other code would make the client give its session up.
+    const absl::Status room = stream.Admit(Demand::kReturningClient);
+    if (!room.ok()) return Unavailable(room.message());
+  } else {
+    RF_RETURN_IF_ERROR(stream.Admit(Demand::kNewClient));
+  }
   RF_RETURN_IF_ERROR(manager.Describe(first.join().greeting()).status());
   RF_ASSIGN_OR_RETURN(const std::shared_ptr<Controller> controller,
                       controller_host.Find(Generation{first.resume().generation()}));
@@ -90,6 +97,19 @@ absl::Status ServeMeet(const ControllerHost& controller_host, ServerStream& stre
     return stream.cancelled() ? absl::CancelledError("the caller is gone") : absl::OkStatus();
   }));
   WriteParts(stream, reply);
+  return absl::OkStatus();
+}
+
+// New tables are judged once they have taken what they need, and the controller drops those that
+// are refused. Only a primary is asked, so its backups have room for what it has accepted.
+absl::Status StageIfRoom(ReplicaManager& manager, ServerStream& stream) {
+  v1::Change change;
+  RF_RETURN_IF_ERROR(ReadWhole(stream, change));
+  RF_RETURN_IF_ERROR(ServeStage(manager, change));
+  if (change.has_create_table() || change.has_restore()) {
+    RF_RETURN_IF_ERROR(stream.Admit(Demand::kTable));
+  }
+  WriteParts(stream, v1::StageReply());
   return absl::OkStatus();
 }
 
@@ -162,11 +182,7 @@ Routes MakeRoutes(ReplicaManager& manager, const ControllerHost& controller_host
   AddRoute(routes, methods::kDirect, [&](const v1::Directive& directive) {
     return absl::StatusOr<v1::ServerInfo>(manager.Direct(directive));
   });
-  AddRoute(routes, methods::kStage,
-           [&](const v1::Change& change) -> absl::StatusOr<v1::StageReply> {
-             RF_RETURN_IF_ERROR(ServeStage(manager, change));
-             return v1::StageReply();
-           });
+  routes[methods::kStage.path] = [&](ServerStream& stream) { return StageIfRoom(manager, stream); };
   AddRoute(routes, methods::kVerify,
            [&](const v1::VerifyRequest& request) { return ServeVerify(manager, request); });
   routes[kLinkPath] = [&](ServerStream& stream) { return ServeLink(manager, stream); };

@@ -7,6 +7,7 @@
 // 3. In routes.cc, call AddRoute() if any server answers it, or AddControlRoute() if the
 //    controller does. The latter checks the request's generation, and replicates the
 //    membership before it replies. A stream is assigned to `routes[path]` directly.
+// 4. If it is the fleet's own work and not a client's, see Admission::IsClientCall().
 #pragma once
 
 #include "net/rpc/rpc_server.h"
