@@ -1,14 +1,13 @@
 #include <malloc.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <cmath>
-#include <iostream>
 #include <thread>
 
 #include "absl/synchronization/mutex.h"
 #include "base/log.h"
+#include "base/log_queue.h"
 #include "base/status.h"
 #include "base/subprocess.h"
 #include "base/thread_pool.h"
@@ -28,12 +27,6 @@ void TuneProcess() {
   mallopt(M_ARENA_MAX, std::max(1, UsableCores() / 8));
   // Debian's Abseil checks each of gRPC's locks for cycles, under one lock for the whole process.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-  // Each table and each connection holds a descriptor.
-  rlimit files{};
-  if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-    files.rlim_cur = files.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &files);
-  }
 }
 
 Duration FromSeconds(double seconds) { return Duration(std::llround(seconds * 1000)); }
@@ -98,11 +91,12 @@ absl::StatusOr<int> RunServer(const ServeFlags& flags, bool supervised) {
   if (status.ok()) LogInfo("server ", *flags.server_id, " is stopping");
   server.reset();
   if (ends_by_signal) {
+    StandardErrorQueue().Flush();
     raise(SIGTERM);
     pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
   }
   if (supervised && status.GetPayload(kFleetEndedPayload)) {
-    std::cerr << Cat("rowfleet: ", status.message(), "\n");
+    StandardErrorQueue().Add(Cat("rowfleet: ", status.message(), "\n"));
     return Supervisor::kFleetHasFailed;
   }
   RF_RETURN_IF_ERROR(status);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/float_mode.h"
 #include "base/log.h"
 #include "collective/bandwidth_estimator.h"
 #include "collective/round_coordinator.h"
@@ -275,6 +276,7 @@ Communicator::Communicator(GroupInfo group, int self, std::unique_ptr<Listener> 
   auto worker = std::make_unique<Worker>(*this, std::move(listener), fleet);
   poller_ = &worker->poller();
   thread_ = std::thread([this, worker = std::move(worker)]() mutable {
+    const DefaultFloatMode float_mode;
     worker->Run();
     {
       MutexLock lock(mutex_);

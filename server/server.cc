@@ -1,6 +1,7 @@
 #include "rowfleet/server.h"
 
 #include "base/log.h"
+#include "base/thread.h"
 #include "net/shm/segment_exchange.h"
 #include "server/graceful_stop.h"
 #include "server/metrics/endpoint.h"
@@ -77,7 +78,8 @@ class RunningServer final : public Server {
     }
     segment_server_ = std::move(segments).value_or(nullptr);
     RF_ASSIGN_OR_RETURN(rpc_server_,
-                        RpcServer::Start({plan.listen, plan.authenticator, options.client_timeout},
+                        RpcServer::Start({plan.listen, plan.authenticator, options.client_timeout,
+                                          Reserve::For(options.fleet)},
                                          MakeRoutes(manager_, controller_host_)));
     RF_RETURN_IF_ERROR(Annotate(ServeMetrics(plan), "--metrics-port"));
     const bool has_backups = options.fleet.copies > 1;
@@ -136,8 +138,11 @@ class RunningServer final : public Server {
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(ServerOptions options) {
   RF_ASSIGN_OR_RETURN(const StartupPlan plan, PlanStartup(options));
-  auto server = std::make_unique<RunningServer>(std::move(options), plan);
-  RF_RETURN_IF_ERROR(server->Listen(plan));
+  std::unique_ptr<RunningServer> server;
+  RF_RETURN_IF_ERROR(CatchExceptions([&] {
+    server = std::make_unique<RunningServer>(std::move(options), plan);
+    return server->Listen(plan);
+  }));
   return server;
 }
 

@@ -5,6 +5,9 @@ add_executable(test_actor support/actor.cc)
 target_link_libraries(test_actor PRIVATE rowfleet::client)
 
 add_library(stale_plugin MODULE support/stale_plugin.cc)
+add_library(fast_math_plugin MODULE support/fast_math_plugin.cc)
+target_link_libraries(fast_math_plugin PRIVATE rowfleet::plugin)
+target_link_options(fast_math_plugin PRIVATE -ffast-math)
 
 add_executable(rowfleet_tests
   support/emulated_gpu.cc support/main.cc support/process.cc support/proxy.cc
@@ -27,6 +30,8 @@ add_executable(rowfleet_tests
   examples/examples_test.cc server/checkpoints_test.cc
   net/dns_cache_test.cc server/features_test.cc
   operations/limits_test.cc operations/monitoring_test.cc operations/tls_test.cc
+  base/float_mode_test.cc base/log_queue_test.cc base/system_limits_test.cc base/thread_test.cc
+  net/admission_test.cc net/segment_fork_test.cc operations/machine_limits_test.cc
   server/catalogue_test.cc server/slow_disk_test.cc)
 # In these, no two threads share anything.
 if(NOT ROWFLEET_SANITIZE STREQUAL thread)
@@ -51,7 +56,7 @@ target_compile_definitions(rowfleet_tests PRIVATE ROWFLEET_SOURCE_DIR="${PROJECT
 # Optimising the tests themselves takes longer than it saves.
 target_compile_options(rowfleet_tests PRIVATE -O1 -Wno-sign-compare)
 add_dependencies(rowfleet_tests
-  rowfleet test_actor quick_start link_prediction example_plugin stale_plugin)
+  rowfleet test_actor quick_start link_prediction example_plugin fast_math_plugin stale_plugin)
 if(ROWFLEET_HAVE_CUDA)
   target_sources(rowfleet_tests PRIVATE kernels/ptx_test.cc)
   target_compile_definitions(rowfleet_tests PRIVATE

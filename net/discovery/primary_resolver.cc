@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "base/thread.h"
 #include "net/rpc/typed_call.h"
 #include "net/wire/handshake.h"
 
@@ -131,7 +132,13 @@ void PrimaryResolver::Ask(int partition, Duration period) {
     observation.asked = Clock::now();
     wanted_.NotifyOne();
   }
-  if (!thread_.joinable()) thread_ = std::thread([this] { Run(); });
+  if (thread_.joinable()) return;
+  absl::StatusOr<std::thread> thread = StartThread("the resolver", [this] {
+    while (!LogExceptions("finding a primary", [this] { Run(); })) {
+      std::this_thread::sleep_for(kPeriodAfterFailure);
+    }
+  });
+  if (thread.ok()) thread_ = *std::move(thread);  // Otherwise the next question tries again.
 }
 
 void PrimaryResolver::Run() {

@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "base/status.h"
+#include "base/thread.h"
 #include "net/security/certificates.h"
 
 namespace rowfleet {
@@ -76,7 +77,10 @@ class EventEndpoint final : public MetricsEndpoint {
   }
 
   static void Answer(evhttp_request* request, void* self) {
-    const std::string page = static_cast<EventEndpoint*>(self)->page_();
+    std::string page;
+    if (!LogExceptions("the metrics", [&] { page = static_cast<EventEndpoint*>(self)->page_(); })) {
+      return evhttp_send_error(request, HTTP_SERVUNAVAIL, nullptr);
+    }
     evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type",
                       "text/plain; version=0.0.4; charset=utf-8");
     evbuffer_add(evhttp_request_get_output_buffer(request), page.data(), page.size());

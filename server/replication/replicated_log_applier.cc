@@ -1,7 +1,6 @@
 // The applier thread of a ReplicatedLog, which performs all work on the StateMachine.
-#include <new>
-
 #include "base/log.h"
+#include "base/thread.h"
 #include "kernels/device.h"
 #include "server/replication/replicated_log.h"
 
@@ -9,12 +8,13 @@ namespace rowfleet {
 namespace {
 
 template <typename Result, typename Function>
-Result OrOutOfMemory(Function function, Result (*fail)(absl::Status)) {
-  try {
-    return function();
-  } catch (const std::bad_alloc&) {
-    return fail(ResourceExhausted("the server is out of memory"));
-  }
+Result OrFailure(Function function, Result (*fail)(absl::Status)) {
+  Result result;
+  const absl::Status thrown = CatchExceptions([&] {
+    result = function();
+    return absl::OkStatus();
+  });
+  return thrown.ok() ? result : fail(thrown);
 }
 
 template <typename T>
@@ -48,7 +48,7 @@ void ReplicatedLog::Perform(const replication::Apply& apply, LeaseId lease_id) {
   using Fault = StateMachine::Fault;
   StateMachine::Result result;
   if (apply.payload != nullptr) {
-    result = OrOutOfMemory([&] { return state_.Apply(AsLogPayload(apply.payload)); }, AsFault);
+    result = OrFailure([&] { return state_.Apply(AsLogPayload(apply.payload)); }, AsFault);
   }
   MutexLock lock(mutex_);
   if (lease_id != lease_id_) return;
@@ -73,8 +73,8 @@ void ReplicatedLog::Perform(const replication::Apply& apply, LeaseId lease_id) {
 }
 
 void ReplicatedLog::Perform(const replication::Capture& capture, LeaseId lease_id) {
-  const absl::StatusOr<StateMachine::Snapshot> snapshot = OrOutOfMemory(
-      [&] { return state_.Capture(capture.marker); }, AsError<StateMachine::Snapshot>);
+  const absl::StatusOr<StateMachine::Snapshot> snapshot =
+      OrFailure([&] { return state_.Capture(capture.marker); }, AsError<StateMachine::Snapshot>);
   if (!snapshot.ok()) {
     LogWarning("cannot copy partition ", partition_, " to server ", capture.marker.joiner.server,
                ": ", snapshot.status().message());
@@ -91,7 +91,7 @@ void ReplicatedLog::Perform(const replication::Capture& capture, LeaseId lease_i
 
 void ReplicatedLog::Perform(const replication::Install& install, LeaseId lease_id) {
   const absl::StatusOr<bool> whole =
-      OrOutOfMemory([&] { return state_.Install(AsLogPayload(install.piece)); }, AsError<bool>);
+      OrFailure([&] { return state_.Install(AsLogPayload(install.piece)); }, AsError<bool>);
   // Free the memory now, as a failed joiner waits long before it tries again.
   if (!whole.ok()) state_.Wipe();
   MutexLock lock(mutex_);

@@ -1,5 +1,6 @@
 #include "server/rpc/aggregate_service.h"
 
+#include "base/thread.h"
 #include "collective/round_signature.h"
 #include "net/wire/rows_codec.h"
 #include "server/groups/aggregation.h"
@@ -22,12 +23,7 @@ class AggregateCall {
     self_ = first.node();
     RF_ASSIGN_OR_RETURN(aggregation_, aggregations.Join(first.work(), self_));
     if (!first.has_encoding()) unread_.reset();
-    absl::Status status;
-    try {
-      status = Run(lease);
-    } catch (const std::bad_alloc&) {
-      status = ResourceExhausted("the server is out of memory");
-    }
+    const absl::Status status = CatchExceptions([&] { return Run(lease); });
     aggregation_->Leave(self_, status);
     return status;
   }

@@ -196,7 +196,8 @@ class RowsExchange {
   ServerStream& stream_;
   const WaitLimit limit_;
   ReplyWriter replies_;
-  OrderedReplyQueue reply_queue_;  // Drain it before this thread writes a reply.
+  // Drain it before this thread writes a reply.
+  OrderedReplyQueue reply_queue_{stream_, replies_};
 };
 
 }  // namespace

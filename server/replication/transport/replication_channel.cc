@@ -66,7 +66,10 @@ void ReplicationChannel::Connection::Deliver(const replication::Message& message
     call_.reset();
     channel_.DialAfresh();
   }
-  if (Write(message)) return;
+  bool is_written = false;
+  LogExceptions("sending to a copy", [&] { is_written = Write(message); });
+  if (is_written) return;
+  call_.reset();  // It may be in the middle of a message.
   worker_.Clear();
   stopping_.WaitUntil(After(kPauseAfterFailure));
 }
@@ -79,7 +82,6 @@ bool ReplicationChannel::Connection::Write(const replication::Message& message) 
     call_->Write(std::move(frame));
     open = AwaitWritable();
   }
-  if (!open) call_.reset();
   return open;
 }
 
