@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/status.h"
+#include "base/thread.h"
 #include "client/api/client_core.h"
 #include "client/connection/launcher_env.h"
 #include "net/discovery/discovery.h"
@@ -63,10 +64,15 @@ absl::StatusOr<Client> Client::Connect(const FleetConfig& fleet, const ClientOpt
   RF_ASSIGN_OR_RETURN(ClientOptions resolved, Annotate(ResolveOptions(options), "connect"));
   RF_ASSIGN_OR_RETURN(const Credentials credentials,
                       Annotate(Credentials::Resolve(options.token, options.tls), "connect"));
-  RF_ASSIGN_OR_RETURN(std::unique_ptr<Session> session,
-                      Annotate(Session::Join(fleet, credentials, resolved),
-                               "connect to the fleet at ", fleet.servers[0].ToString()));
-  return Client(std::make_shared<ClientCore>(std::move(resolved), std::move(session)));
+  std::shared_ptr<ClientCore> core;
+  const absl::Status joined = CatchExceptions([&] {
+    RF_ASSIGN_OR_RETURN(std::unique_ptr<Session> session,
+                        Session::Join(fleet, credentials, resolved));
+    core = std::make_shared<ClientCore>(std::move(resolved), std::move(session));
+    return absl::OkStatus();
+  });
+  RF_RETURN_IF_ERROR(Annotate(joined, "connect to the fleet at ", fleet.servers[0].ToString()));
+  return Client(std::move(core));
 }
 
 Client& Client::operator=(Client&& other) noexcept {

@@ -35,7 +35,7 @@ std::invoke_result_t<Attempt, Channel&, WaitLimit> CallThroughOutage(ConnectionS
       return DeadlineExceeded(channel.address().ToString(), " gave no answer for ",
                               FormatDuration(timeout));
     }
-    if (!IsOutage(status)) return reply;
+    if (!IsOutage(status) && !IsAtLimit(status)) return reply;
     RF_RETURN_IF_ERROR(Interruptible::Check());
     RF_RETURN_IF_ERROR(resolver.NoteFailure(0));
     if (std::exchange(term, primary.term) != primary.term) retry.Reset();  // A new failover.
@@ -45,6 +45,7 @@ std::invoke_result_t<Attempt, Channel&, WaitLimit> CallThroughOutage(ConnectionS
     const bool waited = !first && Clock::now() - start > std::min(patience, kLongestWait);
     if (waited && !std::exchange(renewed, true)) retry.Reset();
     const std::optional<Time> next_try = retry.NextTry();
+    if (!next_try && IsAtLimit(status)) return reply;
     if (!next_try) {
       return resolver.Explain(
           0, Unavailable("the fleet at ", channel.address().ToString(), " was unavailable for ",

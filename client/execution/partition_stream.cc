@@ -199,11 +199,13 @@ absl::Status PartitionStream::Receive(const InFrame& frame) {
 }
 
 void PartitionStream::OnStreamEnded(const absl::Status& outcome) {
-  if (!outcome.ok() && !IsOutage(outcome)) return FailAll(outcome);
+  // A full server may soon have room, and may hold a push that was sent before a failover.
+  if (!outcome.ok() && !IsOutage(outcome) && !IsAtLimit(outcome)) return FailAll(outcome);
   if (const absl::Status loss = context_.resolver.NoteFailure(partition_); !loss.ok()) {
     return FailAll(loss);
   }
   const std::optional<Time> next_try = retry_.NextTry(context_.outages.NoteFailure(partition_));
+  if (!next_try && IsAtLimit(outcome)) return FailAll(outcome);
   if (!next_try) {
     const bool has_backups = context_.resolver.fleet().copies > 1;
     return FailAll(context_.resolver.Explain(
