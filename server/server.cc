@@ -101,7 +101,8 @@ class RunningServer final : public Server {
   absl::Status Wait() override { return server_.shutdown.Wait(); }
   void Stop() override {
     MutexLock lock(stop_mutex_);
-    if (!server_.shutdown.requested().IsSet()) PrepareToStop(manager_, dialled_);
+    if (!server_.shutdown.requested().IsSet())
+      LogExceptions("handing over", [this] { PrepareToStop(manager_, dialled_); });
     server_.shutdown.Request(absl::OkStatus());
   }
 
