@@ -66,6 +66,9 @@ absl::Status CheckOptions(const ServerOptions& options) {
     return InvalidArgument("the client timeout must be from ", FormatDuration(2 * kHeartbeatPeriod),
                            ", which is two heartbeats, to a year");
   }
+  if (options.handler_timeout <= Duration(0) || options.handler_timeout > kLongestWait) {
+    return InvalidArgument("the handler timeout must be from a millisecond to a year");
+  }
   if (options.min_copies < 1 || options.min_copies > options.fleet.copies) {
     return InvalidArgument("--min-copies is ", options.min_copies, ", outside [1, ",
                            options.fleet.copies, "], the copies that the fleet has");

@@ -86,25 +86,64 @@ absl::Status PartitionReplica::StepDownOnDeviceFault(const absl::Status& status)
 
 absl::StatusOr<CommitFuturePtr> PartitionReplica::Write(
     LeaseId lease_id, const std::shared_ptr<ValidatedWrite>& write, const WaitLimit& limit) {
-  Shard& shard = state_.shard();
-  if (!log_) return CommitFuture::Done(write->ApplyTo(shard).status);
+  // A withdrawal from a step writes no row, and must not wait for the handler.
+  const bool writes_rows = !std::holds_alternative<AbortStep>(write->mutation());
+  for (Shard::TablePtr table = write->checked_table();;) {
+    std::optional<TableLocks::Ticket> ticket;
+    if (table->custom_push != nullptr && writes_rows) {
+      RF_RETURN_IF_ERROR(ticket.emplace(table_locks_, table->id).Await(limit));
+      if (write->goes_through_handler())
+        RF_RETURN_IF_ERROR(RunCustomHandler(lease_id, *table, *write, limit));
+    }
+    RF_ASSIGN_OR_RETURN(CommitFuturePtr commit, WriteNow(lease_id, *table, write, limit));
+    if (commit != nullptr) return commit;
+    write->SetCustomResult(std::nullopt);
+    RF_ASSIGN_OR_RETURN(table, state_.shard().FindTable(table->id));
+  }
+}
+
+bool PartitionReplica::IsCurrent(const ShardTable& table) {
+  return state_.shard().FindTable(table.id).value_or(nullptr).get() == &table;
+}
+
+absl::Status PartitionReplica::RunCustomHandler(LeaseId lease_id, const ShardTable& table,
+                                                ValidatedWrite& write, const WaitLimit& limit) {
+  // The handler must see the rows to which its result will be applied.
+  if (log_) RF_RETURN_IF_ERROR(log_->Drain(lease_id, limit));
+  // The handler is waited for even if the caller has gone. Most likely the caller is sending the
+  // write again, and would only have the handler do the same work twice.
+  const auto check_serving = [&]() -> absl::Status {
+    RF_RETURN_IF_ERROR(WaitLimit{limit.deadline, limit.abandon}.Check());
+    return IsOver(lease_id) ? Unavailable("the primary has been replaced") : absl::OkStatus();
+  };
+  // A result for a table that has changed is never applied, so there is no need to wait for it.
+  const auto watch = [&] {
+    return IsCurrent(table) ? check_serving() : Aborted("the table has changed");
+  };
+  if (!IsCurrent(table)) return absl::OkStatus();
+  CustomHandlerResult result = state_.shard().RunCustomHandler(table, write.mutation(), watch);
+  RF_RETURN_IF_ERROR(check_serving());
+  if (absl::Status status = StepDownOnDeviceFault(result.status); absl::IsUnavailable(status))
+    return status;
+  write.SetCustomResult(std::move(result));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<CommitFuturePtr> PartitionReplica::WriteNow(
+    LeaseId lease_id, const ShardTable& table, const std::shared_ptr<ValidatedWrite>& write,
+    const WaitLimit& limit) {
+  if (!log_) {
+    Shard::Applied applied = write->ApplyTo(state_.shard(), &table);
+    return applied.is_stale ? nullptr : CommitFuture::Done(std::move(applied.status));
+  }
   MutexLock lock(order_mutex_);
   if (pending_change_ != nullptr) {
     const absl::Status status = pending_change_->Await(limit);
     if (!pending_change_->IsDone()) return status;
     pending_change_.reset();
   }
-  // Backups do not run custom handlers. The handler runs here, after the log has drained, so that
-  // it sees the state to which its log entry will be applied.
-  std::optional<CustomHandlerResult> custom_result;
-  if (const auto table = shard.FindTable(write->table()); table.ok() && (*table)->custom_push) {
-    RF_RETURN_IF_ERROR(log_->Drain(lease_id, limit));
-    custom_result = shard.RunCustomHandler(write->mutation());
-    if (absl::Status status = StepDownOnDeviceFault(custom_result->status);
-        absl::IsUnavailable(status))
-      return status;
-  }
-  write->Pack(std::move(custom_result));
+  if (!IsCurrent(table)) return CommitFuturePtr();
+  write->Pack();
   return log_->Append(lease_id, write, Kind::kWrite, limit);
 }
 

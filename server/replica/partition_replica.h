@@ -6,13 +6,15 @@
 //
 // Invariants: the methods that take a LeaseId are for the primary. UNAVAILABLE from them means that
 // this copy is not the primary, or no longer under that lease, or has too few backups for a write.
-// A custom push handler runs only on the primary, and the log carries its result.
+// A custom push handler runs only on the primary, and the log carries its result. While it runs,
+// only the lock of its own table is held.
 #pragma once
 
 #include <memory>
 #include <optional>
 
 #include "server/replica/replica_state_machine.h"
+#include "server/replica/table_locks.h"
 #include "server/replica/validated_write.h"
 #include "server/replication/replicated_log.h"
 
@@ -67,12 +69,25 @@ class PartitionReplica {
   ReplicatedLog* log() { return log_ ? &*log_ : nullptr; }
 
  private:
+  // Whether the table still exists, and its handlers have not been set since it was found.
+  bool IsCurrent(const ShardTable& table);
+  // Gives the write the handler's result, which may be a failure. An error is about this server.
+  absl::Status RunCustomHandler(LeaseId lease_id, const ShardTable& table, ValidatedWrite& write,
+                                const WaitLimit& limit);
+  // Gives null, and writes nothing, unless `table` is current.
+  absl::StatusOr<CommitFuturePtr> WriteNow(LeaseId lease_id, const ShardTable& table,
+                                           const std::shared_ptr<ValidatedWrite>& write,
+                                           const WaitLimit& limit);
   absl::StatusOr<CommitFuturePtr> Submit(LeaseId lease_id, const v1::LogEntry& entry,
                                          ReplicatedLog::Kind kind, const WaitLimit& limit);
 
   ReplicaStateMachine state_;
   Event stopped_;
   Mutex apply_mutex_;  // With no log, it orders the entries other than writes.
+
+  // A write to a table with a custom push handler holds the table's lock from before the handler
+  // reads the rows until the write is in order. It is taken before the other locks here.
+  TableLocks table_locks_;
 
   // Orders writes with changes of the catalogue, so that a write knows its handler.
   Mutex order_mutex_;

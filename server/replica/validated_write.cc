@@ -111,12 +111,18 @@ absl::Status ValidatedWrite::MakeStepMutation(const Reserver& reserve) {
   return absl::OkStatus();
 }
 
-Shard::Applied ValidatedWrite::ApplyTo(Shard& shard) const {
-  return shard.Apply(std::exchange(mutation_, {}), custom_result_ ? &*custom_result_ : nullptr);
+bool ValidatedWrite::goes_through_handler() const {
+  return request_.header.operation() == RowsRequest::OPERATION_PUSH;
 }
 
-void ValidatedWrite::Pack(std::optional<CustomHandlerResult> custom_result) {
-  custom_result_ = std::move(custom_result);
+Shard::Applied ValidatedWrite::ApplyTo(Shard& shard, const ShardTable* expected) const {
+  Shard::Applied applied =
+      shard.Apply(mutation_, custom_result_ ? &*custom_result_ : nullptr, expected);
+  if (!applied.is_stale) mutation_ = {};
+  return applied;
+}
+
+void ValidatedWrite::Pack() {
   v1::LogEntry entry;
   RowsRequest::Header& header = *entry.mutable_write()->mutable_header();
   header = request_.header;

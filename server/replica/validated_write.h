@@ -37,13 +37,22 @@ class ValidatedWrite : public LogPayload {
                                                                 const Shard& shard,
                                                                 MemoryBudget& budget);
 
-  // Fills in the log payload, with the result of the table's custom push handler if it has one.
-  void Pack(std::optional<CustomHandlerResult> custom_result);
+  // Sets what the table's custom push handler has made of the write, or that it has no such
+  // handler.
+  void SetCustomResult(std::optional<CustomHandlerResult> result) {
+    custom_result_ = std::move(result);
+  }
 
-  // Call this only once. It consumes the mutation and leaves the payload, which the log may keep
-  // for a while.
-  Shard::Applied ApplyTo(Shard& shard) const;
+  // Fills in the log payload.
+  void Pack();
 
+  // See Shard::Apply(). Unless the result is stale, this consumes the mutation and leaves the
+  // payload, which the log may keep for a while.
+  Shard::Applied ApplyTo(Shard& shard, const ShardTable* expected = nullptr) const;
+
+  bool goes_through_handler() const;
+  // The table as it was when the write was checked.
+  const Shard::TablePtr& checked_table() const { return target_.table; }
   const Mutation& mutation() const { return mutation_; }
   TableId table() const { return target_.table->id; }
 

@@ -62,6 +62,12 @@ class Output {
   }
 
  private:
+  absl::Status CheckWorthWaiting() const {
+    RF_RETURN_IF_ERROR(limit_.Check());
+    RF_RETURN_IF_ERROR(lease_.Confirm(limit_));
+    return shard_.FindTable(target_.table->id).status();
+  }
+
   absl::Status Fetch(size_t first, size_t count, std::byte* out) const {
     Lookup part = whole_;
     part.out = out;
@@ -82,7 +88,7 @@ class Output {
           shard_.Gather(table, target_.array, target_.spec().PlainLookup(some, copies)));
       const size_t offset = some.data() - whole_.rows.data();
       return RunCustomPullHandler(table, std::span(target_.ids).subspan(offset, some.size()),
-                                  copies);
+                                  copies, [this] { return CheckWorthWaiting(); });
     });
   }
 

@@ -6,23 +6,38 @@
 
 #include "kernels/repeat_index.h"
 #include "net/wire/buffer_pool.h"
-#include "server/runtime/user_code.h"
 
 namespace rowfleet {
 namespace {
 
-absl::Status CallHandler(const HandlerFunction& function, const ShardTable& table,
-                         const Handler& handler, std::span<const int64_t> ids, std::byte* rows,
-                         const std::byte* values) {
-  Shape shape = table.spec.shape;
-  shape[0] = std::ssize(ids);
-  const DType dtype = table.spec.dtype;
-  const HandlerCall call{table.spec.name,
-                         handler.parameters,
-                         ids,
-                         {rows, dtype, shape},
-                         values == nullptr ? TensorView() : TensorView(values, dtype, shape)};
-  return CallUserCode(Cat("the handler ", handler.name), [&] { function(call); });
+// The arguments of a handler's calls for one request. Each call is for the first few of the ids.
+struct HandlerArguments {
+  absl::Status MakeCalls(const HandlerPool::Invoke& invoke) {
+    const std::byte* next_values = values.data();
+    for (const Position count : counts) {
+      shape[0] = count;
+      const MutableTensorView some(rows.data(), dtype, shape);
+      RF_RETURN_IF_ERROR(
+          invoke({table, parameters, std::span(ids).first(count), some,
+                  next_values == nullptr ? TensorView() : TensorView(next_values, dtype, shape)}));
+      if (next_values != nullptr) next_values += count * (rows.size() / ids.size());
+    }
+    return absl::OkStatus();
+  }
+
+  std::string table;
+  std::map<std::string, double> parameters;
+  DType dtype;
+  Shape shape;
+  std::vector<int64_t> ids = {};
+  std::vector<std::byte> rows = {};
+  std::vector<Position> counts = {};  // How many ids each call has.
+  Buffer values = {};                 // For a push: those of one call after another.
+};
+
+std::shared_ptr<HandlerArguments> ArgumentsFor(const ShardTable& table, const Handler& handler) {
+  return std::make_shared<HandlerArguments>(
+      HandlerArguments{table.spec.name, handler.parameters, table.spec.dtype, table.spec.shape});
 }
 
 // The first position of each id, those with the most repeats first. So the ids that have an nth
@@ -57,7 +72,8 @@ absl::Status CombineValues(const PushedRows& pushed, const RepeatIndex& repeats,
 }
 
 absl::StatusOr<CustomHandlerResult> PushOnCopies(const ShardTable& table, const Handler& handler,
-                                                 const PushedRows& pushed) {
+                                                 const PushedRows& pushed,
+                                                 const HandlerPool::Watch& watch) {
   RF_RETURN_IF_ERROR(UpdateRule::From(handler, table.spec.dtype).status());
   if (pushed.rows.empty()) return CustomHandlerResult();
   RepeatIndex repeats;
@@ -66,47 +82,62 @@ absl::StatusOr<CustomHandlerResult> PushOnCopies(const ShardTable& table, const 
 
   const ArraySpec& array = table.values();
   const size_t row_bytes = array.row_bytes();
-  std::vector<std::byte> copies(due.size() * row_bytes);
-  const Buffer values(due.size() * row_bytes);
-  std::vector<int64_t> ids;
+  const std::shared_ptr<HandlerArguments> arguments = ArgumentsFor(table, handler);
   std::vector<LocalRow> rows;
   for (const Position at : due) {
-    ids.push_back(pushed.ids[at]);
+    arguments->ids.push_back(pushed.ids[at]);
     rows.push_back(pushed.rows[at]);
   }
-  RF_RETURN_IF_ERROR(table.store->Gather(kValuesArray, array.PlainLookup(rows, copies.data())));
+  arguments->rows.resize(due.size() * row_bytes);
+  RF_RETURN_IF_ERROR(
+      table.store->Gather(kValuesArray, array.PlainLookup(rows, arguments->rows.data())));
 
-  if (table.rule.combines()) {
-    const RowArray combined{values.data(), array.dtype, std::ssize(due), array.row_elements};
+  const bool combines = table.rule.combines();
+  arguments->values = Buffer((combines ? due.size() : pushed.rows.size()) * row_bytes);
+  std::byte* values = arguments->values.data();
+  if (combines) {
+    const RowArray combined{values, array.dtype, std::ssize(due), array.row_elements};
     RF_RETURN_IF_ERROR(CombineValues(pushed, repeats, due, table.rule.repeats, combined));
-    RF_RETURN_IF_ERROR(
-        CallHandler(*table.custom_push, table, handler, ids, copies.data(), values.data()));
+    arguments->counts.push_back(due.size());
     due.clear();
   }
   for (; !due.empty(); std::erase(due, RepeatIndex::kEnd)) {
-    for (size_t i = 0; i < due.size(); ++i) {
-      std::memcpy(values.data() + i * row_bytes, pushed.values[due[i]], row_bytes);
-      due[i] = repeats.Next(due[i]);
+    arguments->counts.push_back(due.size());
+    for (Position& at : due) {
+      std::memcpy(values, pushed.values[at], row_bytes);
+      values += row_bytes;
+      at = repeats.Next(at);
     }
-    RF_RETURN_IF_ERROR(CallHandler(*table.custom_push, table, handler,
-                                   std::span(ids).first(due.size()), copies.data(), values.data()));
   }
-  return CustomHandlerResult{absl::OkStatus(), std::move(rows), std::move(copies)};
+  RF_RETURN_IF_ERROR(
+      table.handler_pool->Run({table.id, table.spec.name, handler.name, true, table.custom_push},
+                              std::bind_front(&HandlerArguments::MakeCalls, arguments), watch));
+  return CustomHandlerResult{absl::OkStatus(), std::move(rows), std::move(arguments->rows)};
 }
 
 }  // namespace
 
 CustomHandlerResult RunCustomPushHandler(const ShardTable& table, const PushedRows& pushed,
-                                         std::optional<double> learning_rate) {
+                                         std::optional<double> learning_rate,
+                                         const HandlerPool::Watch& watch) {
   absl::StatusOr<CustomHandlerResult> result =
-      PushOnCopies(table, table.PushHandlerWith(learning_rate), pushed);
+      PushOnCopies(table, table.PushHandlerWith(learning_rate), pushed, watch);
   return result.ok() ? *std::move(result) : CustomHandlerResult{result.status()};
 }
 
 absl::Status RunCustomPullHandler(const ShardTable& table, std::span<const int64_t> ids,
-                                  std::byte* rows) {
+                                  std::byte* rows, const HandlerPool::Watch& watch) {
   if (ids.empty()) return absl::OkStatus();
-  return CallHandler(*table.custom_pull, table, table.spec.pull_handler, ids, rows, nullptr);
+  const Handler& handler = table.spec.pull_handler;
+  const std::shared_ptr<HandlerArguments> arguments = ArgumentsFor(table, handler);
+  arguments->ids.assign(ids.begin(), ids.end());
+  arguments->rows.assign(rows, rows + ids.size() * table.values().row_bytes());
+  arguments->counts.push_back(ids.size());
+  RF_RETURN_IF_ERROR(
+      table.handler_pool->Run({table.id, table.spec.name, handler.name, false, table.custom_pull},
+                              std::bind_front(&HandlerArguments::MakeCalls, arguments), watch));
+  std::ranges::copy(arguments->rows, rows);
+  return absl::OkStatus();
 }
 
 }  // namespace rowfleet

@@ -34,7 +34,8 @@ void BufferStepRows(SyncStepBuffer& steps, const AddStepRows& step_rows, const S
 
 }  // namespace
 
-Shard::Applied Shard::Apply(const Mutation& mutation, const CustomHandlerResult* custom_result) {
+Shard::Applied Shard::Apply(const Mutation& mutation, const CustomHandlerResult* custom_result,
+                            const ShardTable* expected) {
   const std::optional<WriteId> id = IdOf(mutation);
   // Freeing a large table is slow, so a table that the mutation drops is kept until the lock is
   // released.
@@ -49,7 +50,7 @@ Shard::Applied Shard::Apply(const Mutation& mutation, const CustomHandlerResult*
   Applied applied = std::visit(
       [&](const auto& change) ABSL_NO_THREAD_SAFETY_ANALYSIS {
         if constexpr (requires { change.acknowledged; }) {
-          return ApplyRows(mutation, *id, custom_result);
+          return ApplyRows(mutation, *id, custom_result, expected);
         } else {
           return Applied{ApplyLocked(change)};
         }
@@ -60,7 +61,8 @@ Shard::Applied Shard::Apply(const Mutation& mutation, const CustomHandlerResult*
 }
 
 Shard::Applied Shard::ApplyRows(const Mutation& mutation, const WriteId& id,
-                                const CustomHandlerResult* custom_result) {
+                                const CustomHandlerResult* custom_result,
+                                const ShardTable* expected) {
   const DedupTable::Verdict verdict = dedup_table_.Check(id);
   if (verdict == DedupTable::Verdict::kClientGone) return {ClientGoneError()};
   if (verdict == DedupTable::Verdict::kDuplicate) return {};
@@ -69,6 +71,7 @@ Shard::Applied Shard::ApplyRows(const Mutation& mutation, const WriteId& id,
   const absl::StatusOr<TablePtr> found = FindTable(id.table);
   if (!found.ok()) return {found.status()};
   const ShardTable& table = **found;
+  if (expected != nullptr && expected != &table) return {.is_stale = true};
   TableWriter writer(table, HeldRowsOf(table), custom_result);
   if (const auto* step_rows = std::get_if<AddStepRows>(&mutation)) {
     BufferStepRows(steps_, *step_rows, table, std::bind_front(&TableWriter::Push, &writer));
@@ -86,22 +89,26 @@ Shard::Applied Shard::ApplyRows(const Mutation& mutation, const WriteId& id,
   return {status, writer.fault()};
 }
 
-CustomHandlerResult Shard::RunCustomHandler(const Mutation& mutation) {
-  CustomHandlerResult outcome;
-  const std::optional<WriteId> id = IdOf(mutation);
-  MutexLock lock(apply_mutex_);
-  if (!id || dedup_table_.Check(*id) != DedupTable::Verdict::kNew) return outcome;
-  const TablePtr table = FindTable(id->table).value_or(nullptr);
-  if (table == nullptr || table->custom_push == nullptr) return outcome;
+CustomHandlerResult Shard::RunCustomHandler(const ShardTable& table, const Mutation& mutation,
+                                            const HandlerPool::Watch& watch) {
+  // This stands if the handler is not needed. It is used only if a client's death, before the
+  // mutation is applied, makes the mutation complete a step after all.
+  CustomHandlerResult outcome{Aborted("the members of the step have changed")};
+  SyncStepBuffer steps;
+  const auto* step_rows = std::get_if<AddStepRows>(&mutation);
+  {
+    MutexLock lock(apply_mutex_);
+    if (dedup_table_.Check(*IdOf(mutation)) != DedupTable::Verdict::kNew) return outcome;
+    if (step_rows != nullptr) steps = steps_.CopyOf(step_rows->ticket.group);
+  }
   const Pusher run = [&](const PushedRows& pushed, std::optional<double> learning_rate) {
-    outcome = RunCustomPushHandler(*table, pushed, learning_rate);
+    outcome = RunCustomPushHandler(table, pushed, learning_rate, watch);
     return absl::OkStatus();
   };
-  if (const auto* step_rows = std::get_if<AddStepRows>(&mutation)) {
-    SyncStepBuffer scratch = steps_;
-    BufferStepRows(scratch, *step_rows, *table, run);
-  } else if (const auto& write = std::get<WriteRows>(mutation);
-             write.route == WriteRows::Route::kThroughHandler) {
+  if (step_rows != nullptr) {
+    BufferStepRows(steps, *step_rows, table, run);
+  } else {
+    const auto& write = std::get<WriteRows>(mutation);
     run(write.pushed, write.learning_rate).IgnoreError();
   }
   return outcome;

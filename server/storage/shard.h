@@ -32,21 +32,25 @@ class Shard {
   };
 
   struct Applied {
-    absl::Status status;  // An error means that no row has changed.
+    absl::Status status = {};  // An error means that no row has changed.
     // Set if the device failed a write, even one that completes a synchronous step.
     absl::Status fault = {};
+    bool is_stale = false;  // The table was not the expected one, and nothing has changed.
   };
 
   explicit Shard(int partitions) : partitions_(partitions) {}
 
-  // Applies a mutation. If `custom_result` is given, its rows are assigned, and the table's custom
-  // push handler is not run.
-  Applied Apply(const Mutation& mutation, const CustomHandlerResult* custom_result = nullptr)
-      ABSL_LOCKS_EXCLUDED(apply_mutex_);
+  // Applies a mutation. It never runs a custom handler: a push to a table that has one needs the
+  // `custom_result`, whose rows are assigned. If `expected` is given, rows are written only if the
+  // table's handlers have not been set since the caller found it.
+  Applied Apply(const Mutation& mutation, const CustomHandlerResult* custom_result = nullptr,
+                const ShardTable* expected = nullptr) ABSL_LOCKS_EXCLUDED(apply_mutex_);
 
-  // Gives what the table's custom push handler would make of `mutation` if that were applied next.
-  // The shard does not change.
-  CustomHandlerResult RunCustomHandler(const Mutation& mutation) ABSL_LOCKS_EXCLUDED(apply_mutex_);
+  // Gives what the table's custom push handler makes of a push or a chunk of a step, if that is the
+  // next write to the table. The shard does not change, and other mutations go on meanwhile.
+  CustomHandlerResult RunCustomHandler(const ShardTable& table, const Mutation& mutation,
+                                       const HandlerPool::Watch& watch)
+      ABSL_LOCKS_EXCLUDED(apply_mutex_);
 
   // Clients on this host may read the rows until this LeaseTime().
   void RenewLeases(Time expiry);
@@ -83,7 +87,7 @@ class Shard {
 
  private:
   Applied ApplyRows(const Mutation& mutation, const WriteId& id,
-                    const CustomHandlerResult* custom_result)
+                    const CustomHandlerResult* custom_result, const ShardTable* expected)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
   absl::Status ApplyLocked(const AbortStep& abort) ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
   absl::Status ApplyLocked(const PutTable& put) ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);

@@ -132,6 +132,12 @@ StepState SyncStepBuffer::Find(const StepTicket& ticket) const {
   return state;
 }
 
+SyncStepBuffer SyncStepBuffer::CopyOf(const StepGroup& group) const {
+  SyncStepBuffer copy;
+  if (const auto found = groups_.find(group); found != groups_.end()) copy.groups_.insert(*found);
+  return copy;
+}
+
 void SyncStepBuffer::SetLiveClients(const LiveClients& live_clients) {
   for (auto& [key, group] : groups_) {
     const auto lost = std::ranges::find_if(group.open, [&](const auto& part) {

@@ -77,6 +77,9 @@ class SyncStepBuffer {
 
   StepState Find(const StepTicket& ticket) const;
 
+  // A buffer with only that group, on which to try a chunk out. The two share their rows.
+  SyncStepBuffer CopyOf(const StepGroup& group) const;
+
   // Fails the steps that hold rows of a client that is gone, and forgets those clients.
   void SetLiveClients(const LiveClients& live_clients);
 

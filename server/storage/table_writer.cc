@@ -2,7 +2,6 @@
 
 #include "base/status.h"
 #include "kernels/repeat_index.h"
-#include "server/storage/custom_handler_runner.h"
 
 namespace rowfleet {
 
@@ -34,7 +33,7 @@ absl::Status TableWriter::Assign(ArrayIndex array, const PushedRows& pushed) {
 absl::Status TableWriter::Push(const PushedRows& pushed, std::optional<double> learning_rate) {
   if (table_.rule.kind == UpdateRule::Kind::kCustom) {
     if (custom_result_ != nullptr) return AssignOutcome(*custom_result_);
-    return AssignOutcome(RunCustomPushHandler(table_, pushed, learning_rate));
+    return Internal("the push came without the result of its custom handler");
   }
   if (!learning_rate) return Write(table_.rule, kValuesArray, pushed);
   RF_ASSIGN_OR_RETURN(const UpdateRule rule,

@@ -24,7 +24,7 @@ struct JoinedChunks {
 class TableWriter {
  public:
   // Only the first `held_rows` rows are written. `custom_result` is what the table's custom handler
-  // has made of the push, or null if the handler has yet to run.
+  // has made of the push, and is null if it has no such handler.
   TableWriter(const ShardTable& table, int64_t held_rows, const CustomHandlerResult* custom_result)
       : table_(table), held_rows_(held_rows), custom_result_(custom_result) {}
 
