@@ -71,6 +71,7 @@ struct ServeFlags {
   int max_clients = ServerOptions().max_clients;
   int num_clients = 0;
   double client_timeout_seconds = 60;
+  double handler_timeout_seconds = 30;
   int threads = 0;
   uint64_t max_memory = 0;
   std::string device = "cpu";

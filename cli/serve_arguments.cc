@@ -18,6 +18,7 @@ std::vector<std::string> ServeArguments(const char* verb, const ServeFlags& flag
                                         Cat("--rebalance-after=", flags.rebalance_after_seconds),
                                         Cat("--num-clients=", flags.num_clients),
                                         Cat("--client-timeout=", flags.client_timeout_seconds),
+                                        Cat("--handler-timeout=", flags.handler_timeout_seconds),
                                         Cat("--threads=", flags.threads),
                                         Cat("--max-memory=", flags.max_memory),
                                         Cat("--device=", flags.device),

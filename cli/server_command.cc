@@ -59,6 +59,7 @@ absl::StatusOr<int> RunServer(const ServeFlags& flags, bool supervised) {
                         .metrics_port = flags.metrics_port,
                         .max_tables = flags.max_tables,
                         .max_clients = flags.max_clients,
+                        .handler_timeout = FromSeconds(flags.handler_timeout_seconds),
                         .checkpoint_incremental = flags.checkpoint_incremental,
                         .checkpoint_timeout = FromSeconds(flags.checkpoint_timeout_seconds),
                         .checkpoint_buffer = flags.checkpoint_buffer,

@@ -1,6 +1,7 @@
 # The subfolders are listed from the bottom layer up. Each uses only those listed before it.
 rowfleet_library(server
   SOURCES runtime/device_registry.cc runtime/handler_registry.cc runtime/memory_budget.cc
+          runtime/handler_pool.cc
           storage/custom_handler_runner.cc storage/dedup_table.cc storage/dense_row_store.cc
           storage/shard.cc storage/sync_step_buffer.cc storage/table_builder.cc
           storage/snapshot_buffer.cc storage/table_writer.cc storage/write_tracker.cc

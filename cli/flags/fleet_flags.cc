@@ -201,6 +201,11 @@ void AddServeFlags(CLI::App& command, ServeFlags& flags) {
                   "A client that is silent for so long is dead")
       ->check(Seconds())
       ->capture_default_str();
+  command
+      .add_option("--handler-timeout", flags.handler_timeout_seconds,
+                  "Calls that need a C++ handler fail once it has run for so long")
+      ->check(Seconds())
+      ->capture_default_str();
   command.add_option("--threads", flags.threads, "For the reduction core (default: one a core)")
       ->check(CLI::Range(0, 4096));
   command

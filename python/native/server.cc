@@ -22,14 +22,28 @@ nb::tuple CopyOf(const BasicTensorView<Byte>& view) {
                         NameOf(view.dtype()), view.shape());
 }
 
-// Calls `function`, and copies the bytes that it returns into `call.rows`. PyServer keeps the
-// function alive for as long as the server runs.
+// Keeps the Python handlers and fill functions alive. Each handler holds a copy of `users`. One
+// that is stuck outlives its server, and the functions are then never released.
+struct PythonFunctions {
+  PythonFunctions(nb::dict given, std::weak_ptr<void> of)
+      : options(std::move(given)), users(std::move(of)) {}
+  PythonFunctions(PythonFunctions&&) noexcept = default;
+  ~PythonFunctions() {
+    if (!users.expired()) options.release();
+  }
+
+  nb::dict options;
+  std::weak_ptr<void> users;
+};
+
+// Calls `function`, and copies the bytes that it returns into `call.rows`.
 void CallPython(nb::handle function, const HandlerCall& call) {
   const nb::gil_scoped_acquire gil;
   try {
-    const Borrowed result(function(call.table, call.parameters,
-                                   CopyOf(call.ids.data(), call.ids.size_bytes()),
-                                   CopyOf(call.rows), CopyOf(call.values)));
+    const Borrowed result(CallOrPark(
+        function,
+        nb::make_tuple(call.table, call.parameters, CopyOf(call.ids.data(), call.ids.size_bytes()),
+                       CopyOf(call.rows), CopyOf(call.values))));
     const std::span bytes = result.as<std::byte>();
     if (bytes.size() != call.rows.size() * SizeOf(call.rows.dtype())) {
       throw std::runtime_error("it gave another number of rows");
@@ -40,7 +54,7 @@ void CallPython(nb::handle function, const HandlerCall& call) {
   }
 }
 
-ServerOptions ToServerOptions(const nb::dict& given) {
+ServerOptions ToServerOptions(const nb::dict& given, const std::shared_ptr<void>& users) {
   ServerOptions options{.fleet = ToFleet(nb::cast<std::vector<std::string>>(given["addresses"]),
                                          nb::cast<int>(given["copies"]))};
   ReadOption(given, "server_id", options.server_id);
@@ -49,6 +63,7 @@ ServerOptions ToServerOptions(const nb::dict& given) {
   ReadOption(given, "insecure", options.insecure);
   ReadOption(given, "num_clients", options.num_clients);
   ReadOption(given, "client_timeout", options.client_timeout);
+  ReadOption(given, "handler_timeout", options.handler_timeout);
   ReadOption(given, "threads", options.threads);
   ReadOption(given, "max_memory", options.max_memory);
   ReadOption(given, "device", options.device);
@@ -82,7 +97,10 @@ ServerOptions ToServerOptions(const nb::dict& given) {
   for (const auto& [key, handlers] : {std::pair("push_handlers", &options.handlers.push),
                                       std::pair("pull_handlers", &options.handlers.pull)}) {
     for (const auto [name, function] : nb::cast<nb::dict>(given[key])) {
-      (*handlers)[nb::cast<std::string>(name)] = std::bind_front(CallPython, function);
+      (*handlers)[nb::cast<std::string>(name)] = [python = nb::handle(function),
+                                                  users](const HandlerCall& call) {
+        CallPython(python, call);
+      };
     }
   }
   for (const nb::handle table : given["tables"]) {
@@ -117,7 +135,8 @@ class HostedServer {
     if (server_ != nullptr) server_->Stop();
   }
 
-  // Once it returns OK or the server's error, no Python function is called any more.
+  // Once it returns OK or the server's error, no Python function is called any more. A handler that
+  // is stuck may still be running.
   absl::Status Wait() const {
     while (!ended_.WaitUntil(Interruptible::NextCheck()))
       RF_RETURN_IF_ERROR(Interruptible::Check());
@@ -138,7 +157,7 @@ class HostedServer {
 };
 
 struct PyServer {
-  nb::dict options;  // Keeps the Python handlers and fill functions alive.
+  PythonFunctions functions;
   Threaded<HostedServer> server;
 };
 
@@ -148,10 +167,11 @@ void BindServer(nb::module_& module) {
   nb::class_<PyServer>(module, "Server")
       .def("__init__",
            [](PyServer* self, const nb::dict& given) {
-             const ServerOptions options = ToServerOptions(given);
+             const std::shared_ptr<void> users = std::make_shared<bool>();
+             const ServerOptions options = ToServerOptions(given, users);
              auto server =
                  std::make_unique<HostedServer>(Blocking([&] { return Server::Start(options); }));
-             new (self) PyServer{given, Threaded(std::move(server))};
+             new (self) PyServer{{given, users}, Threaded(std::move(server))};
            })
       .def("stop", [](const PyServer& self) { RunInterruptibly([&] { self.server->Stop(); }); })
       .def("wait", [](const PyServer& self) { Blocking([&] { return self.server->Wait(); }); });

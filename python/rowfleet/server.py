@@ -111,6 +111,8 @@ class Server:
         num_clients: If not 0, the fleet assigns ranks once this many clients have connected, and
             ends when they have left.
         client_timeout: Seconds after which a silent client counts as dead (60).
+        handler_timeout: Seconds after which calls that need a handler fail if it has not
+            returned (30).
         bind: The "host" or "host:port" to listen at, if not the one in `ip_config`.
         token: The secret that clients must have. By default it comes from ROWFLEET_TOKEN or
             ROWFLEET_TOKEN_FILE. With none, only callers on this host are admitted.
@@ -169,6 +171,7 @@ class Server:
         part_config: StrPath | None = None,
         num_clients: int = 0,
         client_timeout: float | None = None,
+        handler_timeout: float | None = None,
         bind: str | None = None,
         token: str | None = None,
         insecure: bool = False,
@@ -216,6 +219,7 @@ class Server:
                 "part_config": part_config and os.fspath(part_config),
                 "num_clients": num_clients,
                 "client_timeout": milliseconds(client_timeout),
+                "handler_timeout": milliseconds(handler_timeout),
                 "bind": bind,
                 "token": token,
                 "insecure": bool(insecure),

@@ -168,6 +168,13 @@ v1::ServerInfo ReplicaManager::Info(Detail detail) const {
   info.set_incarnation(Raw(server_.incarnation));
   info.set_generation(Raw(current.generation_key.generation));
   info.set_state(current.open ? ServerInfo::STATE_LOST : ServerInfo::STATE_STARTING);
+  for (const HandlerPool::StuckCall& call : server_.handler_pool.StuckCalls()) {
+    ServerInfo::StuckHandler& stuck = *info.add_stuck_handlers();
+    stuck.set_table(call.use.table);
+    stuck.set_handler(call.use.name);
+    stuck.set_kind(call.use.is_push ? "push" : "pull");
+    stuck.set_seconds(ToSeconds(call.age));
+  }
   if (current.replica == nullptr) return info;
 
   ReplicaStateMachine& state = current.replica->state();

@@ -14,10 +14,10 @@
 namespace rowfleet {
 namespace {
 
-using Functions = std::map<std::string, HandlerFunction>;
+using Functions = std::map<std::string, HandlerRegistry::Function>;
 
-absl::Status Merge(const Functions& more, const std::vector<std::string>& built_in,
-                   Functions& known) {
+absl::Status Merge(const std::map<std::string, HandlerFunction>& more,
+                   const std::vector<std::string>& built_in, Functions& known) {
   for (const auto& [name, function] : more) {
     RF_RETURN_IF_ERROR(CheckName("handler name", name));
     const std::string handler = Cat("the handler ", Quote(name));
@@ -27,14 +27,16 @@ absl::Status Merge(const Functions& more, const std::vector<std::string>& built_
     }
     if (function == nullptr) return InvalidArgument(handler, " has no function");
     if (std::ranges::count(built_in, name) > 0) return AlreadyExists(handler, " is built in");
-    if (!known.emplace(name, function).second) return AlreadyExists(handler, " is given twice");
+    if (!known.emplace(name, std::make_shared<HandlerFunction>(function)).second)
+      return AlreadyExists(handler, " is given twice");
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<const HandlerFunction*> Find(const Functions& known, std::vector<std::string> names,
-                                            std::string_view use, const std::string& name) {
-  if (const auto found = known.find(name); found != known.end()) return &found->second;
+absl::StatusOr<HandlerRegistry::Function> Find(const Functions& known,
+                                               std::vector<std::string> names, std::string_view use,
+                                               const std::string& name) {
+  if (const auto found = known.find(name); found != known.end()) return found->second;
   for (const auto& [other, function] : known) names.push_back(other);
   return InvalidArgument("there is no ", use, " handler ", Quote(name), "; choose from ",
                          absl::StrJoin(names, ", "), ", or write an expression");
@@ -43,8 +45,8 @@ absl::StatusOr<const HandlerFunction*> Find(const Functions& known, std::vector<
 }  // namespace
 
 absl::Status HandlerRegistry::Add(const CustomHandlers& handlers) {
-  RF_RETURN_IF_ERROR(Merge(handlers.push, UpdateRule::BuiltInNames(), handlers_.push));
-  return Merge(handlers.pull, PullRule::BuiltInNames(), handlers_.pull);
+  RF_RETURN_IF_ERROR(Merge(handlers.push, UpdateRule::BuiltInNames(), push_));
+  return Merge(handlers.pull, PullRule::BuiltInNames(), pull_);
 }
 
 absl::Status HandlerRegistry::Load(const std::string& plugin_path) {
@@ -70,12 +72,12 @@ absl::Status HandlerRegistry::Load(const std::string& plugin_path) {
   return Add(handlers);
 }
 
-absl::StatusOr<const HandlerFunction*> HandlerRegistry::FindPush(const std::string& name) const {
-  return Find(handlers_.push, UpdateRule::BuiltInNames(), "push", name);
+absl::StatusOr<HandlerRegistry::Function> HandlerRegistry::FindPush(const std::string& name) const {
+  return Find(push_, UpdateRule::BuiltInNames(), "push", name);
 }
 
-absl::StatusOr<const HandlerFunction*> HandlerRegistry::FindPull(const std::string& name) const {
-  return Find(handlers_.pull, PullRule::BuiltInNames(), "pull", name);
+absl::StatusOr<HandlerRegistry::Function> HandlerRegistry::FindPull(const std::string& name) const {
+  return Find(pull_, PullRule::BuiltInNames(), "pull", name);
 }
 
 }  // namespace rowfleet

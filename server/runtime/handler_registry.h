@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -16,12 +17,14 @@ class HandlerRegistry {
   // Adds the handlers of a plugin. Its library is never unloaded.
   absl::Status Load(const std::string& plugin_path);
 
-  // The result lives as long as the registry. An error lists the names that there are.
-  absl::StatusOr<const HandlerFunction*> FindPush(const std::string& name) const;
-  absl::StatusOr<const HandlerFunction*> FindPull(const std::string& name) const;
+  // The result may outlive the registry. An error lists the names that there are.
+  using Function = std::shared_ptr<const HandlerFunction>;
+  absl::StatusOr<Function> FindPush(const std::string& name) const;
+  absl::StatusOr<Function> FindPull(const std::string& name) const;
 
  private:
-  CustomHandlers handlers_;
+  std::map<std::string, Function> push_;
+  std::map<std::string, Function> pull_;
 };
 
 }  // namespace rowfleet

@@ -15,6 +15,7 @@
 #include "net/wire/features.h"
 #include "rowfleet/server.h"
 #include "server/runtime/device_registry.h"
+#include "server/runtime/handler_pool.h"
 #include "server/runtime/handler_registry.h"
 #include "server/runtime/memory_budget.h"
 #include "server/runtime/shutdown_signal.h"
@@ -35,6 +36,7 @@ struct ServerContext {
   ThreadPool pool{options.threads > 0 ? options.threads : UsableCores()};
   DeviceRegistry devices{options.device, pool};
   HandlerRegistry handlers = {};
+  HandlerPool handler_pool{options.handler_timeout};
 };
 
 }  // namespace rowfleet

@@ -12,6 +12,7 @@
 #include "rowfleet/plugin.h"
 #include "rowfleet/policy.h"
 #include "rowfleet/table_spec.h"
+#include "server/runtime/handler_pool.h"
 #include "server/storage/row_store.h"
 
 namespace rowfleet {
@@ -47,8 +48,10 @@ struct ShardTable {
   Policy policy;
   UpdateRule rule;
   PullRule pull_rule = {};
-  const HandlerFunction* custom_push = nullptr;  // Each is null unless its handler is custom.
-  const HandlerFunction* custom_pull = nullptr;
+  // Each is null unless its handler is custom. They run in `handler_pool`.
+  std::shared_ptr<const HandlerFunction> custom_push = nullptr;
+  std::shared_ptr<const HandlerFunction> custom_pull = nullptr;
+  HandlerPool* handler_pool = nullptr;
   std::shared_ptr<RowStore> store = nullptr;
   std::shared_ptr<Meter> meter = std::make_shared<Meter>();
 };

@@ -15,6 +15,7 @@ absl::Status ResolveHandlers(const TableBuilder& builder, ShardTable& table) {
   RF_ASSIGN_OR_RETURN(table.rule, UpdateRule::From(spec.push_handler, spec.dtype));
   RF_ASSIGN_OR_RETURN(table.pull_rule, PullRule::From(spec.pull_handler, spec.dtype));
   table.custom_push = table.custom_pull = nullptr;
+  table.handler_pool = &builder.server.handler_pool;
   if (table.rule.kind == UpdateRule::Kind::kCustom) {
     RF_ASSIGN_OR_RETURN(table.custom_push,
                         builder.server.handlers.FindPush(spec.push_handler.name));

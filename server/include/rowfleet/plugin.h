@@ -33,8 +33,9 @@ using HandlerFunction = std::function<void(const HandlerCall&)>;
 
 // By name, which has only letters, digits, '_', '.' and '-'.
 struct CustomHandlers {
-  // A server makes one such call at a time, and its pushes wait meanwhile. The ids of a call all
-  // differ: an id's second value comes in a second call, unless the Handler combines repeats.
+  // A server makes one such call at a time, except that a call which has run for a second no longer
+  // holds up those for other tables. The ids of a call all differ: an id's second value comes in a
+  // second call, unless the Handler combines repeats.
   std::map<std::string, HandlerFunction> push;
 
   // These are called on many threads at once, and ids may repeat. The table does not change.

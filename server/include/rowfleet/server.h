@@ -109,6 +109,9 @@ struct ServerOptions {
   int max_tables = 8192;
   int max_clients = 8192;
 
+  // Requests that need a custom handler fail while one of its calls has run for longer than this.
+  std::chrono::milliseconds handler_timeout = std::chrono::seconds(30);
+
   // Automatic checkpoints have only the rows that have changed.
   bool checkpoint_incremental = false;
   // A save or a restore fails once `checkpoint_dir` has made no progress for so long.
@@ -132,7 +135,8 @@ struct ServerOptions {
   std::chrono::milliseconds rebalance_after = std::chrono::seconds(1);
 };
 
-// Thread-safe. Destroying it stops it, and its rows are gone.
+// Thread-safe. Destroying it stops it, and its rows are gone. That waits for a custom handler's
+// call until the call is five seconds old, and then leaves it running: see docs/handlers.md.
 class Server {
  public:
   // Returns once it listens. The fleet forms in the background.
