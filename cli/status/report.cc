@@ -39,6 +39,12 @@ Json DescribeServer(const FleetSnapshot& snapshot, int id) {
                        : primary != nullptr ? "waiting for its primary"
                                             : "waiting for the rest of the fleet";
   }
+  for (const v1::ServerInfo::StuckHandler& stuck : info->stuck_handlers()) {
+    const std::string before = server["detail"].get<std::string>();
+    server["detail"] = Cat(before, before.empty() ? "" : "; ", "the ", stuck.kind(), " handler ",
+                           stuck.handler(), " of table ", Quote(stuck.table()),
+                           " has not returned for ", static_cast<int64_t>(stuck.seconds()), " s");
+  }
   return server;
 }
 

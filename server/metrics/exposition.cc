@@ -126,6 +126,8 @@ std::string FormatMetrics(const v1::ServerInfo& info, const v1::Readings& readin
   out.Gauge("build_info", "Always 1.", 1, {{"release", info.release()}});
   out.Gauge("resident_bytes", "The process's memory, with its tables.", readings.resident_bytes());
   for (const v1::Readings::Table& table : readings.tables()) ExposeTable(table, out);
+  out.Gauge("stuck_handlers", "Tables' custom handlers that have not returned for seconds.",
+            info.stuck_handlers_size());
   ExposeReplication(info, readings, out);
   if (readings.has_jobs()) ExposeJobs(readings.jobs(), out);
   if (readings.has_checkpoints()) ExposeCheckpoints(readings.checkpoints(), out);
