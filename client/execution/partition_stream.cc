@@ -24,11 +24,12 @@ bool CanServeFromSegment(const Segment& segment, const Operation& operation) {
 
 }  // namespace
 
-PartitionStream::PartitionStream(const ExecutionContext& context, int partition)
+PartitionStream::PartitionStream(const ExecutionContext& context, int partition,
+                                 ConnectionSet::Stream& stream)
     : context_(context),
       partition_(partition),
-      stream_(context.connections.streams[partition].call),
-      server_(context.connections.streams[partition].server),
+      stream_(stream.call),
+      server_(stream.server),
       retry_(context.options.outage_timeout) {
   if (stream_ != nullptr && server_ != context_.resolver.Find(partition).server) stream_.reset();
 }
@@ -59,6 +60,10 @@ void PartitionStream::Advance() {
     }
   }
   PlanNextRequest();
+  if (!pending_.empty()) {
+    const TableId first = requests_[pending_.front().request_index].operation->table->id;
+    if (std::exchange(first_table_, first) != first) first_since_ = Clock::now();
+  }
   if (sent_ == pending_.size()) return;
   // If the stream ended while the connection was idle, its outcome says nothing about these chunks.
   if (stream_ != nullptr && stream_->outcome()) stream_.reset();
@@ -252,6 +257,40 @@ void PartitionStream::CheckProgress() {
     return;
   }
   FailAll(DeadlineExceeded("no progress for ", FormatDuration(context_.options.timeout)));
+}
+
+bool PartitionStream::IsHeldUpByOneTable() const {
+  return !pending_.empty() && Clock::now() - first_since_ >= patience_with_first_ &&
+         std::ranges::any_of(requests_, [&](const PartitionRequest& request) {
+           return !request.finished && request.operation->table->id != first_table_;
+         });
+}
+
+void PartitionStream::MoveOtherTablesTo(PartitionStream& other) {
+  // If the cause is a slow link or server, every table is slow. Doubling bounds the new streams.
+  other.patience_with_first_ = 2 * patience_with_first_;
+  other.server_ = server_;
+  std::vector<PartitionRequest> requests = std::exchange(requests_, {});
+  const size_t planned = std::exchange(next_request_, 0);
+  std::vector<std::pair<PartitionStream*, size_t>> places(requests.size());
+  for (size_t i = 0; i < requests.size(); ++i) {
+    if (requests[i].finished) continue;
+    PartitionStream& owner = requests[i].operation->table->id == first_table_ ? *this : other;
+    places[i] = {&owner, owner.requests_.size()};
+    owner.requests_.push_back(std::move(requests[i]));
+    if (i < planned) ++owner.next_request_;
+  }
+  bool was_sent = false;
+  for (size_t i = 0; PendingChunk chunk : std::exchange(pending_, {})) {
+    const auto [owner, index] = places[chunk.request_index];
+    if (owner == &other) was_sent |= i < sent_ || chunk.ids_sent > 0;
+    chunk.request_index = index;
+    owner->pending_.push_back(chunk);
+    ++i;
+  }
+  // What has been sent cannot be taken back, except by ending the stream.
+  if (was_sent) ResetForResend();
+  other.ResetForResend();
 }
 
 void PartitionStream::FailAll(const absl::Status& status) {

@@ -73,8 +73,8 @@ struct ExecutionContext {
 
 class PartitionStream {
  public:
-  // `context` must outlive this object.
-  PartitionStream(const ExecutionContext& context, int partition);
+  // `context` and `stream` must outlive this object.
+  PartitionStream(const ExecutionContext& context, int partition, ConnectionSet::Stream& stream);
   ~PartitionStream();
 
   void Add(Operation& operation, std::vector<Position> positions);
@@ -90,6 +90,12 @@ class PartitionStream {
   Time wake_time() const;
   // Resends if the resolver has given up on a silent server, and fails all requests at the timeout.
   void CheckProgress();
+
+  // A server answers a stream in order. This says whether the table that is first in line has kept
+  // another table's requests waiting for long, which MoveOtherTablesTo() mends.
+  bool IsHeldUpByOneTable() const;
+  // `other` must be new, and for the same partition.
+  void MoveOtherTablesTo(PartitionStream& other);
 
   // Ends every unfinished request with `status`.
   void FailAll(const absl::Status& status);
@@ -129,6 +135,10 @@ class PartitionStream {
   std::deque<PendingChunk> pending_;  // The chunks that are not fully answered, oldest first.
   size_t sent_ = 0;                   // How many of `pending_` were fully sent on this stream.
   size_t bytes_in_flight_ = 0;        // The sum of `row_bytes` over those sent chunks.
+
+  TableId first_table_ = {};  // That of the first of `pending_`.
+  Time first_since_ = Clock::now();
+  Duration patience_with_first_{100};
 
   Retry retry_;
   Time next_try_;

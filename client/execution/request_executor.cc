@@ -1,5 +1,6 @@
 #include "client/execution/request_executor.h"
 
+#include <list>
 #include <map>
 #include <set>
 
@@ -10,7 +11,14 @@
 namespace rowfleet {
 namespace {
 
-using PartitionStreams = std::map<int, PartitionStream>;  // Only the partitions that have work.
+// By partition, and only for those that have work. One has several if a table held the others up.
+using PartitionStreams = std::multimap<int, PartitionStream>;
+
+PartitionStreams::iterator AddStream(const ExecutionContext& context, int partition,
+                                     ConnectionSet::Stream& stream, PartitionStreams& streams) {
+  return streams.emplace(std::piecewise_construct, std::tuple(partition),
+                         std::forward_as_tuple(context, partition, stream));
+}
 
 // Whether `operation` must be sent to `partition` even if none of its ids are there.
 bool MustSendWithoutIds(const Operation& operation, int partition) {
@@ -23,13 +31,19 @@ void SplitByPartition(Operation& operation, const ExecutionContext& context,
   std::vector<std::vector<Position>> split = Router(operation.table->policy).Split(operation.ids);
   for (int partition = 0; partition < std::ssize(split); ++partition) {
     if (split[partition].empty() && !MustSendWithoutIds(operation, partition)) continue;
-    PartitionStream& stream = streams.try_emplace(partition, context, partition).first->second;
-    stream.Add(operation, std::move(split[partition]));
+    auto stream = streams.find(partition);
+    if (stream == streams.end()) {
+      stream = AddStream(context, partition, context.connections.streams[partition], streams);
+    }
+    stream->second.Add(operation, std::move(split[partition]));
     ++operation.unfinished_partitions;
   }
 }
 
-void RunStreams(PartitionStreams& streams, Poller& poller) {
+// Calls `on_slow`, if given, every 20 ms.
+void RunStreams(PartitionStreams& streams, Poller& poller, const RequestExecutor::OnSlow& on_slow) {
+  constexpr Duration kSlow(20);
+  Time next_slow = on_slow ? After(kSlow) : Time::max();
   Time next_check = Interruptible::NextCheck();
   while (true) {
     // Send first, so that remote servers work while this thread reads from shared memory.
@@ -47,7 +61,12 @@ void RunStreams(PartitionStreams& streams, Poller& poller) {
         return;
       }
     }
-    Time wake = next_check;
+    if (Clock::now() >= next_slow) {
+      on_slow();
+      next_slow = After(kSlow);
+      continue;
+    }
+    Time wake = std::min(next_check, next_slow);
     for (const auto& [partition, stream] : streams) wake = std::min(wake, stream.wake_time());
     if (poller.PollEagerly(wake)) continue;
     for (auto& [partition, stream] : streams) stream.CheckProgress();
@@ -71,7 +90,8 @@ std::vector<Operation*> TakeReady(std::vector<Operation*>& waiting,
 
 }  // namespace
 
-void RequestExecutor::Run(std::span<Operation* const> operations, const OnDone& on_done) {
+void RequestExecutor::Run(std::span<Operation* const> operations, const OnDone& on_done,
+                          const OnSlow& on_slow) {
   const auto finish = [&](Operation& operation) {
     if (operation.sequence != 0) sequencer_.End(operation.table->id, operation.sequence);
     if (operation.sums != nullptr && operation.status.ok()) operation.sums->Finish();
@@ -79,7 +99,7 @@ void RequestExecutor::Run(std::span<Operation* const> operations, const OnDone& 
     if (on_done) on_done(operation);
   };
   if (std::ranges::none_of(operations, [](const Operation* one) { return one->step != nullptr; })) {
-    return SendAndReceive(operations, finish);
+    return SendAndReceive(operations, finish, on_slow);
   }
   std::vector<Operation*> waiting(operations.begin(), operations.end());
   std::vector<SyncStepWaiter> waiters;
@@ -117,7 +137,7 @@ void RequestExecutor::AwaitSteps(std::span<SyncStepWaiter> waiters) {
 }
 
 void RequestExecutor::SendAndReceive(std::span<Operation* const> operations,
-                                     const OnDone& on_answered) {
+                                     const OnDone& on_answered, const OnSlow& on_slow) {
   const auto release = [&](Operation& operation) {
     if (--operation.unfinished_partitions == 0) on_answered(operation);
   };
@@ -131,6 +151,7 @@ void RequestExecutor::SendAndReceive(std::span<Operation* const> operations,
                                  .sequencer = sequencer_,
                                  .outages = outages_,
                                  .on_request_finished = release};
+  std::list<ConnectionSet::Stream> extra_streams;
   PartitionStreams streams;
   for (Operation* operation : operations) {
     if (operation->writes()) operation->sequence = sequencer_.Begin(operation->table->id);
@@ -139,7 +160,15 @@ void RequestExecutor::SendAndReceive(std::span<Operation* const> operations,
     SplitByPartition(*operation, context, streams);
     release(*operation);
   }
-  RunStreams(streams, connections->poller);
+  const auto separate_tables = [&] {
+    on_slow();
+    for (auto& [partition, stream] : streams) {
+      if (!stream.IsHeldUpByOneTable()) continue;
+      stream.MoveOtherTablesTo(
+          AddStream(context, partition, extra_streams.emplace_back(), streams)->second);
+    }
+  };
+  RunStreams(streams, connections->poller, on_slow ? OnSlow(std::cref(separate_tables)) : nullptr);
 }
 
 }  // namespace rowfleet

@@ -24,6 +24,7 @@ namespace rowfleet {
 class RequestExecutor {
  public:
   using OnDone = std::function<void(Operation&)>;
+  using OnSlow = std::function<void()>;
 
   // All four arguments must outlive this object.
   RequestExecutor(const ClientOptions& options, const Session& session,
@@ -36,14 +37,19 @@ class RequestExecutor {
 
   // Runs prepared operations, talking to all partitions at once. As each operation ends, its status
   // is set and `on_done`, if given, is called. The executor does not touch it after that.
-  void Run(std::span<Operation* const> operations, const OnDone& on_done);
+  //
+  // If `on_slow` is given, it is called every 20 ms while operations that have no steps are
+  // unfinished, and those on one table do not wait for long behind those on another.
+  void Run(std::span<Operation* const> operations, const OnDone& on_done,
+           const OnSlow& on_slow = nullptr);
 
   void UnmapAll() { shm_cache_.Clear(); }
 
  private:
   // Sends the operations, and calls `on_answered` for each once all its partitions have answered or
   // failed. A synchronous step may still be waiting for other ranks at that point.
-  void SendAndReceive(std::span<Operation* const> operations, const OnDone& on_answered);
+  void SendAndReceive(std::span<Operation* const> operations, const OnDone& on_answered,
+                      const OnSlow& on_slow = nullptr);
   void AwaitSteps(std::span<SyncStepWaiter> waiters);
 
   const ClientOptions& options_;
