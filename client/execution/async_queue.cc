@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <system_error>
 
 #include "base/interrupt.h"
+#include "base/log.h"
 #include "base/status.h"
 
 namespace rowfleet {
@@ -45,21 +47,30 @@ AsyncQueue::~AsyncQueue() {
   std::vector<std::thread> workers;
   {
     MutexLock lock(mutex_);
-    while (!unfinished_.empty()) changed_.Wait(mutex_);
+    while (!unfinished_.empty()) finished_.Wait(mutex_);
     stopping_ = true;
-    changed_.NotifyAll();
+    may_start_.NotifyAll();
     workers = std::move(workers_);
   }
   for (std::thread& worker : workers) worker.join();
 }
 
-absl::Status AsyncQueue::AwaitRoom() {
+bool AsyncQueue::HasRoom(std::span<const Operation> operations) const {
+  const auto table_of = [](const Operation& operation) { return operation.table->id; };
+  return unfinished_.size() < kMaxQueuedTasks ||
+         std::ranges::all_of(unfinished_, [&](const auto& task) {
+           return std::ranges::find_first_of(operations, task->operations, {}, table_of,
+                                             table_of) == operations.end();
+         });
+}
+
+absl::Status AsyncQueue::AwaitRoom(std::span<const Operation> operations) {
   for (Time check = Interruptible::NextCheck();; check = Interruptible::NextCheck()) {
     {
       MutexLock lock(mutex_);
-      while (unfinished_.size() >= kMaxQueuedTasks && changed_.WaitUntil(mutex_, check)) {
+      while (!HasRoom(operations) && finished_.WaitUntil(mutex_, check)) {
       }
-      if (unfinished_.size() < kMaxQueuedTasks) return absl::OkStatus();
+      if (HasRoom(operations)) return absl::OkStatus();
     }
     RF_RETURN_IF_ERROR(Interruptible::Check());
   }
@@ -67,7 +78,7 @@ absl::Status AsyncQueue::AwaitRoom() {
 
 Future AsyncQueue::Submit(std::vector<Operation> operations) {
   if (operations.empty()) return Reject(absl::OkStatus());
-  if (absl::Status status = AwaitRoom(); !status.ok()) return Reject(std::move(status));
+  if (absl::Status status = AwaitRoom(operations); !status.ok()) return Reject(std::move(status));
   auto task = std::make_shared<AsyncTask>();
   task->unfinished = operations.size();
   task->operations = std::move(operations);
@@ -78,7 +89,8 @@ Future AsyncQueue::Submit(std::vector<Operation> operations) {
   MutexLock lock(mutex_);
   if (workers_.empty()) workers_.emplace_back([this] { Work(); });
   unfinished_.push_back(task);
-  changed_.NotifyAll();
+  if (task->has_step) ++unstarted_steps_;
+  WakeWorker();
   return Future(std::move(task));
 }
 
@@ -115,24 +127,47 @@ absl::Status AsyncQueue::Flush() {
   return first;
 }
 
+void AsyncQueue::WakeWorker() {
+  if (!running_ordinary_tasks_ || unstarted_steps_ > 0) may_start_.NotifyOne();
+}
+
+void AsyncQueue::OccupyWorker() {
+  if (++occupied_workers_ < workers_.size()) return;
+  try {
+    workers_.emplace_back([this] { Work(); });
+  } catch (const std::system_error& error) {
+    LogWarning("asynchronous calls wait for each other, as no thread can be started: ",
+               error.what());
+  }
+}
+
 void AsyncQueue::Work() {
   while (true) {
     Tasks tasks;
+    bool occupied = false;
     {
       MutexLock lock(mutex_);
-      while (!stopping_ && (tasks = TakeReady()).empty()) changed_.Wait(mutex_);
+      while (!stopping_ && (tasks = TakeReady()).empty()) may_start_.Wait(mutex_);
       if (stopping_) return;
-      if (!tasks[0]->has_step) {
+      occupied = tasks[0]->has_step;
+      if (occupied) {
+        unstarted_steps_ -= tasks.size();
+        OccupyWorker();
+      } else {
         running_ordinary_tasks_ = true;
-      } else if (++workers_on_steps_ == workers_.size()) {
-        workers_.emplace_back([this] { Work(); });
       }
-      changed_.NotifyAll();  // Tasks of the other kind may be ready too.
+      WakeWorker();  // Other tasks may be ready too.
     }
-    RunTogether(tasks);
+    RunTogether(tasks, [&] {
+      if (std::exchange(occupied, true)) return;
+      MutexLock lock(mutex_);
+      running_ordinary_tasks_ = false;
+      OccupyWorker();
+      WakeWorker();
+    });
     MutexLock lock(mutex_);
-    if (tasks[0]->has_step) {
-      --workers_on_steps_;
+    if (occupied) {
+      --occupied_workers_;
     } else {
       running_ordinary_tasks_ = false;
     }
@@ -141,16 +176,23 @@ void AsyncQueue::Work() {
 
 AsyncQueue::Tasks AsyncQueue::TakeReady() {
   Tasks ready;
-  std::set<TableId> busy;  // Tables with an earlier unfinished task that is not in `ready`.
-  const auto is_busy = [&](const Operation& operation) {
-    return busy.contains(operation.table->id);
+  std::set<TableId> busy;      // Tables with an earlier unfinished task that is not in `ready`.
+  std::set<TableId> stepping;  // The tables of `ready`, if it has steps.
+  const auto uses_any = [](const AsyncTask& task, const std::set<TableId>& tables) {
+    return std::ranges::any_of(task.operations, [&](const Operation& operation) {
+      return tables.contains(operation.table->id);
+    });
+  };
+  const auto fits = [&](const AsyncTask& task, bool ordinary_may_start) {
+    if (ready.empty()) return task.has_step || ordinary_may_start;
+    return task.has_step ? uses_any(task, stepping) : !ready[0]->has_step;
   };
   for (const auto& task : unfinished_) {
-    const bool fits = ready.empty() ? task->has_step || !running_ordinary_tasks_
-                                    : task->has_step == ready[0]->has_step;
-    if (!task->started && fits && std::ranges::none_of(task->operations, is_busy)) {
+    if (!task->started && fits(*task, !running_ordinary_tasks_) && !uses_any(*task, busy)) {
       task->started = true;
       ready.push_back(task);
+      if (!task->has_step) continue;
+      for (const Operation& operation : task->operations) stepping.insert(operation.table->id);
     } else {
       for (const Operation& operation : task->operations) busy.insert(operation.table->id);
     }
@@ -158,7 +200,7 @@ AsyncQueue::Tasks AsyncQueue::TakeReady() {
   return ready;
 }
 
-void AsyncQueue::RunTogether(const Tasks& tasks) {
+void AsyncQueue::RunTogether(const Tasks& tasks, const RequestExecutor::OnSlow& on_slow) {
   std::vector<Operation*> operations;
   std::map<const Operation*, std::shared_ptr<AsyncTask>> owners;
   for (const auto& task : tasks) {
@@ -167,10 +209,11 @@ void AsyncQueue::RunTogether(const Tasks& tasks) {
       owners[&operation] = task;
     }
   }
-  executor_.Run(operations, [&](Operation& finished) {
+  const auto on_done = [&](Operation& finished) {
     const std::shared_ptr<AsyncTask>& task = owners.at(&finished);
     if (--task->unfinished == 0) Complete(task, ResultOf(task->operations));
-  });
+  };
+  executor_.Run(operations, on_done, on_slow);
 }
 
 void AsyncQueue::Complete(const std::shared_ptr<AsyncTask>& task, absl::Status status) {
@@ -185,7 +228,8 @@ void AsyncQueue::Complete(const std::shared_ptr<AsyncTask>& task, absl::Status s
     if (failed_.size() < kMaxRememberedFailures) failed_.push_back(task);
   }
   task->done.Set();
-  changed_.NotifyAll();
+  finished_.NotifyAll();
+  WakeWorker();
 }
 
 }  // namespace rowfleet
