@@ -61,8 +61,7 @@ absl::StatusOr<Membership::Connection> Membership::Join(const JoinRequest& reque
     if (request.nonce != 0 && client.request.nonce == request.nonce) return Resume(id, now);
   }
   if (clients_.size() >= max_clients) {
-    if (std::ranges::any_of(
-            clients_, [](const auto& entry) { return entry.second.disconnected.has_value(); })) {
+    if (std::ranges::any_of(clients_, [](const auto& entry) { return entry.second.MayBeDead(); })) {
       return Unavailable("the fleet has all that its --max-clients allows, and some may be dead");
     }
     return ResourceExhausted("the fleet has ", clients_.size(),
@@ -102,7 +101,7 @@ absl::Status Membership::AddToJob(ClientId id, Client& client) {
   const absl::Status sizes_agree = job->CheckSizes(sizes);
   if (!sizes_agree.ok() || job->WasEverTaken(role_rank)) {
     for (const ClientId member : job->LiveMembers()) {
-      if (const Client& other = clients_.at(member); other.disconnected) {
+      if (const Client& other = clients_.at(member); other.MayBeDead()) {
         return Unavailable("waiting to see whether ", other.request.label, " comes back to job ",
                            Quote(job->name()));
       }
@@ -151,11 +150,16 @@ void Membership::Heard(const Connection& connection, Time now) {
   if (found != clients_.end()) found->second.heard = now;
 }
 
-void Membership::Disconnected(const Connection& connection, Time now) {
+bool Membership::Disconnected(const Connection& connection, Time now) {
   const auto found = clients_.find(connection.client);
-  if (found != clients_.end() && found->second.connection == connection.number) {
-    found->second.disconnected = now;
-  }
+  if (found == clients_.end() || found->second.connection != connection.number) return false;
+  found->second.disconnected = now;
+  return true;
+}
+
+bool Membership::IsDisconnected(ClientId client) const {
+  const auto found = clients_.find(client);
+  return found != clients_.end() && found->second.disconnected;
 }
 
 void Membership::Leave(ClientId client) {

@@ -60,7 +60,9 @@ class Membership {
                                   size_t max_clients = SIZE_MAX);
   absl::StatusOr<Connection> Resume(ClientId client, Time now);
   void Heard(const Connection& connection, Time now);
-  void Disconnected(const Connection& connection, Time now);
+  // Returns whether that was the client's current connection.
+  bool Disconnected(const Connection& connection, Time now);
+  bool IsDisconnected(ClientId client) const;
   void Leave(ClientId client);
 
   // Declares silent clients dead, and gives a log line for each. Call it several times a second.
@@ -83,8 +85,10 @@ class Membership {
   friend struct MembershipCodec;
 
   struct Client {
+    bool MayBeDead() const { return disconnected || connection == 0; }
+
     JoinRequest request;
-    uint64_t connection = 0;
+    uint64_t connection = 0;  // 0 until the client has reached this controller.
     Time heard = {};
     std::optional<Time> disconnected = {};
     std::shared_ptr<Job> job = nullptr;

@@ -96,6 +96,7 @@ v1::MembersImage MembershipCodec::Encode(const Membership& membership) {
     if (client.job != nullptr) out.set_job(number_of(*client.job));
     out.set_role(client.role_rank.role);
     out.set_rank(client.role_rank.rank);
+    out.set_disconnected(client.disconnected.has_value());
   }
   return image;
 }
@@ -109,11 +110,12 @@ Membership MembershipCodec::Decode(const v1::MembersImage& image, Time cut) {
   for (const uint32_t named : image.named_jobs())
     membership.jobs_[jobs[named]->name()] = jobs[named];
   for (const v1::MembersImage::Client& in : image.clients()) {
-    membership.clients_[ClientId{in.id()}] = {.request = FromProto(in.join()),
-                                              .heard = cut,
-                                              .disconnected = cut,
-                                              .job = in.has_job() ? jobs[in.job()] : nullptr,
-                                              .role_rank = {in.role(), in.rank()}};
+    membership.clients_[ClientId{in.id()}] = {
+        .request = FromProto(in.join()),
+        .heard = cut,
+        .disconnected = in.disconnected() ? std::optional(cut) : std::nullopt,
+        .job = in.has_job() ? jobs[in.job()] : nullptr,
+        .role_rank = {in.role(), in.rank()}};
   }
   return membership;
 }

@@ -12,7 +12,9 @@ JoinRequest FromProto(const v1::Join& join);
 struct MembershipCodec {
   static v1::MembersImage Encode(const Membership& membership);
 
-  // Every client starts without a connection, as if it had lost that at `cut`.
+  // Every client starts as if it was last heard at `cut`. The end of the last controller says
+  // nothing about a client, which may be paused and unable to reconnect. So only those that the
+  // last controller saw lose their connection count as having lost it, also at `cut`.
   static Membership Decode(const v1::MembersImage& image, Time cut);
 
  private:

@@ -55,19 +55,25 @@ absl::Status Sessions::Serve(const v1::SessionRequest& first, const SessionInfo&
                              ServerStream& stream) {
   const absl::StatusOr<Membership::Connection> connection = Open(first);
   absl::Status status = connection.status();
-  if (connection.ok()) {
-    status = ServeHeartbeats(*connection, session_info, stream);
-    MutexLock lock(mutex_);
-    membership_.Disconnected(*connection, Clock::now());
+  if (connection.ok()) status = ServeHeartbeats(*connection, session_info, stream);
+  // A stream that ends because of this server is no sign that its client has died.
+  if (absl::IsUnavailable(status) || context_.IsOver()) {
+    return status.ok() ? status : Unavailable(status.message());
   }
-  if (!status.ok() && !absl::IsUnavailable(status)) RF_RETURN_IF_ERROR(ReplicateMembership());
-  return status;
+  if (connection.ok()) {
+    MutexLock lock(mutex_);
+    if (membership_.Disconnected(*connection, Clock::now())) ++changes_;
+  }
+  const absl::Status replicated = ReplicateMembership();
+  return status.ok() || replicated.ok() ? status : replicated;
 }
 
 absl::StatusOr<Membership::Connection> Sessions::Open(const v1::SessionRequest& first) {
   MutexLock lock(mutex_);
   if (first.has_resume()) {
-    return membership_.Resume(ClientId{first.resume().client_id()}, Clock::now());
+    const ClientId client{first.resume().client_id()};
+    if (membership_.IsDisconnected(client)) ++changes_;
+    return membership_.Resume(client, Clock::now());
   }
   if (!first.has_join()) return InvalidArgument("a session starts with a join or a resume");
   ++changes_;
