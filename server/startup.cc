@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/status.h"
+#include "net/host/copy_placement.h"
 #include "net/security/certificates.h"
 #include "net/wire/session_protocol.h"
 #include "server/storage/table_builder.h"
@@ -224,14 +225,8 @@ std::string DescribeCopies(const ServerOptions& options) {
   const ViewStoreAddress store = *ViewStoreOf(options);
   std::string text = Cat("with ", fleet.copies, " copies, tables take ", fleet.copies,
                          " times their size in memory; the view store is ", store.ToString());
-  for (int partition = 0; partition < fleet.partitions(); ++partition) {
-    std::set<std::string> hosts;
-    for (int copy = 0; copy < fleet.copies; ++copy) {
-      hosts.insert(fleet.servers[fleet.ServerOf(partition, copy)].host);
-    }
-    if (hosts.size() > 1) continue;
-    return Cat(text, "; all copies of partition ", partition, " are on ", *hosts.begin(),
-               ", so the fleet survives the loss of a server, but not of that machine");
+  if (const std::string shared = DescribeSharedHosts(fleet); !shared.empty()) {
+    return Cat(text, "; ", shared);
   }
   const std::string& host = store.endpoints[0].host;
   if (store.endpoints.size() > 1 || std::ranges::count(fleet.servers, host, &Address::host) == 0) {

@@ -11,6 +11,7 @@
 #include "net/host/host.h"
 #include "net/rpc/retry.h"
 #include "net/rpc/typed_call.h"
+#include "net/wire/features.h"
 #include "net/wire/handshake.h"
 
 namespace rowfleet {
@@ -69,7 +70,7 @@ Session::Session(const FleetConfig& fleet, const Credentials& credentials)
 absl::StatusOr<std::unique_ptr<Session>> Session::Join(const FleetConfig& fleet,
                                                        const Credentials& credentials,
                                                        const ClientOptions& options) {
-  RF_ASSIGN_OR_RETURN(const v1::SessionRequest join, MakeJoinRequest(fleet, options));
+  RF_ASSIGN_OR_RETURN(v1::SessionRequest join, MakeJoinRequest(fleet, options));
   std::unique_ptr<Session> session;
   Duration discovery_timeout(500);  // For one server. It grows, in case the network is slow.
   RF_RETURN_IF_ERROR(AwaitFleet(fleet.servers[0], options.connect_timeout, [&](Time deadline) {
@@ -78,6 +79,10 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Join(const FleetConfig& fleet,
       RF_ASSIGN_OR_RETURN(const FleetConfig whole,
                           DiscoverCopies(fleet, credentials, discovery_timeout, deadline));
       session.reset(new Session(whole, credentials));
+      v1::Greeting& greeting = *join.mutable_join()->mutable_greeting();
+      if (HasFeature(greeting.features(), kSpreadCopies)) {
+        greeting.set_spread_copies(!whole.placement.empty());
+      }
     }
     return session->AskToJoin(join, deadline);
   }));
@@ -94,8 +99,13 @@ absl::Status Session::AskToJoin(const v1::SessionRequest& join, Time deadline) {
 }
 
 void Session::LearnPrimaries(const v1::SessionReply& reply) {
-  for (const v1::SessionReply::Primary& primary : reply.primaries()) {
-    resolver_.Learn({primary.server_id(), Incarnation{primary.incarnation()}, primary.reign()});
+  for (int partition = 0; partition < std::min(reply.primaries_size(), fleet().partitions());
+       ++partition) {
+    // The reply has the ids of the rotated placement, which tell which of the copies a server has.
+    const v1::SessionReply::Primary& primary = reply.primaries(partition);
+    const int server =
+        fleet().ServerOf(partition, std::max(primary.server_id(), 0) % fleet().copies);
+    resolver_.Learn({server, Incarnation{primary.incarnation()}, primary.reign()});
   }
 }
 

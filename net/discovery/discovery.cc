@@ -1,5 +1,6 @@
 #include "net/discovery/discovery.h"
 
+#include "net/host/copy_placement.h"
 #include "net/rpc/typed_call.h"
 #include "net/wire/handshake.h"
 
@@ -20,7 +21,8 @@ absl::StatusOr<FleetConfig> AskForFleet(const Address& server, const v1::Greetin
     return Unavailable(info.status().message());
   }
   RF_RETURN_IF_ERROR(info.status());
-  FleetConfig fleet{.copies = std::max(info->copies(), 1)};
+  FleetConfig fleet{.copies = std::max(info->copies(), 1),
+                    .placement = {info->placement().begin(), info->placement().end()}};
   for (const std::string& address : info->addresses()) {
     RF_ASSIGN_OR_RETURN(fleet.servers.emplace_back(), Address::Parse(address));
   }
@@ -39,14 +41,15 @@ absl::StatusOr<FleetConfig> DiscoverCopies(const FleetConfig& machines,
                                            const Credentials& credentials, Duration patience,
                                            Time deadline) {
   constexpr int kMostAsked = 4;
-  if (machines.copies > 1) return machines;
+  // Only a running fleet knows which placement it has, where there is a choice.
+  if (machines.copies > 1 && SpreadCopies(machines).placement.empty()) return machines;
   const v1::Greeting greeting = MakeGreeting(machines);
   const auto ask = [&](const Address& server) {
     return AskForFleet(server, greeting, credentials, std::min(deadline, After(patience)));
   };
   absl::Status silence;
-  for (int machine = 0; machine < std::min(machines.size(), kMostAsked); ++machine) {
-    absl::StatusOr<FleetConfig> fleet = ask(machines.servers[machine]);
+  for (const int line : LinesOnDifferentHosts(machines, kMostAsked)) {
+    absl::StatusOr<FleetConfig> fleet = ask(machines.servers[machines.ServerOf(line, 0)]);
     if (!absl::IsUnavailable(fleet.status())) return fleet;
     silence.Update(fleet.status());
   }

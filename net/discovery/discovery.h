@@ -15,8 +15,8 @@ namespace rowfleet {
 absl::StatusOr<FleetConfig> DiscoverFleet(const Address& server, const Credentials& credentials,
                                           Time deadline);
 
-// The fleet of an ip_config, with all its copies. It tries the first few machines once each, in
-// turn, and is UNAVAILABLE if none answers within `patience`.
+// The fleet of an ip_config, with all its copies and their placement. It tries a few machines once
+// each, in turn, and is UNAVAILABLE if none answers within `patience`.
 absl::StatusOr<FleetConfig> DiscoverCopies(const FleetConfig& machines,
                                            const Credentials& credentials, Duration patience,
                                            Time deadline = Time::max());

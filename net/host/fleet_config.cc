@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <set>
 
 #include "absl/strings/ascii.h"
 #include "base/status.h"
@@ -70,6 +71,24 @@ absl::Status CheckCopies(int copies) {
   return InvalidArgument("the number of copies is ", copies, ", outside [1, ", kMaxCopies, "]");
 }
 
+absl::Status CheckPlacement(const FleetConfig& fleet) {
+  if (std::ssize(fleet.placement) != fleet.size()) {
+    return InvalidArgument("the placement is for ", fleet.placement.size(),
+                           " servers, and the fleet has ", fleet.size());
+  }
+  std::set<std::pair<int, int>> placed;
+  for (int id = 0; id < fleet.size(); ++id) {
+    const int partition = fleet.placement[id];
+    const int copy = id % fleet.copies;
+    if (partition < 0 || partition >= fleet.partitions() ||
+        (copy == 0 && partition != id / fleet.copies) || !placed.emplace(partition, copy).second) {
+      return InvalidArgument("the placement cannot give server ", id, " copy ", copy,
+                             " of partition ", partition, "; leave it empty");
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<Address> Address::Parse(std::string_view text, int default_port) {
@@ -131,8 +150,10 @@ std::string FleetConfig::ToString() const {
 absl::Status FleetConfig::Check() const {
   if (servers.empty()) return InvalidArgument("the fleet has no servers");
   RF_RETURN_IF_ERROR(CheckCopies(copies));
-  if (size() % copies == 0) return absl::OkStatus();
-  return InvalidArgument(size(), " servers cannot be ", copies, " copies of each partition");
+  if (size() % copies != 0) {
+    return InvalidArgument(size(), " servers cannot be ", copies, " copies of each partition");
+  }
+  return placement.empty() ? absl::OkStatus() : CheckPlacement(*this);
 }
 
 absl::StatusOr<FleetConfig> FleetConfig::WithCopies(int count) const {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/status.h"
+#include "net/host/copy_placement.h"
 #include "net/wire/features.h"
 #include "net/wire/protocol.h"
 
@@ -47,7 +48,37 @@ absl::Status CheckGreeting(const v1::Greeting& greeting, const FleetConfig& conf
     return FailedPrecondition(caller, " has --copies ", greeting.copies(), ", and server ",
                               server_id, " has ", config.copies);
   }
-  return absl::OkStatus();
+  const bool claims_placement = greeting.has_server_id() || greeting.has_spread_copies();
+  if (!claims_placement || greeting.spread_copies() == !config.placement.empty()) {
+    return absl::OkStatus();
+  }
+  const std::string own = Cat("server ", server_id);
+  return greeting.spread_copies() ? PlacementsDiffer(caller, own) : PlacementsDiffer(own, caller);
+}
+
+v1::ServerInfo ForCaller(const v1::Greeting& greeting, const FleetConfig& config,
+                         v1::ServerInfo info) {
+  if (config.placement.empty()) return info;
+  if (HasFeature(greeting.features(), kSpreadCopies)) {
+    info.mutable_placement()->Assign(config.placement.begin(), config.placement.end());
+    return info;
+  }
+  for (int id = 0; id < config.size(); ++id) {
+    info.set_addresses(RotatedIdOf(config, id), config.servers[id].ToString());
+  }
+  info.set_server_id(RotatedIdOf(config, info.server_id()));
+  for (int32_t& id : *info.mutable_in_sync()) id = RotatedIdOf(config, id);
+  google::protobuf::Map<int32_t, uint64_t> lags;
+  for (const auto& [id, lag] : info.lags()) lags[RotatedIdOf(config, id)] = lag;
+  info.mutable_lags()->swap(lags);
+  return info;
+}
+
+absl::Status PlacementsDiffer(std::string_view spreads, std::string_view rotates) {
+  return FailedPrecondition(
+      spreads, " spreads the copies over the hosts, and ", rotates,
+      " places them as earlier releases do; start a server of this release while the others answer,"
+      " so that it takes on their placement; one of an earlier release cannot join a spread fleet");
 }
 
 }  // namespace rowfleet

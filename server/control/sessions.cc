@@ -4,10 +4,27 @@
 
 #include "base/log.h"
 #include "base/status.h"
+#include "net/host/copy_placement.h"
 #include "server/control/membership_codec.h"
 #include "server/storage/table_meter.h"
 
 namespace rowfleet {
+namespace {
+
+// A client that resumes does not say which features it has, so all get the ids that any can read.
+v1::SessionReply WithRotatedIds(const FleetConfig& fleet, v1::SessionReply reply) {
+  if (fleet.placement.empty()) return reply;
+  for (v1::SessionReply::Primary& primary : *reply.mutable_primaries()) {
+    primary.set_server_id(RotatedIdOf(fleet, primary.server_id()));
+  }
+  const auto incarnations = reply.incarnations();
+  for (int id = 0; id < incarnations.size(); ++id) {
+    reply.set_incarnations(RotatedIdOf(fleet, id), incarnations[id]);
+  }
+  return reply;
+}
+
+}  // namespace
 
 Sessions::Sessions(const ControllerContext& context, Membership membership)
     : context_(context), membership_(std::move(membership)), ticker_([this] { return Tick(); }) {}
@@ -55,7 +72,8 @@ absl::Status Sessions::Serve(const v1::SessionRequest& first, const SessionInfo&
                              ServerStream& stream) {
   const absl::StatusOr<Membership::Connection> connection = Open(first);
   absl::Status status = connection.status();
-  if (connection.ok()) status = ServeHeartbeats(*connection, session_info, stream);
+  const auto renumbered = [&] { return WithRotatedIds(context_.fleet, session_info()); };
+  if (connection.ok()) status = ServeHeartbeats(*connection, renumbered, stream);
   // A stream that ends because of this server is no sign that its client has died.
   if (absl::IsUnavailable(status) || context_.IsOver()) {
     return status.ok() ? status : Unavailable(status.message());
