@@ -1,6 +1,6 @@
 # The subfolders are listed from the bottom layer up. Each uses only those listed before it.
 rowfleet_library(net
-  SOURCES host/dns_cache.cc host/fleet_config.cc host/host.cc
+  SOURCES host/copy_placement.cc host/dns_cache.cc host/fleet_config.cc host/host.cc
           wire/buffer_pool.cc wire/features.cc wire/frame.cc wire/handshake.cc wire/rows_codec.cc
           wire/table_codec.cc wire/traffic_meter.cc
           security/authenticator.cc security/certificates.cc security/credentials.cc

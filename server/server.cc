@@ -141,6 +141,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(ServerOptions options) {
   RF_ASSIGN_OR_RETURN(const StartupPlan plan, PlanStartup(options));
   std::unique_ptr<RunningServer> server;
   RF_RETURN_IF_ERROR(CatchExceptions([&] {
+    options.fleet = ChoosePlacement(options, plan.credentials);
     server = std::make_unique<RunningServer>(std::move(options), plan);
     return server->Listen(plan);
   }));

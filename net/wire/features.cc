@@ -21,7 +21,7 @@ FeaturesOverride& TestFeatures() {
 Features OwnFeatures() {
   FeaturesOverride& test = TestFeatures();
   MutexLock lock(test.mutex);
-  return test.features.value_or(Features{kFeatureGates});
+  return test.features.value_or(Features{kFeatureGates, kSpreadCopies});
 }
 
 void SetOwnFeaturesForTest(std::optional<Features> features) {

@@ -24,6 +24,15 @@ using Features = std::vector<std::string>;
 // The server takes part in the scheme above. The first release has no features, not even this one.
 inline constexpr const char* kFeatureGates = "feature_gates";
 
+// The peer knows the spread placement of net/host/copy_placement.h. A fleet that has that placement
+// enables the feature when it forms, and no other fleet does.
+inline constexpr const char* kSpreadCopies = "spread_copies";
+
+template <typename List>
+bool HasFeature(const List& features, std::string_view feature) {
+  return std::find(features.begin(), features.end(), feature) != features.end();
+}
+
 Features OwnFeatures();
 
 // Overrides OwnFeatures() for servers and clients that start from now on. With no argument, it
@@ -34,7 +43,7 @@ void SetOwnFeaturesForTest(std::optional<Features> features = std::nullopt);
 template <typename Has, typename Needed>
 absl::Status CheckFeatures(int server_id, const Has& has, const Needed& needed) {
   for (const std::string& feature : needed) {
-    if (std::find(has.begin(), has.end(), feature) != has.end()) continue;
+    if (HasFeature(has, feature)) continue;
     return absl::UnimplementedError(Cat("server ", server_id, " lacks the feature ", Quote(feature),
                                         "; upgrade it to a release that has that"));
   }

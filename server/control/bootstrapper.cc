@@ -76,6 +76,7 @@ absl::Status Bootstrapper::FormFleet(const std::vector<v1::ServerInfo>& servers)
   v1::Directive& first = *decisions.mutable_directive();
   first.set_generation(RandomId());
   first.set_key(RandomId());
+  if (!fleet_.placement.empty()) first.add_enabled_features(kSpreadCopies);
   for (const v1::ServerInfo& server : servers) first.add_incarnations(server.incarnation());
   // Client ids start at random, so that an id which a raw client makes up is never given to a real
   // one.

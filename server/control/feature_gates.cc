@@ -32,6 +32,8 @@ absl::Status CheckServers(const std::string& feature, WhoMustHaveIt who,
 
 absl::Status EnableFeature(const std::string& feature, const ControllerContext& context,
                            ClusterStatePublisher& publisher, FleetChannels& peers) {
+  if (feature == kSpreadCopies)
+    return InvalidArgument("a fleet's placement is fixed when it forms");
   const v1::Directive directive = publisher.decisions().directive();
   const auto& enabled = directive.enabled_features();
   if (std::find(enabled.begin(), enabled.end(), feature) == enabled.end()) {

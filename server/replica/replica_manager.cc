@@ -45,7 +45,7 @@ absl::StatusOr<v1::ServerInfo> ReplicaManager::Describe(const v1::Greeting& gree
     agreement.Update(replica->CheckMayJoin(
         greeting.server_id(), {greeting.features().begin(), greeting.features().end()}));
   }
-  if (agreement.ok()) return Info();
+  if (agreement.ok()) return ForCaller(greeting, options_.fleet, Info());
   // Neither of two starting servers can know whose file is right, so both stop.
   if (greeting.has_server_id() && assignment().generation_key.generation == Generation::kNone) {
     server_.shutdown.Request(agreement);
@@ -66,6 +66,11 @@ v1::ServerInfo ReplicaManager::Direct(const v1::Directive& directive) {
 
 std::shared_ptr<PartitionReplica> ReplicaManager::UpdateAssignment(const v1::Directive& directive) {
   if (directive.incarnations_size() != options_.fleet.size()) return nullptr;
+  if (const absl::Status placed = CheckPlacementOf(directive, options_); !placed.ok()) {
+    if (assignment().generation_key.generation == Generation::kNone)
+      server_.shutdown.Request(placed);
+    return nullptr;
+  }
   const GenerationKey theirs{Generation{directive.generation()}, directive.key()};
   const bool named = directive.incarnations(options_.server_id) == Raw(server_.incarnation);
   MutexLock changing(assignment_mutex_);
