@@ -4,6 +4,7 @@
 #include "absl/strings/str_format.h"
 #include "base/status.h"
 #include "cli/text_table.h"
+#include "net/host/copy_placement.h"
 #include "net/wire/table_codec.h"
 
 namespace rowfleet {
@@ -111,6 +112,9 @@ absl::StatusOr<Json> DescribeFleet(const FleetSnapshot& snapshot) {
   for (int id = 0; id < snapshot.fleet.size(); ++id) {
     report["servers"].push_back(DescribeServer(snapshot, id));
   }
+  report["warnings"] = Json::array();
+  const std::string shared_hosts = DescribeSharedHosts(snapshot.fleet);
+  if (!shared_hosts.empty()) report["warnings"].push_back(shared_hosts);
   if (!snapshot.tables.ok()) return report;
   for (const v1::Table& table : snapshot.tables->tables()) {
     RF_ASSIGN_OR_RETURN(const TableSpec spec, FromProto(table.spec()));
@@ -140,6 +144,9 @@ std::string FormatReport(const Json& report, const FleetSnapshot& snapshot) {
   }
   if (report.contains("checkpoints") && !report["checkpoints"].is_null())
     text += "\n" + ToText(Json::array({report["checkpoints"]}));
+  for (const Json& warning : report["warnings"]) {
+    text += Cat("\nwarning: ", warning.get<std::string>(), "\n");
+  }
   return text;
 }
 
