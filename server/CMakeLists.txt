@@ -3,6 +3,7 @@ rowfleet_library(server
   SOURCES runtime/device_registry.cc runtime/handler_registry.cc runtime/memory_budget.cc
           runtime/handler_pool.cc
           storage/custom_handler_runner.cc storage/dedup_table.cc storage/dense_row_store.cc
+          storage/repeat_reducer.cc
           storage/shard.cc storage/sync_step_buffer.cc storage/table_builder.cc
           storage/snapshot_buffer.cc storage/table_writer.cc storage/write_tracker.cc
           replication/protocol/failover.cc replication/protocol/follower.cc

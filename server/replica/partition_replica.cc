@@ -97,6 +97,7 @@ absl::StatusOr<CommitFuturePtr> PartitionReplica::Write(
     }
     RF_ASSIGN_OR_RETURN(CommitFuturePtr commit, WriteNow(lease_id, *table, write, limit));
     if (commit != nullptr) return commit;
+    if (write->is_reduced()) return ReducedForOtherHandlerError();
     write->SetCustomResult(std::nullopt);
     RF_ASSIGN_OR_RETURN(table, state_.shard().FindTable(table->id));
   }

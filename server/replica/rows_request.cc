@@ -6,6 +6,9 @@
 namespace rowfleet {
 
 absl::StatusOr<ResolvedRows> Resolve(const ReceivedRequest& request, const Shard::TablePtr& table) {
+  if (request.reduction && request.reduction->table.lock() != table) {
+    return ReducedForOtherHandlerError();
+  }
   PieceReader reader(request.ids);
   const size_t bytes = reader.remaining();
   if (bytes % sizeof(int64_t) != 0 || bytes / sizeof(int64_t) >= RepeatIndex::kEnd) {

@@ -15,6 +15,14 @@ struct ReceivedRequest : RequestView {
   size_t working_bytes = 0;  // What applying the request will take on top of `held_bytes`.
   std::vector<MemoryBudget::Reservation> reservations;
   absl::Status refusal;  // Set if the request was too large to hold.
+
+  // Set if a RepeatReducer has replaced the ids and rows. The write is then valid only for the
+  // handlers of `table`.
+  struct Reduction {
+    std::weak_ptr<const ShardTable> table;
+    size_t ids;  // How many there were.
+  };
+  std::optional<Reduction> reduction;
 };
 
 // The table, the array and the rows that a request names, once they have been checked.
@@ -28,6 +36,12 @@ struct ResolvedRows {
 };
 
 absl::StatusOr<ResolvedRows> Resolve(const ReceivedRequest& request, const Shard::TablePtr& table);
+
+// What a reduced write gets if its table's handlers have been set meanwhile. The client sends it
+// again.
+inline absl::Status ReducedForOtherHandlerError() {
+  return Unavailable("the table's handlers were set while the write arrived; send it again");
+}
 
 // An error unless the request has `bytes` of `rows` for each of its ids.
 absl::Status CheckBytesPerId(const ReceivedRequest& request, const ResolvedRows& target,

@@ -51,6 +51,7 @@ class ValidatedWrite : public LogPayload {
   Shard::Applied ApplyTo(Shard& shard, const ShardTable* expected = nullptr) const;
 
   bool goes_through_handler() const;
+  bool is_reduced() const { return request_.reduction.has_value(); }
   // The table as it was when the write was checked.
   const Shard::TablePtr& checked_table() const { return target_.table; }
   const Mutation& mutation() const { return mutation_; }

@@ -45,9 +45,14 @@ class RowsExchange {
         replies_(stream, *manager.server().buffers) {}
 
   absl::Status Run() {
+    const TableFinder find_table = [this](TableId id) -> Shard::TablePtr {
+      const std::shared_ptr<PartitionReplica> replica = manager_.assignment().replica;
+      return replica == nullptr ? nullptr
+                                : replica->state().shard().FindTable(id).value_or(nullptr);
+    };
     while (replies_.open()) {
       RF_ASSIGN_OR_RETURN(std::optional<ReceivedRequest> request,
-                          ReadRequest(stream_, manager_.server().budget));
+                          ReadRequest(stream_, manager_.server().budget, find_table));
       if (!request || !replies_.open()) break;
       const absl::Status status = Serve(*std::move(request));
       if (status.ok()) continue;
@@ -77,9 +82,12 @@ class RowsExchange {
     const auto table = lease.shard().FindTable(TableId{request.header.table_id()});
     absl::Status status = table.status();
     if (table.ok()) {
-      const MeteredRequest metered{(*table)->meter, request.header.operation(), began,
-                                   TotalBytes(request.ids) / sizeof(int64_t),
-                                   TotalBytes(request.rows)};
+      MeteredRequest metered{(*table)->meter, request.header.operation(), began,
+                             TotalBytes(request.ids) / sizeof(int64_t), TotalBytes(request.rows)};
+      if (request.reduction) {
+        metered.bytes = metered.bytes / metered.rows * request.reduction->ids;
+        metered.rows = request.reduction->ids;
+      }
       status = lease.replica->StepDownOnDeviceFault(
           ServeTable(lease, std::move(request), *table, metered));
       if (!status.ok()) metered.Finish(status);

@@ -2,18 +2,14 @@
 
 #include "base/status.h"
 #include "base/system_memory.h"
+#include "server/storage/repeat_reducer.h"
 
 namespace rowfleet {
 namespace {
 
 // A message is of bounded size, but a request may have any number of them. Past an allowance that
 // ordinary requests stay within, the request counts against the memory budget.
-void ReserveFor(const InFrame& frame, const RequestView& part, ReceivedRequest& request,
-                MemoryBudget& budget) {
-  constexpr size_t kFrameOverhead = 64 << 10;  // A frame can pin one of gRPC's read buffers.
-  constexpr size_t kWorkingBytesPerIdByte = 8;
-  request.held_bytes += TotalBytes(frame.pieces) + kFrameOverhead;
-  request.working_bytes += kWorkingBytesPerIdByte * TotalBytes(part.ids) + TotalBytes(part.rows);
+void ReserveFor(ReceivedRequest& request, MemoryBudget& budget) {
   while (request.held_bytes + request.working_bytes >
          (request.reservations.size() + 1) * MemoryBudget::kAllowance) {
     auto reservation = budget.Reserve(MemoryBudget::kAllowance);
@@ -28,23 +24,78 @@ void ReserveFor(const InFrame& frame, const RequestView& part, ReceivedRequest& 
   }
 }
 
+void KeepFrame(InFrame frame, const RequestView& part, ReceivedRequest& request) {
+  constexpr size_t kFrameOverhead = 64 << 10;  // A frame can pin one of gRPC's read buffers.
+  constexpr size_t kWorkingBytesPerIdByte = 8;
+  request.held_bytes += TotalBytes(frame.pieces) + kFrameOverhead;
+  request.working_bytes += kWorkingBytesPerIdByte * TotalBytes(part.ids) + TotalBytes(part.rows);
+  request.ids.insert(request.ids.end(), part.ids.begin(), part.ids.end());
+  request.rows.insert(request.rows.end(), part.rows.begin(), part.rows.end());
+  request.frames.push_back(std::move(frame));
+}
+
+// Gives a reducer that has taken over what has arrived of the request, or null if none applies. The
+// ranks of a step are summed as one list, so a rank's own sum would round differently.
+std::unique_ptr<RepeatReducer> BeginReducing(ReceivedRequest& request,
+                                             const TableFinder& find_table) {
+  const v1::RowsRequest::Header& header = request.header;
+  const bool assigns = header.operation() == v1::RowsRequest::OPERATION_ASSIGN;
+  const bool pushes = header.operation() == v1::RowsRequest::OPERATION_PUSH;
+  if (!(assigns || pushes) || header.has_step()) return nullptr;
+  const Shard::TablePtr table = find_table(TableId{header.table_id()});
+  if (table == nullptr) return nullptr;
+  const absl::StatusOr<ArrayIndex> array = table->FindArray(header.state(), header.row_bytes());
+  if (!array.ok() || !RepeatReducer::MostlyRepeats(request.ids)) return nullptr;
+  std::unique_ptr<RepeatReducer> reducer =
+      RepeatReducer::For(assigns ? UpdateRule() : table->rule, table->store->arrays()[*array]);
+  if (reducer == nullptr) return nullptr;
+  reducer->Add(std::exchange(request.ids, {}), std::exchange(request.rows, {}));
+  request.frames.clear();
+  request.working_bytes = 0;
+  request.reduction = {table, 0};
+  return reducer;
+}
+
+absl::Status FinishReducing(RepeatReducer& reducer, ReceivedRequest& request) {
+  RF_ASSIGN_OR_RETURN(RepeatReducer::Reduced reduced, reducer.Finish());
+  const auto owner = std::make_shared<const RepeatReducer::Reduced>(std::move(reduced));
+  request.ids = {std::as_bytes(std::span(owner->ids))};
+  request.rows = {owner->values};
+  request.frames.push_back({{}, owner});
+  request.reduction->ids = reducer.ids_seen();
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<std::optional<ReceivedRequest>> ReadRequest(ServerStream& stream,
-                                                           MemoryBudget& budget) {
+                                                           MemoryBudget& budget,
+                                                           const TableFinder& find_table) {
+  constexpr size_t kLongRequestBytes = 2 * kMaxChunkBytes;
   ReceivedRequest request;
-  for (bool first = true, more = true; more; first = false) {
+  std::unique_ptr<RepeatReducer> reducer;
+  size_t bytes = 0;
+  for (bool first = true, more = true, is_long = false; more; first = false) {
     std::optional<InFrame> frame = stream.Read();
     if (!frame) return std::optional<ReceivedRequest>();
     RF_ASSIGN_OR_RETURN(RequestView part, ParseRequest(*frame));
     more = part.header.more();
     if (first) request.header = std::move(part.header);
-    if (request.refusal.ok()) ReserveFor(*frame, part, request, budget);
     if (!request.refusal.ok()) continue;
-    request.ids.insert(request.ids.end(), part.ids.begin(), part.ids.end());
-    request.rows.insert(request.rows.end(), part.rows.begin(), part.rows.end());
-    request.frames.push_back(*std::move(frame));
+    if (reducer != nullptr) {
+      reducer->Add(part.ids, part.rows);
+      request.held_bytes = reducer->held_bytes();
+    } else {
+      bytes += TotalBytes(frame->pieces);
+      KeepFrame(*std::move(frame), part, request);
+      if (more && bytes > kLongRequestBytes && !std::exchange(is_long, true)) {
+        reducer = BeginReducing(request, find_table);
+      }
+    }
+    ReserveFor(request, budget);
+    if (!request.refusal.ok()) reducer.reset();
   }
+  if (reducer != nullptr) request.refusal = FinishReducing(*reducer, request);
   return std::optional(std::move(request));
 }
 

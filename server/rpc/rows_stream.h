@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <optional>
 
 #include "net/rpc/rpc_server.h"
@@ -9,10 +10,15 @@
 
 namespace rowfleet {
 
+// Gives null if there is no such table.
+using TableFinder = std::function<Shard::TablePtr(TableId)>;
+
 // Reads all the messages of the next request. It gives nothing if the stream ends, even within a
-// request, so no part of such a request is applied.
+// request, so no part of such a request is applied. A long write of repeated ids is reduced as it
+// arrives, where its table allows that.
 absl::StatusOr<std::optional<ReceivedRequest>> ReadRequest(ServerStream& stream,
-                                                           MemoryBudget& budget);
+                                                           MemoryBudget& budget,
+                                                           const TableFinder& find_table);
 
 // Writes the replies of one stream. Only one thread may send at a time.
 class ReplyWriter {
