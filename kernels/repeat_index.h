@@ -18,7 +18,10 @@ class RepeatIndex {
   // `ids` has fewer than kEnd elements.
   template <typename Id>
   void Build(std::span<const Id> ids) {
-    const int bits = static_cast<int>(std::bit_width(ids.size() | 1)) + 1;
+    // A run of one id needs one slot, however long it is.
+    size_t runs = 1;
+    for (size_t i = 1; i < ids.size(); ++i) runs += ids[i] != ids[i - 1] ? 1 : 0;
+    const int bits = static_cast<int>(std::bit_width(runs)) + 1;
     const size_t mask = (size_t{1} << bits) - 1;
     slots_.assign(mask + 1, kEnd);
     next_.resize(ids.size());
