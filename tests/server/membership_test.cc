@@ -1,5 +1,6 @@
 #include "server/control/membership.h"
 
+#include "server/control/membership_codec.h"
 #include "tests/support/matchers.h"
 
 namespace rowfleet {
@@ -43,6 +44,27 @@ class MembershipTest : public ::testing::Test {
   Time now_;
   int joins_ = 0;
 };
+
+TEST_F(MembershipTest, TheNextControllerGivesTheWholeTimeoutToAllButThoseThatWereCutOff) {
+  const Connection paused = Join(0, 3);
+  const Connection silent = Join(1, 3);
+  const Connection killed = Join(2, 3);
+  members_.Disconnected(killed, now_);
+  Membership next = MembershipCodec::Decode(MembershipCodec::Encode(members_), now_);
+  const auto pass = [&](int count) {
+    for (int second = 0; second < count; ++second) next.Tick(now_ += seconds(1));
+  };
+  pass(5);
+  EXPECT_FALSE(next.Find(killed.client).ok());
+  pass(50);
+  const JoinRequest rival{.label = "rival", .job = "j", .rank = 1, .world_size = 3};
+  EXPECT_ERROR(next.Join(rival, now_), kUnavailable, "comes back");
+  EXPECT_OK(next.Resume(paused.client, now_));
+  pass(6);
+  EXPECT_OK(next.Find(paused.client));
+  EXPECT_FALSE(next.Find(silent.client).ok());
+  EXPECT_OK(next.Join(rival, now_));
+}
 
 TEST_F(MembershipTest, ABarrierCountsMembersAndNotArrivals) {
   const Connection a = Join(0, 2);
