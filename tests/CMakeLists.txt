@@ -17,7 +17,7 @@ add_executable(rowfleet_tests
   kernels/update_test.cc
   net/segment_test.cc
   server/custom_handlers_test.cc server/embedded_test.cc server/gpu_tables_test.cc
-  server/stock_client_test.cc
+  server/repeats_test.cc server/stock_client_test.cc server/stuck_handlers_test.cc
   client/concurrency_test.cc client/faults_test.cc client/handlers_test.cc client/jobs_test.cc
   client/large_test.cc client/model_test.cc client/pooling_test.cc client/steps_test.cc
   client/tables_test.cc
@@ -26,7 +26,7 @@ add_executable(rowfleet_tests
   cli/plan_and_probe_test.cc cli/server_command_test.cc cli/serving_files_test.cc
   cli/up_and_status_test.cc
   failover/commands_test.cc failover/failover_test.cc failover/rejoin_test.cc failover/soak_test.cc
-  failover/upkeep_test.cc failover/view_store_test.cc
+  failover/shared_hosts_test.cc failover/upkeep_test.cc failover/view_store_test.cc
   examples/examples_test.cc server/checkpoints_test.cc
   net/dns_cache_test.cc server/features_test.cc
   operations/limits_test.cc operations/monitoring_test.cc operations/tls_test.cc
@@ -42,6 +42,7 @@ if(NOT ROWFLEET_SANITIZE STREQUAL thread)
     partition/balance_test.cc partition/edge_list_test.cc partition/graph_partition_test.cc
     partition/network_test.cc partition/part_config_test.cc partition/partition_book_test.cc
     partition/placement_test.cc partition/policy_test.cc
+    net/copy_placement_test.cc
     net/authenticator_test.cc net/fleet_config_test.cc net/rows_codec_test.cc
     collective/plan_test.cc
     server/dedup_table_test.cc server/matchmaker_test.cc server/membership_test.cc server/sync_step_buffer_test.cc
