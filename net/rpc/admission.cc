@@ -35,7 +35,8 @@ Reserve Reserve::For(const FleetConfig& fleet) {
   Reserve reserve;
   reserve.threads += 2 * (fleet.copies - 1);
   reserve.descriptors += 4 * (fleet.copies - 1) + fleet.size();
-  reserve.memory = fleet.copies > 1 ? 64 << 20 : 0;
+  reserve.has_backups = fleet.copies > 1;
+  reserve.memory = reserve.has_backups ? 64 << 20 : 0;
   return reserve;
 }
 
@@ -98,18 +99,28 @@ absl::Status Admission::Check(Demand demand, bool is_from_reserve) const {
     if (demand == Demand::kNewClient) expected += kCallsOfClient;
     if (demand == Demand::kTable) expected += kCallsOfClient * kClientsAfterTables;
   }
-  // A session that cannot resume is declared dead, so it may take a third of the reserve.
-  const auto fits = [&](const Headroom& room, int reserve) {
-    const int64_t kept = room.Share(reserve);
-    return room.spare > expected + (demand == Demand::kReturningClient ? kept - kept / 3 : kept);
+  // With backups each client may come to have an extra thread. After a failover those are taken in
+  // no particular order, so there must be room for them all.
+  const int64_t extra_threads = demand == Demand::kNewClient && reserve_.has_backups
+                                    ? std::max<int64_t>(load_.clients + 1 - load_.extra_threads, 0)
+                                    : 0;
+  // The server's own use varies, and differs after a failover, so admitted clients may take some of
+  // the reserve. Sessions may take the most, as one that cannot resume is declared dead.
+  const auto fits = [demand](const Headroom& room, int64_t wanted, int reserve) {
+    int64_t kept = room.Share(reserve);
+    if (demand == Demand::kCall) kept -= kept / 4;
+    if (demand == Demand::kReturningClient) kept -= kept / 3;
+    return room.spare > wanted + kept;
   };
-  if (demand != Demand::kTable && !fits(threads_, reserve_.threads)) {
+  if (demand != Demand::kTable && !fits(threads_, expected + extra_threads, reserve_.threads)) {
     return NoRoom(threads_.ToString(), demand);
   }
   const bool is_new = demand == Demand::kNewClient || demand == Demand::kTable;
   if (is_new || (is_from_reserve && demand != Demand::kExtraThread)) {
     const Headroom descriptors = DescriptorHeadroom(expected + reserve_.descriptors + 1);
-    if (!fits(descriptors, reserve_.descriptors)) return NoRoom(descriptors.ToString(), demand);
+    if (!fits(descriptors, expected, reserve_.descriptors)) {
+      return NoRoom(descriptors.ToString(), demand);
+    }
   }
   if (!is_new) return absl::OkStatus();
   const SystemMemory memory = ReadSystemMemory(root_);
@@ -122,7 +133,10 @@ absl::Status Admission::Check(Demand demand, bool is_from_reserve) const {
 void Admission::Count(Demand demand, int change) {
   if (demand == Demand::kTable) return;
   threads_.spare -= change;
-  if (demand == Demand::kExtraThread) return;
+  if (demand == Demand::kExtraThread) {
+    load_.extra_threads += change;
+    return;
+  }
   load_.calls += change;
   if (demand != Demand::kCall) load_.clients += change;
 }

@@ -29,9 +29,10 @@ struct Reserve {
   // For a server of this fleet. The defaults are for a coordinator.
   static Reserve For(const FleetConfig& fleet);
 
-  int threads = 12;
+  int threads = 16;
   int descriptors = 24;
   uint64_t memory = 0;  // In bytes, beside SystemMemory::margin().
+  bool has_backups = false;
 };
 
 enum class Demand {
@@ -62,6 +63,7 @@ class Admission {
   struct Load {
     int64_t clients = 0;
     int64_t calls = 0;  // Sessions too.
+    int64_t extra_threads = 0;
   };
 
   void MeasureThreads(Duration max_age) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

@@ -55,7 +55,7 @@ TEST_F(AdmissionTest, ShortOfThreadsItRefusesClientsThenCallsThenReturningClient
   ASSERT_TRUE(SoonRefuses(Demand::kNewClient));
   EXPECT_ERROR(Ask(Demand::kNewClient), kResourceExhausted, "pids.max leaves 14 of 100 threads");
   EXPECT_OK(Ask(Demand::kCall));
-  Set("pids.current", 89);
+  Set("pids.current", 91);
   ASSERT_TRUE(SoonRefuses(Demand::kCall));
   EXPECT_TRUE(IsAtLimit(Ask(Demand::kCall)));
   EXPECT_OK(Ask(Demand::kReturningClient));

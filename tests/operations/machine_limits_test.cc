@@ -89,7 +89,7 @@ TEST(AFullHouse, SurvivesAFailoverAtTheLimitOnThreads) {
   // The limit counts all of a user's threads, so each server runs as a user that has no others.
   const auto as_user = [](int id, const std::vector<std::string>& command) {
     const int user = 1'000'000 + 2 * getpid() + id;
-    const unsigned threads = 64 + std::min(std::thread::hardware_concurrency(), 32U);
+    const unsigned threads = 72 + std::min(std::thread::hardware_concurrency(), 32U);
     std::vector<std::string> whole = {"/usr/bin/env",           "prlimit",
                                       Cat("--nproc=", threads), "setpriv",
                                       Cat("--reuid=", user),    "--pdeathsig=KILL"};
