@@ -36,7 +36,8 @@ TEST(WithBackups, UpRestartsAKilledServerWhichRejoins) {
   const Table table = Must(client.CreateTable({.name = "t", .shape = {2}}));
   ASSERT_EQ(kill(before[0]["pid"], SIGKILL), 0);
   EXPECT_OK(table.Push(Iota(2), Floats{1, 2}));
-  EXPECT_EQ(column(whole(), "state"), R"("backup""backup""primary""primary")");
+  EXPECT_TRUE(up.AwaitOutput("server 0 has taken over partition 0"));
+  EXPECT_TRUE(Eventually([&] { return column(whole(), "state") == column(before, "state"); }));
 
   // One that was asked to stop comes back too, and a restart that fails stops nothing.
   std::filesystem::rename(ip_config, folder.Path("moved"));

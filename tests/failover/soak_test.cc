@@ -1,5 +1,5 @@
-// Four clients add into counters while servers are killed, paused and cut off. ROWFLEET_ROUNDS
-// makes it longer, and ROWFLEET_FIRST_SEED varies it.
+// Four clients add into counters while servers are killed, stopped, paused and cut off.
+// ROWFLEET_ROUNDS makes it longer, and ROWFLEET_FIRST_SEED varies it.
 #include <sched.h>
 
 #include <csignal>
@@ -62,12 +62,16 @@ void Soak(TestFleet& fleet, int64_t usual_rounds) {
   ASSERT_TRUE(counters.GoOn());
   for (int64_t round = 0; round < Setting("ROWFLEET_ROUNDS", usual_rounds); ++round) {
     const int victim = round == 0 ? 0 : static_cast<int>(random() % fleet.config().size());
-    const uint64_t fault = round < 3 ? round : random() % 3;
+    const uint64_t fault = round < 3 ? round : random() % 4;
     SCOPED_TRACE(Cat("round ", round, ": fault ", fault, " of server ", victim));
     if (fault == 2) {
       fleet.server(victim).Pause();
       ASSERT_TRUE(counters.GoOn());
       fleet.server(victim).Signal(SIGCONT);
+    } else if (fault == 3) {
+      fleet.server(victim).Signal(SIGTERM);
+      ASSERT_EQ(fleet.server(victim).Wait(), 0);
+      fleet.Start(victim);
     } else {
       fleet.Kill(victim);
       // Or it is back before the others have missed it.
@@ -84,13 +88,14 @@ void Soak(TestFleet& fleet, int64_t usual_rounds) {
 }
 
 TEST(Soak, CountersAreExactWithACoordinator) {
-  TestFleet fleet({.copies = 2});
+  TestFleet fleet({.copies = 2, .rebalance_after = 0.2});
   Soak(fleet, kSanitized ? 2 : 3);
 }
 
 TEST(Soak, CountersAreExactWithThreeCopiesAndAnEtcdThatHasLostAMember) {
   TestEtcd etcd(3);
-  TestFleet fleet({.partitions = 1, .copies = 3, .coordinator = etcd.address()});
+  TestFleet fleet(
+      {.partitions = 1, .copies = 3, .coordinator = etcd.address(), .rebalance_after = 0.2});
   ASSERT_TRUE(AwaitWhole(fleet.config()));
   etcd.Kill(0);
   Soak(fleet, kSanitized ? 1 : 3);

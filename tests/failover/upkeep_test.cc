@@ -52,9 +52,7 @@ bool AwaitServing(const FleetConfig& fleet, int id) {
 }
 
 TEST(Upkeep, ARollingRestartWaitsForNoTimeoutAndLeavesThePrimariesAtHome) {
-  std::vector<std::string> flags = kNoTimeouts;
-  flags.emplace_back("--rebalance-after=0.05");
-  TestFleet fleet({.flags = flags, .copies = 2});
+  TestFleet fleet({.flags = kNoTimeouts, .copies = 2, .rebalance_after = 0.05});
   const Client client = fleet.Connect(Member(0, 1));
   const Pusher pusher(MakeCounters(client));
   for (int id = 0; id < 4; ++id) {

@@ -48,8 +48,12 @@ def train_through_a_crash(project):
     project.until_healthy(*SERVERS)
     assert victim.container.addresses["default"] != old_address
     assert [project[name].restarts for name in SERVERS] == [1, 0, 0, 0]
-    servers = json.loads(rowfleet(project, "status", "--json"))["servers"]
-    assert [server["state"] for server in servers] == ["backup", "backup", "primary", "primary"]
+
+    def states():
+        servers = json.loads(rowfleet(project, "status", "--json"))["servers"]
+        return [server["state"] for server in servers]
+
+    project.until(lambda: states() == ["primary", "backup", "primary", "backup"])
     assert rowfleet(project, "verify").count("are equal") == 2
 
 

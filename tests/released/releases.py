@@ -78,7 +78,7 @@ class Fleet:
 
     A list of four gives two copies. Servers 0 and 3 then hold partition 0, whose primary is the
     controller, and servers 2 and 1 hold partition 1. The first of each pair begins as the primary.
-    The coordinator is of server 0's release.
+    The coordinator is of server 0's release. Primaries move back only while `rebalances` is set.
     """
 
     @classmethod
@@ -104,6 +104,7 @@ class Fleet:
         ports = [int(line.split()[1]) for line in Path(path).read_text().splitlines()]
         self.addresses = [f"127.0.0.1:{port + copy}" for port in ports for copy in range(copies)]
         self.releases = {}
+        self.rebalances = False
         self._folder = Path(path).parent
         self._coordinator = f"127.0.0.1:{ports[0] + copies}"
         self._flags = [f"--copies={copies}", *flags]
@@ -120,9 +121,9 @@ class Fleet:
         return self._processes[name]
 
     def start(self, server, release):
-        return self._start(
-            server, release, "server", self.at, f"--server-id={server}", *self._flags
-        )
+        stay = ["--rebalance-after=0"] if release == TODAY and not self.rebalances else []
+        flags = [f"--server-id={server}", *self._flags, *stay]
+        return self._start(server, release, "server", self.at, *flags)
 
     def start_coordinator(self, release):
         flags = ["--bind", self._coordinator, "--state", self._folder / "views"]

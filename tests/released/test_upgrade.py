@@ -10,7 +10,7 @@ import pytest
 from protocol import StockClient, compile_protos
 from releases import PROGRAMS, RELEASED, TODAY, finish
 
-from support import PATIENCE, ROOT
+from support import PATIENCE, ROOT, eventually
 
 FEATURE = "feature_gates"  # One that the release lacks.
 
@@ -92,6 +92,18 @@ def test_every_push_counts_once_while_the_servers_are_replaced(
         assert new.tables(fleet, "train") != tables
         new.run("rowfleet", "checkpoint", "restore", name, fleet.at)
         assert new.tables(fleet) == tables
+
+
+def test_the_manuals_rolling_upgrade_ends_with_the_primaries_at_home(start_fleet):
+    fleet = start_fleet([RELEASED] * 4)
+    fleet.rebalances = True
+    with counting(fleet) as counts:
+        # Server 3 gives partition 0 back to a server of the release, and later to one of today.
+        for server, release in ((3, TODAY), (0, RELEASED), (1, TODAY), (2, TODAY), (0, TODAY)):
+            fleet.replace(server, release)
+            eventually(lambda: fleet.primaries() == [0, 2])
+            counts()
+            fleet.verify()
 
 
 @pytest.mark.parametrize(("first", "second"), [(RELEASED, TODAY), (TODAY, RELEASED)], ids=str)

@@ -20,7 +20,8 @@ class EmbeddedFleet {
   }
 
   void Start(int id) {
-    ServerOptions options{.fleet = config(), .server_id = id};
+    // Unless a test says otherwise, a primary stays where the test has put it.
+    ServerOptions options{.fleet = config(), .server_id = id, .rebalance_after = {}};
     configure_(options);
     servers_[id] = Must(Server::Start(std::move(options)));
   }

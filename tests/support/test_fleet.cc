@@ -23,6 +23,7 @@ TestFleet::TestFleet(Options options)
       StartCoordinator();
     }
     options_.flags.push_back(Cat("--copies=", options_.copies));
+    options_.flags.push_back(Cat("--rebalance-after=", options_.rebalance_after));
     options_.flags.push_back(Cat("--coordinator=", options_.coordinator));
   }
   for (int id = 0; options_.start && id < config().size(); ++id) Start(id);

@@ -24,8 +24,10 @@ class TestFleet {
     bool start = true;
     int copies = 1;
     std::string coordinator = {};  // With copies, the default is one that the test controls.
-    std::vector<std::string> security_flags =
-        {};  // Flags for the servers and for that coordinator.
+    // Flags for the servers and for that coordinator.
+    std::vector<std::string> security_flags = {};
+    // Seconds, as in --rebalance-after. By default a primary stays where the test has put it.
+    double rebalance_after = 0;
   };
 
   TestFleet() : TestFleet(Options()) {}
