@@ -41,7 +41,7 @@ void ClusterStatePublisher::Inspect(
 
 bool ClusterStatePublisher::IsKnownEverywhere(TableId table) const {
   MutexLock lock(mutex_);
-  return Raw(table) <= last_published_table_;
+  return Raw(table) <= last_published_table_ && silent_since_.empty();
 }
 
 absl::Status ClusterStatePublisher::Decide(const std::function<void(v1::DecisionsImage&)>& change) {

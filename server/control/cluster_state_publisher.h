@@ -37,7 +37,8 @@ class ClusterStatePublisher {
   // Calls `read`, which must be brief, on the decisions without copying them.
   void Inspect(const std::function<void(const v1::DecisionsImage&)>& read) const;
 
-  // Whether every partition is known to have applied the change that created this table.
+  // Whether every partition is known to have applied the change that created this table, and
+  // has answered the last directive.
   bool IsKnownEverywhere(TableId table) const;
 
   // Applies `change` to the decisions, and replicates the result. After an error this server is no

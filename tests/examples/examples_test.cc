@@ -29,8 +29,9 @@ TEST(Examples, TheDemoLearnsAsMuchWhenAServerIsKilled) {
   Program demo = StartDemo({"--kill-a-server"});
   ASSERT_EQ(demo.Wait(), 0) << demo.errors();
   const std::string output = demo.output();
-  ASSERT_THAT(output, ::testing::ContainsRegex(
-                          "kill -9 .*\n0 [^\n]* backup .*are equal\nlink AUC 0\\.9..\n$"));
+  ASSERT_THAT(output,
+              ::testing::ContainsRegex(
+                  "kill -9 .*\n0 [^\n]* (backup|primary) .*are equal\nlink AUC 0\\.9..\n$"));
 }
 
 TEST(Examples, TheDemoReportsABadEdgeListOnce) {

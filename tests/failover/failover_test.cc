@@ -162,6 +162,10 @@ TEST(Failover, ARemovedBackupIsNotPromotedAndTheLossIsNamed) {
                   StatusCode::kDataLoss, "partition 1");
   }));
   fleet.Start(2);
+  EXPECT_TRUE(Eventually([&] {
+    return Failed(table.Push(IdList{1}, Floats{1}), StatusCode::kDataLoss,
+                  "every copy of partition 1 is gone");
+  }));
   EXPECT_ERROR(AddOne(table), kDataLoss, "every copy of partition 1 is gone");
   EXPECT_THAT(Must(table.Pull<float>(IdList{0})), ElementsAre(2));
 }

@@ -213,13 +213,12 @@ bool Primary::MayAdmit(const FollowerProgress& joiner) const {
 // off from everything would remove healthy backups.
 void Primary::OnStoreAnswer() {
   if (context_.proposed || draining_since_) return;
-  // A primary that is stopping leaves the other changes to its successor.
-  std::optional<View> next = NextView();
-  if (FindSuccessor() != nullptr && (context_.leaving || !next)) {
-    draining_since_ = context_.now;
-  } else if (next) {
+  // A handover comes last, as the log cannot drain while a member has failed.
+  if (std::optional<View> next = NextView()) {
     for (FollowerProgress& progress : followers_) progress.was_silent = progress.IsSilent(context_);
     context_.ProposeView(*std::move(next));
+  } else if (FindSuccessor() != nullptr) {
+    draining_since_ = context_.now;
   }
 }
 
