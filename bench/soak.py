@@ -64,8 +64,10 @@ def come_and_go(ip_config: str, stop: Path) -> Tally:
     while not stop.exists():
         # A server at its limit refuses the client or the table, before anything is counted.
         with suppress(rowfleet.ResourceExhausted), rowfleet.connect(ip_config) as client:
-            name, rows = f"brief-{dice.integers(1 << 60)}", int(dice.integers(3, 20_000))
-            table = client.create_table(name, (rows, WIDTH), push_handler="adam")
+            name, rows = "brief", int(dice.integers(3, 20_000))
+            table = client.create_table(
+                name, (rows, WIDTH), push_handler="adam", if_exists="replace"
+            )
             table.push_async(range(rows), np.ones((rows, WIDTH), np.float32))
             assert (table.pull(range(rows)) < 0).all()
             client.delete_table(name)
