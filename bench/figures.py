@@ -68,15 +68,21 @@ BENCHMARKS: dict[str, Callable[[], str]] = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.parse_args()
+    parser.add_argument("blocks", nargs="*", help=f"only these, of: {', '.join(BENCHMARKS)}")
+    wanted = parser.parse_args().blocks or list(BENCHMARKS)
+    if unknown := set(wanted) - set(BENCHMARKS):
+        parser.error(f"there is no block {', '.join(sorted(unknown))}")
     if os.geteuid() != 0:
         parser.error("run it as root, as one benchmark makes network namespaces")
     figures = {}
-    for _, name, _ in BLOCK.findall(PAGE.read_text()):
+    for name in wanted:
         print(f"== {name}", flush=True)
         figures[name] = BENCHMARKS[name]().strip("\n") + "\n"
         print(figures[name], flush=True)
-    PAGE.write_text(BLOCK.sub(lambda b: b[1] + figures[b[2]] + b[3], PAGE.read_text()))
+    page = PAGE.read_text()
+    PAGE.write_text(
+        BLOCK.sub(lambda b: b[1] + figures[b[2]] + b[3] if b[2] in figures else b[0], page)
+    )
 
 
 if __name__ == "__main__":
