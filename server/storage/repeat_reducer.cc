@@ -35,7 +35,8 @@ bool RepeatReducer::MostlyRepeats(const Pieces& ids) {
   PieceReader reader(ids);
   std::vector<int64_t> copy(reader.remaining() / sizeof(int64_t));
   reader.CopyTo(reinterpret_cast<std::byte*>(copy.data()), copy.size() * sizeof(int64_t));
-  return !copy.empty() && 2 * std::ranges::unique(copy).size() >= copy.size();
+  const auto repeats = copy.end() - std::unique(copy.begin(), copy.end());
+  return !copy.empty() && 2 * repeats >= std::ssize(copy);
 }
 
 void RepeatReducer::AddIds(const Pieces& ids) {

@@ -11,10 +11,6 @@
 namespace rowfleet {
 namespace {
 
-// With these a failover would outlast the clients' patience, so only a handover can pass.
-const std::vector<std::string> kNoTimeouts = {"--lease=60", "--failure-timeout=600",
-                                              "--max-lag=600"};
-
 Table MakeCounters(const Client& client) {
   return Must(client.CreateTable({.name = "counters", .shape = {2}, .push_handler = {"add"}}));
 }
@@ -52,7 +48,10 @@ bool AwaitServing(const FleetConfig& fleet, int id) {
 }
 
 TEST(Upkeep, ARollingRestartWaitsForNoTimeoutAndLeavesThePrimariesAtHome) {
-  TestFleet fleet({.flags = kNoTimeouts, .copies = 2, .rebalance_after = 0.05});
+  // With these timeouts a failover would outlast the clients' patience, so only handovers can pass.
+  TestFleet fleet({.flags = {"--lease=60", "--failure-timeout=600", "--max-lag=600"},
+                   .copies = 2,
+                   .rebalance_after = 0.05});
   const Client client = fleet.Connect(Member(0, 1));
   const Pusher pusher(MakeCounters(client));
   for (int id = 0; id < 4; ++id) {

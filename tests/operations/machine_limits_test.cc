@@ -41,12 +41,15 @@ void ExpectAFullHouseToSurvive(const TestFleet& fleet, const std::string& limit_
   clients.push_back(fleet.Connect(options));
   tables.push_back(
       Must(clients[0].CreateTable({.name = "t", .shape = {1}, .push_handler = {"add"}})));
-  absl::StatusOr<Client> next;
-  while (clients.size() < 200 && (next = Client::Connect(fleet.config(), options)).ok()) {
+  absl::Status refusal;
+  while (clients.size() < 200) {
+    absl::StatusOr<Client> next = Client::Connect(fleet.config(), options);
+    refusal = next.status();
+    if (!refusal.ok()) break;
     clients.push_back(*std::move(next));
     push(tables.emplace_back(Must(clients.back().OpenTable("t"))));
   }
-  EXPECT_ERROR(next, kResourceExhausted, limit_name);
+  EXPECT_ERROR(refusal, kResourceExhausted, limit_name);
   EXPECT_GT(clients.size(), 2);
   std::ranges::for_each(tables, push);
   for (const Client& client : clients) EXPECT_OK(client.Barrier());
