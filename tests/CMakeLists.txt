@@ -64,8 +64,14 @@ if(ROWFLEET_HAVE_CUDA)
     ROWFLEET_GPU_LIBRARY="$<TARGET_FILE:rowfleet_gpu>")
 endif()
 
-gtest_discover_tests(rowfleet_tests
-  TEST_FILTER "-DISABLED_*" DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
+# A soak keeps a dozen processes busy. Under ThreadSanitizer that starves any test beside it.
+set(soaks_run_alone OFF)
+if(ROWFLEET_SANITIZE STREQUAL thread)
+  set(soaks_run_alone ON)
+endif()
+set(discovery DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
+gtest_discover_tests(rowfleet_tests TEST_FILTER "-DISABLED_*:Soak.*" ${discovery})
+gtest_discover_tests(rowfleet_tests TEST_FILTER "Soak.*" ${discovery} RUN_SERIAL ${soaks_run_alone})
 
 if(ROWFLEET_SANITIZE MATCHES fuzzer)
   add_executable(fuzzer fuzz/fuzzer.cc fuzz/targets.cc)

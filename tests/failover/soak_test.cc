@@ -30,11 +30,12 @@ class Counters {
 
   // Waits until all have pushed to every partition, and have met at a barrier.
   ::testing::AssertionResult GoOn() {
-    const size_t before = actors_[0]->output().size() + std::string("connected\n.\n").size();
+    // The first of these meetings may have been under way already.
+    const auto meetings = [&] { return std::ranges::count(actors_[0]->output(), '.'); };
+    const auto wanted = meetings() + 2;
     const auto has_failed = [](const auto& actor) { return !actor->IsRunning(); };
-    const bool in_time = Eventually([&] {
-      return actors_[0]->output().size() > before || std::ranges::any_of(actors_, has_failed);
-    });
+    const bool in_time = Eventually(
+        [&] { return meetings() >= wanted || std::ranges::any_of(actors_, has_failed); });
     if (in_time && std::ranges::none_of(actors_, has_failed)) return ::testing::AssertionSuccess();
     ::testing::AssertionResult failure = ::testing::AssertionFailure();
     for (const auto& actor : actors_) failure << LastWords(*actor);
@@ -161,8 +162,11 @@ void SoakAcrossCuts() {
       folder.Write("fleet", Cat(Triangle::IpOf(1), "\n", Triangle::IpOf(2)));
   const std::string store = Triangle::IpOf(0) + ":30000";
   const Program coordinator({rowfleet, "coordinator", "--insecure", "--bind", store});
-  const std::vector<std::string> up = {rowfleet,     "up",         "--ip-config",   ip_config,
-                                       "--copies=2", "--insecure", "--coordinator", store};
+  // A backup that a busy host had dropped by mistake could not take over after the cut.
+  const char* const timeout = kSanitized ? "--failure-timeout=10" : "--failure-timeout=3";
+  const std::vector<std::string> up = {rowfleet,        "up",         "--ip-config",
+                                       ip_config,       "--copies=2", "--insecure",
+                                       "--coordinator", store,        timeout};
   const Program first(hosts.On(1, up));
   const Program second(hosts.On(2, up));
   Counters counters(ip_config);

@@ -155,6 +155,7 @@ absl::Status Act(const std::string& act, const std::string& ip_config) {
   ClientOptions options{.same_host = false};
   if (act == "count") {
     options.same_host = GetEnv("RANK") < "2";
+    options.outage_timeout = std::chrono::seconds(60);  // The test checks counts, and not speed.
     options.chunk_bytes = 8 << 10;  // So that a fault comes between the chunks of a push.
   }
   RF_ASSIGN_OR_RETURN(const Client client, Client::Connect(ip_config, options));
