@@ -27,6 +27,12 @@ inline Time LeaseTime() {
   return Time(std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec));
 }
 
+// The calendar time, which may jump, and which differs a little between hosts.
+inline int64_t UnixMillis() {
+  return std::chrono::duration_cast<Duration>(std::chrono::system_clock::now().time_since_epoch())
+      .count();
+}
+
 inline double ToSeconds(Clock::duration span) {
   return std::chrono::duration<double>(span).count();
 }

@@ -4,7 +4,8 @@ rowfleet_library(client
           connection/connection_pool.cc connection/control_client.cc connection/launcher_env.cc
           connection/session.cc connection/shm_cache.cc
           execution/async_queue.cc execution/partition_stream.cc execution/request_executor.cc
-          execution/sync_step_waiter.cc
-          api/batch.cc api/checkpoints.cc api/client.cc api/client_core.cc api/table.cc
+          execution/mapped_read.cc execution/sync_step_waiter.cc
+          api/batch.cc api/checkpoints.cc api/client.cc api/client_core.cc api/hash_keys.cc
+          api/keyed_table.cc api/nearest.cc api/table.cc
           groups/averager.cc groups/group.cc groups/rendezvous.cc groups/state_provider.cc
   PUBLIC rowfleet::collective)

@@ -1,6 +1,6 @@
 rowfleet_library(kernels
-  SOURCES device.cc gather.cc initialize.cc lookup.cc pull_rule.cc reduce.cc update.cc
-          update_rule.cc
+  SOURCES device.cc gather.cc initialize.cc key_index.cc lookup.cc nearest.cc pull_rule.cc
+          reduce.cc update.cc update_rule.cc
           expression/compile.cc expression/functions.cc expression/graph.cc expression/run.cc
           expression/scope.cc expression/tokens.cc
   PUBLIC rowfleet::tensor

@@ -27,6 +27,11 @@ class CpuDevice final : public Device {
     return absl::OkStatus();
   }
 
+  absl::Status Copy(const std::byte* from, size_t bytes, std::byte* to) override {
+    std::copy_n(from, bytes, to);
+    return absl::OkStatus();
+  }
+
   absl::Status Apply(const Update& update) override {
     ApplyUpdate(update, pool_);
     return absl::OkStatus();

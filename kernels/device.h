@@ -42,6 +42,9 @@ class Device {
   // Fills all of `target` from host memory. No other thread may be using `target` yet.
   virtual absl::Status Fill(const RowArray& target, const std::byte* rows) = 0;
 
+  // Within this device, and after every earlier update.
+  virtual absl::Status Copy(const std::byte* from, size_t bytes, std::byte* to) = 0;
+
   // Every later call sees the result.
   virtual absl::Status Apply(const Update& update) = 0;
 

@@ -3,8 +3,8 @@
 #include <atomic>
 #include <thread>
 
-#include "absl/base/config.h"
 #include "kernels/arithmetic.h"
+#include "kernels/racy_reads.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/gather.cc"
@@ -13,11 +13,6 @@
 #include <hwy/highway.h>
 
 #include "kernels/copy_row-inl.h"
-
-#ifdef ABSL_HAVE_THREAD_SANITIZER
-extern "C" void AnnotateIgnoreReadsBegin(const char* file, int line);
-extern "C" void AnnotateIgnoreReadsEnd(const char* file, int line);
-#endif
 
 HWY_BEFORE_NAMESPACE();
 namespace rowfleet::HWY_NAMESPACE {
@@ -71,15 +66,8 @@ HWY_EXPORT(CountElements);
 
 bool Gather(const RowArray& source, const RowVersions& versions, std::span<const LocalRow> rows,
             std::span<const Position> positions, std::byte* out) {
-#ifdef ABSL_HAVE_THREAD_SANITIZER
-  // A sequence lock's reader races by design, and throws away what it read in a race.
-  AnnotateIgnoreReadsBegin(__FILE__, __LINE__);
-#endif
-  const bool whole = HWY_DYNAMIC_DISPATCH(GatherRows)(source, versions, rows, positions, out);
-#ifdef ABSL_HAVE_THREAD_SANITIZER
-  AnnotateIgnoreReadsEnd(__FILE__, __LINE__);
-#endif
-  return whole;
+  const RacyReads racy;
+  return HWY_DYNAMIC_DISPATCH(GatherRows)(source, versions, rows, positions, out);
 }
 
 int64_t CountNonzero(const RowArray& source, ThreadPool& pool) {

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "base/float_mode.h"
 #include "base/status.h"
 #include "kernels/arithmetic.h"
 #include "kernels/random.h"
@@ -105,6 +106,14 @@ void FillRows(const Kind kind, std::span<const int64_t> ids, size_t row_elements
   }
 }
 
+void FillShare(const Initializer& initializer, std::span<const int64_t> ids, const RowArray& like,
+               std::byte* out) {
+  VisitDType(like.dtype, [&]<typename T>(std::type_identity<T>) {
+    std::visit([&](const auto& kind) { FillRows<T>(kind, ids, like.row_elements, out); },
+               initializer);
+  });
+}
+
 }  // namespace
 
 absl::Status CheckInitializer(const Initializer& initializer, DType dtype) {
@@ -125,12 +134,21 @@ void Initialize(const Initializer& initializer, std::span<const int64_t> ids,
   pool.Run(static_cast<int>((ids.size() + task_rows - 1) / task_rows), [&](int task) {
     const size_t first = task * task_rows;
     const auto share = ids.subspan(first, std::min(task_rows, ids.size() - first));
-    std::byte* out = target.data + first * target.row_bytes();
-    VisitDType(target.dtype, [&]<typename T>(std::type_identity<T>) {
-      std::visit([&](const auto& kind) { FillRows<T>(kind, share, target.row_elements, out); },
-                 initializer);
-    });
+    FillShare(initializer, share, target, target.data + first * target.row_bytes());
   });
+}
+
+void InitializeAt(const Initializer& initializer, std::span<const int64_t> ids,
+                  std::span<const Position> positions, const RowArray& target) {
+  const size_t row_bytes = target.row_bytes();
+  if (IsAllZeroBits(initializer)) {
+    for (const Position at : positions)
+      std::fill_n(target.data + at * row_bytes, row_bytes, std::byte{0});
+    return;
+  }
+  const DefaultFloatMode same_bits_everywhere;
+  for (const Position at : positions)
+    FillShare(initializer, ids.subspan(at, 1), target, target.data + at * row_bytes);
 }
 
 }  // namespace rowfleet

@@ -21,4 +21,8 @@ bool IsAllZeroBits(const Initializer& initializer);
 void Initialize(const Initializer& initializer, std::span<const int64_t> ids,
                 const RowArray& target, ThreadPool& pool);
 
+// The same on this thread, for only the rows and the ids at `positions`.
+void InitializeAt(const Initializer& initializer, std::span<const int64_t> ids,
+                  std::span<const Position> positions, const RowArray& target);
+
 }  // namespace rowfleet

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "kernels/random.h"
 #include "rowfleet/policy.h"
 
 namespace rowfleet {
@@ -33,11 +34,17 @@ struct Policy::Layout {
     return {owner, rows_before_block[(id >> kBlockBits) * partitions + owner] + rank_in_block[id]};
   }
 
+  // Checkpoints and stock clients depend on this formula, which tables.proto spells out.
+  Place LocateHashed(int64_t id) const {
+    return {static_cast<int>((RandomBits(id, 0) >> 32) * partitions >> 32), 0};
+  }
+
   // Calls `visit` with a function from an id to its Place, so that a loop chooses the kind once.
   template <typename Visitor>
   decltype(auto) WithLocator(Visitor&& visit) const {
     if (kind == Kind::kRanges) return visit([this](int64_t id) { return LocateInRanges(id); });
     if (kind == Kind::kMap) return visit([this](int64_t id) { return LocateInMap(id); });
+    if (kind == Kind::kHashed) return visit([this](int64_t id) { return LocateHashed(id); });
     return visit([this](int64_t id) { return LocateInterleaved(id); });
   }
 

@@ -123,6 +123,17 @@ absl::StatusOr<Policy> Policy::FromMap(std::string name, std::vector<uint16_t> o
   return Policy(std::move(layout));
 }
 
+absl::StatusOr<Policy> Policy::Hashed(int partitions) {
+  RF_RETURN_IF_ERROR(CheckSize(0, partitions));
+  auto layout = std::make_shared<Layout>();
+  layout->name = "hashed";
+  layout->kind = Kind::kHashed;
+  layout->partitions = partitions;
+  layout->starts.resize(partitions + 1);
+  layout->fingerprint = Hash(layout->starts, 3);
+  return Policy(std::move(layout));
+}
+
 const std::string& Policy::name() const { return layout_->name; }
 Policy::Kind Policy::kind() const { return layout_->kind; }
 int Policy::partitions() const { return layout_->partitions; }
@@ -135,6 +146,7 @@ int64_t Policy::RowsIn(int partition) const {
 }
 
 absl::Status Policy::CheckIds(std::span<const int64_t> ids) const {
+  if (kind() == Kind::kHashed) return absl::OkStatus();
   const auto limit = static_cast<uint64_t>(rows());
   for (size_t i = 0; i < ids.size(); ++i) {
     if (static_cast<uint64_t>(ids[i]) >= limit) {

@@ -7,6 +7,7 @@
 #include "server/metrics/endpoint.h"
 #include "server/metrics/exposition.h"
 #include "server/metrics/readings.h"
+#include "server/replica/key_expirer.h"
 #include "server/replica/rejoin_notifier.h"
 #include "server/replica/server_handshake.h"
 #include "server/replication/view_store/coordinator_supervisor.h"
@@ -93,6 +94,7 @@ class RunningServer final : public Server {
     if (has_backups && options.server_id % options.fleet.copies == 0)
       LogInfo(DescribeCopies(options));
     if (has_backups) rejoin_notifier_.emplace(manager_);
+    key_expirer_.emplace(manager_);
     controller_host_.Start();
     if (options.server_id != 0) handshake_sender_.emplace(manager_);
     return absl::OkStatus();
@@ -129,6 +131,7 @@ class RunningServer final : public Server {
   ControllerHost controller_host_{manager_, dialled_};
   std::optional<HandshakeSender> handshake_sender_;
   std::optional<RejoinNotifier> rejoin_notifier_;
+  std::optional<KeyExpirer> key_expirer_;
   std::unique_ptr<CoordinatorSupervisor> coordinator_supervisor_;
   std::unique_ptr<SegmentServer> segment_server_;
   std::unique_ptr<RpcServer> rpc_server_;

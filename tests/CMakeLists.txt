@@ -12,33 +12,36 @@ target_link_options(fast_math_plugin PRIVATE -ffast-math)
 add_executable(rowfleet_tests
   support/emulated_gpu.cc support/main.cc support/process.cc support/proxy.cc
   support/test_fleet.cc
-  base/thread_pool_test.cc base/worker_test.cc
-  kernels/conformance.cc kernels/initialize_test.cc kernels/lookup_test.cc kernels/reduce_test.cc
-  kernels/update_test.cc
-  net/segment_test.cc
-  server/custom_handlers_test.cc server/embedded_test.cc server/gpu_tables_test.cc
-  server/repeats_test.cc server/stock_client_test.cc server/stuck_handlers_test.cc
+  base/float_mode_test.cc base/log_queue_test.cc base/system_limits_test.cc
+  base/thread_pool_test.cc base/thread_test.cc base/worker_test.cc
+  kernels/conformance.cc kernels/initialize_test.cc kernels/key_index_test.cc
+  kernels/lookup_test.cc kernels/reduce_test.cc kernels/update_test.cc
+  net/admission_test.cc net/dns_cache_test.cc net/segment_fork_test.cc net/segment_test.cc
+  server/catalogue_test.cc server/checkpoints_test.cc server/custom_handlers_test.cc
+  server/embedded_test.cc server/features_test.cc server/gpu_tables_test.cc server/repeats_test.cc
+  server/slow_disk_test.cc server/stock_client_test.cc server/stuck_handlers_test.cc
   client/concurrency_test.cc client/faults_test.cc client/handlers_test.cc client/jobs_test.cc
-  client/large_test.cc client/model_test.cc client/pooling_test.cc client/steps_test.cc
-  client/tables_test.cc
+  client/large_test.cc client/model_test.cc client/nearest_test.cc client/pooling_test.cc
+  client/steps_test.cc client/tables_test.cc
   collective/averager_test.cc collective/faults_test.cc collective/mismatch_test.cc
   collective/rounds_test.cc
   cli/plan_and_probe_test.cc cli/server_command_test.cc cli/serving_files_test.cc
   cli/up_and_status_test.cc
-  failover/commands_test.cc failover/failover_test.cc failover/rejoin_test.cc failover/soak_test.cc
-  failover/shared_hosts_test.cc failover/upkeep_test.cc failover/view_store_test.cc
-  examples/examples_test.cc server/checkpoints_test.cc
-  net/dns_cache_test.cc server/features_test.cc
-  operations/limits_test.cc operations/monitoring_test.cc operations/tls_test.cc
-  base/float_mode_test.cc base/log_queue_test.cc base/system_limits_test.cc base/thread_test.cc
-  net/admission_test.cc net/segment_fork_test.cc operations/machine_limits_test.cc
-  server/catalogue_test.cc server/slow_disk_test.cc)
+  failover/commands_test.cc failover/failover_test.cc failover/rejoin_test.cc
+  failover/shared_hosts_test.cc failover/soak_test.cc failover/upkeep_test.cc
+  failover/view_store_test.cc
+  examples/examples_test.cc
+  operations/limits_test.cc operations/machine_limits_test.cc operations/monitoring_test.cc
+  operations/tls_test.cc
+  keyed/calls_test.cc keyed/checkpoints_test.cc keyed/eviction_test.cc keyed/failover_test.cc
+  keyed/files_test.cc)
 # In these, no two threads share anything.
 if(NOT ROWFLEET_SANITIZE STREQUAL thread)
   target_sources(rowfleet_tests PRIVATE
     base/document_test.cc base/system_memory_test.cc base/text_test.cc
     tensor/files_test.cc tensor/parts_test.cc tensor/tensor_test.cc
-    kernels/compile_test.cc kernels/expression_test.cc kernels/optimizers_test.cc
+    kernels/compile_test.cc kernels/expression_test.cc kernels/nearest_test.cc
+    kernels/optimizers_test.cc
     partition/balance_test.cc partition/edge_list_test.cc partition/graph_partition_test.cc
     partition/network_test.cc partition/part_config_test.cc partition/partition_book_test.cc
     partition/placement_test.cc partition/policy_test.cc

@@ -6,6 +6,7 @@
 #include "client/api/client_core.h"
 #include "client/connection/launcher_env.h"
 #include "net/discovery/discovery.h"
+#include "net/wire/features.h"
 #include "net/wire/rows_codec.h"
 #include "net/wire/table_codec.h"
 
@@ -122,8 +123,11 @@ absl::StatusOr<Table> Client::CreateTable(const TableSpec& spec, IfExists if_exi
   v1::ChangeRequest request;
   *request.mutable_create_table()->mutable_spec() = ToProto(spec);
   request.mutable_create_table()->set_if_exists(ToIfExistsProto(if_exists));
-  RF_ASSIGN_OR_RETURN(const v1::ChangeReply reply,
-                      Annotate(core_->control().Change({request}), context));
+  const absl::StatusOr<v1::ChangeReply> outcome = core_->control().Change({request});
+  // An older controller does not know what it was asked, so it cannot say what it lacks.
+  if (spec.keyed && absl::IsInvalidArgument(outcome.status()))
+    RF_RETURN_IF_ERROR(Annotate(core_->control().RequireFeature(kKeyedTables), context));
+  RF_ASSIGN_OR_RETURN(const v1::ChangeReply reply, Annotate(outcome, context));
   RF_ASSIGN_OR_RETURN(TableHandle handle,
                       Annotate(core_->control().MakeHandle(reply.table()), context));
   handle.created = reply.created();

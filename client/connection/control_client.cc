@@ -137,7 +137,8 @@ absl::StatusOr<TableHandle> ControlClient::MakeHandle(const v1::Table& table) {
                      .dtype = spec.dtype,
                      .shape = spec.shape,
                      .row_elements = RowElements(spec.shape),
-                     .policy = std::move(policy)};
+                     .policy = std::move(policy),
+                     .initializer = spec.initializer};
 }
 
 absl::StatusOr<v1::CheckpointList> ControlClient::ListCheckpoints(

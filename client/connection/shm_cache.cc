@@ -6,7 +6,7 @@
 
 namespace rowfleet {
 
-std::shared_ptr<const Segment> ShmCache::Find(const SegmentId& id, size_t bytes) {
+std::shared_ptr<const Segment> ShmCache::Find(const SegmentId& id, std::optional<size_t> bytes) {
   constexpr Duration kPauseAfterFailure = std::chrono::seconds(5);
   {
     MutexLock lock(mutex_);

@@ -20,7 +20,7 @@ class ShmCache {
 
   // Maps the shard on first use. Returns null if it cannot be mapped now, for whatever reason, and
   // the caller then reads over the network.
-  std::shared_ptr<const Segment> Find(const SegmentId& id, size_t bytes);
+  std::shared_ptr<const Segment> Find(const SegmentId& id, std::optional<size_t> bytes);
 
   void Clear();
 

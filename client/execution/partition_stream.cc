@@ -3,11 +3,10 @@
 #include <cstring>
 
 #include "base/status.h"
+#include "client/execution/mapped_read.h"
 #include "client/operation/partial_sums.h"
-#include "kernels/gather.h"
 #include "net/discovery/discovery.h"
 #include "net/rpc/typed_call.h"
-#include "partition/router.h"
 
 namespace rowfleet {
 namespace {
@@ -16,11 +15,6 @@ using v1::RowsRequest;
 
 constexpr size_t kMaxBytesInFlight = 4 << 20;
 constexpr size_t kMaxChunksInFlight = 256;
-
-// Whether the operation wants the stored rows as they are, with no pull handler applied.
-bool CanServeFromSegment(const Segment& segment, const Operation& operation) {
-  return operation.kind == Operation::Kind::kRead || !segment.HasPullHandler();
-}
 
 }  // namespace
 
@@ -81,11 +75,10 @@ void PartitionStream::PlanNextRequest() {
   const Operation& operation = *requests_[next_request_].operation;
   const TableHandle& table = *operation.table;
   std::shared_ptr<const Segment> segment;
-  if (context_.options.same_host && operation.out != nullptr && operation.sums == nullptr &&
-      table.state.empty()) {
+  if (context_.options.same_host && IsMappable(operation)) {
     segment = context_.shm_cache.Find(
         {table.generation, context_.resolver.Find(partition_).incarnation, table.id},
-        table.policy.RowsIn(partition_) * table.row_bytes());
+        SegmentBytesOf(table, partition_));
   }
   if (segment != nullptr && CanServeFromSegment(*segment, operation)) {
     if (!MustWait(operation)) mapped_ = std::move(segment);
@@ -109,15 +102,10 @@ bool PartitionStream::ServeMapped() {
   const Time began = Clock::now();
   PartitionRequest& request = requests_[next_request_];
   const Operation& operation = *request.operation;
-  const TableHandle& table = *operation.table;
-  const RowArray source{segment->data(), table.dtype, table.policy.RowsIn(partition_),
-                        table.row_elements};
-  const std::vector<LocalRow> rows =
-      Router(table.policy).LocalRowsAt(operation.ids, request.positions);
-  if (Gather(source, segment->versions(), rows, request.positions, operation.out) &&
-      segment->IsCurrent() && CanServeFromSegment(*segment, operation)) {
-    context_.same_host_pulls.Count(Raw(table.id), began, rows.size(),
-                                   rows.size() * table.row_bytes());
+  if (ReadMapped(*segment, request, partition_)) {
+    const size_t rows = request.positions.size();
+    context_.same_host_pulls.Count(Raw(operation.table->id), began, rows,
+                                   rows * operation.fetched_row_bytes());
     ++next_request_;
     Finish(request);
   } else {
@@ -148,7 +136,10 @@ void PartitionStream::Send() {
   const Operation& operation = *requests_[pending.request_index].operation;
   const size_t chunk_bytes = context_.options.chunk_bytes;
   const std::span<const Position> positions = pending.chunk.positions;
-  const size_t bytes_due = positions.size() * operation.sent_row_bytes() - pending.bytes_sent;
+  const Inquiry* const inquiry = operation.inquiry;
+  const size_t bytes_due =
+      (inquiry != nullptr ? inquiry->rows.size() : positions.size() * operation.sent_row_bytes()) -
+      pending.bytes_sent;
   const size_t ids_due = positions.size() - pending.ids_sent;
   const size_t bytes = std::min(bytes_due, chunk_bytes);
   const size_t ids = std::min(ids_due, chunk_bytes / sizeof(int64_t));
@@ -164,11 +155,15 @@ void PartitionStream::Send() {
     std::memcpy(draft.ids, &operation.ids[position], sizeof(int64_t));
     draft.ids += sizeof(int64_t);
   }
-  ForEachExtent(positions, operation.sent_row_bytes(), pending.bytes_sent, bytes,
-                [&](size_t offset, size_t length) {
-                  std::memcpy(draft.rows, operation.values + offset, length);
-                  draft.rows += length;
-                });
+  if (inquiry != nullptr) {
+    std::ranges::copy(inquiry->rows.subspan(pending.bytes_sent, bytes), draft.rows);
+  } else {
+    ForEachExtent(positions, operation.sent_row_bytes(), pending.bytes_sent, bytes,
+                  [&](size_t offset, size_t length) {
+                    std::memcpy(draft.rows, operation.values + offset, length);
+                    draft.rows += length;
+                  });
+  }
   stream_->Write(std::move(draft.frame));
 
   pending.ids_sent += ids;
@@ -186,8 +181,12 @@ absl::Status PartitionStream::Receive(const InFrame& frame) {
   PartitionRequest& request = requests_[pending.request_index];
   Operation& operation = *request.operation;
   if (sent_ == 0) return Internal("a reply came before its request had been sent");
-  RF_RETURN_IF_ERROR(
-      CopyReplyRows(reply, operation, pending.chunk.targets, pending.bytes_received));
+  if (operation.inquiry != nullptr) {
+    AppendToInquiry(reply, operation.inquiry->replies[partition_], pending.bytes_received);
+  } else {
+    RF_RETURN_IF_ERROR(
+        CopyReplyRows(reply, operation, pending.chunk.targets, pending.bytes_received));
+  }
   request.CopyRepeats(pending.chunk, pending.bytes_received);
   last_progress_ = Clock::now();
   if (reply.header.more()) return absl::OkStatus();

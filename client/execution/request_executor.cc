@@ -23,7 +23,10 @@ PartitionStreams::iterator AddStream(const ExecutionContext& context, int partit
 // Whether `operation` must be sent to `partition` even if none of its ids are there.
 bool MustSendWithoutIds(const Operation& operation, int partition) {
   if (operation.step != nullptr) return !operation.step->HasEndedAt(partition);
-  return operation.kind == Operation::Kind::kCountNonzero;
+  if (operation.inquiry != nullptr)
+    return operation.inquiry->only_partition.value_or(partition) == partition;
+  return operation.kind == Operation::Kind::kCountNonzero ||
+         operation.kind == Operation::Kind::kCountKeys;
 }
 
 void SplitByPartition(Operation& operation, const ExecutionContext& context,

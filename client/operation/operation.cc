@@ -15,8 +15,10 @@ namespace {
 
 absl::Status AnnotateWithCall(const Operation& operation, const absl::Status& status) {
   if (status.ok()) return status;
-  constexpr std::array kVerbs = {"pull from ", "read from ",        "push to ", "assign to ",
-                                 "count in ",  "pooled pull from ", "push to "};
+  constexpr std::array kVerbs = {"pull from ",  "read from ",         "push to ",
+                                 "assign to ",  "count in ",          "pooled pull from ",
+                                 "push to ",    "nearest in ",        "look for keys in ",
+                                 "erase from ", "count the keys of ", "scan of "};
   const TableHandle& table = *operation.table;
   return Annotate(status, kVerbs[static_cast<size_t>(operation.kind)],
                   table.state.empty() ? "" : Cat("the state ", Quote(table.state), " of "),
@@ -30,6 +32,11 @@ absl::Status ValidateOperation(const Operation& operation, Generation generation
   if (!table.state.empty() && (pools || operation.kind == Operation::Kind::kPull ||
                                operation.kind == Operation::Kind::kPush)) {
     return InvalidArgument("a handler's state is reached by read and assign");
+  }
+  if (operation.kind >= Operation::Kind::kContains && !table.keyed()) {
+    return InvalidArgument(
+        "only a keyed table has this call; this one has a row for each id in [0, ", table.shape[0],
+        ")");
   }
   if (operation.ids.size() >= RepeatIndex::kEnd) {
     return InvalidArgument("a call takes fewer than 2^32 ids, and this has ", operation.ids.size());
@@ -80,9 +87,15 @@ Operation Operation::Pool(std::shared_ptr<const TableHandle> table, const Bags& 
           bags};
 }
 
+Operation Operation::Inquire(Kind kind, std::shared_ptr<const TableHandle> table,
+                             Inquiry& inquiry) {
+  inquiry.replies.assign(table->policy.partitions(), {});
+  return {.kind = kind, .table = std::move(table), .inquiry = &inquiry};
+}
+
 size_t Operation::sent_row_bytes() const {
   if (kind == Kind::kPullPooled) return sizeof(BagTerm);
-  return writes() ? table->row_bytes() : 0;
+  return sends_rows() ? table->row_bytes() : 0;
 }
 
 DType Operation::fetched_dtype() const {
@@ -90,6 +103,7 @@ DType Operation::fetched_dtype() const {
 }
 
 size_t Operation::fetched_row_bytes() const {
+  if (kind == Kind::kContains) return 1;
   return out == nullptr ? 0 : table->row_elements * SizeOf(fetched_dtype());
 }
 

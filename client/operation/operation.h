@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -18,6 +19,7 @@
 #include "base/time.h"
 #include "rowfleet/policy.h"
 #include "rowfleet/table.h"
+#include "rowfleet/v1/rows.pb.h"
 
 namespace rowfleet {
 
@@ -34,8 +36,12 @@ struct TableHandle {
   size_t row_elements;
   Policy policy;
   bool created = false;
+  // These two say what a key with no row reads as, in a keyed table.
+  Initializer initializer = {};
+  Missing missing = Missing::kInitial;
 
   size_t row_bytes() const { return row_elements * SizeOf(dtype); }
+  bool keyed() const { return policy.kind() == Policy::Kind::kHashed; }
 };
 
 // What the partitions have reported about one synchronous step.
@@ -57,9 +63,35 @@ struct StepProgress {
   std::string withdrawal;
 };
 
+// A request that names no ids, and whose replies are of a size that only the servers know.
+struct Inquiry {
+  struct Reply {
+    v1::RowsReply::Header header;  // Of the last message.
+    std::vector<std::byte> rows;   // Of all the messages.
+  };
+
+  v1::RowsRequest::Header header = {};     // Only what is particular to the operation.
+  std::span<const std::byte> rows = {};    // Sent whole to each partition that is asked.
+  std::optional<int> only_partition = {};  // By default all are asked.
+  std::vector<Reply> replies = {};         // By partition, once the operation has succeeded.
+};
+
 // The ids and the row buffer are borrowed, and must stay valid until the operation has finished.
 struct Operation {
-  enum class Kind { kPull, kRead, kPush, kAssign, kCountNonzero, kPullPooled, kAwaitStep };
+  enum class Kind {
+    kPull,
+    kRead,
+    kPush,
+    kAssign,
+    kCountNonzero,
+    kPullPooled,
+    kAwaitStep,
+    kNearest,
+    kContains,  // This and the rest are for keyed tables.
+    kErase,
+    kCountKeys,
+    kScan,
+  };
 
   static Operation Fetch(Kind kind, std::shared_ptr<const TableHandle> table,
                          std::span<const int64_t> ids, const MutableTensorView& out);
@@ -69,7 +101,11 @@ struct Operation {
   static Operation Pool(std::shared_ptr<const TableHandle> table, const Bags& bags,
                         const MutableTensorView& out);
 
-  bool writes() const { return kind == Kind::kPush || kind == Kind::kAssign; }
+  // `inquiry` is borrowed.
+  static Operation Inquire(Kind kind, std::shared_ptr<const TableHandle> table, Inquiry& inquiry);
+
+  bool sends_rows() const { return kind == Kind::kPush || kind == Kind::kAssign; }
+  bool writes() const { return sends_rows() || kind == Kind::kErase; }
 
   // The bytes of `values` that are sent with each id.
   size_t sent_row_bytes() const;
@@ -102,6 +138,7 @@ struct Operation {
 
   PushOptions options = {};
   Bags bags = {};
+  Inquiry* inquiry = nullptr;
 
   // The remaining fields are used while the operation runs.
   std::vector<TableId> other_tables = {};        // For a write: the other tables of its batch.

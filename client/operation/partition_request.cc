@@ -123,7 +123,9 @@ constexpr std::array kWireOperations = {
     RowsRequest::OPERATION_PULL,          RowsRequest::OPERATION_READ,
     RowsRequest::OPERATION_PUSH,          RowsRequest::OPERATION_ASSIGN,
     RowsRequest::OPERATION_COUNT_NONZERO, RowsRequest::OPERATION_PULL_POOLED,
-    RowsRequest::OPERATION_AWAIT_STEP};
+    RowsRequest::OPERATION_AWAIT_STEP,    RowsRequest::OPERATION_NEAREST,
+    RowsRequest::OPERATION_CONTAINS,      RowsRequest::OPERATION_ERASE,
+    RowsRequest::OPERATION_COUNT_KEYS,    RowsRequest::OPERATION_SCAN};
 
 void DescribeStep(const Operation& operation, const v1::SessionReply& session_info,
                   uint32_t chunk_count, RowsRequest::Step& step) {
@@ -182,6 +184,7 @@ void PartitionRequest::CopyRepeats(const Chunk& chunk, size_t bytes) {
 RowsRequest::Header RequestHeader(const Operation& operation, const v1::SessionReply& session_info,
                                   uint32_t chunk_index, uint32_t chunk_count, size_t chunk_bytes) {
   RowsRequest::Header header;
+  if (operation.inquiry != nullptr) header = operation.inquiry->header;
   header.set_operation(kWireOperations[static_cast<size_t>(operation.kind)]);
   header.set_generation(session_info.generation());
   header.set_table_id(Raw(operation.table->id));
@@ -189,6 +192,7 @@ RowsRequest::Header RequestHeader(const Operation& operation, const v1::SessionR
   if (!operation.table->state.empty()) header.set_state(operation.table->state);
   if (operation.sequence == 0) {
     header.set_reply_bytes(chunk_bytes);
+    header.set_missing_as_zeros(operation.table->missing == Missing::kZeros);
     return header;
   }
   header.set_client_id(session_info.client_id());
@@ -223,6 +227,15 @@ absl::Status CopyReplyRows(const ReplyView& reply, const Operation& operation,
                 });
   received += bytes;
   return absl::OkStatus();
+}
+
+void AppendToInquiry(const ReplyView& reply, Inquiry::Reply& whole, size_t& received) {
+  PieceReader rows(reply.rows);
+  const size_t bytes = rows.remaining();
+  whole.header = reply.header;
+  whole.rows.resize(received + bytes);
+  rows.CopyTo(whole.rows.data() + received, bytes);
+  received += bytes;
 }
 
 void RecordFinalReply(const RowsReply::Header& header, int partition, Operation& operation) {

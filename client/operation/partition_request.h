@@ -83,6 +83,9 @@ v1::RowsRequest::Header RequestHeader(const Operation& operation,
 absl::Status CopyReplyRows(const ReplyView& reply, const Operation& operation,
                            std::span<const Position> targets, size_t& received);
 
+// The same for an operation with an Inquiry, whose replies are kept as they are.
+void AppendToInquiry(const ReplyView& reply, Inquiry::Reply& whole, size_t& received);
+
 // Records the status, the count and the step's state from the final reply to a chunk.
 void RecordFinalReply(const v1::RowsReply::Header& header, int partition, Operation& operation);
 

@@ -46,6 +46,13 @@ class GpuDevice final : public Device {
     return runtime_->status();
   }
 
+  absl::Status Copy(const std::byte* from, size_t bytes, std::byte* to) override {
+    MutexLock lock(tables_mutex_);
+    tables_->Copy(from, bytes, to);
+    tables_->Finish();
+    return runtime_->status();
+  }
+
   absl::Status Apply(const Update& update) override {
     if (update.rows.empty()) return runtime_->status();
     const size_t count = update.rows.size();

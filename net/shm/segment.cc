@@ -160,16 +160,26 @@ absl::StatusOr<std::shared_ptr<Segment>> Segment::Create(const SegmentId& id, si
   return segment;
 }
 
+absl::StatusOr<std::shared_ptr<Segment>> Segment::CreateSparse(const SegmentId& id, size_t bytes) {
+  RF_ASSIGN_OR_RETURN(std::shared_ptr<Segment> segment, Create(id, bytes));
+  madvise(segment->data(), bytes, MADV_DONTDUMP);
+  return segment;
+}
+
 absl::StatusOr<std::shared_ptr<const Segment>> Segment::Map(const UniqueFd& fd, const SegmentId& id,
-                                                            size_t bytes) {
+                                                            std::optional<size_t> expected_bytes) {
   struct stat file = {};
   if (fstat(fd.get(), &file) != 0) return ErrnoError("cannot inspect a segment");
+  const size_t bytes = expected_bytes.value_or(file.st_size / kHugePage * kHugePage);
+  // A sparse segment must not use up the address space of a trainer that has a limit on it.
+  if (!expected_bytes) RF_RETURN_IF_ERROR(CheckSpareAddressSpace(4 * bytes));
   if (static_cast<size_t>(file.st_size) != FileBytes(bytes)) {
     return FailedPrecondition("the segment has ", file.st_size, " bytes, not ", FileBytes(bytes));
   }
   const ForkLock no_fork;
   RF_ASSIGN_OR_RETURN(std::byte* const data, MapAligned(fd.get(), FileBytes(bytes), PROT_READ));
   std::shared_ptr<const Segment> segment(new Segment(data, bytes, UniqueFd()));
+  if (!expected_bytes) madvise(data, bytes, MADV_DONTDUMP);
   if (segment->header().layout_version != Header::kLayoutVersion || segment->header().id != id) {
     return FailedPrecondition("the segment is of another table, or of another release");
   }

@@ -12,6 +12,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 
 #include "absl/status/statusor.h"
 #include "base/ids.h"
@@ -48,15 +49,21 @@ class Segment {
   // A new segment of zeros, which takes no memory until Populate().
   static absl::StatusOr<std::shared_ptr<Segment>> Create(const SegmentId& id, size_t bytes);
 
-  // A read-only view of another process's segment, if it is the expected one.
+  // The same, for a keyed table. It is far larger than the memory that it will ever take, so core
+  // dumps leave it out. `bytes` is a multiple of kHugePage.
+  static absl::StatusOr<std::shared_ptr<Segment>> CreateSparse(const SegmentId& id, size_t bytes);
+
+  // A read-only view of another process's segment, if it is the expected one. With no size it
+  // is a sparse one, of any size.
   static absl::StatusOr<std::shared_ptr<const Segment>> Map(const UniqueFd& fd, const SegmentId& id,
-                                                            size_t bytes);
+                                                            std::optional<size_t> expected_bytes);
 
   ~Segment();
   Segment(const Segment&) = delete;
   Segment& operator=(const Segment&) = delete;
 
   std::byte* data() const { return data_; }
+  size_t bytes() const { return bytes_; }
   RowVersions& versions() const;
 
   // Allocates the memory of a range, which must hold nothing yet and start at a multiple of

@@ -142,7 +142,8 @@ void SegmentServer::Answer(const UniqueFd& connection) {
   sendmsg(connection.get(), &reply.header, MSG_NOSIGNAL);
 }
 
-absl::StatusOr<std::shared_ptr<const Segment>> FetchSegment(const SegmentId& id, size_t bytes,
+absl::StatusOr<std::shared_ptr<const Segment>> FetchSegment(const SegmentId& id,
+                                                            std::optional<size_t> bytes,
                                                             const std::string& token) {
   const UniqueFd connection(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
   if (!connection.valid()) return ErrnoError("cannot open a Unix socket");

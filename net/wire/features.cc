@@ -21,7 +21,7 @@ FeaturesOverride& TestFeatures() {
 Features OwnFeatures() {
   FeaturesOverride& test = TestFeatures();
   MutexLock lock(test.mutex);
-  return test.features.value_or(Features{kFeatureGates, kSpreadCopies});
+  return test.features.value_or(Features{kFeatureGates, kSpreadCopies, kKeyedTables});
 }
 
 void SetOwnFeaturesForTest(std::optional<Features> features) {

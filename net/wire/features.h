@@ -28,6 +28,9 @@ inline constexpr const char* kFeatureGates = "feature_gates";
 // enables the feature when it forms, and no other fleet does.
 inline constexpr const char* kSpreadCopies = "spread_copies";
 
+// The server can hold keyed tables. The controller enables it before it makes the first.
+inline constexpr const char* kKeyedTables = "keyed_tables";
+
 template <typename List>
 bool HasFeature(const List& features, std::string_view feature) {
   return std::find(features.begin(), features.end(), feature) != features.end();

@@ -49,6 +49,23 @@ absl::StatusOr<Policy> MapFromProto(const v1::Policy& proto) {
   return Policy::FromMap(proto.name(), std::move(owners), proto.partitions());
 }
 
+v1::TableSpec::Keyed ToProto(const KeyedOptions& keyed) {
+  v1::TableSpec::Keyed proto;
+  if (keyed.capacity) proto.set_capacity(*keyed.capacity);
+  proto.set_admit_after(keyed.admit_after);
+  proto.set_evict(static_cast<v1::TableSpec::Keyed::Eviction>(keyed.evict));
+  if (keyed.ttl) proto.set_ttl_seconds(*keyed.ttl);
+  return proto;
+}
+
+KeyedOptions FromProto(const v1::TableSpec::Keyed& proto) {
+  KeyedOptions keyed{.evict = static_cast<Eviction>(proto.evict())};
+  if (proto.has_capacity()) keyed.capacity = proto.capacity();
+  if (proto.admit_after() != 0) keyed.admit_after = proto.admit_after();
+  if (proto.has_ttl_seconds()) keyed.ttl = proto.ttl_seconds();
+  return keyed;
+}
+
 }  // namespace
 
 v1::Handler ToProto(const Handler& handler) {
@@ -77,6 +94,10 @@ v1::TableSpec ToProto(const TableSpec& spec) {
   *proto.mutable_push_handler() = ToProto(spec.push_handler);
   *proto.mutable_pull_handler() = ToProto(spec.pull_handler);
   proto.set_device(spec.device);
+  if (spec.keyed) {
+    *proto.mutable_keyed() = ToProto(*spec.keyed);
+    return proto;
+  }
   v1::TableSpec::Dense& dense = *proto.mutable_dense();
   dense.set_rows(spec.shape[0]);
   dense.set_policy(spec.policy);
@@ -85,7 +106,8 @@ v1::TableSpec ToProto(const TableSpec& spec) {
 }
 
 absl::StatusOr<TableSpec> FromProto(const v1::TableSpec& proto) {
-  if (!proto.has_dense()) return InvalidArgument("the table's keys are of no kind known here");
+  if (!proto.has_dense() && !proto.has_keyed())
+    return InvalidArgument("the table's keys are of no kind known here");
   TableSpec spec{.name = proto.name(),
                  .dtype = static_cast<DType>(proto.dtype()),
                  .shape = {proto.dense().rows()},
@@ -94,6 +116,10 @@ absl::StatusOr<TableSpec> FromProto(const v1::TableSpec& proto) {
                  .device = proto.device()};
   spec.shape.insert(spec.shape.end(), proto.row_shape().begin(), proto.row_shape().end());
   if (!proto.dense().policy().empty()) spec.policy = CanonicalPolicyName(proto.dense().policy());
+  if (proto.has_keyed()) {
+    spec.keyed = FromProto(proto.keyed());
+    spec.policy = "hashed";
+  }
   RF_ASSIGN_OR_RETURN(spec.push_handler, FromProto(proto.push_handler(), spec.push_handler));
   RF_ASSIGN_OR_RETURN(spec.pull_handler, FromProto(proto.pull_handler(), spec.pull_handler));
   RF_RETURN_IF_ERROR(CheckTableSpec(spec));
@@ -117,6 +143,9 @@ v1::Policy ToOutline(const Policy& policy) {
       proto.mutable_map()->set_rows(policy.rows());
       proto.mutable_map()->set_fingerprint(policy.fingerprint());
       break;
+    case Policy::Kind::kHashed:
+      proto.mutable_hashed();
+      break;
   }
   return proto;
 }
@@ -134,6 +163,7 @@ std::vector<v1::Policy> ToParts(const Policy& policy) {
 
 absl::StatusOr<Policy> FromProto(const v1::Policy& proto) {
   if (proto.has_map()) return MapFromProto(proto);
+  if (proto.has_hashed()) return Policy::Hashed(proto.partitions());
   if (proto.has_interleaved()) {
     return Policy::Interleaved(proto.interleaved().rows(), proto.partitions());
   }

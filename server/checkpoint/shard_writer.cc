@@ -35,8 +35,8 @@ size_t RowsInPiece(size_t row_bytes) {
 
 bool IsUnchangedSince(const Shard& shard, SnapshotId snapshot) {
   for (const Shard::TablePtr& table : shard.Tables()) {
-    for (ArrayIndex array = 0; array < table->store->arrays().size(); ++array) {
-      if (!table->store->tracker(array).IsUnchangedSince(snapshot)) return false;
+    for (const SavedArray& array : table->store->SavedArrays()) {
+      if (!array.tracker->IsUnchangedSince(snapshot)) return false;
     }
   }
   return true;
@@ -96,9 +96,10 @@ ShardWriter::ShardWriter(Shard& shard, const SnapshotRequest& request, ServerCon
             }) {
   shard.BetweenMutations([&] {
     for (const Shard::TablePtr& table : shard.Tables()) {
-      table_arrays_.push_back(table->store->arrays().size());
-      for (ArrayIndex index = 0; index < table_arrays_.back(); ++index)
-        arrays_.emplace_back(*table, index, request, buffer_);
+      std::vector<SavedArray> saved = table->store->SavedArrays();
+      table_arrays_.push_back(saved.size());
+      for (SavedArray& array : saved)
+        arrays_.emplace_back(*table, std::move(array), request, buffer_);
     }
   });
 }
@@ -142,10 +143,12 @@ absl::Status ShardWriter::WriteTable(const std::string& name, size_t first_array
     const ArraySnapshot& snapshot = arrays_[array].snapshot;
     const ArraySpec& spec = snapshot.spec();
     sections.push_back(
-        {{SavedTensorName(spec.name), spec.dtype, spec.ShapeFor(snapshot.size())}, array, false});
+        {{snapshot.tensor(), spec.dtype, spec.ShapeFor(snapshot.size())}, array, false});
     if (!snapshot.is_incremental()) continue;
     sections.push_back(
-        {{SavedIndexName(spec.name), IndexDTypeFor(snapshot), {snapshot.size()}}, array, true});
+        {{SavedIndexName(snapshot.tensor()), IndexDTypeFor(snapshot), {snapshot.size()}},
+         array,
+         true});
   }
   // The widest dtype goes first, so that every tensor is aligned in the file.
   std::stable_sort(sections.begin(), sections.end(), [](const Section& a, const Section& b) {

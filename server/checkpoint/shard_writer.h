@@ -46,9 +46,9 @@ class ShardWriter {
   };
 
   struct Array {
-    Array(const ShardTable& table, ArrayIndex index, const SnapshotRequest& request,
+    Array(const ShardTable& table, SavedArray saved, const SnapshotRequest& request,
           SnapshotBuffer& buffer)
-        : snapshot(table.store, index, request, buffer) {}
+        : snapshot(table.store, std::move(saved), request, buffer) {}
 
     void TakeKept(size_t most_bytes);
 

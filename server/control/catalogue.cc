@@ -28,15 +28,32 @@ void Remember(uint64_t request_id, const v1::ChangeReply& reply, v1::DecisionsIm
     list->erase(list->begin(), list->begin() + std::max(list->size() - kEarlierRequests, 0));
 }
 
+std::string Summary(const KeyedOptions& keyed) {
+  std::string text = "keyed";
+  if (keyed.capacity) {
+    text += Cat(" with capacity ", *keyed.capacity,
+                keyed.evict == Eviction::kLru ? " (lru)" : " (lfu)");
+  }
+  if (keyed.admit_after > 1) text += Cat(" with admit_after ", keyed.admit_after);
+  if (keyed.ttl) text += Cat(" with ttl ", *keyed.ttl);
+  return text;
+}
+
 std::string Summary(const TableSpec& spec) {
+  if (spec.keyed) {
+    return Cat(NameOf(spec.dtype), " rows of ",
+               FormatShape(Shape(spec.shape.begin() + 1, spec.shape.end())), ", ",
+               Summary(*spec.keyed));
+  }
   return Cat(NameOf(spec.dtype), " ", FormatShape(spec.shape), " by ", Quote(spec.policy),
              spec.weights.empty() ? "" : " with weights");
 }
 
 absl::Status CheckCanAttach(const ShardTable& table, const TableSpec& spec,
                             const absl::StatusOr<Policy>& policy) {
-  if (table.spec.dtype == spec.dtype && table.spec.shape == spec.shape && policy.ok() &&
-      table.spec.policy == spec.policy && table.policy.fingerprint() == policy->fingerprint()) {
+  if (table.spec.dtype == spec.dtype && table.spec.shape == spec.shape &&
+      table.spec.keyed == spec.keyed && policy.ok() && table.spec.policy == spec.policy &&
+      table.policy.fingerprint() == policy->fingerprint()) {
     return absl::OkStatus();
   }
   return AlreadyExists("it exists as ", Summary(table.spec), ", which conflicts with ",
@@ -185,7 +202,7 @@ absl::StatusOr<Catalogue::Plan> Catalogue::CreateTable(const Create& create) con
   }
   RF_RETURN_IF_ERROR(policy.status());
   RF_ASSIGN_OR_RETURN(const UpdateRule rule, UpdateRule::From(spec.push_handler, spec.dtype));
-  Plan plan{{NewTable(create.spec())}};
+  Plan plan{.parts = {NewTable(create.spec())}, .has_keyed_table = spec.keyed.has_value()};
   plan.reply = ReplyWith({TableId{plan.parts[0].create_table().table_id()}, spec, *policy, rule});
   plan.reply.set_created(true);
   return plan;
@@ -256,6 +273,9 @@ absl::StatusOr<Catalogue::Plan> Catalogue::Restore(const SavedCheckpoint& saved)
   v1::Change::Restore& restore = *plan.parts.emplace_back().mutable_restore();
   restore.set_checkpoint(plan.reply.checkpoint().name());
   restore.set_manifest_xxh3(saved.xxh3);
+  restore.set_unix_ms(UnixMillis());
+  for (const auto& table : saved.manifest.tables())
+    plan.has_keyed_table |= table.spec().has_keyed();
   restore.set_last_table_id(publisher_.decisions().last_table_id() + saved.manifest.tables_size());
   return plan;
 }
@@ -276,6 +296,8 @@ absl::Status Catalogue::RestoreAtStart(const std::string& name) {
 
 absl::Status Catalogue::CarryOut(const Plan& plan, uint64_t request_id) {
   if (plan.parts.empty()) return absl::OkStatus();
+  if (plan.has_keyed_table)
+    RF_RETURN_IF_ERROR(EnableFeature(kKeyedTables, context_, publisher_, peers_));
   const uint64_t number = publisher_.decisions().directive().settled_change() + 1;
   absl::Status staged = publisher_.Stage(peers_, number, plan.parts);
   RF_RETURN_IF_ERROR(publisher_.Decide([&](v1::DecisionsImage& decisions) {
@@ -310,11 +332,14 @@ absl::Status Catalogue::Preload(const ServerOptions& options) {
   for (const PreloadedTable& table : options.tables) {
     if (const Shard::TablePtr restored = shard_.FindTable(table.spec.name).value_or(nullptr)) {
       const TableSpec& spec = restored->spec;
-      if (spec.dtype == table.spec.dtype && spec.shape == table.spec.shape) continue;
+      if (spec.dtype == table.spec.dtype && spec.shape == table.spec.shape &&
+          spec.keyed == table.spec.keyed)
+        continue;
       return AlreadyExists(DescribePreloading(table), ": it is ", Summary(table.spec),
                            ", and the checkpoint has ", Summary(spec));
     }
-    Plan plan{{NewTable(ToProto(table.spec))}};
+    Plan plan{.parts = {NewTable(ToProto(table.spec))},
+              .has_keyed_table = table.spec.keyed.has_value()};
     plan.parts[0].mutable_create_table()->set_preload(true);
     RF_RETURN_IF_ERROR(Annotate(CarryOut(plan), DescribePreloading(table)));
   }

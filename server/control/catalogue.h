@@ -42,6 +42,7 @@ class Catalogue {
   struct Plan {
     std::vector<v1::Change> parts = {};  // None if there is nothing to change.
     v1::ChangeReply reply = {};
+    bool has_keyed_table = false;
   };
 
   // Runs `work` while every partition knows the current catalogue, and that cannot change.

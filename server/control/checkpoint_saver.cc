@@ -7,10 +7,6 @@
 namespace rowfleet {
 namespace {
 
-int64_t UnixMilliseconds() {
-  return std::chrono::floor<Duration>(std::chrono::system_clock::now().time_since_epoch()).count();
-}
-
 absl::Status CheckSave(const v1::ChangeRequest::SaveCheckpoint& save) {
   constexpr size_t kMostBytes = 64 << 10;
   if (save.ByteSizeLong() > kMostBytes) {
@@ -246,7 +242,7 @@ absl::Status CheckpointSaver::SaveShards(Draft& draft) {
     if (save.automatic() && manifest.tables().empty()) return Unavailable("there are no tables");
     draft.policies = shard.Policies();
     draft.committed_change = publisher_.decisions().directive().committed_change();
-    manifest.set_saved_unix_ms(UnixMilliseconds());
+    manifest.set_saved_unix_ms(UnixMillis());
     return saves.emplace(context_, publisher_, request).AwaitSnapshots();
   }));
   if (!saves) return Internal("the shards were not saved");
@@ -269,7 +265,7 @@ absl::StatusOr<v1::ChangeReply> CheckpointSaver::RecordSuccess(
   *reply.mutable_checkpoint() = saved.Info();
   RF_RETURN_IF_ERROR(publisher_.Decide([&](v1::DecisionsImage& decisions) {
     v1::SaveRecord& record = *decisions.mutable_saves();
-    record.set_succeeded_unix_ms(UnixMilliseconds());
+    record.set_succeeded_unix_ms(UnixMillis());
     record.clear_failures_in_a_row();
     record.clear_last_error();
     if (last_save != nullptr) {
@@ -324,7 +320,7 @@ v1::Readings::Checkpoints CheckpointSaver::Read() const {
       *record.mutable_last() = BriefInfo(decisions.restored());
   });
   if (record.has_last()) {
-    const Duration age(UnixMilliseconds() - record.last().saved_unix_ms());
+    const Duration age(UnixMillis() - record.last().saved_unix_ms());
     readings.set_age_seconds(std::max(ToSeconds(age), 0.0));
   }
   MutexLock lock(mutex_);

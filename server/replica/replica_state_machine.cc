@@ -173,7 +173,7 @@ absl::StatusOr<StateMachine::Snapshot> ReplicaStateMachine::Capture(
     const replication::Marker& marker) {
   if (marker.piece == 0) {
     std::erase_if(cursors_,
-                  [&](const auto& old) { return old.first.IsSameProcess(marker.joiner); });
+                  [&](const auto& old) { return old.first.server == marker.joiner.server; });
     cursors_[marker.joiner] = std::make_unique<RangeCursor>(shard_);
     RF_ASSIGN_OR_RETURN(LogPayloadPtr head, CaptureHead(shard_, Head()));
     return Snapshot{std::move(head), false};
@@ -181,7 +181,9 @@ absl::StatusOr<StateMachine::Snapshot> ReplicaStateMachine::Capture(
   const auto cursor = cursors_.find(marker.joiner);
   if (cursor != cursors_.end()) {
     if (const std::optional<TableRange> range = cursor->second->Next(shard_, kPieceBytes)) {
-      RF_ASSIGN_OR_RETURN(LogPayloadPtr rows, CaptureRange(shard_, *range, *server_.buffers));
+      RF_ASSIGN_OR_RETURN(LogPayloadPtr rows,
+                          CaptureRange(shard_, *range, *server_.buffers,
+                                       cursor->second->TakeChangedSlots(shard_, *range)));
       return Snapshot{std::move(rows), false};
     }
     cursors_.erase(cursor);
@@ -239,7 +241,10 @@ ReplicaStateMachine::Control ReplicaStateMachine::control() const {
 uint64_t ReplicaStateMachine::missing_bytes() const {
   uint64_t bytes = 0;
   for (const Shard::TablePtr& table : shard_.Tables()) {
-    bytes += (table->store->size() - shard_.HeldRowsOf(*table)) * table->store->row_bytes();
+    const KeyedRowStore* const keyed = table->store->keyed();
+    const int64_t rows = keyed != nullptr ? keyed->missing_slots()
+                                          : table->store->size() - shard_.HeldRowsOf(*table);
+    bytes += rows * table->store->row_bytes();
   }
   return bytes;
 }

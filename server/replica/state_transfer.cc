@@ -23,6 +23,72 @@ std::string StableBytes(const google::protobuf::MessageLite& message) {
 
 RowRange RowsOf(const TableRange& range) { return {range.first_row(), range.rows()}; }
 
+absl::StatusOr<LogPayloadPtr> CaptureSlots(const KeyedRowStore& store, TableRange range,
+                                           BufferPool& buffers, std::span<const LocalRow> changed) {
+  TableRange::Keyed& keyed = *range.mutable_keyed();
+  keyed.set_slots(store.size());
+  if (keyed.last()) {
+    const KeyCounters counters = store.counters();
+    keyed.set_tick(counters.tick);
+    keyed.set_admissions(counters.admissions);
+    keyed.set_evictions(counters.evictions);
+    keyed.set_expirations(counters.expirations);
+  }
+  const auto payload = std::make_shared<LogPayload>();
+  v1::SnapshotPiece piece;
+  *piece.mutable_range() = range;
+  payload->Add(piece);
+  std::vector<LocalRow> slots = RowsOf(range).Rows();
+  slots.insert(slots.end(), changed.begin(), changed.end());
+  const std::vector<SavedArray> saved = store.SavedArrays();
+  std::vector<KeyRecord> records(slots.size());
+  RF_RETURN_IF_ERROR(
+      saved[store.arrays().size()].copy(slots, reinterpret_cast<std::byte*>(records.data())));
+  std::vector<LocalRow> used;
+  for (size_t i = 0; i < slots.size(); ++i) {
+    if (!records[i].is_free()) used.push_back(slots[i]);
+  }
+  for (const SavedArray& array : std::span(saved).first(store.arrays().size())) {
+    const size_t bytes = used.size() * array.spec.row_bytes();
+    Buffer buffer = buffers.Take(bytes);
+    const std::span<std::byte> copy(buffer.data(), bytes);
+    RF_RETURN_IF_ERROR(array.copy(used, copy.data()));
+    payload->Add(OutFrame{std::move(buffer), copy});
+  }
+  payload->AddCopy<KeyRecord>(records);
+  payload->AddCopy(changed);
+  payload->AddCopy(keyed.last() ? store.admission_filter() : std::span<const std::byte>());
+  return payload;
+}
+
+absl::Status InstallSlots(const TableRange& range, const LogPayload& piece, KeyedRowStore& store) {
+  if (range.first_row() != store.size() || store.missing_slots() == 0) {
+    return Internal("a piece of the snapshot is out of its order");
+  }
+  const size_t arrays = store.arrays().size();
+  const auto records = piece.CopyOf<KeyRecord>(1 + arrays);
+  const auto changed = piece.CopyOf<LocalRow>(2 + arrays);
+  std::vector<LocalRow> slots = RowsOf(range).Rows();
+  slots.insert(slots.end(), changed.begin(), changed.end());
+  const size_t used = records.size() - std::ranges::count_if(records, &KeyRecord::is_free);
+  std::vector<std::vector<std::byte>> copies(arrays);
+  std::vector<const std::byte*> rows(arrays);
+  for (ArrayIndex array = 0; array < arrays; ++array) {
+    copies[array] = piece.CopyOf<std::byte>(1 + array);
+    rows[array] = copies[array].data();
+    if (records.size() != slots.size() ||
+        copies[array].size() != used * store.arrays()[array].row_bytes()) {
+      return Internal("a piece of the snapshot has the wrong size");
+    }
+  }
+  const TableRange::Keyed& keyed = range.keyed();
+  RF_RETURN_IF_ERROR(store.InstallSlots(slots, records, rows, keyed.slots()));
+  if (!keyed.last()) return absl::OkStatus();
+  return store.EndTransfer(
+      {keyed.tick(), keyed.admissions(), keyed.evictions(), keyed.expirations()},
+      piece.CopyOf<std::byte>(3 + arrays));
+}
+
 }  // namespace
 
 RangeCursor::RangeCursor(const Shard& shard) {
@@ -32,17 +98,40 @@ RangeCursor::RangeCursor(const Shard& shard) {
 std::optional<TableRange> RangeCursor::Next(const Shard& shard, size_t bytes) {
   for (; !tables_.empty(); tables_.pop_front(), next_row_ = 0) {
     const Shard::TablePtr table = shard.FindTable(tables_.front()).value_or(nullptr);
-    if (table == nullptr || next_row_ == table->store->size()) continue;
-    const RowStore& store = *table->store;
-    const RowRange piece = RowRange::Piece(next_row_, store.size(), store.row_bytes(), bytes);
+    if (table == nullptr) continue;
+    const int64_t rows = table->store->size();
+    if (next_row_ == rows && !table->spec.keyed) continue;
+    const size_t row_bytes =
+        table->store->row_bytes() + (table->spec.keyed ? sizeof(KeyRecord) : 0);
+    RowRange piece{next_row_, 0};
+    if (next_row_ < rows) piece = RowRange::Piece(next_row_, rows, row_bytes, bytes);
+    if (next_row_ > 0) piece.count = std::min(piece.count + rows - known_rows_, rows - next_row_);
+    known_rows_ = rows;
+    next_row_ = piece.end();
     TableRange range;
     range.set_table_id(Raw(table->id));
     range.set_first_row(piece.first);
     range.set_rows(piece.count);
-    next_row_ = piece.end();
+    if (table->spec.keyed && next_row_ == rows) {
+      range.mutable_keyed()->set_last(true);
+      tables_.pop_front();
+      next_row_ = 0;
+    }
     return range;
   }
   return std::nullopt;
+}
+
+std::vector<LocalRow> RangeCursor::TakeChangedSlots(const Shard& shard, const TableRange& range) {
+  if (range.first_row() == 0) {
+    const Shard::TablePtr table = shard.FindTable(TableId{range.table_id()}).value_or(nullptr);
+    KeyedRowStore* const keyed = table == nullptr ? nullptr : table->store->keyed();
+    changes_ = keyed == nullptr ? nullptr : keyed->WatchSlots();
+  }
+  if (changes_ == nullptr) return {};
+  std::vector<LocalRow> slots = changes_->Take();
+  std::erase_if(slots, [&](LocalRow slot) { return Raw(slot) >= range.first_row(); });
+  return slots;
 }
 
 absl::StatusOr<LogPayloadPtr> CaptureHead(Shard& shard, v1::SnapshotPiece::Head head) {
@@ -73,8 +162,11 @@ absl::StatusOr<LogPayloadPtr> CaptureHead(Shard& shard, v1::SnapshotPiece::Head 
 }
 
 absl::StatusOr<LogPayloadPtr> CaptureRange(const Shard& shard, const TableRange& range,
-                                           BufferPool& buffers) {
+                                           BufferPool& buffers,
+                                           std::span<const LocalRow> changed_slots) {
   RF_ASSIGN_OR_RETURN(const Shard::TablePtr table, shard.FindTable(TableId{range.table_id()}));
+  if (const KeyedRowStore* keyed = table->store->keyed())
+    return CaptureSlots(*keyed, range, buffers, changed_slots);
   const auto payload = std::make_shared<LogPayload>();
   v1::SnapshotPiece piece;
   *piece.mutable_range() = range;
@@ -107,6 +199,7 @@ absl::Status InstallHead(const v1::SnapshotPiece::Head& head, const LogPayload& 
     RF_ASSIGN_OR_RETURN(const Shard::TablePtr table,
                         Annotate(builder.CreateBlank(TableId{described.id()}, spec, policy),
                                  "table ", Quote(spec.name)));
+    if (KeyedRowStore* keyed = table->store->keyed()) keyed->BeginTransfer();
     shard.SetHeldRows(*table, 0);
     shard.Apply(PutTable{table});
   }
@@ -128,6 +221,7 @@ absl::Status InstallHead(const v1::SnapshotPiece::Head& head, const LogPayload& 
 
 absl::Status InstallRange(const TableRange& range, const LogPayload& piece, Shard& shard) {
   RF_ASSIGN_OR_RETURN(const Shard::TablePtr table, shard.FindTable(TableId{range.table_id()}));
+  if (KeyedRowStore* keyed = table->store->keyed()) return InstallSlots(range, piece, *keyed);
   if (range.first_row() != shard.HeldRowsOf(*table)) {
     return Internal("a piece of the snapshot is out of its order");
   }

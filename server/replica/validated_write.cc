@@ -5,16 +5,23 @@
 #include "base/status.h"
 #include "net/wire/session_protocol.h"
 #include "server/replica/state_codec.h"
+#include "server/storage/keyed_row_store.h"
 
 namespace rowfleet {
 namespace {
 
 using v1::RowsRequest;
 
-enum WritePart { kIdsPart = 1, kRowsPart, kCustomRowsPart, kCustomValuesPart };
+enum WritePart { kIdsPart = 1, kRowsPart, kCustomRowsPart, kCustomValuesPart, kCustomIdsPart };
 
 std::optional<double> LearningRateOf(const RowsRequest::Header& header) {
   return header.has_learning_rate() ? std::optional(header.learning_rate()) : std::nullopt;
+}
+
+WriteRows::Route RouteOf(const RowsRequest::Header& header, bool only_expired) {
+  if (header.operation() == RowsRequest::OPERATION_PUSH) return WriteRows::Route::kThroughHandler;
+  if (header.operation() == RowsRequest::OPERATION_ASSIGN) return WriteRows::Route::kAssign;
+  return only_expired ? WriteRows::Route::kEraseIfExpired : WriteRows::Route::kErase;
 }
 
 }  // namespace
@@ -43,11 +50,29 @@ absl::StatusOr<std::shared_ptr<ValidatedWrite>> ValidatedWrite::Check(ReceivedRe
   auto write = std::make_shared<ValidatedWrite>();
   write->request_ = std::move(request);
   write->target_ = std::move(target);
-  RF_RETURN_IF_ERROR(write->MakeMutation([&](uint64_t bytes) { return budget.Hold(bytes); }));
+  if (write->target_.table->spec.keyed) write->unix_ms_ = UnixMillis();
+  RF_RETURN_IF_ERROR(write->MakeMutation(Copy::kPrimary, budget));
   return write;
 }
 
-absl::Status ValidatedWrite::MakeMutation(const Reserver& reserve) {
+absl::StatusOr<std::shared_ptr<ValidatedWrite>> ValidatedWrite::Expire(const Shard::TablePtr& table,
+                                                                       std::vector<int64_t> keys,
+                                                                       MemoryBudget& budget) {
+  auto write = std::make_shared<ValidatedWrite>();
+  ReceivedRequest& request = write->request_;
+  request.header.set_operation(RowsRequest::OPERATION_ERASE);
+  request.header.set_table_id(Raw(table->id));
+  const auto owner = std::make_shared<const std::vector<int64_t>>(std::move(keys));
+  request.ids = {std::as_bytes(std::span(*owner))};
+  request.frames.push_back({{}, owner});
+  write->unix_ms_ = UnixMillis();
+  write->only_expired_ = true;
+  RF_ASSIGN_OR_RETURN(write->target_, Resolve(request, table));
+  RF_RETURN_IF_ERROR(write->MakeMutation(Copy::kPrimary, budget));
+  return write;
+}
+
+absl::Status ValidatedWrite::MakeMutation(Copy copy, MemoryBudget& budget) {
   const RowsRequest::Header& header = request_.header;
   if (header.operation() == RowsRequest::OPERATION_AWAIT_STEP) {
     constexpr size_t kMaxReasonBytes = 4096;
@@ -58,25 +83,38 @@ absl::Status ValidatedWrite::MakeMutation(const Reserver& reserve) {
     return absl::OkStatus();
   }
   const size_t row_bytes = target_.spec().row_bytes();
-  RF_RETURN_IF_ERROR(CheckBytesPerId(request_, target_, row_bytes));
-  const bool assigns = header.operation() == RowsRequest::OPERATION_ASSIGN;
-  if (assigns && (header.has_step() || header.has_learning_rate())) {
-    return InvalidArgument("an assign has no step and no learning rate");
+  const bool erases = header.operation() == RowsRequest::OPERATION_ERASE;
+  if (erases) {
+    RF_RETURN_IF_ERROR(target_.table->CheckKeyed());
+    if (TotalBytes(request_.rows) > 0 || !header.state().empty())
+      return InvalidArgument("an erase has no rows, and removes keys with all their state");
+  } else {
+    RF_RETURN_IF_ERROR(CheckBytesPerId(request_, target_, row_bytes));
+  }
+  if (!goes_through_handler() && (header.has_step() || header.has_learning_rate())) {
+    return InvalidArgument(erases ? "an erase" : "an assign", " has no step and no learning rate");
   }
   if (std::isnan(header.learning_rate())) return InvalidArgument("the learning rate is nan");
   if (header.acknowledged() > header.sequence()) {
     return InvalidArgument("sequence ", header.sequence(), " acknowledges itself");
   }
-  if (header.has_step()) return MakeStepMutation(reserve);
-  PointAtValues();
+  RoomClaim room;
+  if (KeyedRowStore* keyed = target_.table->store->keyed();
+      keyed && copy == Copy::kPrimary && !erases) {
+    RF_ASSIGN_OR_RETURN(room, keyed->MakeRoomFor(target_.ids));
+  }
+  if (header.has_step()) return MakeStepMutation(copy, budget, std::move(room));
+  if (!erases) PointAtValues();
   mutation_ =
       WriteRows{.id = {ClientId{header.client_id()}, header.sequence(), header.chunk(), table()},
                 .acknowledged = header.acknowledged(),
                 .state = header.state(),
                 .row_bytes = row_bytes,
-                .route = assigns ? WriteRows::Route::kAssign : WriteRows::Route::kThroughHandler,
+                .route = RouteOf(header, only_expired_),
                 .learning_rate = LearningRateOf(header),
-                .pushed = {target_.ids, target_.rows, values_}};
+                .pushed = {target_.ids, target_.rows, values_},
+                .unix_ms = unix_ms_,
+                .room = std::move(room)};
   return absl::OkStatus();
 }
 
@@ -92,22 +130,28 @@ void ValidatedWrite::PointAtValues() {
   }
 }
 
-absl::Status ValidatedWrite::MakeStepMutation(const Reserver& reserve) {
+absl::Status ValidatedWrite::MakeStepMutation(Copy copy, MemoryBudget& budget, RoomClaim room) {
   const uint32_t chunk = request_.header.chunk();
   const uint32_t chunks = request_.header.step().chunks();
   RF_ASSIGN_OR_RETURN(const StepTicket ticket, TicketOf(request_.header));
   if (chunk >= chunks) return InvalidArgument("chunk ", chunk, " is outside [0, ", chunks, ")");
   const size_t bytes = TotalBytes(request_.rows);
-  RF_ASSIGN_OR_RETURN(MemoryBudget::Reservation reservation,
-                      Annotate(reserve(BufferedRows::MemoryFor(target_.ids.size(), bytes)),
-                               "cannot hold the step"));
+  const size_t memory = BufferedRows::MemoryFor(target_.ids.size(), bytes);
   const auto buffered = std::make_shared<BufferedRows>();
-  buffered->reservation.emplace(std::move(reservation));
+  if (copy == Copy::kPrimary) {
+    RF_ASSIGN_OR_RETURN(MemoryBudget::Reservation held,
+                        Annotate(budget.Hold(memory), "cannot hold the step"));
+    buffered->reservation.emplace(std::move(held));
+  } else {
+    buffered->reservation.emplace(budget.Take(memory));
+  }
+  buffered->room = std::move(room);
   buffered->ids = std::move(target_.ids);
   buffered->rows = std::move(target_.rows);
   buffered->values = Buffer(bytes);
   PieceReader(request_.rows).CopyTo(buffered->values.data(), bytes);
-  mutation_ = AddStepRows{ticket, request_.header.acknowledged(), chunk, chunks, buffered};
+  mutation_ =
+      AddStepRows{ticket, request_.header.acknowledged(), chunk, chunks, buffered, unix_ms_};
   return absl::OkStatus();
 }
 
@@ -127,6 +171,8 @@ void ValidatedWrite::Pack() {
   RowsRequest::Header& header = *entry.mutable_write()->mutable_header();
   header = request_.header;
   header.set_row_bytes(target_.spec().row_bytes());
+  entry.mutable_write()->set_unix_ms(unix_ms_);
+  entry.mutable_write()->set_only_expired(only_expired_);
   if (custom_result_)
     *entry.mutable_write()->mutable_code_outcome() = ToProto(custom_result_->status);
   Add(entry);
@@ -136,6 +182,7 @@ void ValidatedWrite::Pack() {
   if (!custom_result_) return;
   AddCopy<LocalRow>(custom_result_->rows);
   AddCopy<std::byte>(custom_result_->values);
+  if (target_.table->spec.keyed) AddCopy<int64_t>(custom_result_->ids);
 }
 
 absl::StatusOr<std::shared_ptr<ValidatedWrite>> ValidatedWrite::Unpack(
@@ -147,14 +194,17 @@ absl::StatusOr<std::shared_ptr<ValidatedWrite>> ValidatedWrite::Unpack(
   request.ids = payload.parts.at(kIdsPart);
   request.rows = payload.parts.at(kRowsPart);
   unpacked->owners = payload.owners;
+  unpacked->unix_ms_ = write.unix_ms();
+  unpacked->only_expired_ = write.only_expired();
   RF_ASSIGN_OR_RETURN(const Shard::TablePtr table,
                       shard.FindTable(TableId{request.header.table_id()}));
   RF_ASSIGN_OR_RETURN(unpacked->target_, Resolve(request, table));
-  RF_RETURN_IF_ERROR(unpacked->MakeMutation([&](uint64_t bytes) { return budget.Take(bytes); }));
+  RF_RETURN_IF_ERROR(unpacked->MakeMutation(Copy::kBackup, budget));
   if (write.has_code_outcome()) {
-    unpacked->custom_result_ = {FromProto(write.code_outcome()),
-                                payload.CopyOf<LocalRow>(kCustomRowsPart),
-                                payload.CopyOf<std::byte>(kCustomValuesPart)};
+    unpacked->custom_result_ = {
+        FromProto(write.code_outcome()), payload.CopyOf<LocalRow>(kCustomRowsPart),
+        payload.CopyOf<std::byte>(kCustomValuesPart),
+        table->spec.keyed ? payload.CopyOf<int64_t>(kCustomIdsPart) : std::vector<int64_t>()};
   }
   return unpacked;
 }

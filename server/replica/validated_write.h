@@ -25,10 +25,16 @@ absl::StatusOr<StepTicket> TicketOf(const v1::RowsRequest::Header& header);
 
 class ValidatedWrite : public LogPayload {
  public:
-  // Validates a push, an assign, or the withdrawal from a step, on the primary.
+  // Validates a push, an assign, an erase, or the withdrawal from a step, on the primary. It also
+  // takes the memory for the new keys of a keyed table.
   static absl::StatusOr<std::shared_ptr<ValidatedWrite>> Check(ReceivedRequest request,
                                                                ResolvedRows target,
                                                                MemoryBudget& budget);
+
+  // The primary's own erase, of those of `keys` that have expired when it is applied.
+  static absl::StatusOr<std::shared_ptr<ValidatedWrite>> Expire(const Shard::TablePtr& table,
+                                                                std::vector<int64_t> keys,
+                                                                MemoryBudget& budget);
 
   // Rebuilds the write from its log entry, on a backup. It fails only where applying the entry
   // fails on the primary.
@@ -58,14 +64,17 @@ class ValidatedWrite : public LogPayload {
   TableId table() const { return target_.table->id; }
 
  private:
-  using Reserver = std::function<absl::StatusOr<MemoryBudget::Reservation>(uint64_t bytes)>;
+  // Only the primary may refuse a write for want of memory.
+  enum class Copy { kPrimary, kBackup };
 
-  absl::Status MakeMutation(const Reserver& reserve);
-  absl::Status MakeStepMutation(const Reserver& reserve);
+  absl::Status MakeMutation(Copy copy, MemoryBudget& budget);
+  absl::Status MakeStepMutation(Copy copy, MemoryBudget& budget, RoomClaim room);
   void PointAtValues();
 
   ReceivedRequest request_;
   ResolvedRows target_;
+  int64_t unix_ms_ = 0;
+  bool only_expired_ = false;
   std::vector<const std::byte*> values_;
   std::vector<Buffer> joined_values_;  // Copies of the values that arrived in two pieces.
   mutable Mutation mutation_;

@@ -16,11 +16,13 @@ using v1::RowsRequest;
 // The rows of a request's replies, made a few at a time.
 class Output {
  public:
-  Output(const PrimaryLease& lease, const WaitLimit& limit, const ResolvedRows& target)
+  Output(const PrimaryLease& lease, const WaitLimit& limit, const ResolvedRows& target,
+         bool missing_as_zeros)
       : lease_(lease),
         limit_(limit),
         shard_(lease.shard()),
         target_(target),
+        missing_as_zeros_(missing_as_zeros),
         whole_(target.spec().PlainLookup(target.rows, nullptr)) {}
 
   absl::Status Pool(const ReceivedRequest& request) {
@@ -82,20 +84,26 @@ class Output {
       part.rows = whole_.rows.subspan(first, count);
     }
     const ShardTable& table = *target_.table;
-    if (!runs_custom_handler_) return shard_.Gather(table, target_.array, part);
+    if (!runs_custom_handler_) return shard_.Gather(table, target_.array, part, IdsOf(part.rows));
     return LookUp(part, [&](std::span<const LocalRow> some, std::byte* copies) {
-      RF_RETURN_IF_ERROR(
-          shard_.Gather(table, target_.array, target_.spec().PlainLookup(some, copies)));
-      const size_t offset = some.data() - whole_.rows.data();
-      return RunCustomPullHandler(table, std::span(target_.ids).subspan(offset, some.size()),
-                                  copies, [this] { return CheckWorthWaiting(); });
+      RF_RETURN_IF_ERROR(shard_.Gather(table, target_.array,
+                                       target_.spec().PlainLookup(some, copies), IdsOf(some)));
+      return RunCustomPullHandler(table, IdsOf(some).ids, copies,
+                                  [this] { return CheckWorthWaiting(); });
     });
+  }
+
+  // `some` is a part of the request's rows.
+  LookupIds IdsOf(std::span<const LocalRow> some) const {
+    return {std::span(target_.ids).subspan(some.data() - whole_.rows.data(), some.size()),
+            missing_as_zeros_};
   }
 
   const PrimaryLease& lease_;
   const WaitLimit& limit_;
   Shard& shard_;
   const ResolvedRows& target_;
+  const bool missing_as_zeros_;
   Lookup whole_;
   std::vector<Position> bag_ends_;
   std::vector<float> weights_;
@@ -141,12 +149,11 @@ absl::StatusOr<size_t> ServeRead(const PrimaryLease& lease, const WaitLimit& lim
                                  const ReceivedRequest& request, const ResolvedRows& target,
                                  ReplyWriter& replies) {
   const RowsRequest::Operation operation = request.header.operation();
-  Output output(lease, limit, target);
+  Output output(lease, limit, target, request.header.missing_as_zeros());
   if (operation == RowsRequest::OPERATION_PULL_POOLED) RF_RETURN_IF_ERROR(output.Pool(request));
   if (operation != RowsRequest::OPERATION_READ) output.UsePullHandler();
 
-  const size_t asked = request.header.reply_bytes();
-  size_t reply_bytes = asked == 0 ? kDefaultChunkBytes : std::min(asked, kMaxChunkBytes);
+  size_t reply_bytes = ReplyBytesFor(request.header.reply_bytes());
   ReplyWriter::Header header;
   if (output.dtype() != target.spec().dtype) {
     header.set_dtype(static_cast<v1::DType>(output.dtype()));

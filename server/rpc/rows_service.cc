@@ -1,6 +1,8 @@
 #include "server/rpc/rows_service.h"
 
 #include "base/status.h"
+#include "server/rpc/key_reads.h"
+#include "server/rpc/nearest_search.h"
 #include "server/rpc/ordered_reply_queue.h"
 #include "server/rpc/rows_reads.h"
 #include "server/storage/table_meter.h"
@@ -115,8 +117,22 @@ class RowsExchange {
         RF_ASSIGN_OR_RETURN(metered.bytes, ServeRead(lease, limit_, request, target, replies_));
         break;
       }
+      case RowsRequest::OPERATION_CONTAINS:
+      case RowsRequest::OPERATION_COUNT_KEYS:
+      case RowsRequest::OPERATION_SCAN: {
+        RF_RETURN_IF_ERROR(reply_queue_.Drain());
+        RF_ASSIGN_OR_RETURN(metered.bytes, ServeKeyRead(lease, limit_, request, target, replies_));
+        break;
+      }
+      case RowsRequest::OPERATION_NEAREST: {
+        RF_RETURN_IF_ERROR(reply_queue_.Drain());
+        RF_ASSIGN_OR_RETURN(metered.bytes, ServeNearest(lease, limit_, request, target,
+                                                        manager_.server(), replies_));
+        break;
+      }
       case RowsRequest::OPERATION_PUSH:
       case RowsRequest::OPERATION_ASSIGN:
+      case RowsRequest::OPERATION_ERASE:
       case RowsRequest::OPERATION_AWAIT_STEP:
         return ServeWrite(lease, std::move(request), std::move(target), std::move(metered));
       case RowsRequest::OPERATION_COUNT_NONZERO: {
@@ -135,7 +151,7 @@ class RowsExchange {
     return absl::OkStatus();
   }
 
-  // Serves a push, which may be part of a step, an assign, or the wait for a step.
+  // Serves a push, which may be part of a step, an assign, an erase, or the wait for a step.
   absl::Status ServeWrite(const PrimaryLease& lease, ReceivedRequest request, ResolvedRows target,
                           MeteredRequest metered) {
     const v1::RowsRequest::Header& header = request.header;

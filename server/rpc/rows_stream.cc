@@ -99,6 +99,17 @@ absl::StatusOr<std::optional<ReceivedRequest>> ReadRequest(ServerStream& stream,
   return std::optional(std::move(request));
 }
 
+void ReplyWriter::SendInParts(Header header, std::span<const std::byte> rows, size_t reply_bytes) {
+  do {
+    const auto part = rows.first(std::min(rows.size(), ReplyBytesFor(reply_bytes)));
+    rows = rows.subspan(part.size());
+    header.set_more(!rows.empty());
+    RowsDraft reply = Draft(header, part.size());
+    std::ranges::copy(part, reply.rows);
+    Send(std::move(reply));
+  } while (open_ && !rows.empty());
+}
+
 void ReplyWriter::Send(const absl::Status& status, Header header) {
   header.set_code(static_cast<int>(status.code()));
   if (!status.ok()) header.set_message(MessageOf(status));

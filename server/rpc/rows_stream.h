@@ -20,6 +20,11 @@ absl::StatusOr<std::optional<ReceivedRequest>> ReadRequest(ServerStream& stream,
                                                            MemoryBudget& budget,
                                                            const TableFinder& find_table);
 
+// The most bytes of rows in one reply, given what a request has asked for.
+inline size_t ReplyBytesFor(size_t asked) {
+  return asked == 0 ? kDefaultChunkBytes : std::min(asked, kMaxChunkBytes);
+}
+
 // Writes the replies of one stream. Only one thread may send at a time.
 class ReplyWriter {
  public:
@@ -38,6 +43,9 @@ class ReplyWriter {
   }
 
   void Send(RowsDraft reply) { open_ = stream_.Write(std::move(reply.frame)); }
+
+  // Sends `rows` in as many replies as a request's `reply_bytes` calls for, each with the header.
+  void SendInParts(Header header, std::span<const std::byte> rows, size_t reply_bytes);
 
   // A reply with no rows.
   void Send(const absl::Status& status, Header header = {});

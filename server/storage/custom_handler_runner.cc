@@ -77,7 +77,7 @@ absl::StatusOr<CustomHandlerResult> PushOnCopies(const ShardTable& table, const 
   RF_RETURN_IF_ERROR(UpdateRule::From(handler, table.spec.dtype).status());
   if (pushed.rows.empty()) return CustomHandlerResult();
   RepeatIndex repeats;
-  repeats.Build(pushed.rows);
+  repeats.Build(pushed.ids);
   std::vector<Position> due = MostRepeatedFirst(repeats, pushed.rows.size());
 
   const ArraySpec& array = table.values();
@@ -89,8 +89,8 @@ absl::StatusOr<CustomHandlerResult> PushOnCopies(const ShardTable& table, const 
     rows.push_back(pushed.rows[at]);
   }
   arguments->rows.resize(due.size() * row_bytes);
-  RF_RETURN_IF_ERROR(
-      table.store->Gather(kValuesArray, array.PlainLookup(rows, arguments->rows.data())));
+  RF_RETURN_IF_ERROR(table.store->Gather(
+      kValuesArray, array.PlainLookup(rows, arguments->rows.data()), {arguments->ids}));
 
   const bool combines = table.rule.combines();
   arguments->values = Buffer((combines ? due.size() : pushed.rows.size()) * row_bytes);
@@ -112,7 +112,8 @@ absl::StatusOr<CustomHandlerResult> PushOnCopies(const ShardTable& table, const 
   RF_RETURN_IF_ERROR(
       table.handler_pool->Run({table.id, table.spec.name, handler.name, true, table.custom_push},
                               std::bind_front(&HandlerArguments::MakeCalls, arguments), watch));
-  return CustomHandlerResult{absl::OkStatus(), std::move(rows), std::move(arguments->rows)};
+  return CustomHandlerResult{absl::OkStatus(), std::move(rows), std::move(arguments->rows),
+                             std::move(arguments->ids)};
 }
 
 }  // namespace

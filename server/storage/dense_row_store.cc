@@ -81,9 +81,7 @@ class DenseRowStore final : public RowStore {
     absl::StatusOr<ArrayMemory> memory = Allocate(wanted, when, context);
     if (!memory.ok() && wanted.name.empty()) return memory.status();
     RF_RETURN_IF_ERROR(Annotate(memory.status(), "the state ", Quote(wanted.name)));
-    AddArray({wanted.name, wanted.dtype, Shape(wanted.shape.begin() + 1, wanted.shape.end()),
-              RowElements(wanted.shape)},
-             std::make_shared<const ArrayMemory>(*std::move(memory)));
+    AddArray(ArraySpec::Of(wanted), std::make_shared<const ArrayMemory>(*std::move(memory)));
     return absl::OkStatus();
   }
 
@@ -98,25 +96,27 @@ class DenseRowStore final : public RowStore {
     return Router(policy_).LocalRowsIn(partition_, ids);
   }
 
-  std::vector<int64_t> IdsOf(RowRange range) const override {
-    return policy_.IdsIn(partition_, range.first, range.count);
-  }
-
-  absl::Status Gather(ArrayIndex array, Lookup lookup) const override {
+  absl::Status Gather(ArrayIndex array, Lookup lookup, const LookupIds& /*ids*/) const override {
     lookup.source = arrays_[array];
     lookup.versions = versions();
     return device_.Fetch(lookup);
   }
 
+  absl::StatusOr<std::vector<int64_t>> CopyRange(ArrayIndex array, RowRange range,
+                                                 std::byte* out) const override {
+    if (out != nullptr) RF_RETURN_IF_ERROR(CopyRows(array, range.Rows(), out));
+    return policy_.IdsIn(partition_, range.first, range.count);
+  }
+
   absl::Status Apply(const UpdateRule& rule, ArrayIndex array, const PushedRows& pushed,
-                     int64_t row_limit) override {
+                     const WriteOptions& options) override {
     Update update{rule, arrays_[array], {}, versions(), pushed.rows, pushed.values};
     if (rule.kind != UpdateRule::Kind::kAssign) update.state = std::span(arrays_).subspan(1);
     std::vector<LocalRow> rows;
     std::vector<const std::byte*> values;
-    if (row_limit < size()) {
+    if (options.row_limit < size()) {
       for (size_t i = 0; i < pushed.rows.size(); ++i) {
-        if (Raw(pushed.rows[i]) >= row_limit) continue;
+        if (Raw(pushed.rows[i]) >= options.row_limit) continue;
         rows.push_back(pushed.rows[i]);
         values.push_back(pushed.values[i]);
       }
@@ -129,16 +129,21 @@ class DenseRowStore final : public RowStore {
     return device_.Apply(update);
   }
 
-  WriteTracker& tracker(ArrayIndex array) const override { return *memory_[array]->tracker; }
+  std::vector<SavedArray> SavedArrays() const override {
+    std::vector<SavedArray> saved;
+    for (ArrayIndex array = 0; array < specs_.size(); ++array) {
+      saved.push_back({SavedTensorName(specs_[array].name), specs_[array], size(), &tracker(array),
+                       std::bind_front(&DenseRowStore::CopyRows, this, array)});
+    }
+    return saved;
+  }
 
   absl::Status Scan(ArrayIndex array, RowRange range, const Reader& read) const override {
     const RowArray slice = Slice(array, range);
     const size_t bytes = slice.rows * slice.row_bytes();
     if (device_.is_host()) return read({slice.data, bytes});
-    std::vector<LocalRow> rows(range.count);
-    for (int64_t i = 0; i < range.count; ++i) rows[i] = LocalRow{range.first + i};
     std::vector<std::byte> staged(bytes);
-    RF_RETURN_IF_ERROR(Gather(array, specs_[array].PlainLookup(rows, staged.data())));
+    RF_RETURN_IF_ERROR(CopyRows(array, range.Rows(), staged.data()));
     return read(staged);
   }
 
@@ -200,6 +205,12 @@ class DenseRowStore final : public RowStore {
     arrays_.push_back(memory->rows);
     memory_.push_back(std::move(memory));
   }
+
+  absl::Status CopyRows(ArrayIndex array, std::span<const LocalRow> rows, std::byte* out) const {
+    return Gather(array, specs_[array].PlainLookup(rows, out), {});
+  }
+
+  WriteTracker& tracker(ArrayIndex array) const { return *memory_[array]->tracker; }
 
   RowArray Slice(ArrayIndex array, RowRange range) const {
     return arrays_[array].Slice(range.first, range.count);

@@ -1,7 +1,8 @@
 // A Mutation is one change to a shard, and the argument of Shard::Apply(). It is not a log entry:
 // an entry is what travels between copies, and each copy makes its own mutations from it.
 //
-// Invariant: a mutation has been validated, and already has all the memory that it needs. Mutations
+// Invariant: a mutation has been validated, and already has all the memory that it needs, but for
+// the rows of new keys on a backup. Mutations
 // are plain data, used by one thread at a time. A WriteRows only points at its rows, which its
 // ValidatedWrite owns.
 #pragma once
@@ -25,11 +26,12 @@ struct CustomHandlerResult {
   absl::Status status = {};
   std::vector<LocalRow> rows = {};
   std::vector<std::byte> values = {};
+  std::vector<int64_t> ids = {};  // Only a keyed table needs them.
 };
 
-// A chunk of a push or an assign.
+// A chunk of a push, an assign or an erase. An erase has only the ids of its PushedRows.
 struct WriteRows {
-  enum class Route { kThroughHandler, kAssign };
+  enum class Route { kThroughHandler, kAssign, kErase, kEraseIfExpired };
 
   WriteId id;
   uint64_t acknowledged = 0;
@@ -38,6 +40,8 @@ struct WriteRows {
   Route route;
   std::optional<double> learning_rate = {};
   PushedRows pushed;
+  int64_t unix_ms = 0;       // When the primary took it.
+  RoomClaim room = nullptr;  // Only on the primary.
 };
 
 // A copy of a chunk, for as long as its step waits.
@@ -49,6 +53,7 @@ struct BufferedRows {
   std::vector<LocalRow> rows;
   Buffer values;  // The buffer's capacity is exactly the size of the values.
   std::optional<MemoryBudget::Reservation> reservation;
+  RoomClaim room;
 };
 
 // A chunk of a synchronous step. The chunk that completes a step also applies the step.
@@ -58,6 +63,7 @@ struct AddStepRows {
   uint32_t chunk;
   uint32_t chunks;
   std::shared_ptr<const BufferedRows> rows;
+  int64_t unix_ms = 0;
 };
 
 struct AbortStep {

@@ -33,13 +33,21 @@ class RowSet {
     return true;
   }
 
-  // `other` must have the same limit.
-  void InsertAll(const RowSet& other) {
-    for (int64_t word = 0; other.size_ > 0 && word < words(); ++word) {
-      const uint64_t added = other.words_[word] & ~words_[word];
-      if (added == 0) continue;
-      words_[word] |= added;
-      size_ += std::popcount(added);
+  void Erase(LocalRow row) {
+    if (!Contains(row)) return;
+    words_[Raw(row) / 64] &= ~BitOf(row);
+    --size_;
+  }
+
+  // Also adds all the rows from the limit of `other`, which is no higher, up to this one's. They
+  // did not exist for it.
+  void InsertAllAndNewer(const RowSet& other) {
+    for (int64_t word = 0; other.size_ > 0 && word < other.words(); ++word)
+      InsertBits(word, other.words_[word]);
+    for (int64_t row = other.limit_; row < limit_; row += 64 - row % 64) {
+      const uint64_t below_limit =
+          limit_ / 64 > row / 64 ? ~uint64_t{0} : BitOf(LocalRow{limit_}) - 1;
+      InsertBits(row / 64, below_limit & ~(BitOf(LocalRow{row}) - 1));
     }
   }
 
@@ -62,6 +70,13 @@ class RowSet {
 
   static uint64_t BitOf(LocalRow row) { return uint64_t{1} << (Raw(row) % 64); }
   int64_t words() const { return limit_ / 64 + 1; }
+
+  void InsertBits(int64_t word, uint64_t bits) {
+    const uint64_t added = bits & ~words_[word];
+    if (added == 0) return;
+    words_[word] |= added;
+    size_ += std::popcount(added);
+  }
 
   int64_t limit_;
   int64_t size_ = 0;

@@ -5,6 +5,7 @@
 
 #include "base/status.h"
 #include "server/storage/custom_handler_runner.h"
+#include "server/storage/keyed_row_store.h"
 #include "server/storage/table_writer.h"
 
 namespace rowfleet {
@@ -72,8 +73,8 @@ Shard::Applied Shard::ApplyRows(const Mutation& mutation, const WriteId& id,
   if (!found.ok()) return {found.status()};
   const ShardTable& table = **found;
   if (expected != nullptr && expected != &table) return {.is_stale = true};
-  TableWriter writer(table, HeldRowsOf(table), custom_result);
   if (const auto* step_rows = std::get_if<AddStepRows>(&mutation)) {
+    TableWriter writer(table, HeldRowsOf(table), step_rows->unix_ms, custom_result);
     BufferStepRows(steps_, *step_rows, table, std::bind_front(&TableWriter::Push, &writer));
     dedup_table_.Record(id, step_rows->acknowledged);
     return {absl::OkStatus(), writer.fault()};
@@ -82,9 +83,8 @@ Shard::Applied Shard::ApplyRows(const Mutation& mutation, const WriteId& id,
   const absl::StatusOr<ArrayIndex> array = table.FindArray(write.state, write.row_bytes);
   if (!array.ok()) return {array.status()};
   steps_.Fence(id.table, id.client, write.acknowledged);
-  const absl::Status status = write.route == WriteRows::Route::kAssign
-                                  ? writer.Assign(*array, write.pushed)
-                                  : writer.Push(write.pushed, write.learning_rate);
+  TableWriter writer(table, HeldRowsOf(table), write.unix_ms, custom_result);
+  const absl::Status status = writer.Apply(write, *array);
   if (status.ok()) dedup_table_.Record(id, write.acknowledged);
   return {status, writer.fault()};
 }
@@ -212,12 +212,31 @@ int64_t Shard::HeldRowsOf(const ShardTable& table) const {
   return found == held_rows_.end() ? table.store->size() : found->second;
 }
 
-absl::Status Shard::Gather(const ShardTable& table, ArrayIndex array, const Lookup& lookup) {
-  const absl::Status status = table.store->Gather(array, lookup);
+absl::Status Shard::ReadWhole(const std::function<absl::Status()>& read) {
+  absl::Status status = read();
   if (!absl::IsAborted(status)) return status;
-  // A row is being written without pause, so the writers are kept out.
   MutexLock lock(apply_mutex_);
-  return table.store->Gather(array, lookup);
+  return read();
+}
+
+absl::Status Shard::Gather(const ShardTable& table, ArrayIndex array, const Lookup& lookup,
+                           const LookupIds& ids) {
+  return ReadWhole([&] { return table.store->Gather(array, lookup, ids); });
+}
+
+absl::StatusOr<std::vector<int64_t>> Shard::CopyRange(const ShardTable& table, ArrayIndex array,
+                                                      RowRange range, std::byte* out) {
+  absl::StatusOr<std::vector<int64_t>> ids;
+  RF_RETURN_IF_ERROR(ReadWhole([&] {
+    ids = table.store->CopyRange(array, range, out);
+    return ids.status();
+  }));
+  return ids;
+}
+
+absl::Status Shard::Contains(const ShardTable& table, std::span<const int64_t> keys,
+                             std::byte* found) {
+  return ReadWhole([&] { return table.store->keyed()->Contains(keys, found); });
 }
 
 void Shard::BetweenMutations(const std::function<void()>& work) {
@@ -290,6 +309,14 @@ std::vector<Policy> Shard::Policies() const {
 }
 
 absl::StatusOr<Policy> Shard::PolicyFor(const TableSpec& spec) const {
+  if (spec.keyed) {
+    if (const int64_t capacity = spec.keyed->capacity.value_or(partitions_);
+        capacity < partitions_) {
+      return InvalidArgument("the capacity is ", capacity, ", and each of the fleet's ",
+                             partitions_, " partitions needs room for a key");
+    }
+    return Policy::Hashed(partitions_);
+  }
   const int64_t rows = spec.shape[0];
   if (spec.policy == "range") return Policy::Range(rows, partitions_, spec.weights);
   if (spec.policy == "interleaved") return Policy::Interleaved(rows, partitions_);

@@ -62,8 +62,13 @@ class Shard {
   void SetHeldRows(const ShardTable& table, int64_t rows);
   int64_t HeldRowsOf(const ShardTable& table) const;
 
-  // These two add the locking that the RowStore methods of the same names ask for.
-  absl::Status Gather(const ShardTable& table, ArrayIndex array, const Lookup& lookup)
+  // These add the locking that the stores' methods of the same names ask for.
+  absl::Status Gather(const ShardTable& table, ArrayIndex array, const Lookup& lookup,
+                      const LookupIds& ids) ABSL_LOCKS_EXCLUDED(apply_mutex_);
+  absl::StatusOr<std::vector<int64_t>> CopyRange(const ShardTable& table, ArrayIndex array,
+                                                 RowRange range, std::byte* out)
+      ABSL_LOCKS_EXCLUDED(apply_mutex_);
+  absl::Status Contains(const ShardTable& table, std::span<const int64_t> keys, std::byte* found)
       ABSL_LOCKS_EXCLUDED(apply_mutex_);
   absl::StatusOr<int64_t> CountNonzero(const ShardTable& table, ArrayIndex array)
       ABSL_LOCKS_EXCLUDED(apply_mutex_);
@@ -97,6 +102,10 @@ class Shard {
   absl::Status ApplyLocked(const LiveClients& live_clients)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
   absl::Status ApplyLocked(const Clear& clear) ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
+
+  // Calls `read`, and if that gives ABORTED, again with the writers kept out.
+  absl::Status ReadWhole(const std::function<absl::Status()>& read)
+      ABSL_LOCKS_EXCLUDED(apply_mutex_);
 
   void Retire(const ShardTable& table) ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
 

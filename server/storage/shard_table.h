@@ -34,6 +34,10 @@ struct ShardTable {
     return static_cast<ArrayIndex>(found - arrays.begin());
   }
 
+  absl::Status CheckKeyed() const {
+    return spec.keyed ? absl::OkStatus() : InvalidArgument("only a keyed table has this operation");
+  }
+
   const ArraySpec& values() const { return store->arrays()[kValuesArray]; }
 
   // The push handler, with the learning rate of one push as its parameter "lr", if there is one.

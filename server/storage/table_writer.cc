@@ -2,6 +2,7 @@
 
 #include "base/status.h"
 #include "kernels/repeat_index.h"
+#include "server/storage/keyed_row_store.h"
 
 namespace rowfleet {
 
@@ -26,11 +27,18 @@ absl::StatusOr<JoinedChunks> JoinedChunks::Of(const ShardTable& table,
   return all;
 }
 
-absl::Status TableWriter::Assign(ArrayIndex array, const PushedRows& pushed) {
-  return Write(UpdateRule(), array, pushed);
+absl::Status TableWriter::Apply(const WriteRows& write, ArrayIndex array) {
+  using Route = WriteRows::Route;
+  if (write.route == Route::kThroughHandler) return Push(write.pushed, write.learning_rate);
+  if (write.route == Route::kAssign) return Write(UpdateRule(), array, write.pushed);
+  const auto expired_by =
+      write.route == Route::kErase ? std::nullopt : std::optional(write.unix_ms);
+  fault_ = table_.store->keyed()->Erase(write.pushed.ids, expired_by);
+  return fault_;
 }
 
 absl::Status TableWriter::Push(const PushedRows& pushed, std::optional<double> learning_rate) {
+  options_.is_push = true;
   if (table_.rule.kind == UpdateRule::Kind::kCustom) {
     if (custom_result_ != nullptr) return AssignOutcome(*custom_result_);
     return Internal("the push came without the result of its custom handler");
@@ -46,12 +54,12 @@ absl::Status TableWriter::AssignOutcome(const CustomHandlerResult& outcome) {
   const size_t row_bytes = table_.values().row_bytes();
   std::vector<const std::byte*> values(outcome.rows.size());
   for (size_t i = 0; i < values.size(); ++i) values[i] = &outcome.values[i * row_bytes];
-  return Assign(kValuesArray, {{}, outcome.rows, values});
+  return Write(UpdateRule(), kValuesArray, {outcome.ids, outcome.rows, values});
 }
 
 absl::Status TableWriter::Write(const UpdateRule& rule, ArrayIndex array,
                                 const PushedRows& pushed) {
-  fault_ = table_.store->Apply(rule, array, pushed, held_rows_);
+  fault_ = table_.store->Apply(rule, array, pushed, options_);
   return fault_;
 }
 

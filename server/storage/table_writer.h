@@ -23,12 +23,16 @@ struct JoinedChunks {
 
 class TableWriter {
  public:
-  // Only the first `held_rows` rows are written. `custom_result` is what the table's custom handler
-  // has made of the push, and is null if it has no such handler.
-  TableWriter(const ShardTable& table, int64_t held_rows, const CustomHandlerResult* custom_result)
-      : table_(table), held_rows_(held_rows), custom_result_(custom_result) {}
+  // Only the first `held_rows` rows are written. `unix_ms` is the mutation's. `custom_result` is
+  // what the table's custom handler has made of the push, and is null if it has no such handler.
+  TableWriter(const ShardTable& table, int64_t held_rows, int64_t unix_ms,
+              const CustomHandlerResult* custom_result)
+      : table_(table),
+        options_{.row_limit = held_rows, .unix_ms = unix_ms},
+        custom_result_(custom_result) {}
 
-  absl::Status Assign(ArrayIndex array, const PushedRows& pushed);
+  // `array` is the one that the write names.
+  absl::Status Apply(const WriteRows& write, ArrayIndex array);
 
   // Applies the push handler, with `learning_rate`, if there is one, as its parameter "lr".
   absl::Status Push(const PushedRows& pushed, std::optional<double> learning_rate);
@@ -41,7 +45,7 @@ class TableWriter {
   absl::Status Write(const UpdateRule& rule, ArrayIndex array, const PushedRows& pushed);
 
   const ShardTable& table_;
-  const int64_t held_rows_;
+  WriteOptions options_;
   const CustomHandlerResult* const custom_result_;
   absl::Status fault_;
 };

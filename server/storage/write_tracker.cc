@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/racy_reads.h"
+
 namespace rowfleet {
 
 void WriteTracker::BeforeWrite(std::span<const LocalRow> rows) {
@@ -12,7 +14,7 @@ void WriteTracker::BeforeWrite(std::span<const LocalRow> rows) {
     std::vector<LocalRow> needed;
     for (const LocalRow row : rows) {
       if (Raw(row) >= since_last_->limit()) {
-        last_ = base_ = SnapshotId::kNone;  // The array has grown.
+        has_grown_ = true;
       } else if (since_last_->Insert(row) && open_ != nullptr && open_->Needs(row)) {
         needed.push_back(row);
       }
@@ -27,7 +29,8 @@ void WriteTracker::BeforeWrite(std::span<const LocalRow> rows) {
 
 bool WriteTracker::IsUnchangedSince(SnapshotId snapshot) const {
   MutexLock lock(mutex_);
-  if (snapshot == SnapshotId::kNone || !since_last_ || since_last_->size() > 0) return false;
+  if (snapshot == SnapshotId::kNone || !since_last_ || since_last_->size() > 0 || has_grown_)
+    return false;
   return snapshot == last_ || (snapshot == base_ && from_base_to_last_->size() == 0);
 }
 
@@ -36,12 +39,18 @@ std::shared_ptr<const RowSet> WriteTracker::Open(ArraySnapshot& snapshot,
   RowSet none(rows);
   MutexLock lock(mutex_);
   std::shared_ptr<RowSet> written;
-  if (request.previous != SnapshotId::kNone && since_last_ && since_last_->limit() == rows &&
+  if (request.previous != SnapshotId::kNone && since_last_ &&
       (request.previous == last_ || request.previous == base_)) {
-    written = std::make_shared<RowSet>(*std::move(since_last_));
-    if (request.previous != last_) written->InsertAll(*from_base_to_last_);
+    if (since_last_->limit() == rows) {
+      written = std::make_shared<RowSet>(*std::move(since_last_));
+    } else {
+      written = std::make_shared<RowSet>(rows);
+      written->InsertAllAndNewer(*since_last_);
+    }
+    if (request.previous != last_) written->InsertAllAndNewer(*from_base_to_last_);
   }
   since_last_ = std::move(none);
+  has_grown_ = false;
   from_base_to_last_ = written;
   base_ = written != nullptr ? request.previous : SnapshotId::kNone;
   last_ = request.id;
@@ -50,18 +59,29 @@ std::shared_ptr<const RowSet> WriteTracker::Open(ArraySnapshot& snapshot,
   return written;
 }
 
-ArraySnapshot::ArraySnapshot(std::shared_ptr<const RowStore> store, ArrayIndex array,
+SavedArray SavedHostArray(const std::string& tensor, const RowArray& rows, WriteTracker& tracker) {
+  const auto copy = [rows](std::span<const LocalRow> some, std::byte* out) {
+    const RacyReads racy;
+    const size_t row_bytes = rows.row_bytes();
+    for (const LocalRow row : some)
+      out = std::copy_n(rows.data + Raw(row) * row_bytes, row_bytes, out);
+    return absl::OkStatus();
+  };
+  const Shape shape = {rows.rows, static_cast<int64_t>(rows.row_elements)};
+  return {tensor, ArraySpec::Of({tensor, rows.dtype, shape}), rows.rows, &tracker, copy};
+}
+
+ArraySnapshot::ArraySnapshot(std::shared_ptr<const RowStore> store, SavedArray array,
                              const SnapshotRequest& request, SnapshotBuffer& buffer)
     : store_(std::move(store)),
-      array_(array),
-      array_rows_(store_->size()),
-      tracker_(store_->tracker(array)),
+      array_(std::move(array)),
+      tracker_(*array_.tracker),
       buffer_(buffer) {
-  const std::shared_ptr<const RowSet> written = tracker_.Open(*this, request, array_rows_);
+  const std::shared_ptr<const RowSet> written = tracker_.Open(*this, request, array_.rows);
   // A row of an incremental snapshot is stored with its number, so many cost more than the whole.
   const size_t row_bytes = spec().row_bytes();
   if (request.incremental && written != nullptr &&
-      written->size() * (row_bytes + sizeof(LocalRow)) < array_rows_ * row_bytes) {
+      written->size() * (row_bytes + sizeof(LocalRow)) < array_.rows * row_bytes) {
     only_ = written;
   }
 }
@@ -73,21 +93,17 @@ ArraySnapshot::~ArraySnapshot() {
 
 std::vector<LocalRow> ArraySnapshot::RowsFrom(int64_t first, size_t most) const {
   if (is_incremental()) return only_->From(first, most);
-  std::vector<LocalRow> rows(std::min<size_t>(most, array_rows_ - first));
+  std::vector<LocalRow> rows(std::min<size_t>(most, array_.rows - first));
   for (LocalRow& row : rows) row = LocalRow{first++};
   return rows;
 }
 
-absl::Status ArraySnapshot::Copy(std::span<const LocalRow> rows, std::byte* out) const {
-  return store_->Gather(array_, spec().PlainLookup(rows, out));
-}
-
 absl::Status ArraySnapshot::Read(std::span<const LocalRow> rows, std::byte* out) {
   // The copy needs no lock: until `next_row_` moves, a writer keeps a row before it changes it.
-  absl::Status status = Copy(rows, out);
+  absl::Status status = array_.copy(rows, out);
   MutexLock lock(tracker_.mutex_);
   // A row is being written without pause, and the lock holds the next write back.
-  if (absl::IsAborted(status)) status = Copy(rows, out);
+  if (absl::IsAborted(status)) status = array_.copy(rows, out);
   RF_RETURN_IF_ERROR(status);
   next_row_ = Raw(rows.back()) + 1;
   return buffer_.status();
@@ -111,7 +127,7 @@ absl::Status ArraySnapshot::Keep(std::span<const LocalRow> rows) {
   while (!rows.empty()) {
     RF_ASSIGN_OR_RETURN(KeptRows kept, buffer_.Allocate(rows.size(), spec().row_bytes()));
     std::ranges::copy(rows.first(kept.rows.size()), kept.rows.begin());
-    RF_RETURN_IF_ERROR(Copy(kept.rows, kept.values));
+    RF_RETURN_IF_ERROR(array_.copy(kept.rows, kept.values));
     rows = rows.subspan(kept.rows.size());
     kept_.push_back(std::move(kept));
   }

@@ -3,7 +3,8 @@
 // Each array has a WriteTracker, which its store tells of every row that it is about to write. The
 // tracker keeps a dirty bit for each row, from the array's first snapshot on. The bit says both
 // that the next incremental snapshot must have the row, and that the open ArraySnapshot, if there
-// is one, has already been given the row's old value.
+// is one, has already been given the row's old value. Rows that a keyed table has added since the
+// last snapshot have no bit: they count as written, and the open snapshot does not have them.
 //
 // Threads: writers must be kept out while an ArraySnapshot is constructed. One thread then reads
 // it, while they go on. A writer never waits for the reader's progress.
@@ -59,26 +60,32 @@ class WriteTracker {
   SnapshotId last_ ABSL_GUARDED_BY(mutex_) = SnapshotId::kNone;
   SnapshotId base_ ABSL_GUARDED_BY(mutex_) = SnapshotId::kNone;
   std::optional<RowSet> since_last_ ABSL_GUARDED_BY(mutex_);
+  bool has_grown_ ABSL_GUARDED_BY(mutex_) = false;  // Since the last snapshot.
   std::shared_ptr<const RowSet> from_base_to_last_ ABSL_GUARDED_BY(mutex_);  // Null if unknown.
 };
+
+// A SavedArray for host memory that has no sequence counters. A copy of a row may be torn, but only
+// after `tracker` has kept the row's old value.
+SavedArray SavedHostArray(const std::string& tensor, const RowArray& rows, WriteTracker& tracker);
 
 // One array as it was at one moment, to be read once, in the order of its rows.
 class ArraySnapshot {
  public:
   // Fails the buffer of any snapshot of this array that is still open. `buffer` must outlive this
   // object.
-  ArraySnapshot(std::shared_ptr<const RowStore> store, ArrayIndex array,
+  ArraySnapshot(std::shared_ptr<const RowStore> store, SavedArray array,
                 const SnapshotRequest& request, SnapshotBuffer& buffer);
   ~ArraySnapshot();
   ArraySnapshot(const ArraySnapshot&) = delete;
   ArraySnapshot& operator=(const ArraySnapshot&) = delete;
 
-  const ArraySpec& spec() const { return store_->arrays()[array_]; }
+  const std::string& tensor() const { return array_.tensor; }
+  const ArraySpec& spec() const { return array_.spec; }
 
   // Whether it has only the rows that were written since the previous snapshot.
   bool is_incremental() const { return only_ != nullptr; }
-  int64_t array_rows() const { return array_rows_; }
-  int64_t size() const { return is_incremental() ? only_->size() : array_rows_; }
+  int64_t array_rows() const { return array_.rows; }
+  int64_t size() const { return is_incremental() ? only_->size() : array_.rows; }
 
   // The first `most` of its rows that are not below `first`.
   std::vector<LocalRow> RowsFrom(int64_t first, size_t most) const;
@@ -98,11 +105,9 @@ class ArraySnapshot {
   bool Needs(LocalRow row) const;
   absl::Status Keep(std::span<const LocalRow> rows);
 
-  absl::Status Copy(std::span<const LocalRow> rows, std::byte* out) const;
-
   const std::shared_ptr<const RowStore> store_;
-  const ArrayIndex array_;
-  const int64_t array_rows_;
+  const SavedArray array_;
+
   WriteTracker& tracker_;
   SnapshotBuffer& buffer_;
   std::shared_ptr<const RowSet> only_;  // Null for all rows.

@@ -24,7 +24,7 @@ namespace rowfleet {
 
 // What CreateTable() does when the name is taken.
 enum class IfExists {
-  kAttach,  // Use the existing table unchanged, if its dtype, shape and policy match.
+  kAttach,  // Use the existing table unchanged, if its dtype, shape, policy and keys match.
   kError,
   kReplace,  // The old table is deleted after the new one is made, so both must fit in memory.
 };

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -21,7 +22,7 @@ namespace rowfleet {
 class ClientCore;
 struct TableHandle;
 
-// Global row ids, in any order. They may repeat.
+// Global row ids, in any order. They may repeat. In a keyed table, every value is one.
 using Ids = std::span<const int64_t>;
 
 struct PushOptions {
@@ -50,6 +51,41 @@ struct Bags {
   Pooling pooling = Pooling::kSum;
 };
 
+// What a key that has no row reads as. A handler's state always reads as zeros.
+enum class Missing {
+  kInitial,  // The row that its first push would start from.
+  kZeros,
+};
+
+struct ScanOptions {
+  int64_t piece_keys = 65536;  // The most keys in a piece.
+  bool with_rows = false;      // Also fetch their rows, as Read() gives them.
+};
+
+// Is given each piece of a scan, which is never empty and is valid only during the call. `rows` has
+// no rows unless they were asked for. An error ends the scan.
+using ScanVisitor = std::function<absl::Status(Ids keys, const TensorView& rows)>;
+
+// Where a scan has got to. A new one is at the start.
+struct ScanCursor {
+  int partition = 0;
+  uint64_t position = 0;
+  bool done = false;
+};
+
+enum class Metric {
+  kDot,
+  kCosine,  // 0 if either vector is all zeros.
+  kL2,      // The Euclidean distance, of which the lowest is the best.
+};
+
+// The best rows for each of several queries, with the best first, and of equal ones the lowest id.
+struct Neighbors {
+  int64_t k = 0;               // As asked for, unless the table has fewer rows.
+  std::vector<int64_t> ids;    // [queries, k]
+  std::vector<double> scores;  // [queries, k]
+};
+
 struct TableInfo {
   TableSpec spec;
   std::vector<std::string> state;  // The names of the handler's state arrays; see Table::State().
@@ -65,7 +101,8 @@ class Table {
   const std::string& name() const;
   DType dtype() const;
   const Shape& shape() const;
-  int64_t rows() const { return shape()[0]; }
+  int64_t rows() const { return shape()[0]; }  // 0 for a keyed table; see Size().
+  bool keyed() const { return policy().kind() == Policy::Kind::kHashed; }
   size_t row_elements() const;
   const Policy& policy() const;
 
@@ -106,6 +143,35 @@ class Table {
 
   // Counts the nonzero elements in all partitions.
   absl::StatusOr<int64_t> CountNonzero() const;
+
+  // Finds the best `k` rows of a floating-point table for each query, on the servers, exactly, and
+  // while pushes go on. `queries` has rows of the table's shape: float64 for a table of float64,
+  // and else float32. The rows are those that Read() gives.
+  absl::StatusOr<Neighbors> Nearest(const TensorView& queries, int64_t k,
+                                    Metric metric = Metric::kDot) const;
+
+  // The number of rows, which for a keyed table is asked of the servers.
+  absl::StatusOr<int64_t> Size() const;
+
+  // A handle to the same table, whose pulls and reads give this for a key that has no row.
+  Table WithMissing(Missing missing) const;
+
+  // The next four are for keyed tables only.
+
+  // Sets `found`, which has a bool for each key, to whether the key has a row.
+  absl::Status Contains(Ids keys, const MutableTensorView& found) const;
+
+  // Removes the keys' rows and their state. Keys that have none are ignored. It takes effect
+  // exactly once, like a push.
+  absl::Status Erase(Ids keys) const;
+
+  // Visits all keys, in no particular order, while pushes go on. A key that has a row throughout is
+  // visited exactly once. One that comes or goes meanwhile may be missed, or visited again.
+  absl::Status Scan(const ScanVisitor& visit, const ScanOptions& options = {}) const;
+
+  // One step of Scan(): visits the next piece, unless there is none, and moves the cursor on.
+  absl::Status ScanPiece(ScanCursor& cursor, const ScanVisitor& visit,
+                         const ScanOptions& options = {}) const;
 
   // These change the handler for every client. The handler's state is kept if only its parameters
   // change.

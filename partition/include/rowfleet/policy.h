@@ -17,7 +17,7 @@ inline constexpr int kMaxPartitions = 65535;
 // rows are in the order of their ids. Immutable, thread-safe and cheap to copy.
 class Policy {
  public:
-  enum class Kind { kRanges, kInterleaved, kMap };
+  enum class Kind { kRanges, kInterleaved, kMap, kHashed };
 
   struct Place {
     int partition;
@@ -39,6 +39,10 @@ class Policy {
   // Partition owners[id] holds each id. The policy takes 4 bytes of memory for each id.
   static absl::StatusOr<Policy> FromMap(std::string name, std::vector<uint16_t> owners,
                                         int partitions);
+
+  // "hashed": the policy of keyed tables, which places any 64-bit id by its hash. It has no rows,
+  // and Locate() gives only a partition.
+  static absl::StatusOr<Policy> Hashed(int partitions);
 
   const std::string& name() const;
   Kind kind() const;
