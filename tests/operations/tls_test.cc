@@ -7,6 +7,7 @@
 #include "net/security/certificates.h"
 #include "net/services/health.h"
 #include "net/shm/segment_exchange.h"
+#include "net/wire/rows_codec.h"
 #include "server/replication/transport/message_codec.h"
 #include "server/replication/view_store/view_codec.h"
 #include "tests/collective/team.h"
