@@ -24,6 +24,7 @@ namespace nb = nanobind;
 void BindDefinitions(nb::module_& module);
 void BindClient(nb::module_& module);
 void BindRowCalls(nb::module_& module);
+void BindKeys(nb::module_& module);
 void BindGroups(nb::module_& module);
 void BindServer(nb::module_& module);
 
@@ -42,6 +43,11 @@ TableSpec ToTableSpec(nb::handle spec);
 nb::dict ToDict(const TableInfo& info);
 
 FleetConfig ToFleet(const std::vector<std::string>& addresses, int copies);
+
+template <typename T>
+nb::bytearray ToBytes(const std::vector<T>& values) {
+  return nb::bytearray(values.data(), values.size() * sizeof(T));
+}
 
 // Sets `value` unless `options` has None for the key.
 template <typename T>

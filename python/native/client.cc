@@ -1,4 +1,4 @@
-// Binds Client and Table, except for their pulls and pushes, which are in row_calls.cc.
+// Binds Client and Table. Pulls and pushes are in row_calls.cc, and calls on keys in keys.cc.
 #include "base/interrupt.h"
 #include "python/native/waiting.h"
 
@@ -37,6 +37,20 @@ PyClient Connect(const std::vector<std::string>& addresses, std::optional<int> c
   }));
 }
 
+// Returns how many neighbours each query has, and the bytes of their ids and of their scores.
+nb::tuple FindNearest(const PyTable& table, nb::handle given, const std::string& dtype_name,
+                      int64_t k, int metric) {
+  const Borrowed memory(given);
+  const std::span<std::byte> bytes = memory.as<std::byte>();
+  const DType dtype = Unwrap(ParseDType(dtype_name));
+  Shape shape = table->shape();
+  shape[0] = bytes.size() / (table->row_elements() * SizeOf(dtype));
+  const TensorView queries(bytes.data(), dtype, std::move(shape));
+  const Neighbors best =
+      Blocking([&] { return table->Nearest(queries, k, static_cast<Metric>(metric)); });
+  return nb::make_tuple(best.k, ToBytes(best.ids), ToBytes(best.scores));
+}
+
 void BindTable(nb::module_& module) {
   const auto setter = [](absl::Status (Table::*set)(const Handler&) const) {
     return [set](const PyTable& table, nb::handle given) {
@@ -50,6 +64,10 @@ void BindTable(nb::module_& module) {
              return std::tuple(table->name(), NameOf(table->dtype()), table->shape(),
                                table->policy(), table->created());
            })
+      .def("size", [](const PyTable& table) { return Blocking([&] { return table->Size(); }); })
+      .def("with_missing_as_zeros",
+           [](const PyTable& table) { return PyTable(table->WithMissing(Missing::kZeros)); })
+      .def("nearest", FindNearest)
       .def("count_nonzero",
            [](const PyTable& table) { return Blocking([&] { return table->CountNonzero(); }); })
       .def("set_push_handler", setter(&Table::SetPushHandler))

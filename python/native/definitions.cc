@@ -38,6 +38,19 @@ nb::tuple ToTuple(const Handler& handler) {
   return nb::make_tuple(handler.name, handler.parameters, static_cast<int>(handler.repeats));
 }
 
+std::optional<KeyedOptions> ToKeyedOptions(nb::handle given) {
+  if (given.is_none()) return std::nullopt;
+  return KeyedOptions{Attribute<std::optional<int64_t>>(given, "capacity"),
+                      Attribute<int>(given, "admit_after"),
+                      static_cast<Eviction>(Attribute<int>(given, "_evict_number")),
+                      Attribute<std::optional<double>>(given, "ttl")};
+}
+
+nb::tuple ToTuple(const KeyedOptions& keyed) {
+  return nb::make_tuple(keyed.capacity, keyed.admit_after, static_cast<int>(keyed.evict),
+                        keyed.ttl);
+}
+
 std::vector<PartitionBook::TypeRanges> ToTypeRanges(const TypeList& list) {
   std::vector<PartitionBook::TypeRanges> types;
   for (const auto& [type, ranges] : list) {
@@ -45,11 +58,6 @@ std::vector<PartitionBook::TypeRanges> ToTypeRanges(const TypeList& list) {
     for (const auto& [start, end] : ranges) types.back().ranges.push_back({start, end});
   }
   return types;
-}
-
-template <typename T>
-nb::bytearray ToBytes(const std::vector<T>& values) {
-  return nb::bytearray(values.data(), values.size() * sizeof(T));
 }
 
 void BindPolicy(nb::module_& module) {
@@ -121,7 +129,8 @@ TableSpec ToTableSpec(nb::handle spec) {
           ToInitializer(spec.attr("initializer")),
           ToHandler(spec.attr("push_handler")),
           ToHandler(spec.attr("pull_handler")),
-          Attribute<std::string>(spec, "device")};
+          Attribute<std::string>(spec, "device"),
+          ToKeyedOptions(spec.attr("keyed"))};
 }
 
 nb::dict ToDict(const TableInfo& info) {
@@ -136,6 +145,8 @@ nb::dict ToDict(const TableInfo& info) {
   fields["push_handler"] = ToTuple(spec.push_handler);
   fields["pull_handler"] = ToTuple(spec.pull_handler);
   fields["device"] = spec.device;
+  fields["keyed"] = nb::none();
+  if (spec.keyed) fields["keyed"] = ToTuple(*spec.keyed);
   fields["state"] = info.state;
   return fields;
 }

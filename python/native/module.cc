@@ -17,6 +17,7 @@ NB_MODULE(_core, module) {
   rowfleet::BindDefinitions(module);
   rowfleet::BindClient(module);
   rowfleet::BindRowCalls(module);
+  rowfleet::BindKeys(module);
   rowfleet::BindGroups(module);
   rowfleet::BindServer(module);
 }

@@ -4,7 +4,8 @@ A *fleet* of servers holds *tables* that are too large for one trainer, such as 
 graph's node features. Each table is split by row into *partitions*, and each partition may have
 several *copies*, so that it survives the loss of a server. Trainers `connect`, then *pull* (fetch)
 and *push* (update) rows by id. A table's *push handler* runs on the servers and decides what a push
-does: overwrite the row, add to it, or take an optimizer step.
+does: overwrite the row, add to it, or take an optimizer step. A *dense* table has a fixed number of
+rows, and a *keyed* table gains a row for each 64-bit id that is pushed.
 
 `rowfleet.torch`, `rowfleet.pyg` and `rowfleet.dgl` need PyTorch, so import them separately.
 
@@ -43,9 +44,10 @@ from rowfleet.errors import (
 from rowfleet.futures import Future, prefetch
 from rowfleet.graph import partition_graph
 from rowfleet.group import Group
+from rowfleet.hashing import hash_keys
 from rowfleet.local_fleet import LocalFleet
 from rowfleet.server import HandlerCall, Preload, Server
-from rowfleet.specs import Constant, Handler, Normal, TableSpec, Uniform
+from rowfleet.specs import Constant, Handler, KeyedOptions, Normal, TableSpec, Uniform
 from rowfleet.table import Table
 from rowfleet.tls import Tls
 
@@ -70,6 +72,7 @@ __all__ = [
     "Internal",
     "InvalidArgument",
     "JobInfo",
+    "KeyedOptions",
     "LocalFleet",
     "Normal",
     "NotFound",
@@ -87,6 +90,7 @@ __all__ = [
     "Uniform",
     "__version__",
     "connect",
+    "hash_keys",
     "partition_graph",
     "plan",
     "prefetch",

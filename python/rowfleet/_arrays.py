@@ -5,7 +5,10 @@ never imported here: a tensor can come only from a program that has imported it.
 """
 
 import contextlib
+import operator
+import reprlib
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -112,6 +115,47 @@ def as_ids(ids: Ids, rows: int | None) -> Dense:
     return np.array(array, dtype=INT64, order="C")
 
 
+def position_in(shape: tuple[int, ...], index: int) -> str:
+    """Returns the words with which an error points to an element, given its flat index."""
+    place = [int(axis) for axis in np.unravel_index(index, shape)] if shape else []
+    return f" at position {place[0] if len(place) == 1 else place}" if place else ""
+
+
+def _exact_keys(items: Dense) -> Dense:
+    """Converts an array of objects to uint64, one by one."""
+    keys = []
+    for index, item in enumerate(items.flat):
+        try:
+            key = None if isinstance(item, bool) else operator.index(item)
+        except TypeError:
+            key = None
+        if key is None or not -(2**63) <= key < 2**64:
+            culprit = reprlib.repr(item) + position_in(items.shape, index)
+            if key is not None:
+                raise OutOfRange(f"the key {culprit} does not fit in 64 bits")
+            raise InvalidArgument(
+                f"keys are integers, and {culprit} is of type {type(item).__name__}; "
+                "rowfleet.hash_keys turns strings into keys"
+            )
+        keys.append(key % 2**64)
+    return np.array(keys, np.uint64).reshape(items.shape)
+
+
+def as_keys(keys: Ids) -> Dense:
+    """Returns a keyed table's keys as a dense int64 array. Those from 2^63 on keep their bits."""
+    if isinstance(keys, slice):
+        raise InvalidArgument(
+            "a keyed table has no range of rows to slice; name the keys, or use keys() or scan()"
+        )
+    array = to_numpy(keys)
+    if array.dtype.kind not in "iu":
+        # NumPy rounds a list to float64 if neither int64 nor uint64 holds all of its integers.
+        array = _exact_keys(np.array(keys if isinstance(keys, Sequence) else array, dtype=object))
+    if array.dtype == np.uint64:
+        array = array.view(INT64)
+    return np.require(array, INT64, ["C_CONTIGUOUS", "ALIGNED"])
+
+
 def _convert(array: Dense, storage: np.dtype[Any]) -> Dense:
     if storage is BFLOAT16:
         bits = _core.to_bfloat16(np.ascontiguousarray(_convert(array, np.dtype(np.float32))))
@@ -161,6 +205,13 @@ def to_tensor(rows: Dense) -> Array:
     if rows.dtype is BFLOAT16:
         return torch.from_numpy(rows.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(rows)
+
+
+def as_result(rows: Dense, argument: Array) -> Array:
+    """Returns a tensor on the argument's device if that is a tensor, and else a NumPy array."""
+    if type(argument) is not np.ndarray and is_tensor(argument):
+        return to_tensor(rows) if argument.is_cpu else to_tensor(rows).to(argument.device)
+    return widen(rows) if rows.dtype is BFLOAT16 else rows
 
 
 def memory_of(out: Array, dtype: str, shape: tuple[int, ...]) -> Dense | None:

@@ -1,4 +1,4 @@
-"""Converts the arguments of a pull or a push to dense buffers.
+"""Converts the arguments of a call on a table to dense buffers.
 
 The native RowCall (native/row_calls.cc) uses arrays in place where it can, and calls
 `Converter.convert` for everything else: lists, slices, masks, other dtypes, strides and devices.
@@ -16,6 +16,8 @@ from rowfleet.errors import InvalidArgument
 PULL, READ, PUSH, ASSIGN, PULL_POOLED = range(5)  # The numbers of CallKind in row_calls.cc.
 
 Pooling = Literal["sum", "mean"]
+Missing = Literal["initial", "zeros"]
+Metric = Literal["dot", "cosine", "l2"]  # In the order of the C++ enum.
 # Returns a pull's rows in the form that the user expects. It is called once the pull is done.
 Finish = Callable[[], Array]
 # The ids, the rows, the options, and for a pull its Finish.
@@ -25,37 +27,67 @@ Converted = tuple[Dense, Dense, tuple[Any, ...], Finish | None]
 class Converter:
     """Checks arguments against one table's dtype and shape, and converts them."""
 
-    def __init__(self, name: str, dtype: str, shape: tuple[int, ...]) -> None:
+    def __init__(self, name: str, dtype: str, shape: tuple[int, ...], keyed: bool) -> None:
         self._name = name
         self._dtype = dtype
         self._storage = _arrays.storage_of(dtype)
         self._num_rows = shape[0]
         self._row_shape = shape[1:]
+        self._keyed = keyed
 
     def convert(self, kind: int, ids: Ids, rows: Array, options: tuple[Any, ...]) -> Converted:
         """Takes the arguments of RowCall, and raises InvalidArgument if they do not fit."""
         try:
             if kind == PULL_POOLED:
                 return self._convert_pooled(ids, rows, *options)
-            dense = _arrays.as_ids(ids, self._num_rows)
+            dense = self._dense_ids(ids)
             shape = dense.shape + self._row_shape
             if kind in (PULL, READ):
                 buffer, finish = self._output_buffer(shape, ids, rows)
                 return dense, buffer, (), finish
             values = _arrays.as_rows(rows, self._storage, shape, kind == ASSIGN)
         except InvalidArgument as error:
-            raise InvalidArgument(f'table "{self._name}": {error}') from None
+            raise self.invalid(error) from None
         if kind == PUSH:
             step, lr = options
             options = None if step is None else int(step), None if lr is None else float(lr)
         return dense, values, options, None
+
+    def keys(self, keys: Ids) -> Dense:
+        """Converts the argument of a call that takes keys and no rows."""
+        try:
+            return _arrays.as_keys(keys)
+        except InvalidArgument as error:
+            raise self.invalid(error) from None
+
+    def queries(self, queries: Array) -> tuple[Dense, tuple[int, ...]]:
+        """Converts the queries of `nearest`. Also returns their shape without that of a row."""
+        storage = np.dtype(np.float64 if self._dtype == "float64" else np.float32)
+        try:
+            array = _arrays.to_numpy(queries)
+            batch_shape = array.shape[: max(array.ndim - len(self._row_shape), 0)]
+            if batch_shape + self._row_shape != array.shape:
+                raise InvalidArgument(
+                    f"the queries have shape {list(array.shape)}, which must end with the shape "
+                    f"of a row, {list(self._row_shape)}"
+                )
+            return _arrays.as_rows(array, storage, array.shape, False), batch_shape
+        except InvalidArgument as error:
+            raise self.invalid(error) from None
+
+    def invalid(self, cause: object) -> InvalidArgument:
+        """Returns an error that names the table."""
+        return InvalidArgument(f'table "{self._name}": {cause}')
+
+    def _dense_ids(self, ids: Ids) -> Dense:
+        return _arrays.as_keys(ids) if self._keyed else _arrays.as_ids(ids, self._num_rows)
 
     def _convert_pooled(
         self, ids: Ids, out: Array, offsets: Ids, weights: Array, mode: Pooling
     ) -> Converted:
         if mode not in ("sum", "mean"):
             raise InvalidArgument(f'the mode is {mode!r}, and not "sum" or "mean"')
-        dense = _arrays.as_ids(ids, self._num_rows)
+        dense = self._dense_ids(ids)
         if dense.ndim != (2 if offsets is None else 1):
             raise InvalidArgument(
                 "give 1-D ids and their bags' offsets, or 2-D ids with a bag to a row"
@@ -79,10 +111,4 @@ class Converter:
         rows = _results.empty(shape, self._storage)
         if out is not None:
             return rows, lambda: _arrays.copy_into(out, rows)
-        if type(ids) is not np.ndarray and _arrays.is_tensor(ids):
-            if ids.is_cpu:
-                return rows, lambda: _arrays.to_tensor(rows)
-            return rows, lambda: _arrays.to_tensor(rows).to(ids.device)
-        if self._storage is _arrays.BFLOAT16:
-            return rows, lambda: _arrays.widen(rows)
-        return rows, lambda: rows
+        return rows, lambda: _arrays.as_result(rows, ids)

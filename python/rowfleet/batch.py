@@ -4,7 +4,7 @@ from typing import Any
 
 from rowfleet import _core
 from rowfleet._arrays import Array, Ids
-from rowfleet._calls import ASSIGN, PULL, PULL_POOLED, PUSH, READ, Pooling
+from rowfleet._calls import ASSIGN, PULL, PULL_POOLED, PUSH, READ, Missing, Pooling
 from rowfleet._connection import Connection
 from rowfleet.futures import Future
 from rowfleet.table import Table
@@ -33,21 +33,33 @@ class Batch:
         self._calls: list[_core.RowCall] = []
         self._pulls: list[_core.RowCall] = []
 
-    def _add(self, table: Table, kind: int, ids: Ids, rows: Array, *options: Any) -> "Batch":
-        call = table._prepare(kind, ids, rows, *options)
+    def _add(
+        self,
+        table: Table,
+        kind: int,
+        ids: Ids,
+        rows: Array,
+        *options: Any,
+        missing: Missing = "initial",
+    ) -> "Batch":
+        call = table._prepare(kind, ids, rows, options, missing)
         call.copy_ids()
         self._calls.append(call)
         if kind not in (PUSH, ASSIGN):
             self._pulls.append(call)
         return self
 
-    def pull(self, table: Table, ids: Ids, out: Array = None) -> "Batch":
+    def pull(
+        self, table: Table, ids: Ids, out: Array = None, *, missing: Missing = "initial"
+    ) -> "Batch":
         """Adds a `Table.pull`, whose rows `run` returns."""
-        return self._add(table, PULL, ids, out)
+        return self._add(table, PULL, ids, out, missing=missing)
 
-    def read(self, table: Table, ids: Ids, out: Array = None) -> "Batch":
+    def read(
+        self, table: Table, ids: Ids, out: Array = None, *, missing: Missing = "initial"
+    ) -> "Batch":
         """Adds a `Table.read`, whose rows `run` returns."""
-        return self._add(table, READ, ids, out)
+        return self._add(table, READ, ids, out, missing=missing)
 
     def pull_pooled(
         self,
@@ -58,9 +70,10 @@ class Batch:
         weights: Array = None,
         mode: Pooling = "sum",
         out: Array = None,
+        missing: Missing = "initial",
     ) -> "Batch":
         """Adds a `Table.pull_pooled`, whose rows `run` returns."""
-        return self._add(table, PULL_POOLED, ids, out, offsets, weights, mode)
+        return self._add(table, PULL_POOLED, ids, out, offsets, weights, mode, missing=missing)
 
     def push(
         self,

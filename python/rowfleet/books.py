@@ -9,9 +9,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from rowfleet import _core
-from rowfleet._arrays import INT64, Dense, Ids, as_ids
+from rowfleet._arrays import INT64, Dense, Ids, as_ids, as_keys
 from rowfleet._program import StrPath
-from rowfleet.errors import OutOfRange
+from rowfleet.errors import InvalidArgument, OutOfRange
+from rowfleet.specs import KEYED_POLICY
 
 # For each type, by type id, its [start, end) of homogeneous ids in each partition.
 TypeRanges = Mapping[str, Sequence[Sequence[int]]]
@@ -22,6 +23,9 @@ class Policy:
 
     Get one from `Table.policy`, `Client.policy` or a `PartitionBook`. Its methods need no server,
     and raise `OutOfRange` for an id or a partition that does not exist.
+
+    A keyed table's policy is "hashed". It has no rows of its own: `locate` gives the partition of
+    any key, with a local row of 0, and `rows_in` and `ids_in` raise `InvalidArgument`.
 
     Attributes:
         name: Such as "range", "interleaved" or "node~user".
@@ -36,6 +40,10 @@ class Policy:
         self.partitions = native.partitions
 
     def _check(self, partition: int) -> int:
+        if self.name == KEYED_POLICY:
+            raise InvalidArgument(
+                "only the servers know a keyed table's keys; use policy.locate(table.keys())"
+            )
         if not 0 <= partition < self.partitions:
             raise OutOfRange(f"partition {partition} is outside [0, {self.partitions})")
         return int(partition)
@@ -50,12 +58,13 @@ class Policy:
 
     def locate(self, ids: Ids) -> tuple[Dense, Dense]:
         """Returns two NumPy arrays shaped like `ids`: each id's partition, and its local row."""
-        dense = as_ids(ids, self.rows)
+        dense = as_keys(ids) if self.name == KEYED_POLICY else as_ids(ids, self.rows)
         places = np.frombuffer(self._native.locate(dense), INT64).reshape(*dense.shape, 2)
         return places[..., 0], places[..., 1]
 
     def __repr__(self) -> str:
-        return f"<Policy {self.name!r}: {self.rows} rows in {self.partitions} partitions>"
+        held = "any keys" if self.name == KEYED_POLICY else f"{self.rows} rows"
+        return f"<Policy {self.name!r}: {held} in {self.partitions} partitions>"
 
 
 class PartitionBook:

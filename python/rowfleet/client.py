@@ -19,7 +19,15 @@ from rowfleet.checkpoint import Checkpoint, checkpoint_from_native
 from rowfleet.errors import FailedPrecondition, InvalidArgument
 from rowfleet.futures import milliseconds
 from rowfleet.group import Compression, Group
-from rowfleet.specs import Handler, Initializer, TableSpec, spec_from_native
+from rowfleet.specs import (
+    Eviction,
+    Handler,
+    Initializer,
+    KeyedOptions,
+    TableSpec,
+    as_shape,
+    spec_from_native,
+)
 from rowfleet.table import Table
 
 IfExists = Literal["attach", "error", "replace"]
@@ -87,7 +95,7 @@ class Client(Connection):
         device: Any = "",
         if_exists: IfExists = "attach",
     ) -> Table:
-        """Creates a table on the servers and returns a handle to it.
+        """Creates a dense table, which has a fixed number of rows, and returns a handle to it.
 
         Every trainer may make the same call: one creates the table, and the others attach to it.
         The table stays in the fleet after this client has closed.
@@ -121,10 +129,6 @@ class Client(Connection):
             >>> emb.pull(torch.tensor([3, 900])).shape
             torch.Size([2, 16])
         """
-        if if_exists not in get_args(IfExists):
-            raise InvalidArgument(
-                f"if_exists is {if_exists!r}, and not one of {get_args(IfExists)}"
-            )
         spec = TableSpec(
             name,
             shape,
@@ -136,6 +140,69 @@ class Client(Connection):
             pull_handler=pull_handler,
             device=device,
         )
+        return self._create(spec, if_exists)
+
+    def create_keyed_table(
+        self,
+        name: str,
+        row_shape: int | Sequence[int],
+        dtype: Any = "float32",
+        *,
+        initializer: Initializer | float = 0,
+        push_handler: Handler | str = "assign",
+        pull_handler: Handler | str = "read",
+        capacity: int | None = None,
+        admit_after: int = 1,
+        evict: Eviction = "lru",
+        ttl: float | None = None,
+        device: Any = "",
+        if_exists: IfExists = "attach",
+    ) -> Table:
+        """Creates a keyed table, whose ids are any 64-bit integers, and returns a handle to it.
+
+        The table starts empty. A push or an assign gives a new key its row, and a pull stores
+        nothing. `rowfleet.hash_keys` turns strings into keys. See docs/keyed-tables.md.
+
+        Args:
+            row_shape: The shape of one row, such as 64 or `(4, 16)`, or `()` for a single number.
+            initializer: What a new row starts as. Its values depend only on the key.
+            capacity: The most keys that the table holds, of which each partition has an equal
+                share. By default only the servers' memory limits it.
+            admit_after: A key gets its row at this push, and its earlier pushes are dropped. A push
+                counts once, however often it repeats the key. An assign never waits.
+            evict: Which keys make room at the capacity: "lru" for those that were written least
+                recently, or "lfu" for those written least often. Pulls do not count.
+            ttl: Seconds after its last push or assign at which a key is removed. By default keys
+                do not expire.
+            name, dtype, push_handler, pull_handler, device, if_exists: As for `create_table`.
+
+        Raises:
+            AlreadyExists: The name is taken and `if_exists` is "error", or the table to attach to
+                is dense, or differs in dtype, row shape, capacity, admit_after, evict or ttl.
+
+        Example:
+            >>> clicks = client.create_keyed_table("clicks", (), "int64", push_handler="add")
+            >>> clicks.push(rowfleet.hash_keys(["ann", "bob", "ann"]), 1)
+            >>> clicks.pull(rowfleet.hash_keys(["ann", "eve"])).tolist(), len(clicks)
+            ([2, 0], 2)
+        """
+        spec = TableSpec(
+            name,
+            (0, *as_shape(row_shape)),
+            dtype,
+            initializer=initializer,
+            push_handler=push_handler,
+            pull_handler=pull_handler,
+            device=device,
+            keyed=KeyedOptions(capacity, admit_after, evict, ttl),
+        )
+        return self._create(spec, if_exists)
+
+    def _create(self, spec: TableSpec, if_exists: IfExists) -> Table:
+        if if_exists not in get_args(IfExists):
+            raise InvalidArgument(
+                f"if_exists is {if_exists!r}, and not one of {get_args(IfExists)}"
+            )
         return Table(self, self._native.create_table(spec, get_args(IfExists).index(if_exists)))
 
     def table(self, name: str) -> Table:

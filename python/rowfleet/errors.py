@@ -12,7 +12,10 @@ class InvalidArgument(Error, ValueError):
 
 
 class OutOfRange(Error, IndexError):
-    """An id is negative, or beyond the table's last row. Nothing has changed."""
+    """An id is negative, or beyond the table's last row, or a key is too long for 64 bits.
+
+    Nothing has changed.
+    """
 
 
 class NotFound(Error, LookupError):

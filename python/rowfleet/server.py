@@ -13,7 +13,7 @@ from rowfleet._arrays import Array, Dense
 from rowfleet._at_exit import close_at_exit
 from rowfleet._program import PROGRAM, StrPath
 from rowfleet.books import PartitionBook
-from rowfleet.errors import Error
+from rowfleet.errors import Error, InvalidArgument
 from rowfleet.futures import milliseconds
 from rowfleet.specs import TableSpec
 from rowfleet.tls import Tls, as_options
@@ -52,11 +52,18 @@ class Preload:
         spec: The table's definition. Every server of the fleet must be given the same.
         fill: Takes a NumPy array of ids in this server's partition, in rising order, and returns
             their rows. It is called for one block of ids after another. Without it the rows come
-            from the spec's initializer.
+            from the spec's initializer. A keyed table takes none, and starts empty.
     """
 
     spec: TableSpec
     fill: Callable[[Dense], Array] | None = None
+
+    def __post_init__(self) -> None:
+        if self.spec.keyed is not None and self.fill is not None:
+            raise InvalidArgument(
+                f'the keyed table "{self.spec.name}" starts empty, so it has no ids to fill; '
+                "assign its rows from a client"
+            )
 
 
 def _unpack(rows: _NativeRows) -> Dense:

@@ -1,14 +1,18 @@
-"""The definitions of tables. See docs/tables.md and docs/handlers.md."""
+"""The definitions of tables. See docs/tables.md, docs/keyed-tables.md and docs/handlers.md."""
 
 import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any, Literal, get_args
 
 from rowfleet._arrays import dtype_name
 from rowfleet.errors import InvalidArgument
 
 Repeats = Literal["default", "in_order", "sum", "mean"]
+Eviction = Literal["lru", "lfu"]
+
+KEYED_POLICY = "hashed"
 
 
 def _set_fields(instance: object, **values: Any) -> None:
@@ -17,7 +21,8 @@ def _set_fields(instance: object, **values: Any) -> None:
         object.__setattr__(instance, name, value)
 
 
-def _integer(what: str, value: Any, bits: int) -> int:
+def as_integer(what: str, value: Any, bits: int) -> int:
+    """Returns `value` as an int, if it is an unsigned integer of at most that many bits."""
     if not hasattr(value, "__index__") or not 0 <= operator.index(value) < 2**bits:
         raise InvalidArgument(f"{what} is {value!r}, and not an integer from 0 to 2^{bits} - 1")
     return operator.index(value)
@@ -51,7 +56,7 @@ class Uniform:
             self,
             low=float(self.low),
             high=float(self.high),
-            seed=_integer("the seed", self.seed, 64),
+            seed=as_integer("the seed", self.seed, 64),
         )
 
 
@@ -72,7 +77,7 @@ class Normal:
             self,
             mean=float(self.mean),
             stddev=float(self.stddev),
-            seed=_integer("the seed", self.seed, 64),
+            seed=as_integer("the seed", self.seed, 64),
         )
 
 
@@ -136,12 +141,54 @@ def as_handler(handler: Handler | str) -> Handler:
     return handler if isinstance(handler, Handler) else Handler(handler)
 
 
+@dataclass(frozen=True)
+class KeyedOptions:
+    """Which keys a keyed table keeps. Its attributes are arguments of `Client.create_keyed_table`.
+
+    Example:
+        >>> client.create_keyed_table("ads", 16, capacity=1000).describe().keyed
+        KeyedOptions(capacity=1000, admit_after=1, evict='lru', ttl=None)
+    """
+
+    capacity: int | None = None
+    admit_after: int = 1
+    evict: Eviction = "lru"
+    ttl: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.evict not in get_args(Eviction):
+            raise InvalidArgument(f"evict is {self.evict!r}, and not one of {get_args(Eviction)}")
+        if not isinstance(self.ttl, Real | None):
+            raise InvalidArgument(f"the ttl is {self.ttl!r}, and not a number of seconds or None")
+        _set_fields(
+            self,
+            capacity=None
+            if self.capacity is None
+            else as_integer("the capacity", self.capacity, 63),
+            admit_after=as_integer("admit_after", self.admit_after, 31),
+            ttl=None if self.ttl is None else float(self.ttl),
+        )
+
+    @property
+    def _evict_number(self) -> int:
+        return get_args(Eviction).index(self.evict)
+
+
+def as_shape(shape: int | Sequence[int]) -> tuple[int, ...]:
+    """Returns a shape as a tuple. A single number is a shape of one axis."""
+    axes: Any = shape if hasattr(shape, "__len__") else [shape]
+    return tuple(as_integer("an axis of the shape", axis, 63) for axis in axes)
+
+
 @dataclass(frozen=True, init=False)
 class TableSpec:
     """A table's definition, as `Table.describe` returns it and `Preload` takes it.
 
     Its arguments and attributes are those of `Client.create_table`. In a definition that comes from
     the fleet, `state` also names the arrays that the push handler keeps; see `Table.state`.
+
+    `keyed` is None for a dense table. A keyed table has `KeyedOptions` there, its policy is
+    "hashed", and its shape begins with 0, as in `TableSpec("ads", (0, 64), keyed=KeyedOptions())`.
     """
 
     name: str
@@ -154,6 +201,7 @@ class TableSpec:
     pull_handler: Handler
     device: str
     state: tuple[str, ...] = field(default=(), compare=False)
+    keyed: KeyedOptions | None = None
 
     def __init__(
         self,
@@ -167,16 +215,18 @@ class TableSpec:
         push_handler: Handler | str = "assign",
         pull_handler: Handler | str = "read",
         device: Any = "",
+        keyed: KeyedOptions | None = None,
     ) -> None:
         if not isinstance(name, str) or not isinstance(policy, str):
             raise InvalidArgument(f"the name {name!r} and the policy {policy!r} must be strings")
-        axes: Any = shape if hasattr(shape, "__len__") else [shape]
+        if not isinstance(keyed, KeyedOptions | None):
+            raise InvalidArgument(f"keyed is {keyed!r}, and not a rowfleet.KeyedOptions or None")
         _set_fields(
             self,
             name=name,
-            shape=tuple(_integer("an axis of the shape", axis, 63) for axis in axes),
+            shape=as_shape(shape),
             dtype=dtype_name(dtype),
-            policy=policy,
+            policy=KEYED_POLICY if keyed and policy == "range" else policy,
             weights=tuple(map(float, weights)),
             initializer=initializer
             if isinstance(initializer, Initializer)
@@ -184,6 +234,7 @@ class TableSpec:
             push_handler=as_handler(push_handler),
             pull_handler=as_handler(pull_handler),
             device=str(device),
+            keyed=keyed,
         )
 
 
@@ -196,6 +247,9 @@ def spec_from_native(fields: dict[str, Any]) -> TableSpec:
     for key in ("push_handler", "pull_handler"):
         name, parameters, repeats = fields[key]
         fields[key] = Handler(name, parameters, get_args(Repeats)[repeats])
+    if fields["keyed"] is not None:
+        capacity, admit_after, evict, ttl = fields["keyed"]
+        fields["keyed"] = KeyedOptions(capacity, admit_after, get_args(Eviction)[evict], ttl)
     state = tuple(fields.pop("state"))
     spec = TableSpec(**fields)
     _set_fields(spec, state=state)

@@ -16,9 +16,11 @@ import pytest
 ROOT = Path(__file__).parents[2]
 MARKET = ROOT / "tests/data/market-3/market.json"
 CORA = ROOT.parent / "shared/data/cora"
+CRITEO = ROOT.parent / "shared/data/criteo/train.csv"
 PATIENCE = 120  # Far longer than anything takes.
 
 needs_cora = pytest.mark.skipif(not CORA.exists(), reason="no ../shared/data")
+needs_criteo = pytest.mark.skipif(not CRITEO.exists(), reason="no ../shared/data")
 
 
 def eventually(condition):

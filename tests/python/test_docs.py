@@ -94,7 +94,7 @@ def listed(fleet, client):
 
 def test_every_python_sample_is_run():
     assert set(samples("python")) == set(
-        re.findall(r'(?:run|run_as_printed|save)\(\s*"(\w+-\d)"', Path(__file__).read_text())
+        re.findall(r'(?:run|run_as_printed|save)\(\s*"([\w-]+-\d)"', Path(__file__).read_text())
     )
 
 
@@ -135,6 +135,19 @@ def test_first_steps_in_python(session):
 def test_defining_a_table(session):
     run_as_printed("tables-0", session)
     assert session["emb"].describe().push_handler.name == "adagrad"
+    run_as_printed("tables-1", session)
+    assert session["ids"].shape == session["scores"].shape == (2, 10)
+
+
+def test_keyed_tables(session):
+    run_as_printed("keyed-tables-0", session)
+    run_as_printed("keyed-tables-1", session)
+    assert (session["rows"].shape, session["summed"].shape) == ((3, 2, 64), (3, 64))
+    run_as_printed("keyed-tables-2", session)
+    assert len(session["ads"]) == 2 + 5
+    run_as_printed("keyed-tables-3", session)
+    assert session["best_keys"][0] == session["keys"][0, 0]
+    run_as_printed("keyed-tables-4", session)
 
 
 def test_changing_a_handler(session):
@@ -292,7 +305,7 @@ def test_yaml():
         rowfleet.LocalFleet(config="fleet.yaml", copies=2) as fleet,
         rowfleet.connect(fleet) as client,
     ):
-        assert {spec.name for spec in client.tables()} == {"counts", "emb", "feat", "items"}
+        assert {spec.name for spec in client.tables()} == {"ads", "counts", "emb", "feat", "items"}
 
 
 def test_cmake():

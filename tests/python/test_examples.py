@@ -3,7 +3,7 @@ import sys
 
 from test_pyg import needs_sampler
 
-from support import CORA, PATIENCE, ROOT, needs_cora
+from support import CORA, CRITEO, PATIENCE, ROOT, needs_cora, needs_criteo
 
 
 def _last_figure(name, *arguments):
@@ -24,6 +24,15 @@ def test_graphsage_on_cora():
 
 def test_the_recommender_is_trained_by_two_processes():
     assert _last_figure("recommender.py") > 0.8
+
+
+def test_clicks_are_learnt_from_raw_ids_in_a_bounded_table():
+    assert _last_figure("click_through.py", "--capacity=2000", "--admit-after=2") > 0.73
+
+
+@needs_criteo
+def test_clicks_on_criteo():
+    assert _last_figure("click_through.py", f"--data={CRITEO}") > 0.68
 
 
 def test_a_model_outlives_all_the_trainers_that_began_it():

@@ -68,7 +68,13 @@ class FeatureStore(torch_geometric.data.FeatureStore):  # type: ignore[misc]
     def _table(self, attr: TensorAttr) -> Table:
         name = _name_of(attr)
         if name not in self._tables:
-            self._tables[name] = self.client.table(name)
+            table = self.client.table(name)
+            if table.keyed:
+                raise InvalidArgument(
+                    f'"{name}" is a keyed table, and PyG needs a row for each id from 0 on; '
+                    "use a dense table, or pull from this one yourself"
+                )
+            self._tables[name] = table
         return self._tables[name]
 
     def _has(self, attr: TensorAttr) -> bool:

@@ -93,6 +93,11 @@ class FleetModule(torch.nn.Module):
             self.table = client.create_table(
                 name, (num_embeddings, embedding_dim), dtype, initializer=initializer, policy=policy
             )
+        if self.table.keyed:
+            raise InvalidArgument(
+                f'"{name}" is a keyed table, and {type(self).__name__} needs a dense one; pull its '
+                "rows and push their gradients yourself, as docs/keyed-tables.md shows"
+            )
         if len(self.table.shape) != 2 or "float" not in self.table.dtype:
             raise InvalidArgument(f"{self.table!r} is not a matrix of floating-point numbers")
         self.num_embeddings, self.embedding_dim = self.table.shape
