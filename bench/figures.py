@@ -54,6 +54,7 @@ BENCHMARKS: dict[str, Callable[[], str]] = {
     "machine": machine,
     "calls": lambda: run(ROWFLEET, "bench"),
     "growth": lambda: script("scaling.py"),
+    "keyed": lambda: script("keyed.py"),
     "backups": lambda: run(ROWFLEET, "bench", "--backups", "--seconds=1"),
     "tls": with_tls,
     "kernels": lambda: run(ROWFLEET.with_name("kernel_bench")),
