@@ -1,5 +1,5 @@
-// Four clients add into counters while servers are killed, stopped, paused and cut off.
-// ROWFLEET_ROUNDS makes it longer, and ROWFLEET_FIRST_SEED varies it.
+// Four clients add into dense and keyed counters while servers are killed, stopped, paused and cut
+// off. ROWFLEET_ROUNDS makes it longer, and ROWFLEET_FIRST_SEED varies it.
 #include <sched.h>
 
 #include <csignal>

@@ -61,5 +61,38 @@ TEST(Policy, IdsAreSixtyFourBits) {
             (Policy::Place{1, 4LL << 32}));
 }
 
+// Checkpoints and stock clients depend on it.
+TEST(Policy, HashesAsTablesProtoSays) {
+  std::mt19937_64 random(1);
+  IdList keys = {0, -1, INT64_MIN, INT64_MAX};
+  while (keys.size() < 100) keys.push_back(static_cast<int64_t>(random()));
+  for (const int partitions : {1, 2, 7, kMaxPartitions}) {
+    const Policy policy = Must(Policy::Hashed(partitions));
+    EXPECT_OK(policy.CheckIds(keys));
+    for (const int64_t key : keys) {
+      uint64_t z = static_cast<uint64_t>(key) + 0x9e3779b97f4a7c15U;
+      z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9U;
+      z = (z ^ z >> 27) * 0x94d049bb133111ebU;
+      z ^= z >> 31;
+      ASSERT_EQ(policy.Locate(key).partition, (z >> 32) * partitions >> 32) << key;
+    }
+  }
+  // SplitMix64's first output from 0 is 0xe220a8397b1dcdaf.
+  EXPECT_EQ(Must(Policy::Hashed(256)).Locate(0).partition, 0xe2);
+}
+
+TEST(Policy, SpreadsPatternedKeysEvenly) {
+  for (const int partitions : {2, 3, 8}) {
+    const Policy policy = Must(Policy::Hashed(partitions));
+    for (const int64_t stride : IdList{1, -1, partitions, int64_t{1} << 32, int64_t{1} << 48}) {
+      IdList keys = Iota(2000 * partitions);
+      for (int64_t& key : keys) key *= stride;
+      for (const std::vector<Position>& share : Router(policy).Split(keys)) {
+        EXPECT_NEAR(share.size(), 2000, 200) << partitions << " partitions, stride " << stride;
+      }
+    }
+  }
+}
+
 }  // namespace
 }  // namespace rowfleet

@@ -20,7 +20,9 @@ class FeatureGates : public ::testing::Test {
     fleet_.emplace(
         [this](const ServerOptions& options) {
           Features features = {kFeatureGates};
-          if (!old_servers_.contains(options.server_id)) features.emplace_back("novelty");
+          if (!old_servers_.contains(options.server_id)) {
+            features.insert(features.end(), {"novelty", kKeyedTables});
+          }
           SetOwnFeaturesForTest(features);
         },
         2);
@@ -69,6 +71,21 @@ TEST_F(FeatureGates, AFeatureIsRefusedByNameUntilTheLastBackupHasIt) {
   EXPECT_OK(Require("novelty"));
   EXPECT_OK(Verify(fleet_->config()));
   EXPECT_THAT(Must(table_->Pull<float>(IdList{0, 1})), ElementsAre(1, 2));
+}
+
+TEST_F(FeatureGates, AKeyedTableWaitsForTheLastServerAndThenKeepsOlderOnesOut) {
+  Start({1});
+  const TableSpec spec{.name = "keyed", .shape = {0}, .keyed = KeyedOptions()};
+  EXPECT_ERROR(client_->CreateTable(spec), kUnimplemented,
+               "server 1 lacks the feature \"keyed_tables\"");
+  EXPECT_EQ(Must(client_->ListTables()).size(), 1);
+  old_servers_.clear();
+  Restart(1);
+  ASSERT_TRUE(AwaitWhole(fleet_->config()));
+  EXPECT_OK(Must(client_->CreateTable(spec)).Push(IdList{-1, 1}, Floats{1, 2}));
+  old_servers_ = {1};
+  Restart(1);
+  EXPECT_ERROR(fleet_->server(1).Wait(), kUnimplemented, "\"keyed_tables\"");
 }
 
 TEST_F(FeatureGates, AnEnabledFeatureKeepsAnOlderServerOutThroughAFailover) {

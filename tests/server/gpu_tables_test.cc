@@ -6,6 +6,7 @@
 #include "kernels/gpu/gpu_device.h"
 #include "server/runtime/device_registry.h"
 #include "tests/kernels/conformance.h"
+#include "tests/keyed/scenario.h"
 #include "tests/support/disk_hook.h"
 #include "tests/support/embedded_fleet.h"
 #include "tests/support/emulated_gpu.h"
@@ -41,6 +42,7 @@ class GpuTables : public ::testing::TestWithParam<Backend> {
           options.checkpoint_dir = checkpoints_.Path("");
           options.checkpoint_buffer = 6 << 20;
           options.handlers = {.push = {{"halve", Halve}}, .pull = {{"halve", Halve}}};
+          options.plugins = {Built("../lib/example_plugin.so")};
           options.tables = {{{.name = "preloaded", .shape = {4, 2}}, PutIdsFirst}};
         },
         copies_);
@@ -99,6 +101,32 @@ TEST_P(GpuTables, GiveWhatCpuTablesGiveToTheBit) {
   EXPECT_TRUE(Exercise(*client_, "cuda") == Exercise(*client_, "cpu"));
   EXPECT_THAT(Must(Must(client_->OpenTable("preloaded")).Pull<float>(Iota(4))),
               ElementsAre(0, 0, 1, 0, 2, 0, 3, 0));
+}
+
+TEST_P(GpuTables, ThatAreKeyedAgreeWithADictionary) {
+  ExpectLikeADictionary(fleet_->config(), {.capacity = 150, .admit_after = 2}, "cuda");
+}
+
+// The arrays are copied several times as they grow, and then their slots are reused.
+TEST_P(GpuTables, ThatAreKeyedGiveWhatCpuTablesGiveThroughGrowthAndEviction) {
+  constexpr int64_t kWidth = 256;
+  constexpr int64_t kKeys = kSanitized ? 3000 : 12'000;
+  const auto train = [&](const std::string& device) {
+    const Table table =
+        Must(client_->CreateTable({.name = device,
+                                   .shape = {0, kWidth},
+                                   .initializer = Uniform{.seed = 3},
+                                   .push_handler = {"rowwise_adagrad"},
+                                   .device = device,
+                                   .keyed = KeyedOptions{.capacity = kKeys * 3 / 4}}));
+    for (int64_t first = 0; first < kKeys; first += kKeys / 10) {
+      const IdList keys = NthKeys(kKeys / 8, first);
+      EXPECT_OK(table.Push(keys, Must(table.Pull<float>(keys))));
+    }
+    EXPECT_EQ(Must(table.Size()), kKeys * 3 / 4);
+    return Must(table.WithMissing(Missing::kZeros).Pull<float>(NthKeys(kKeys)));
+  };
+  EXPECT_TRUE(train("cuda") == train("cpu"));
 }
 
 TEST_P(GpuTables, AreSavedAndRestoredWithTheirState) {
@@ -214,7 +242,14 @@ TEST_P(GpuBackups, StayEqualToCpuCopiesThroughFailoversAndRejoins) {
   ASSERT_OK(table.SetPushHandler({"adam"}));
   ASSERT_OK(table.SetPullHandler({"read"}));
   const IdList ids = Iota(table.rows());
+  DictionaryScenario keyed(fleet_->config(),
+                           {.name = "keyed",
+                            .shape = {0, 5},
+                            .push_handler = {"adagrad"},
+                            .keyed = KeyedOptions{.capacity = 100}},
+                           1);
   for (const int primary : {0, 2}) {
+    for (int step = 0; step < 15; ++step) keyed.Step(300);
     ASSERT_OK(table.Push(ids, Floats(ids.size() * table.row_elements(), 0.3F)));
     EXPECT_OK(Verify(fleet_->config()));
     const Floats before = Must(table.Pull<float>(ids));
@@ -222,6 +257,7 @@ TEST_P(GpuBackups, StayEqualToCpuCopiesThroughFailoversAndRejoins) {
     fleet_->Start(primary);
     ASSERT_TRUE(AwaitWhole(fleet_->config()));
     EXPECT_TRUE(Must(table.Pull<float>(ids)) == before);
+    keyed.CheckAll();
   }
   EXPECT_OK(Verify(fleet_->config()));
 }

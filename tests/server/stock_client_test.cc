@@ -94,16 +94,18 @@ class StockClient : public ::testing::Test {
   absl::StatusOr<std::string> Exchange(const RowsRequest& request) {
     stream_->Write(request);
     std::string rows;
-    v1::RowsReply reply;
     do {
-      if (!stream_->Read(&reply)) return Unavailable("the stream has ended");
-      rows += reply.rows();
-    } while (reply.header().more());
-    RF_RETURN_IF_ERROR(StatusOf(reply.header()));
+      if (!stream_->Read(&last_reply_)) return Unavailable("the stream has ended");
+      rows += last_reply_.rows();
+    } while (last_reply_.header().more());
+    RF_RETURN_IF_ERROR(StatusOf(last_reply_.header()));
     return rows;
   }
 
-  TestFleet fleet_{{.flags = {"--max-memory=1M"}}};
+  explicit StockClient(const std::string& max_memory = "1M")
+      : fleet_({.flags = {"--max-memory=" + max_memory}}) {}
+
+  TestFleet fleet_;
   Client client_ = fleet_.Connect();
   Table table_ =
       Must(client_.CreateTable({.name = "emb", .shape = {10, 2}, .push_handler = {"add"}}));
@@ -112,6 +114,7 @@ class StockClient : public ::testing::Test {
   std::unique_ptr<grpc::ClientReaderWriter<RowsRequest, v1::RowsReply>> stream_ =
       v1::Rows::NewStub(channel_)->Exchange(&context_);
   v1::ServerInfo info_;
+  v1::RowsReply last_reply_;
   uint64_t table_id_ = 0;
 };
 
@@ -219,6 +222,72 @@ TEST_F(StockClient, CannotSpeakForServerZero) {
   end.set_end(true);
   EXPECT_OK(SendBytes(*channel_, methods::kDirect.path, {end.SerializeAsString()}));
   EXPECT_TRUE(Must(client_.CreateTable({.name = "more", .shape = {2}})).Pull<float>(Iota(2)).ok());
+}
+
+TEST_F(StockClient, IsRefusedTheCallsOfKeyedTablesOnADenseOne) {
+  for (const auto operation : {RowsRequest::OPERATION_CONTAINS, RowsRequest::OPERATION_ERASE}) {
+    EXPECT_ERROR(Exchange(Request(operation, {0})), kInvalidArgument, "keyed");
+  }
+  for (const auto operation : {RowsRequest::OPERATION_COUNT_KEYS, RowsRequest::OPERATION_SCAN}) {
+    EXPECT_ERROR(Exchange(Request(operation, {})), kInvalidArgument, "keyed");
+  }
+}
+
+// Keys 3, 7 and INT64_MIN hash to partition 0 of 2, and key 0 to partition 1.
+class KeyedStockClient : public StockClient {
+ protected:
+  KeyedStockClient() : StockClient("1G") {}
+
+  void SetUp() override {
+    StockClient::SetUp();
+    ASSERT_OK(client_.CreateTable({.name = "ads",
+                                   .shape = {0, 2},
+                                   .initializer = Constant{1},
+                                   .push_handler = {"add"},
+                                   .keyed = KeyedOptions()}));
+    ++table_id_;
+    ASSERT_OK(
+        Exchange(Request(RowsRequest::OPERATION_PUSH, {3, INT64_MIN, 3}, {1, 2, 3, 4, 5, 6})));
+  }
+};
+
+TEST_F(KeyedStockClient, PullsFindsCountsAndErases) {
+  RowsRequest pull = Request(RowsRequest::OPERATION_PULL, {INT64_MIN, 7, 3});
+  pull.mutable_header()->set_reply_bytes(5);
+  EXPECT_EQ(Must(Exchange(pull)), BytesOf(Floats{4, 5, 1, 1, 7, 9}));
+  ASSERT_OK(Exchange(Request(RowsRequest::OPERATION_ERASE, {3, 7, 3})));
+  pull.mutable_header()->set_missing_as_zeros(true);
+  EXPECT_EQ(Must(Exchange(pull)), BytesOf(Floats{4, 5, 0, 0, 0, 0}));
+  EXPECT_EQ(Must(Exchange(Request(RowsRequest::OPERATION_CONTAINS, {3, INT64_MIN}))),
+            BytesOf(std::vector<uint8_t>{0, 1}));
+
+  EXPECT_ERROR(Exchange(Request(RowsRequest::OPERATION_PUSH, {7, 0}, {1, 1, 1, 1})),
+               kInvalidArgument, "partition 1");
+  EXPECT_ERROR(Exchange(Request(RowsRequest::OPERATION_ERASE, {INT64_MIN, 0})), kInvalidArgument,
+               "partition 1");
+  ASSERT_OK(Exchange(Request(RowsRequest::OPERATION_COUNT_KEYS, {})));
+  EXPECT_EQ(last_reply_.header().count(), 1);
+}
+
+TEST_F(KeyedStockClient, ScansInPieces) {
+  RowsRequest request = Request(RowsRequest::OPERATION_SCAN, {});
+  RowsRequest::Scan& scan = *request.mutable_header()->mutable_scan();
+  scan.set_limit(1);
+  scan.set_with_rows(true);
+  std::vector<std::string> pieces;
+  do {
+    std::string piece = Must(Exchange(request));
+    if (last_reply_.header().count() > 0) pieces.push_back(std::move(piece));
+    scan.set_cursor(last_reply_.header().next_cursor());
+  } while (scan.cursor() != 0);
+  EXPECT_THAT(pieces,
+              ::testing::UnorderedElementsAre(BytesOf(IdList{3}) + BytesOf(Floats{7, 9}),
+                                              BytesOf(IdList{INT64_MIN}) + BytesOf(Floats{4, 5})));
+  for (const uint64_t cursor : {uint64_t{1} << 40, UINT64_MAX}) {
+    scan.set_cursor(cursor);
+    EXPECT_EQ(Exchange(request).value_or(""), "");
+  }
+  EXPECT_OK(Exchange(Request(RowsRequest::OPERATION_PULL, {3})));
 }
 
 TEST(Token, IsCheckedOnEveryMethod) {

@@ -62,8 +62,37 @@ absl::Status Drain(const Client& client) {
   }
 }
 
-// Adds 1 to the first element of every row of "counters", and to one of its own, until the file
-// that STOP_FILE names exists. It checks all that it pulls, and at the end the sum.
+// Before meeting m, each member adds 1 to the keys of groups m and m + 1, so the table grows by one
+// group each time.
+constexpr int64_t kKeysInGroup = 32;
+
+std::vector<int64_t> KeysOfGroups(int64_t first, int64_t groups) {
+  std::vector<int64_t> keys(groups * kKeysInGroup);
+  std::iota(keys.begin(), keys.end(), first * kKeysInGroup);
+  for (int64_t& key : keys) key = static_cast<int64_t>(key * 0x2545f4914f6cdd1dU);
+  return keys;
+}
+
+// Checks the groups from `first` on, once all members have pushed for this meeting.
+absl::Status CheckKeyedCounters(const Table& table, int64_t first, int64_t meeting, int members) {
+  const std::vector<int64_t> keys = KeysOfGroups(first, meeting + 2 - first);
+  RF_ASSIGN_OR_RETURN(const std::vector<int64_t> counts, table.Pull<int64_t>(keys));
+  for (int64_t at = 0; at < std::ssize(keys); ++at) {
+    const int64_t group = first + at / kKeysInGroup;
+    const int64_t expected = group == 0 || group > meeting ? members : 2 * members;
+    if (counts[at] != expected) {
+      return DataLoss("key ", keys[at], " has ", counts[at], ", not ", expected);
+    }
+  }
+  if (first > 0) return absl::OkStatus();
+  RF_ASSIGN_OR_RETURN(const int64_t size, table.Size());
+  if (size != std::ssize(keys)) return DataLoss("there are ", size, " keys, not ", keys.size());
+  return absl::OkStatus();
+}
+
+// Adds 1 to the first element of every row of "counters", and to one of its own, and to some keys
+// of "keyed", until the file that STOP_FILE names exists. It checks all that it pulls, and at the
+// end the sums.
 absl::Status Count(const Client& client) {
   const int64_t width = client.world_size() + 1;
   RF_ASSIGN_OR_RETURN(const Table table, client.CreateTable({.name = "counters",
@@ -71,6 +100,12 @@ absl::Status Count(const Client& client) {
                                                              .shape = {1000, width},
                                                              .push_handler = {"add"}}));
   RF_ASSIGN_OR_RETURN(const Table stop, client.CreateTable({.name = "stop", .shape = {1}}));
+  RF_ASSIGN_OR_RETURN(const Table keyed, client.CreateTable({.name = "keyed",
+                                                             .dtype = DType::kInt64,
+                                                             .shape = {0},
+                                                             .push_handler = {"add"},
+                                                             .keyed = KeyedOptions()}));
+  const std::vector<int64_t> key_ones(2 * kKeysInGroup, 1);
   const std::vector<int64_t> ids = AllIds(table);
   std::vector<int64_t> ones(ids.size() * width);
   for (const int64_t id : ids) ones[id * width] = ones[id * width + client.rank() + 1] = 1;
@@ -82,7 +117,8 @@ absl::Status Count(const Client& client) {
     }
     return absl::OkStatus();
   };
-  for (int64_t pushes = 0, stopped = 0; stopped == 0;) {
+  for (int64_t pushes = 0, meeting = 0, stopped = 0; stopped == 0; ++meeting) {
+    RF_RETURN_IF_ERROR(keyed.Push(KeysOfGroups(meeting, 2), key_ones));
     for (int round = 0; round < 4; ++round, pushes += 3) {
       table.PushAsync(ids, ones);
       table.PushAsync(ids, ones);
@@ -95,6 +131,8 @@ absl::Status Count(const Client& client) {
     RF_RETURN_IF_ERROR(client.Barrier());
     RF_RETURN_IF_ERROR(check(0, pushes * client.world_size()));
     RF_ASSIGN_OR_RETURN(stopped, stop.CountNonzero());
+    RF_RETURN_IF_ERROR(
+        CheckKeyedCounters(keyed, stopped == 0 ? meeting : 0, meeting, client.world_size()));
     RF_RETURN_IF_ERROR(client.Barrier());
     Say(".");
   }
