@@ -114,6 +114,9 @@ absl::Status WriteManifestFiles(const std::string& folder, v1::Manifest manifest
                                 const std::vector<Policy>& policies, const SavedCheckpoint* parent,
                                 const Watch& watch) {
   manifest.set_format(parent == nullptr ? 1 : kIncrementalFormat);
+  for (const v1::Manifest::SavedTable& table : manifest.tables()) {
+    if (table.spec().has_keyed()) manifest.set_format(kKeyedFormat);
+  }
   if (parent != nullptr) {
     manifest.mutable_parent()->set_name(parent->Info().name());
     manifest.mutable_parent()->set_xxh3(parent->xxh3);

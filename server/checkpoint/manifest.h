@@ -9,9 +9,10 @@
 
 namespace rowfleet {
 
-// A checkpoint that stands alone is written in format 1, which every release reads.
+// A checkpoint is written in the oldest format that can hold it. Every release reads format 1.
 inline constexpr int kIncrementalFormat = 2;
-inline constexpr int kNewestCheckpointFormat = kIncrementalFormat;
+inline constexpr int kKeyedFormat = 3;
+inline constexpr int kNewestCheckpointFormat = kKeyedFormat;
 
 // How many incremental checkpoints may follow one that stands alone.
 inline constexpr int kMostIncrements = 16;

@@ -5,7 +5,8 @@
 #include "base/status.h"
 #include "server/checkpoint/checkpoint_store.h"
 #include "server/checkpoint/disk_thread.h"
-#include "server/checkpoint/table_reader.h"
+#include "server/checkpoint/keyed_table_reader.h"
+#include "server/storage/keyed_row_store.h"
 
 namespace rowfleet {
 namespace {
@@ -21,13 +22,18 @@ struct OpenCheckpoint {
           " is not the controller's; --checkpoint-dir must be storage that all servers share");
     }
     RF_ASSIGN_OR_RETURN(policies, saved.ReadPolicies(progress));
+    rested_ms = std::max(restore.unix_ms(), saved_ms()) - saved_ms();
     return absl::OkStatus();
   }
 
+  int64_t saved_ms() const { return std::max<int64_t>(saved.manifest.saved_unix_ms(), 0); }
+
   SavedCheckpoint saved;
   std::vector<Policy> policies;
+  int64_t rested_ms = 0;  // From the save to the restore. Every copy gets the same.
   absl::StatusOr<TableReader> table;
   std::vector<std::byte> rows;
+  absl::StatusOr<KeyedTableReader> keyed;  // For one saved partition of `table`.
 };
 
 // The rows go through a buffer, as the table's memory may be gone before a stalled read returns.
@@ -41,6 +47,72 @@ absl::Status ReadSavedRows(DiskThread& disk, OpenCheckpoint* open, const std::st
       }));
   std::ranges::copy(open->rows, out.data());
   return absl::OkStatus();
+}
+
+absl::Status AppendSavedKeys(const KeyedTableReader::Piece& piece, int64_t rested_ms,
+                             KeyedRowStore& store) {
+  if (piece.records.empty()) return absl::OkStatus();
+  // The index has room for one slot to a key.
+  std::vector<int64_t> keys = piece.Keys();
+  std::ranges::sort(keys);
+  std::vector<std::byte> found(keys.size());
+  RF_RETURN_IF_ERROR(store.Contains(keys, found.data()));
+  for (size_t i = 0; i < keys.size(); ++i) {
+    if (found[i] != std::byte{0} || (i > 0 && keys[i] == keys[i - 1]))
+      return FailedPrecondition("the checkpoint has the key ", keys[i], " twice");
+  }
+  std::vector<const std::byte*> rows;
+  rows.reserve(piece.rows.size());
+  for (const std::vector<std::byte>& array : piece.rows) rows.push_back(array.data());
+  return store.Append(piece.records, rows, rested_ms);
+}
+
+// Adds to `table` those keys of one saved partition that belong to `partition` now.
+absl::Status RestoreKeys(DiskThread& disk, OpenCheckpoint* open, int saved_partition,
+                         const ShardTable& table, int partition) {
+  KeyedRowStore& store = *table.store->keyed();
+  RF_RETURN_IF_ERROR(
+      disk.Run([open, saved_partition, arrays = store.arrays()](const Watch& /*progress*/) {
+        open->keyed = KeyedTableReader::Open(*open->table, saved_partition, arrays);
+        return open->keyed.status();
+      }));
+  const auto read_piece = [open, policy = table.policy, partition](const Watch& /*progress*/) {
+    return open->keyed->ReadPiece(
+        [&](int64_t key) { return policy.Locate(key).partition == partition; });
+  };
+  while (!open->keyed->at_end()) {
+    RF_RETURN_IF_ERROR(disk.Check());
+    RF_ASSIGN_OR_RETURN(const KeyedTableReader::Piece piece, disk.Run(read_piece));
+    RF_RETURN_IF_ERROR(AppendSavedKeys(piece, open->rested_ms, store));
+  }
+  const size_t filter_bytes = store.admission_filter().size();
+  if (filter_bytes == 0) return absl::OkStatus();
+  const auto read_filter = [open, filter_bytes](const Watch& /*progress*/) {
+    return open->keyed->ReadAdmissionFilter(filter_bytes);
+  };
+  RF_ASSIGN_OR_RETURN(const std::vector<std::byte> filter, disk.Run(read_filter));
+  return store.MergeAdmissionFilter(filter);
+}
+
+absl::StatusOr<Shard::TablePtr> RestoreKeyedTable(DiskThread& disk, OpenCheckpoint* open,
+                                                  TableId id, const TableBuilder& builder) {
+  const TableSpec& spec = open->table->spec();
+  const int64_t partitions = builder.server.options.fleet.partitions();
+  const int64_t capacity = spec.keyed.value_or(KeyedOptions()).capacity.value_or(partitions);
+  if (capacity < partitions) {
+    return FailedPrecondition("its capacity is ", capacity, ", and the fleet has ", partitions,
+                              " partitions; restore it onto no more than ", capacity);
+  }
+  RF_ASSIGN_OR_RETURN(const Policy policy, Policy::Hashed(partitions));
+  RF_ASSIGN_OR_RETURN(Shard::TablePtr table, builder.Create(id, spec, policy, nullptr));
+  // Partitions are equal ranges of the hash, in order, so only those that overlap are read.
+  const int partition = builder.server.partition();
+  const int64_t saved = open->table->policy().partitions();
+  for (int64_t from = partition * saved / partitions; from * partitions < (partition + 1) * saved;
+       ++from) {
+    RF_RETURN_IF_ERROR(RestoreKeys(disk, open, from, *table, partition));
+  }
+  return table;
 }
 
 // A table that stays must keep its policy.
@@ -70,6 +142,7 @@ absl::StatusOr<Shard::TablePtr> RestoreTable(DiskThread& disk, OpenCheckpoint* o
     return open->table.status();
   }));
   TableSpec spec = open->table->spec();
+  if (spec.keyed) return RestoreKeyedTable(disk, open, id, builder);
   if (std::ssize(spec.weights) != partitions) spec.weights.clear();
   const auto book = std::ranges::find(policies, spec.policy, &Policy::name);
   RF_ASSIGN_OR_RETURN(const Policy policy, book != policies.end() ? *book : shard.PolicyFor(spec));

@@ -2,45 +2,13 @@
 
 #include <algorithm>
 #include <cstring>
-#include <functional>
-#include <numeric>
+#include <limits>
 
 #include "base/status.h"
 #include "net/wire/table_codec.h"
 #include "tensor/files/safetensors.h"
 
 namespace rowfleet {
-namespace {
-
-// Reads a tensor that lists ascending rows, each below `limit`.
-absl::StatusOr<std::vector<int64_t>> ReadRowIndex(const StoredTensor& tensor, int64_t limit,
-                                                  const Watch& watch) {
-  constexpr size_t kRowsInBlock = 1 << 17;
-  const auto malformed = [&] {
-    return FailedPrecondition(tensor.Describe(), " does not list ascending rows below ", limit);
-  };
-  if (tensor.shape.size() != 1 || (tensor.dtype != DType::kInt32 && tensor.dtype != DType::kInt64))
-    return malformed();
-  const size_t width = SizeOf(tensor.dtype);
-  std::vector<int64_t> rows(tensor.shape[0]);
-  std::vector<int64_t> places;
-  std::vector<std::byte> block;
-  for (size_t at = 0; at < rows.size(); at += places.size()) {
-    RF_RETURN_IF_ERROR(watch());
-    places.resize(std::min(kRowsInBlock, rows.size() - at));
-    std::iota(places.begin(), places.end(), at);
-    block.resize(places.size() * width);
-    RF_RETURN_IF_ERROR(DiskFault(tensor.ReadRows(places, block.data())));
-    for (size_t i = 0; i < places.size(); ++i) std::memcpy(&rows[at + i], &block[i * width], width);
-  }
-  if (std::ranges::adjacent_find(rows, std::greater_equal()) != rows.end() ||
-      (!rows.empty() && (rows.front() < 0 || rows.back() >= limit))) {
-    return malformed();
-  }
-  return rows;
-}
-
-}  // namespace
 
 absl::StatusOr<TableReader> TableReader::Open(const SavedCheckpoint& checkpoint, int index,
                                               const std::vector<Policy>& policies, Watch watch) {
@@ -49,16 +17,16 @@ absl::StatusOr<TableReader> TableReader::Open(const SavedCheckpoint& checkpoint,
   const auto book = std::ranges::find(policies, spec.policy, &Policy::name);
   const absl::StatusOr<Policy> policy = book != policies.end() ? *book : FromProto(saved.outline());
   if (!policy.ok() || policy->rows() != spec.shape[0] ||
-      policy->partitions() != saved.parts_size()) {
+      policy->partitions() != saved.parts_size() ||
+      (policy->kind() == Policy::Kind::kHashed) != spec.keyed.has_value()) {
     return FailedPrecondition("the manifest's policy for ", Quote(spec.name),
                               " does not fit its shape and its parts");
   }
   return TableReader(checkpoint, std::move(spec), *policy, std::move(watch));
 }
 
-absl::StatusOr<TableReader::Layer> TableReader::OpenLayer(const SavedCheckpoint& link,
-                                                          int partition,
-                                                          const MutableTensorView& like) {
+absl::StatusOr<std::span<const StoredTensor>> TableReader::OpenPart(const SavedCheckpoint& link,
+                                                                    int partition) {
   const auto& tables = link.manifest.tables();
   const auto table = std::find_if(tables.begin(), tables.end(), [&](const auto& saved) {
     return saved.spec().name() == spec_.name && saved.parts_size() == policy_.partitions();
@@ -75,65 +43,54 @@ absl::StatusOr<TableReader::Layer> TableReader::OpenLayer(const SavedCheckpoint&
     RF_RETURN_IF_ERROR(DiskFault(tensors.status()));
     files_[path] = *std::move(tensors);
   }
-  const std::vector<StoredTensor>& tensors = files_[path];
-  Shape shape(like.shape().begin(), like.shape().end());
-  shape[0] = policy_.RowsIn(partition);
-  std::optional<std::vector<int64_t>> rows;
-  const auto index = std::ranges::find(tensors, SavedIndexName(state_), &StoredTensor::name);
-  if (index != tensors.end()) {
-    RF_ASSIGN_OR_RETURN(rows, ReadRowIndex(*index, shape[0], watch_));
-    shape[0] = index->shape[0];
+  return std::span<const StoredTensor>(files_[path]);
+}
+
+absl::StatusOr<LayeredTensor> TableReader::OpenTensor(int partition, const std::string& name,
+                                                      DType dtype, const Shape& row_shape,
+                                                      std::optional<int64_t> rows) {
+  const auto fits = [&](const StoredTensor& tensor) {
+    return tensor.name == name && tensor.dtype == dtype && !tensor.shape.empty() &&
+           std::ranges::equal(std::span(tensor.shape).subspan(1), row_shape);
+  };
+  std::vector<std::pair<StoredTensor, StoredTensor>>
+      increments;  // With their indexes, newest first.
+  for (const SavedCheckpoint* link = checkpoint_; link != nullptr; link = link->parent.get()) {
+    RF_ASSIGN_OR_RETURN(const std::span<const StoredTensor> tensors, OpenPart(*link, partition));
+    const auto values = std::ranges::find_if(tensors, fits);
+    if (values == tensors.end()) {
+      return FailedPrecondition(Quote(tensors.front().path), " has no ", Quote(name), " of ",
+                                NameOf(dtype), " rows of shape ", FormatShape(row_shape));
+    }
+    const auto index = std::ranges::find(tensors, SavedIndexName(name), &StoredTensor::name);
+    if (index != tensors.end()) {
+      increments.emplace_back(*values, *index);
+      continue;
+    }
+    LayeredTensor layered(*values);
+    for (; !increments.empty(); increments.pop_back()) {
+      RF_RETURN_IF_ERROR(layered.AddIncrement(increments.back().first, increments.back().second,
+                                              rows.value_or(std::numeric_limits<int64_t>::max()),
+                                              watch_));
+    }
+    if (!rows || layered.rows() == *rows) return layered;
+    return FailedPrecondition(Quote(checkpoint_->folder), " has ", layered.rows(), " rows of ",
+                              Quote(name), " in partition ", partition, ", and must have ", *rows);
   }
-  const std::string name = SavedTensorName(state_);
-  for (const StoredTensor& tensor : tensors) {
-    if (tensor.name == name && tensor.dtype == like.dtype() && tensor.shape == shape)
-      return Layer{tensor, std::move(rows)};
-  }
-  return FailedPrecondition(Quote(path), " has no ", Quote(name), " of ", NameOf(like.dtype()), " ",
-                            FormatShape(shape));
+  return FailedPrecondition("no checkpoint in the chain of ", Quote(checkpoint_->folder),
+                            " has all the rows of ", Quote(spec_.name));
 }
 
 absl::Status TableReader::ReadShare(int partition, std::span<const int64_t> rows,
                                     const MutableTensorView& like, std::byte* out) {
-  if (!layers_.contains(partition)) {
-    std::vector<Layer> layers;
-    for (const SavedCheckpoint* link = checkpoint_; layers.empty() || layers.back().index;
-         link = link->parent.get()) {
-      if (link == nullptr) {
-        return FailedPrecondition("no checkpoint in the chain of ", Quote(checkpoint_->folder),
-                                  " has all the rows of ", Quote(spec_.name));
-      }
-      RF_ASSIGN_OR_RETURN(layers.emplace_back(), OpenLayer(*link, partition, like));
-    }
-    std::reverse(layers.begin(), layers.end());
-    layers_[partition] = std::move(layers);
+  if (!tensors_.contains(partition)) {
+    const Shape row_shape(like.shape().begin() + 1, like.shape().end());
+    RF_ASSIGN_OR_RETURN(LayeredTensor tensor,
+                        OpenTensor(partition, SavedTensorName(state_), like.dtype(), row_shape,
+                                   policy_.RowsIn(partition)));
+    tensors_.emplace(partition, std::move(tensor));
   }
-  std::vector<std::byte> block;
-  for (const Layer& layer : layers_[partition]) {
-    RF_RETURN_IF_ERROR(watch_());
-    if (!layer.index) {
-      RF_RETURN_IF_ERROR(DiskFault(layer.tensor.ReadRows(rows, out)));
-      continue;
-    }
-    const std::vector<int64_t>& index = *layer.index;
-    std::vector<int64_t> places;    // In the layer.
-    std::vector<size_t> positions;  // In `rows`.
-    auto listed = std::ranges::lower_bound(index, rows.front());
-    for (size_t i = 0; i < rows.size(); ++i) {
-      while (listed != index.end() && *listed < rows[i]) ++listed;
-      if (listed == index.end()) break;
-      if (*listed != rows[i]) continue;
-      places.push_back(listed - index.begin());
-      positions.push_back(i);
-    }
-    if (places.empty()) continue;
-    const size_t row_bytes = layer.tensor.row_bytes();
-    block.resize(places.size() * row_bytes);
-    RF_RETURN_IF_ERROR(DiskFault(layer.tensor.ReadRows(places, block.data())));
-    for (size_t i = 0; i < places.size(); ++i)
-      std::memcpy(out + positions[i] * row_bytes, &block[i * row_bytes], row_bytes);
-  }
-  return absl::OkStatus();
+  return tensors_.at(partition).Read(rows, out, watch_);
 }
 
 absl::Status TableReader::Read(const std::string& state, std::span<const int64_t> ids,
@@ -142,7 +99,7 @@ absl::Status TableReader::Read(const std::string& state, std::span<const int64_t
     std::vector<int64_t> rows;
     std::vector<size_t> positions;
   };
-  if (std::exchange(state_, state) != state) layers_.clear();
+  if (std::exchange(state_, state) != state) tensors_.clear();
   std::map<int, Share> shares;
   for (size_t i = 0; i < ids.size(); ++i) {
     const Policy::Place place = policy_.Locate(ids[i]);
