@@ -190,6 +190,16 @@ struct ExportFlags {
 
 absl::Status RunExport(const ExportFlags& flags);
 
+struct ImportFlags {
+  FleetFlags fleet;
+  std::string table;
+  std::string state;
+  std::string in;
+  std::string tensor;  // In that file. The default is the one that an export would have written.
+};
+
+absl::Status RunImport(const ImportFlags& flags);
+
 struct ProbeFlags {
   FleetFlags fleet;
   std::string out;

@@ -1,12 +1,14 @@
 #include <algorithm>
 #include <numeric>
 
+#include "absl/container/flat_hash_set.h"
 #include "base/ids.h"
 #include "cli/observer.h"
 #include "cli/progress_line.h"
 #include "kernels/update_rule.h"
-#include "server/checkpoint/table_reader.h"
+#include "server/checkpoint/keyed_table_reader.h"
 #include "server/storage/row_store.h"
+#include "tensor/files/keyed_tensors.h"
 #include "tensor/files/npy.h"
 #include "tensor/files/safetensors.h"
 
@@ -37,7 +39,18 @@ absl::Status WriteAllRows(const StoredTensor& tensor, const RowSource& read, Out
   return file.Sync();
 }
 
-// Writes under a temporary name first, so that the file appears whole or not at all.
+// Has `write` make the file under a temporary name, so that it appears whole or not at all.
+absl::Status WriteThroughDraft(const std::string& path,
+                               const std::function<absl::Status(const std::string& draft)>& write) {
+  const std::string draft = Cat(path, ".draft-", absl::Hex(RandomId()));
+  absl::Status status = write(draft);
+  if (status.ok() && rename(draft.c_str(), path.c_str()) != 0) {
+    status = ErrnoError("cannot write ", Quote(path));
+  }
+  if (!status.ok()) unlink(draft.c_str());
+  return status;
+}
+
 absl::Status WriteExport(const ExportFlags& flags, DType dtype, const Shape& shape,
                          const RowSource& read) {
   const bool is_npy = flags.out.ends_with(".npy");
@@ -46,16 +59,75 @@ absl::Status WriteExport(const ExportFlags& flags, DType dtype, const Shape& sha
   }
   const StoredTensor tensor{flags.state.empty() ? flags.table : Cat(flags.table, ".", flags.state),
                             dtype, shape};
-  const std::string draft = Cat(flags.out, ".draft-", absl::Hex(RandomId()));
-  RF_ASSIGN_OR_RETURN(OutputFile file, OutputFile::Create(draft));
-  absl::Status status =
-      file.Append(is_npy ? NpyHeader(dtype, shape) : SafetensorsHeader({&tensor, 1}));
-  if (status.ok()) status = WriteAllRows(tensor, read, file);
-  if (status.ok() && rename(draft.c_str(), flags.out.c_str()) != 0) {
-    status = ErrnoError("cannot write ", Quote(flags.out));
+  return WriteThroughDraft(flags.out, [&](const std::string& draft) {
+    RF_ASSIGN_OR_RETURN(OutputFile file, OutputFile::Create(draft));
+    RF_RETURN_IF_ERROR(
+        file.Append(is_npy ? NpyHeader(dtype, shape) : SafetensorsHeader({&tensor, 1})));
+    return WriteAllRows(tensor, read, file);
+  });
+}
+
+using KeySource = std::function<absl::Status(KeyedTensorsWriter& out, ProgressLine& progress)>;
+
+absl::Status WriteKeyedExport(const ExportFlags& flags, DType dtype, const Shape& shape,
+                              const KeySource& copy) {
+  if (flags.out.ends_with(".npy")) {
+    return InvalidArgument("the table is keyed, and a .npy file cannot hold both its keys and its ",
+                           "rows; write a .safetensors file");
   }
-  if (!status.ok()) unlink(draft.c_str());
-  return status;
+  return WriteThroughDraft(flags.out, [&](const std::string& draft) {
+    RF_ASSIGN_OR_RETURN(
+        KeyedTensorsWriter writer,
+        KeyedTensorsWriter::Create(draft, {SavedTensorName(flags.state), dtype, shape}));
+    ProgressLine progress;
+    RF_RETURN_IF_ERROR(copy(writer, progress));
+    return writer.Finish();
+  });
+}
+
+absl::Status CopyLiveKeys(const Table& table, KeyedTensorsWriter& out, ProgressLine& progress) {
+  constexpr size_t kPieceBytes = 16 << 20;
+  const size_t row_bytes = table.row_elements() * SizeOf(table.dtype());
+  const ScanOptions options{
+      .piece_keys = std::clamp<int64_t>(kPieceBytes / row_bytes, 1, ScanOptions().piece_keys),
+      .with_rows = true};
+  RF_ASSIGN_OR_RETURN(const int64_t expected, table.Size());
+  // A key that is removed and comes back during the scan may be visited again, in its partition.
+  absl::flat_hash_set<int64_t> seen;
+  int partition = 0;
+  const auto write_new_keys = [&](Ids keys, const TensorView& rows) {
+    const int now = table.policy().Locate(keys.front()).partition;
+    if (std::exchange(partition, now) != now) seen.clear();
+    size_t first = 0;
+    for (size_t end = 0; end <= keys.size(); ++end) {
+      if (end < keys.size() && seen.insert(keys[end]).second) continue;
+      RF_RETURN_IF_ERROR(
+          out.Append(keys.subspan(first, end - first), rows.data() + first * row_bytes));
+      first = end + 1;
+    }
+    progress.Set("exporting", static_cast<double>(out.count()) /
+                                  static_cast<double>(std::max(expected, out.count())));
+    return absl::OkStatus();
+  };
+  return table.Scan(write_new_keys, options);
+}
+
+absl::Status CopySavedKeys(TableReader& table, const StateSpec& state, KeyedTensorsWriter& out,
+                           ProgressLine& progress) {
+  const ArraySpec array{state.name, state.dtype, Shape(state.shape.begin() + 1, state.shape.end()),
+                        RowElements(state.shape)};
+  const int partitions = table.policy().partitions();
+  for (int partition = 0; partition < partitions; ++partition) {
+    progress.Set("exporting", static_cast<double>(partition) / partitions);
+    RF_ASSIGN_OR_RETURN(KeyedTableReader reader,
+                        KeyedTableReader::Open(table, partition, {&array, 1}));
+    while (!reader.at_end()) {
+      RF_ASSIGN_OR_RETURN(const KeyedTableReader::Piece piece,
+                          reader.ReadPiece([](int64_t /*key*/) { return true; }));
+      RF_RETURN_IF_ERROR(out.Append(piece.Keys(), piece.rows[0].data()));
+    }
+  }
+  return absl::OkStatus();
 }
 
 absl::Status ExportFromFleet(const ExportFlags& flags) {
@@ -63,6 +135,10 @@ absl::Status ExportFromFleet(const ExportFlags& flags) {
   RF_ASSIGN_OR_RETURN(Table table, client.OpenTable(flags.table));
   if (!flags.state.empty()) {
     RF_ASSIGN_OR_RETURN(table, table.State(flags.state));
+  }
+  if (table.keyed()) {
+    return WriteKeyedExport(flags, table.dtype(), table.shape(),
+                            std::bind_front(CopyLiveKeys, table));
   }
   return WriteExport(flags, table.dtype(), table.shape(), std::bind_front(&Table::Read, table));
 }
@@ -85,6 +161,10 @@ absl::Status ExportFromCheckpoint(const ExportFlags& flags) {
   const auto array = std::ranges::find(arrays, flags.state, &StateSpec::name);
   if (array == arrays.end())
     return NotFound("its push handler keeps no state ", Quote(flags.state));
+  if (spec.keyed) {
+    return WriteKeyedExport(flags, array->dtype, array->shape,
+                            std::bind_front(CopySavedKeys, std::ref(table), *array));
+  }
   return WriteExport(flags, array->dtype, array->shape,
                      std::bind_front(&TableReader::Read, &table, flags.state));
 }

@@ -60,6 +60,46 @@ absl::Status ReadHandler(const Field& table, std::string_view key, Handler& hand
   return absl::OkStatus();
 }
 
+// A table is keyed if it has a "row_shape".
+absl::Status ReadKeyedOptions(const Field& entry, TableSpec& spec) {
+  const std::optional<Field> row_shape = entry.Find("row_shape");
+  if (!row_shape) {
+    for (const char* key : {"capacity", "admit_after", "evict", "ttl"}) {
+      if (const std::optional<Field> field = entry.Find(key))
+        return field->Error(R"(it is for a keyed table, which has a "row_shape" and no "shape")");
+    }
+    return absl::OkStatus();
+  }
+  for (const char* key : {"shape", "policy", "weights"}) {
+    if (const std::optional<Field> field = entry.Find(key)) {
+      return field->Error(R"(a table with a "row_shape" is keyed, and has no )", Quote(key),
+                          "; its keys go by their hash, and a \"capacity\" bounds them");
+    }
+  }
+  RF_ASSIGN_OR_RETURN(const std::vector<Field> axes,
+                      row_shape->is_list() ? row_shape->Items() : std::vector{*row_shape});
+  spec.shape = {0};
+  for (const Field& axis : axes) {
+    RF_ASSIGN_OR_RETURN(spec.shape.emplace_back(), axis.AsInteger(1));
+  }
+  KeyedOptions& keyed = spec.keyed.emplace(KeyedOptions());
+  if (const std::optional<Field> capacity = entry.Find("capacity")) {
+    RF_ASSIGN_OR_RETURN(keyed.capacity, capacity->AsInteger(1));
+  }
+  if (const std::optional<Field> pushes = entry.Find("admit_after")) {
+    RF_ASSIGN_OR_RETURN(keyed.admit_after, pushes->AsInteger(1, KeyedOptions::kMaxAdmitAfter));
+  }
+  if (const std::optional<Field> evict = entry.Find("evict")) {
+    RF_ASSIGN_OR_RETURN(const size_t choice, Choose(*evict, {"lru", "lfu"}));
+    keyed.evict = choice == 0 ? Eviction::kLru : Eviction::kLfu;
+  }
+  if (const std::optional<Field> ttl = entry.Find("ttl")) {
+    keyed.ttl = ttl->As<double>().value_or(0);
+    if (keyed.ttl <= 0) return ttl->Expected("a number of seconds above 0");
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<TableSpec> ReadSpec(const Field& entry) {
   TableSpec spec;
   RF_ASSIGN_OR_RETURN(const Field name, entry.Get("name"));
@@ -74,6 +114,7 @@ absl::StatusOr<TableSpec> ReadSpec(const Field& entry) {
   RF_RETURN_IF_ERROR(entry.Read("shape", spec.shape));
   RF_RETURN_IF_ERROR(entry.Read("policy", spec.policy));
   RF_RETURN_IF_ERROR(entry.Read("weights", spec.weights));
+  RF_RETURN_IF_ERROR(ReadKeyedOptions(entry, spec));
   RF_RETURN_IF_ERROR(entry.Read("device", spec.device));
   RF_RETURN_IF_ERROR(ReadHandler(entry, "push_handler", spec.push_handler));
   RF_RETURN_IF_ERROR(ReadHandler(entry, "pull_handler", spec.pull_handler));
@@ -84,16 +125,19 @@ absl::StatusOr<TableSpec> ReadSpec(const Field& entry) {
 
 absl::StatusOr<TableEntry> TableEntry::Read(const Field& entry, const std::string& config) {
   RF_RETURN_IF_ERROR(entry.CheckKeys({"name", "dtype", "shape", "policy", "weights", "initializer",
-                                      "push_handler", "pull_handler", "device", "file", "tensor"}));
+                                      "push_handler", "pull_handler", "device", "file", "tensor",
+                                      "row_shape", "capacity", "admit_after", "evict", "ttl"}));
   TableEntry table{.place = entry.place()};
   RF_ASSIGN_OR_RETURN(table.spec, ReadSpec(entry));
   if (!entry.Has("file")) {
     if (entry.Find("tensor")) return entry.Error("a \"tensor\" needs a \"file\"");
-    if (!entry.Find("shape")) return entry.Error("a table needs a \"shape\" or a \"file\"");
+    if (!entry.Find("shape") && !table.spec.keyed)
+      return entry.Error(R"(a table needs a "shape" or a "file", or if it is keyed a "row_shape")");
     RF_RETURN_IF_ERROR(Annotate(CheckTableSpec(table.spec), table.place));
     return table;
   }
-  if (entry.Find("initializer"))
+  // A keyed table's initializer is for the keys that the file lacks.
+  if (entry.Find("initializer") && !table.spec.keyed)
     return entry.Error("give it a \"file\" or an \"initializer\", not both");
   RF_ASSIGN_OR_RETURN(const auto path, entry.Get<std::string>("file"));
   TableFile& file = table.file.emplace(TableFile{PathBeside(config, path)});

@@ -3,6 +3,7 @@
 #include "base/status.h"
 #include "partition/part_config.h"
 #include "server/startup.h"
+#include "tensor/files/keyed_tensors.h"
 
 namespace rowfleet {
 namespace {
@@ -12,6 +13,35 @@ absl::StatusOr<std::optional<int>> PartitionToLoad(const ServerOptions& options)
   RF_RETURN_IF_ERROR(CheckServerId(options));
   if (options.server_id % options.fleet.copies != 0) return std::nullopt;
   return options.fleet.PartitionOf(options.server_id);
+}
+
+// Gives `spec` this dtype and shape, which `stored` has, unless it must have others.
+absl::Status AdoptFileType(const StoredTensor& stored, const Shape& shape, const TableFile& file,
+                           TableSpec& spec) {
+  spec.dtype = file.dtype.value_or(stored.dtype);
+  if (spec.shape.empty()) spec.shape = shape;
+  if (spec.dtype != stored.dtype || spec.shape != shape) {
+    return InvalidArgument(stored.Describe(), " is ", NameOf(stored.dtype), " ",
+                           FormatShape(stored.shape), ", and the table is ", NameOf(spec.dtype),
+                           " ", FormatShape(spec.shape));
+  }
+  return Annotate(CheckTableSpec(spec), stored.Describe());
+}
+
+absl::Status AddKeyedTableFromFile(TableSpec spec, const TableFile& file, int partition,
+                                   ServerOptions& options) {
+  RF_ASSIGN_OR_RETURN(const KeyedTensors stored,
+                      KeyedTensors::Find(file.path, file.tensor.empty() ? "rows" : file.tensor));
+  Shape shape = stored.rows.shape;
+  shape[0] = 0;
+  RF_RETURN_IF_ERROR(AdoptFileType(stored.rows, shape, file, spec));
+  RF_ASSIGN_OR_RETURN(const Policy policy, Policy::Hashed(options.fleet.partitions()));
+  const auto load = [stored, policy, partition](const PreloadedTable::AddRows& add) {
+    return stored.ReadRows([&](int64_t key) { return policy.Locate(key).partition == partition; },
+                           add);
+  };
+  options.tables.push_back({std::move(spec), nullptr, stored.rows.Describe(), load});
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -45,21 +75,9 @@ absl::Status AddPartConfig(const std::string& path, ServerOptions& options) {
 absl::Status AddTableFromFile(TableSpec spec, const TableFile& file, ServerOptions& options) {
   RF_ASSIGN_OR_RETURN(const std::optional<int> part, PartitionToLoad(options));
   if (!part) return absl::OkStatus();
-  RF_ASSIGN_OR_RETURN(const std::vector<StoredTensor> tensors,
-                      FindTensors(file.path, file.tensor.empty() ? spec.name : file.tensor));
-  const StoredTensor& stored = tensors.front();
-  if (!file.tensor.empty() && stored.name != file.tensor) {
-    return NotFound(Quote(file.path), " has no tensor ", Quote(file.tensor), ", only one ",
-                    stored.name.empty() ? "with no name" : "called " + Quote(stored.name));
-  }
-  spec.dtype = file.dtype.value_or(stored.dtype);
-  if (spec.shape.empty()) spec.shape = stored.shape;
-  if (spec.dtype != stored.dtype || spec.shape != stored.shape) {
-    return InvalidArgument(stored.Describe(), " is ", NameOf(stored.dtype), " ",
-                           FormatShape(stored.shape), ", and the table is ", NameOf(spec.dtype),
-                           " ", FormatShape(spec.shape));
-  }
-  RF_RETURN_IF_ERROR(Annotate(CheckTableSpec(spec), stored.Describe()));
+  if (spec.keyed) return AddKeyedTableFromFile(std::move(spec), file, *part, options);
+  RF_ASSIGN_OR_RETURN(const StoredTensor stored, FindDenseRows(file.path, file.tensor, spec.name));
+  RF_RETURN_IF_ERROR(AdoptFileType(stored, stored.shape, file, spec));
   const auto fill = [stored](std::span<const int64_t> ids, const MutableTensorView& rows) {
     return stored.ReadRows(ids, rows.data());
   };

@@ -89,6 +89,10 @@ absl::Status CheckOptions(const ServerOptions& options) {
   for (const PreloadedTable& table : options.tables) {
     const std::string context = DescribePreloading(table);
     RF_RETURN_IF_ERROR(Annotate(CheckTableSpec(table.spec), context));
+    if (table.spec.keyed ? table.fill != nullptr : table.load != nullptr) {
+      return InvalidArgument(context, ": a dense table gets its rows from a fill, and a keyed one,",
+                             " which starts with no ids to fill, from a load");
+    }
     if (!names.insert(table.spec.name).second)
       return InvalidArgument(context, ": the name is used twice");
   }

@@ -33,6 +33,18 @@ void AddExportCommand(CLI::App& app, absl::Status& status) {
   });
 }
 
+void AddImportCommand(CLI::App& app, absl::Status& status) {
+  FleetCommand<ImportFlags> command{
+      *app.add_subcommand("import", "Assign the rows of a .npy or safetensors file to a table")};
+  ImportFlags& flags = *command.flags;
+  AddFleetFlags(command.app, flags.fleet);
+  command.app.add_option("--table", flags.table, "Its name")->required();
+  command.app.add_option("--state", flags.state, "An array of its handler's, in place of its rows");
+  command.app.add_option("--in", flags.in, "The file")->type_name("FILE")->required();
+  command.app.add_option("--tensor", flags.tensor, "The rows' name there (default: as exported)");
+  command.OnParsed(Fleet::kRequired, status, RunImport);
+}
+
 }  // namespace
 
 void AddCheckpointCommands(CLI::App& app, absl::Status& status) {
@@ -52,6 +64,7 @@ void AddCheckpointCommands(CLI::App& app, absl::Status& status) {
       ->required();
   AddCheckpointVerb(parent, "list", "Show them, oldest first", RunCheckpointList, status);
   AddExportCommand(app, status);
+  AddImportCommand(app, status);
 }
 
 }  // namespace rowfleet

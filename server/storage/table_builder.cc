@@ -3,9 +3,11 @@
 #include <algorithm>
 
 #include "base/status.h"
+#include "base/time.h"
 #include "kernels/initialize.h"
 #include "server/runtime/user_code.h"
 #include "server/storage/dense_row_store.h"
+#include "server/storage/keyed_row_store.h"
 
 namespace rowfleet {
 namespace {
@@ -48,9 +50,48 @@ absl::Status FillArray(const TableBuilder& builder, RowStore& store, ArrayIndex 
   const size_t row_bytes = std::max(store.arrays()[array].row_bytes(), kMinRowBytes);
   return ForEachPiece(store.size(), row_bytes, kPieceBytes, [&](RowRange piece) {
     RF_RETURN_IF_ERROR(builder.CheckRunning());
-    return store.Load(array, piece,
-                      [&](const RowArray& rows) { return fill(store.IdsOf(piece), rows); });
+    RF_ASSIGN_OR_RETURN(const std::vector<int64_t> ids, store.CopyRange(array, piece, nullptr));
+    return store.Load(array, piece, [&](const RowArray& rows) { return fill(ids, rows); });
   });
+}
+
+// Assigns their rows to those of `keys` that belong to this partition.
+absl::Status AssignOwnKeys(const TableBuilder& builder, const ShardTable& table,
+                           std::span<const int64_t> keys, const TensorView& rows) {
+  RF_RETURN_IF_ERROR(builder.CheckRunning());
+  RF_RETURN_IF_ERROR(CheckRows(rows, std::ssize(keys), table.spec.dtype, table.spec.shape));
+  const int partition = builder.server.partition();
+  const size_t row_bytes = table.values().row_bytes();
+  std::vector<int64_t> own;
+  std::vector<const std::byte*> values;
+  for (size_t i = 0; i < keys.size(); ++i) {
+    if (table.policy.Locate(keys[i]).partition != partition) continue;
+    own.push_back(keys[i]);
+    values.push_back(rows.data() + i * row_bytes);
+  }
+  if (own.empty()) return absl::OkStatus();
+  KeyedRowStore& store = *table.store->keyed();
+  RF_ASSIGN_OR_RETURN(const std::vector<LocalRow> slots, store.Resolve(own));
+  RF_ASSIGN_OR_RETURN(const RoomClaim room, store.MakeRoomFor(own));
+  RF_RETURN_IF_ERROR(store.Apply({.kind = UpdateRule::Kind::kAssign}, kValuesArray,
+                                 {own, slots, values}, {.unix_ms = UnixMillis()}));
+  if (store.counters().evictions == 0) return absl::OkStatus();
+  return FailedPrecondition("partition ", partition, " has more keys than its share of the ",
+                            "capacity, which is ", store.key_count(), "; raise the capacity");
+}
+
+absl::Status LoadKeys(const TableBuilder& builder, const ShardTable& table,
+                      const PreloadedTable& preloaded) {
+  absl::Status added;  // The first error counts, even if `load` ignores it.
+  absl::Status loaded;
+  RF_RETURN_IF_ERROR(CallUserCode("its load", [&] {
+    loaded = preloaded.load([&](std::span<const int64_t> keys, const TensorView& rows) {
+      if (added.ok()) added = AssignOwnKeys(builder, table, keys, rows);
+      return added;
+    });
+  }));
+  RF_RETURN_IF_ERROR(added);
+  return loaded.ok() ? loaded : FailedPrecondition("its load failed: ", loaded.ToString());
 }
 
 absl::StatusOr<std::shared_ptr<const ShardTable>> Build(const TableBuilder& builder,
@@ -60,8 +101,10 @@ absl::StatusOr<std::shared_ptr<const ShardTable>> Build(const TableBuilder& buil
   RF_ASSIGN_OR_RETURN(Device* const device, builder.server.devices.Open(spec.device));
   std::vector<StateSpec> arrays = table.rule.State(spec.dtype, spec.shape);
   arrays.insert(arrays.begin(), {"", spec.dtype, spec.shape});
-  RF_ASSIGN_OR_RETURN(table.store,
-                      MakeDenseRowStore(table.id, table.policy, *device, arrays, when, builder));
+  RF_ASSIGN_OR_RETURN(
+      table.store, spec.keyed
+                       ? MakeKeyedRowStore(table.id, spec, table.policy, *device, arrays, builder)
+                       : MakeDenseRowStore(table.id, table.policy, *device, arrays, when, builder));
   return std::make_shared<const ShardTable>(std::move(table));
 }
 
@@ -77,6 +120,11 @@ absl::StatusOr<std::shared_ptr<const ShardTable>> TableBuilder::Create(
     const PreloadedTable* preloaded) const {
   RF_ASSIGN_OR_RETURN(std::shared_ptr<const ShardTable> table,
                       Build(*this, {id, spec, policy}, Populate::kNow));
+  if (spec.keyed) {
+    if (preloaded != nullptr && preloaded->load != nullptr)
+      RF_RETURN_IF_ERROR(LoadKeys(*this, *table, *preloaded));
+    return table;
+  }
   const bool initializes = !IsAllZeroBits(spec.initializer);
   const bool preloads = preloaded != nullptr && preloaded->fill != nullptr;
   if (!initializes && !preloads) return table;

@@ -12,12 +12,14 @@ namespace rowfleet {
 // Does the part of making a table that is slow and can fail: finding its handlers, taking its
 // memory and filling its rows. It touches no shard, so it runs on any thread and holds no lock.
 struct TableBuilder : AllocationContext {
-  // The rows come from the initializer, and then from `preloaded` if that is not null.
+  // The rows come from the initializer, and then from `preloaded` if that is not null. A keyed
+  // table has only the keys of `preloaded`.
   absl::StatusOr<std::shared_ptr<const ShardTable>> Create(TableId id, const TableSpec& spec,
                                                            const Policy& policy,
                                                            const PreloadedTable* preloaded) const;
 
-  // The rows come from `read`, a piece of one array at a time. `state` is the array's name.
+  // For a dense table. The rows come from `read`, a piece of one array at a time. `state` is the
+  // array's name.
   using Reader = std::function<absl::Status(const std::string& state, std::span<const int64_t> ids,
                                             const MutableTensorView& out)>;
   absl::StatusOr<std::shared_ptr<const ShardTable>> CreateFrom(TableId id, const TableSpec& spec,

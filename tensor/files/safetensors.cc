@@ -14,8 +14,9 @@ constexpr std::array<std::string_view, kAllDTypes.size()> kSafetensorsTypes = {
     "BOOL", "U8", "I8", "I16", "I32", "I64", "F16", "BF16", "F32", "F64"};
 
 absl::StatusOr<StoredTensor> PlaceSafetensor(const Field& entry, const InputFile& file,
-                                             int64_t data_start) {
-  RF_ASSIGN_OR_RETURN(const auto type, entry.Get<std::string>("dtype"));
+                                             int64_t data_start, Uint64 uint64) {
+  RF_ASSIGN_OR_RETURN(auto type, entry.Get<std::string>("dtype"));
+  if (type == "U64" && uint64 == Uint64::kAsInt64) type = "I64";
   const auto* known = std::ranges::find(kSafetensorsTypes, type);
   if (known == kSafetensorsTypes.end()) {
     return entry.Error("no table has the dtype ", Quote(type));
@@ -36,7 +37,7 @@ absl::StatusOr<StoredTensor> PlaceSafetensor(const Field& entry, const InputFile
 }  // namespace
 
 absl::StatusOr<std::vector<StoredTensor>> FindSafetensors(const InputFile& file,
-                                                          const std::string& name) {
+                                                          const std::string& name, Uint64 uint64) {
   uint64_t length = 0;
   RF_RETURN_IF_ERROR(file.ReadAt(0, std::as_writable_bytes(std::span(&length, 1))));
   RF_ASSIGN_OR_RETURN(const std::string text, file.ReadPart(sizeof(length), length, "the header"));
@@ -57,12 +58,12 @@ absl::StatusOr<std::vector<StoredTensor>> FindSafetensors(const InputFile& file,
   std::vector<StoredTensor> tensors;
   for (const Field& entry : entries) {
     RF_ASSIGN_OR_RETURN(tensors.emplace_back(),
-                        PlaceSafetensor(entry, file, sizeof(length) + length));
+                        PlaceSafetensor(entry, file, sizeof(length) + length, uint64));
   }
   return tensors;
 }
 
-std::string SafetensorsHeader(std::span<const StoredTensor> tensors) {
+std::string SafetensorsHeader(std::span<const StoredTensor> tensors, size_t least_bytes) {
   std::string text = "{";
   uint64_t offset = 0;
   for (const StoredTensor& tensor : tensors) {
@@ -76,7 +77,7 @@ std::string SafetensorsHeader(std::span<const StoredTensor> tensors) {
     offset = end;
   }
   text += '}';
-  const uint64_t length = (text.size() + 7) / 8 * 8;
+  const uint64_t length = (std::max(text.size() + 8, least_bytes) - 1) / 8 * 8;
   text.resize(length, ' ');
   return std::string(reinterpret_cast<const char*>(&length), sizeof(length)) + text;
 }

@@ -8,12 +8,16 @@
 
 namespace rowfleet {
 
+// No table is uint64, but keys may be.
+enum class Uint64 { kRefuse, kAsInt64 };
+
 // Like FindTensors(), for a safetensors file. Tensors that are not asked for may have any dtype.
 absl::StatusOr<std::vector<StoredTensor>> FindSafetensors(const InputFile& file,
-                                                          const std::string& name);
+                                                          const std::string& name,
+                                                          Uint64 uint64 = Uint64::kRefuse);
 
 // Returns a file header with the tensors' names, dtypes and shapes. The caller writes their
-// elements after it, in the same order.
-std::string SafetensorsHeader(std::span<const StoredTensor> tensors);
+// elements after it, in the same order. The header is padded to at least `least_bytes`.
+std::string SafetensorsHeader(std::span<const StoredTensor> tensors, size_t least_bytes = 0);
 
 }  // namespace rowfleet

@@ -13,14 +13,17 @@ namespace rowfleet {
 // wrote, as tables such as "node~user~x".
 absl::Status AddPartConfig(const std::string& path, ServerOptions& options);
 
-// A .npy or safetensors file whose row i is that of id i.
+// A .npy or safetensors file whose row i is that of id i. For a keyed table, it is a safetensors
+// file whose row i is that of element i of its tensor "keys", which is int64 or uint64.
 struct TableFile {
   std::string path;
-  std::string tensor = {};          // Among several. The default is the table's name.
+  // Among several. The default is the table's name, or "rows" for a keyed table.
+  std::string tensor = {};
   std::optional<DType> dtype = {};  // If it is set, the file must have it.
 };
 
-// The table has the file's dtype and shape. If `spec` has a shape, the file must have it.
+// The table has the file's dtype and shape. If `spec` has a shape, the file must have it, though
+// for a keyed table with any number of rows.
 absl::Status AddTableFromFile(TableSpec spec, const TableFile& file, ServerOptions& options);
 
 }  // namespace rowfleet

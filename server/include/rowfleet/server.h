@@ -33,6 +33,13 @@ struct PreloadedTable {
   std::function<absl::Status(std::span<const int64_t> ids, const MutableTensorView& rows)> fill;
 
   std::string origin = {};  // Where the table comes from, for errors to name.
+
+  // For a keyed table, in place of `fill`. It is called once, and gives `add` the keys and their
+  // rows, a few MB at a time. The server keeps those of its own partition, and of a key that
+  // repeats the last row. More keys than its share of the capacity are an error.
+  using AddRows =
+      std::function<absl::Status(std::span<const int64_t> keys, const TensorView& rows)>;
+  std::function<absl::Status(const AddRows& add)> load = {};
 };
 
 struct ServerOptions {
