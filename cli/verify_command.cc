@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <future>
 #include <iostream>
 #include <thread>
@@ -10,16 +11,26 @@
 namespace rowfleet {
 namespace {
 
-std::string NameOfRange(const v1::Checksums::Range& range) {
-  if (range.table().empty()) return "the catalogue, the dedup table, the steps or the members";
-  return Cat("table ", Quote(range.table()), ", in this partition's rows [", range.first_row(),
-             ", ", range.first_row() + range.rows(), ")");
+bool IsKeyedIn(const FleetSnapshot& snapshot, const std::string& name) {
+  if (!snapshot.tables.ok()) return false;
+  const auto& tables = snapshot.tables->tables();
+  return std::any_of(tables.begin(), tables.end(), [&](const v1::Table& table) {
+    return table.spec().name() == name && table.spec().has_keyed();
+  });
 }
 
-absl::Status Compare(const v1::Checksums& primary, const v1::Checksums& backup) {
+std::string NameOfRange(const v1::Checksums::Range& range, const FleetSnapshot& snapshot) {
+  if (range.table().empty()) return "the catalogue, the dedup table, the steps or the members";
+  return Cat("table ", Quote(range.table()), ", in this partition's ",
+             IsKeyedIn(snapshot, range.table()) ? "slots" : "rows", " [", range.first_row(), ", ",
+             range.first_row() + range.rows(), ")");
+}
+
+absl::Status Compare(const v1::Checksums& primary, const v1::Checksums& backup,
+                     const FleetSnapshot& snapshot) {
   for (int i = 0; i < std::min(primary.ranges_size(), backup.ranges_size()); ++i) {
     if (primary.ranges(i).sum() != backup.ranges(i).sum()) {
-      return DataLoss("differs from the primary in ", NameOfRange(primary.ranges(i)));
+      return DataLoss("differs from the primary in ", NameOfRange(primary.ranges(i), snapshot));
     }
   }
   if (primary.ranges_size() == backup.ranges_size()) return absl::OkStatus();
@@ -47,7 +58,7 @@ absl::StatusOr<std::string> VerifyPartition(const FleetSnapshot& snapshot, int p
       absence.Update(Unavailable("server ", server, " has no in-sync copy to compare"));
     } else if (server != primary->server_id()) {
       RF_ASSIGN_OR_RETURN(const v1::Checksums theirs, ask(server));
-      const absl::Status status = Compare(sums, theirs);
+      const absl::Status status = Compare(sums, theirs, snapshot);
       if (!status.ok()) return DataLoss("server ", server, " ", status.message());
     }
   }

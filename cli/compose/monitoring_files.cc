@@ -79,6 +79,20 @@ constexpr Panel kPanels[] = {
      "histogram_quantile(0.99, sum by (le) (rate(rowfleet_barrier_wait_seconds_bucket[1m])))",
      "released"},
     {"Longest wait at a barrier now", "s", "max(rowfleet_barrier_longest_wait_seconds)", "waiting"},
+    // Every copy counts the same keys. A fleet with no keyed table shows a line at 0.
+    {"Keys", "short",
+     "sum by (table) (max by (table, partition) (rowfleet_table_keys)) or on () vector(0)",
+     "{{table}}"},
+    {"Keys admitted per second", "short",
+     "sum by (table) (rate(rowfleet_key_admissions_total[1m]) and on (server) rowfleet_primary == "
+     "1)"
+     " or on () vector(0)",
+     "{{table}}"},
+    {"Keys evicted or expired per second", "short",
+     "sum by (table) ((rate(rowfleet_key_evictions_total[1m]) + "
+     "rate(rowfleet_key_expirations_total[1m])) and on (server) rowfleet_primary == 1)"
+     " or on () vector(0)",
+     "{{table}}"},
 };
 
 // Returns the Grafana dashboard as JSON, with one line for each panel.

@@ -55,6 +55,26 @@ Activity Activity::Take(const FleetSnapshot& snapshot, const Credentials& creden
   return activity;
 }
 
+std::optional<v1::Readings::Table> Activity::TotalsOf(uint64_t table_id,
+                                                      const FleetSnapshot& snapshot) const {
+  v1::Readings::Table totals;
+  v1::Readings::Keys& keys = *totals.mutable_keys();
+  for (int partition = 0; partition < snapshot.fleet.partitions(); ++partition) {
+    const v1::ServerInfo* primary = snapshot.PrimaryOf(partition);
+    if (primary == nullptr || !servers.contains(primary->incarnation())) return std::nullopt;
+    const auto& tables = servers.at(primary->incarnation()).tables();
+    const auto part = std::find_if(tables.begin(), tables.end(),
+                                   [&](const auto& table) { return table.id() == table_id; });
+    if (part == tables.end()) return std::nullopt;
+    totals.set_bytes(totals.bytes() + part->bytes());
+    keys.set_keys(keys.keys() + part->keys().keys());
+    keys.set_admissions(keys.admissions() + part->keys().admissions());
+    keys.set_evictions(keys.evictions() + part->keys().evictions());
+    keys.set_expirations(keys.expirations() + part->keys().expirations());
+  }
+  return totals;
+}
+
 Json Activity::Barriers() const {
   Json barriers = Json::array();
   for (const auto& [incarnation, readings] : servers) {

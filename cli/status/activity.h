@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "cli/fleet_snapshot.h"
@@ -12,6 +13,11 @@ namespace rowfleet {
 struct Activity {
   // Reads the counters of the servers that answered in `snapshot`.
   static Activity Take(const FleetSnapshot& snapshot, const Credentials& credentials);
+
+  // The memory and the counts of a table's keys, summed over the primaries. Gives nothing unless
+  // all of them have answered.
+  std::optional<v1::Readings::Table> TotalsOf(uint64_t table_id,
+                                              const FleetSnapshot& snapshot) const;
 
   // Lists the barriers at which some client is waiting.
   Json Barriers() const;

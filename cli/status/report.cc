@@ -71,6 +71,43 @@ int64_t StateBytesOf(const v1::Table& table, int64_t rows) {
   return bytes;
 }
 
+// `rows` is unknown for a keyed table while one of its partitions has no primary.
+Json DescribeTableAt(const v1::Table& table, TableSpec spec, std::optional<int64_t> rows,
+                     const FleetSnapshot& snapshot) {
+  const auto if_known = [&](int64_t value) { return rows ? Json(value) : Json(); };
+  spec.shape[0] = rows.value_or(0);
+  const int64_t bytes = ByteSize(spec.dtype, spec.shape).value_or(0);
+  const int64_t state_bytes = StateBytesOf(table, spec.shape[0]);
+  Json shape = spec.shape;
+  shape[0] = if_known(spec.shape[0]);
+  return {{"name", spec.name},
+          {"dtype", NameOf(spec.dtype)},
+          {"shape", shape},
+          {"policy", spec.policy},
+          {"push_handler", spec.push_handler.name},
+          {"pull_handler", spec.pull_handler.name},
+          {"devices", DevicesOf(table, snapshot)},
+          {"bytes", if_known(bytes)},
+          {"state_bytes", if_known(state_bytes)},
+          {"total_bytes", if_known(bytes + state_bytes)}};
+}
+
+Json DescribeKeysOf(const std::string& name, const KeyedOptions& keyed,
+                    const std::optional<v1::Readings::Table>& totals) {
+  const auto if_known = [&](uint64_t value) { return totals ? Json(value) : Json(); };
+  const v1::Readings::Table read = totals.value_or(v1::Readings::Table());
+  return {{"name", name},
+          {"keys", if_known(read.keys().keys())},
+          {"capacity", keyed.capacity ? Json(*keyed.capacity) : Json()},
+          {"admit_after", keyed.admit_after},
+          {"evict", keyed.evict == Eviction::kLru ? "lru" : "lfu"},
+          {"ttl", keyed.ttl ? Json(*keyed.ttl) : Json()},
+          {"admissions", if_known(read.keys().admissions())},
+          {"evictions", if_known(read.keys().evictions())},
+          {"expirations", if_known(read.keys().expirations())},
+          {"memory_bytes", if_known(read.bytes())}};
+}
+
 std::string ToCell(const std::string& key, const Json& value) {
   constexpr size_t kLongestHandler = 40;
   if (value.is_null()) return "-";
@@ -107,8 +144,9 @@ std::string ToText(const Json& objects) {
 
 }  // namespace
 
-absl::StatusOr<Json> DescribeFleet(const FleetSnapshot& snapshot) {
-  Json report = {{"servers", Json::array()}, {"tables", Json::array()}};
+absl::StatusOr<Json> DescribeFleet(const FleetSnapshot& snapshot, const Activity& activity) {
+  Json report = {
+      {"servers", Json::array()}, {"tables", Json::array()}, {"keyed_tables", Json::array()}};
   for (int id = 0; id < snapshot.fleet.size(); ++id) {
     report["servers"].push_back(DescribeServer(snapshot, id));
   }
@@ -118,18 +156,13 @@ absl::StatusOr<Json> DescribeFleet(const FleetSnapshot& snapshot) {
   if (!snapshot.tables.ok()) return report;
   for (const v1::Table& table : snapshot.tables->tables()) {
     RF_ASSIGN_OR_RETURN(const TableSpec spec, FromProto(table.spec()));
-    const int64_t bytes = ByteSize(spec.dtype, spec.shape).value_or(0);
-    const int64_t state_bytes = StateBytesOf(table, spec.shape[0]);
-    report["tables"].push_back({{"name", spec.name},
-                                {"dtype", NameOf(spec.dtype)},
-                                {"shape", spec.shape},
-                                {"policy", spec.policy},
-                                {"push_handler", spec.push_handler.name},
-                                {"pull_handler", spec.pull_handler.name},
-                                {"devices", DevicesOf(table, snapshot)},
-                                {"bytes", bytes},
-                                {"state_bytes", state_bytes},
-                                {"total_bytes", bytes + state_bytes}});
+    std::optional<int64_t> rows = spec.shape[0];
+    if (spec.keyed) {
+      const std::optional<v1::Readings::Table> totals = activity.TotalsOf(table.id(), snapshot);
+      report["keyed_tables"].push_back(DescribeKeysOf(spec.name, *spec.keyed, totals));
+      rows = totals ? std::optional<int64_t>(totals->keys().keys()) : std::nullopt;
+    }
+    report["tables"].push_back(DescribeTableAt(table, spec, rows, snapshot));
   }
   return report;
 }
@@ -139,7 +172,7 @@ std::string FormatReport(const Json& report, const FleetSnapshot& snapshot) {
   if (report["tables"].empty()) {
     text += snapshot.tables.ok() ? "\nno tables\n" : "\nthe tables are unknown\n";
   }
-  for (const char* key : {"tables", "traffic", "barriers"}) {
+  for (const char* key : {"tables", "keyed_tables", "traffic", "barriers"}) {
     if (report.contains(key) && !report[key].empty()) text += "\n" + ToText(report[key]);
   }
   if (report.contains("checkpoints") && !report["checkpoints"].is_null())

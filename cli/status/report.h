@@ -5,14 +5,14 @@
 
 #include "cli/fleet_snapshot.h"
 #include "cli/json_output.h"
+#include "cli/status/activity.h"
 
 namespace rowfleet {
 
-// Returns the report's "servers" and "tables".
-absl::StatusOr<Json> DescribeFleet(const FleetSnapshot& snapshot);
+// Returns the report's "servers", "tables" and "keyed_tables".
+absl::StatusOr<Json> DescribeFleet(const FleetSnapshot& snapshot, const Activity& activity);
 
-// Formats the report's "servers" and "tables", and its "traffic", "barriers" and "checkpoints" if
-// it has them.
+// Formats those, and the report's "traffic", "barriers" and "checkpoints" if it has them.
 std::string FormatReport(const Json& report, const FleetSnapshot& snapshot);
 
 }  // namespace rowfleet

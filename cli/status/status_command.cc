@@ -28,8 +28,8 @@ absl::Status ReportOnce(const StatusFlags& flags, const Credentials& credentials
   }
   RF_RETURN_IF_ERROR(fleet.status());
 
-  RF_ASSIGN_OR_RETURN(Json report, DescribeFleet(snapshot));
   const Activity activity = Activity::Take(snapshot, credentials);
+  RF_ASSIGN_OR_RETURN(Json report, DescribeFleet(snapshot, activity));
   report["barriers"] = activity.Barriers();
   report["checkpoints"] = activity.Checkpoints();
   if (flags.json) {
@@ -58,7 +58,7 @@ absl::Status WatchFleet(const StatusFlags& flags, const Credentials& credentials
                                   std::chrono::duration<double>(flags.interval_seconds));
     snapshot = FleetSnapshot::Take(snapshot.fleet, credentials);
     Activity now = Activity::Take(snapshot, credentials);
-    RF_ASSIGN_OR_RETURN(Json report, DescribeFleet(snapshot));
+    RF_ASSIGN_OR_RETURN(Json report, DescribeFleet(snapshot, now));
     report["traffic"] = now.TrafficSince(earlier);
     report["barriers"] = now.Barriers();
     report["checkpoints"] = now.Checkpoints();

@@ -61,9 +61,20 @@ class Exposition {
   std::map<std::string, prometheus::MetricFamily> families_;
 };
 
+void ExposeKeys(const v1::Readings::Keys& keys, const Exposition::Labels& labels, Exposition& out) {
+  out.Gauge("table_keys", "This server's keys of a keyed table.", keys.keys(), labels);
+  out.Counter("key_admissions_total", "Keys that have been given a row.", keys.admissions(),
+              labels);
+  out.Counter("key_evictions_total", "Keys that have been removed for the capacity.",
+              keys.evictions(), labels);
+  out.Counter("key_expirations_total", "Keys that have been removed for the ttl.",
+              keys.expirations(), labels);
+}
+
 void ExposeTable(const v1::Readings::Table& table, Exposition& out) {
   out.Gauge("table_bytes", "This server's rows and handler state.", table.bytes(),
             {{"table", table.name()}});
+  if (table.has_keys()) ExposeKeys(table.keys(), {{"table", table.name()}}, out);
   for (const auto& [operation, traffic] : table.traffic()) {
     const Exposition::Labels labels = {{"table", table.name()}, {"operation", operation}};
     out.Counter("rows_total", "Ids in requests that succeeded.", traffic.rows(), labels);

@@ -3,6 +3,7 @@
 #include "absl/strings/ascii.h"
 #include "base/system_memory.h"
 #include "server/control/controller.h"
+#include "server/storage/keyed_row_store.h"
 #include "server/storage/table_meter.h"
 
 namespace rowfleet {
@@ -13,6 +14,16 @@ std::string NameOfOperation(uint64_t key) {
   const std::string name(
       v1::RowsRequest::Operation_Name(static_cast<v1::RowsRequest::Operation>(key)));
   return absl::AsciiStrToLower(name.substr(name.find('_') + 1));
+}
+
+v1::Readings::Keys ReadKeyCounts(const KeyedRowStore& store) {
+  const KeyCounters counters = store.counters();
+  v1::Readings::Keys keys;
+  keys.set_keys(store.key_count());
+  keys.set_admissions(counters.admissions);
+  keys.set_evictions(counters.evictions);
+  keys.set_expirations(counters.expirations);
+  return keys;
 }
 
 }  // namespace
@@ -29,6 +40,8 @@ v1::Readings TakeReadings(const ReplicaManager& manager, const ControllerHost& c
     read.set_id(Raw(table->id));
     read.set_name(table->spec.name);
     read.set_bytes(table->store->bytes());
+    if (const KeyedRowStore* keyed = table->store->keyed())
+      *read.mutable_keys() = ReadKeyCounts(*keyed);
     for (auto& [key, traffic] : table->meter->Read()) {
       (*read.mutable_traffic())[NameOfOperation(key)] = std::move(traffic);
     }

@@ -62,6 +62,40 @@ TEST_F(Watched, RowsBytesAndLatenciesAreCountedByTableAndOperation) {
   EXPECT_EQ(Metric("rows_total", of("pull")), -1);
 }
 
+TEST_F(Watched, KeysAdmissionsEvictionsAndExpirationsAreCounted) {
+  const Client client = fleet_.Connect();
+  const Table full = Must(client.CreateTable({.name = "full",
+                                              .shape = {0, 2},
+                                              .push_handler = {"adagrad", {{"lr", 0.1}}},
+                                              .keyed = KeyedOptions{.capacity = 4}}));
+  const Table brief =
+      Must(client.CreateTable({.name = "brief", .shape = {0}, .keyed = KeyedOptions{.ttl = 0.01}}));
+  ASSERT_OK(client.CreateTable({.name = "dense", .shape = {3}}));
+  ASSERT_OK(full.Push(Iota(7), Floats(14)));
+  ASSERT_OK(brief.Push(Iota(2), Floats(2)));
+  EXPECT_TRUE(Eventually([&] { return Metric("key_expirations_total", R"(table="brief")") == 2; }));
+  EXPECT_EQ(Metric("table_keys", R"(table="full")"), 4);
+  EXPECT_EQ(Metric("key_admissions_total", R"(table="full")"), 7);
+  EXPECT_EQ(Metric("key_evictions_total", R"(table="full")"), 3);
+  EXPECT_EQ(Metric("table_keys", R"(table="dense")"), -1);
+
+  const nlohmann::json status = Must(RunForJson({"status", "--ip-config", fleet_.ip_config()}));
+  const auto named = [&](const char* list, const char* name) {
+    for (const nlohmann::json& table : status[list]) {
+      if (table["name"] == name) return table;
+    }
+    return nlohmann::json::object();
+  };
+  EXPECT_EQ(named("tables", "full")["shape"], (Shape{4, 2}));
+  EXPECT_EQ(named("tables", "full")["total_bytes"], 64);
+  EXPECT_EQ(named("keyed_tables", "full")["evictions"], 3);
+  EXPECT_EQ(named("keyed_tables", "brief")["expirations"], 2);
+  EXPECT_EQ(status["keyed_tables"].size(), 2);
+  Program text({Built("rowfleet"), "status", "--ip-config", fleet_.ip_config()});
+  EXPECT_EQ(text.Wait(), 0);
+  EXPECT_THAT(text.output(), HasSubstr("admissions"));
+}
+
 TEST_F(Watched, ABarrierShowsWhomItWaitsFor) {
   const Client early = fleet_.Connect(Member(0, 2));
   const Client late = fleet_.Connect(Member(1, 2));
