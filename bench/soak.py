@@ -26,6 +26,8 @@ from soak_faults import Faults, run
 import rowfleet
 
 ROWS, WIDTH = 100_000, 16
+NEW_KEYS, LIVE_KEYS = 8, 256  # In each step, of a table that only grows.
+CAPACITY = 3000  # Of a table that evicts.
 PAUSE = 0.05  # Between a worker's rounds, so that slow things happen often too.
 GAUGES = {"MiB": 24, "threads": 8, "descriptors": 8}  # How far each may rise.
 Tally = NDArray[np.int64]
@@ -42,14 +44,40 @@ def add_and_look(counts: rowfleet.Table, dice: np.random.Generator) -> Tally:
     return tally
 
 
+def keys_of(first: int, count: int) -> NDArray[np.int64]:
+    return np.arange(first, first + count, dtype=np.int64) * 0x2545F4914F6CDD1D  # It wraps round.
+
+
+def check_keyed_counts(client: rowfleet.Client, steps: int) -> None:
+    expected = np.zeros(NEW_KEYS * (steps - 1) + LIVE_KEYS, np.int64)
+    for step in range(steps):
+        expected[NEW_KEYS * step :][:LIVE_KEYS] += 2
+    table, keys = client.table("keyed"), keys_of(0, len(expected))
+    assert np.array_equal(np.sort(table.keys()), np.sort(keys)), "the keys are wrong"
+    assert (table.pull(keys) == expected[:, None]).all(), "the keyed counters are wrong"
+
+
+def evict_and_look(recent: rowfleet.Table, dice: np.random.Generator) -> None:
+    keys = dice.integers(1, 4 * CAPACITY, size=500)
+    recent.push(keys[:400], np.repeat(keys[:400, None], WIDTH, 1))
+    recent.erase(keys[350:450])
+    rows = recent.pull(keys, missing="zeros")
+    assert ((rows == keys[:, None]).all(1) | ~rows.any(1)).all(), "a key has another's row"
+
+
 def train(ip_config: str, stop: Path, rank: int) -> Tally:
     dice, tally = np.random.default_rng(rank), np.zeros(ROWS, np.int64)
     with rowfleet.connect(ip_config, rank=rank, world_size=2, same_host=rank == 0) as client:
         counts, steps, group = client.table("counts"), client.table("steps"), client.group("stop")
+        keyed, recent = client.table("keyed"), client.table("recent")
         for step in range(1 << 60):
             tally += add_and_look(counts, dice)
+            keyed.push(keys_of(NEW_KEYS * step, LIVE_KEYS), np.ones((LIVE_KEYS, 2), np.int64))
+            evict_and_look(recent, dice)
             steps.push(range(3), [1, 1, 1], step=step)
             assert (steps.pull(range(3)) == 2 * (step + 1)).all(), "a step has not counted once"
+            newest = keyed.pull(keys_of(NEW_KEYS * step + LIVE_KEYS - NEW_KEYS, NEW_KEYS))
+            assert (newest == 2).all(), "a push to a new key has not counted once"
             client.barrier()
             is_late = np.array([stop.exists()], np.int32)
             group.all_reduce(is_late)
@@ -126,6 +154,10 @@ def soak(
     counts = client.create_table("counts", (ROWS, WIDTH), "int64", push_handler="add")
     steps = client.create_table("steps", 3, "int64", push_handler="add")
     client.create_table("scratch", (ROWS, WIDTH), push_handler="add")
+    client.create_keyed_table("keyed", row_shape=(2,), dtype="int64", push_handler="add")
+    client.create_keyed_table(
+        "recent", row_shape=(WIDTH,), dtype="int64", capacity=CAPACITY, evict="lfu", ttl=2
+    )
     stop, spawning = folder / "stop", multiprocessing.get_context("spawn")
     readings, faults = defaultdict(list), Faults(fleet, client, folder)
     with ProcessPoolExecutor(3, spawning) as pool:
@@ -149,11 +181,14 @@ def soak(
         tally = np.sum([worker.result() for worker in workers], 0)
         is_flat = stays_flat(readings)
     print(faults.counts.total(), "faults:", dict(faults.counts))
-    print(f"{steps[0] // 2} steps, {tally.sum()} rows added")
+    step_count = int(steps[0]) // 2
+    print(f"{step_count} steps, {tally.sum()} rows added, {len(client.table('keyed'))} keys")
     run("verify", "--ip-config", fleet.ip_config)
     assert (counts[:] == tally[:, None]).all(), "the counters are wrong"
+    check_keyed_counts(client, step_count)
     client.restore_checkpoint(client.save_checkpoint(incremental=True).name)
     assert (client.table("counts")[:] == tally[:, None]).all(), "the checkpoint is wrong"
+    check_keyed_counts(client, step_count)
     assert is_flat, "something has grown"
     print("exact and flat")
 

@@ -60,6 +60,32 @@ TEST(KeyedCalls, TakeEveryDtypeAndRowsOfOneElement) {
   }
 }
 
+TEST(KeyedCalls, OnTheSameHostNeedNoRequestAlsoAfterTheTableHasGrown) {
+  const TestFleet fleet({.partitions = 1});
+  const Client client = fleet.Connect();
+  const Table table = Must(client.CreateTable(
+      {.name = "t", .shape = {0}, .initializer = Constant{3}, .keyed = KeyedOptions()}));
+  Poller poller;
+  Channel channel(poller, fleet.config().servers[0], {});
+  const auto rows_served = [&] {
+    const v1::Readings readings =
+        Must(Invoke(channel, methods::kRead, {v1::ReadingsRequest()}, {After(kPatience)}));
+    const auto& traffic = readings.tables(0).traffic();
+    return traffic.contains("pull") ? traffic.at("pull").rows() : 0;
+  };
+  for (const int64_t keys : {1, 10'000}) {
+    ASSERT_OK(table.Push(NthKeys(keys), Floats(keys, 1)));
+    // Several pulls, as the last may not have been counted yet.
+    EXPECT_TRUE(Eventually([&] {
+      const uint64_t before = rows_served();
+      for (int pull = 0; pull < 5; ++pull) {
+        EXPECT_THAT(Must(table.Pull<float>(NthKeys(2, keys - 1))), ElementsAre(1, 3));
+      }
+      return rows_served() == before;
+    }));
+  }
+}
+
 TEST(KeyedCalls, APullHandlerAppliesToUnknownKeysToo) {
   const TestFleet fleet({.flags = {ExamplePluginFlag()}});
   for (const bool same_host : {false, true}) {

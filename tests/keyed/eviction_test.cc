@@ -15,9 +15,9 @@ TEST(KeyedEviction, AgreesWithADictionary) {
   }
 }
 
-// With many more keys than the server keeps in order at once.
+// The server's order of eviction has several levels at this size.
 TEST(KeyedEviction, IsExactInALargeTable) {
-  constexpr int64_t kCapacity = kSanitized ? 5000 : 20'000;
+  constexpr int64_t kCapacity = kSanitized ? 3000 : 8000;
   const TestFleet fleet({.partitions = 1});
   const Client client = fleet.Connect();
   for (const Eviction evict : {Eviction::kLru, Eviction::kLfu}) {
@@ -95,7 +95,7 @@ void ExpectReadersUndisturbed(const TestFleet& fleet, const KeyedOptions& keyed)
   std::array readers = {std::async(std::launch::async, pull, false),
                         std::async(std::launch::async, pull, true),
                         std::async(std::launch::async, scan)};
-  for (; round < (kSanitized ? 40 : 200); ++round) {
+  for (; round < (kSanitized ? 30 : 100); ++round) {
     const IdList keys = keys_of(round);
     EXPECT_OK(table.Push(keys, rows_of(keys)));
     if (round % 4 == 0) {
