@@ -177,10 +177,20 @@ std::vector<int64_t> Policy::IdsIn(int partition, int64_t first_row, int64_t cou
          layout.rows_before_block[(block + 1) * layout.partitions + partition] <= first_row) {
     ++block;
   }
-  for (int64_t id = block << Layout::kBlockBits; std::ssize(ids) < count; ++id) {
-    if (layout.owners[id] == partition && layout.LocateInMap(id).local_row >= first_row) {
-      ids.push_back(id);
+  // Bisects the block, until the id of `first_row` is the partition's first from `low` on.
+  int64_t low = block << Layout::kBlockBits;
+  for (int64_t high = std::min((block + 1) << Layout::kBlockBits, rows()); low < high;) {
+    const int64_t middle = (low + high) / 2;
+    int64_t id = middle;
+    while (id < high && layout.owners[id] != partition) ++id;
+    if (id < high && layout.LocateInMap(id).local_row < first_row) {
+      low = id + 1;
+    } else {
+      high = middle;
     }
+  }
+  for (int64_t id = low; std::ssize(ids) < count; ++id) {
+    if (layout.owners[id] == partition) ids.push_back(id);
   }
   return ids;
 }
