@@ -59,7 +59,9 @@ struct KeyedTable {
       std::make_shared<std::atomic<int64_t>>();
 };
 
-enum class Budget { kAsk, kTake };
+// A primary asks its budget, and a backup cannot refuse. A joiner may go a little over, as its
+// primary may have.
+enum class Budget { kAsk, kAskWithAllowance, kTake };
 
 class SlotStore final : public KeyedRowStore {
  public:
@@ -166,8 +168,13 @@ class SlotStore final : public KeyedRowStore {
   // Writing.
 
   absl::StatusOr<RoomClaim> MakeRoomFor(std::span<const int64_t> keys) override {
-    // Most of the time there is room even if all are new, and they need not be looked up.
-    if (absl::StatusOr<RoomClaim> claim = Claim(std::ssize(keys)); claim.ok()) return claim;
+    // Most of the time there is room even if all are new, and they need not be looked up. Memory
+    // is never given back, so only a little is taken on that guess.
+    constexpr uint64_t kMostGuessedBytes = 32 << 20;
+    if ((*table_->claimed_keys + keys.size()) * (row_bytes() + kBytesBesideRows) <=
+        kMostGuessedBytes) {
+      if (absl::StatusOr<RoomClaim> claim = Claim(std::ssize(keys)); claim.ok()) return claim;
+    }
     std::optional<KeyDirectory::Write> write = directory_.Find(keys);
     for (; !write; write = directory_.Find(keys)) std::this_thread::yield();
     const int64_t more = std::ssize(write->new_keys);
@@ -258,11 +265,10 @@ class SlotStore final : public KeyedRowStore {
 
   absl::Status InstallSlots(std::span<const LocalRow> slots, std::span<const KeyRecord> records,
                             std::span<const std::byte* const> rows, int64_t total_slots) override {
-    // The primary may be a little over its --max-memory, so only the system's memory is a limit.
     RF_RETURN_IF_ERROR(CheckSpareMemory(std::max<int64_t>(total_slots - size(), 0) * row_bytes()));
     // Every key takes a slot, so there are never more keys than slots.
     if (!slots.empty())
-      RF_RETURN_IF_ERROR(MakeRoom(Raw(std::ranges::max(slots)) + 1, Budget::kTake));
+      RF_RETURN_IF_ERROR(MakeRoom(Raw(std::ranges::max(slots)) + 1, Budget::kAskWithAllowance));
     RF_RETURN_IF_ERROR(ReplaceSlots(slots, records, rows));
     table_->missing_slots = std::max<int64_t>(total_slots - size(), 1);
     return absl::OkStatus();
@@ -309,8 +315,11 @@ class SlotStore final : public KeyedRowStore {
     // it.
     size_t total = 0;
     for (const auto& [array, bytes] : short_arrays) total += array->HostBytesFor(bytes);
-    if (budget == Budget::kAsk && total > 0)
-      RF_RETURN_IF_ERROR(table_->server.budget.Reserve(total).status());
+    if (budget != Budget::kTake && total > 0) {
+      MemoryBudget& memory = table_->server.budget;
+      RF_RETURN_IF_ERROR(
+          (budget == Budget::kAsk ? memory.Reserve(total) : memory.Hold(total)).status());
+    }
     for (const auto& [array, bytes] : short_arrays) RF_RETURN_IF_ERROR(array->GrowTo(bytes));
     return absl::OkStatus();
   }
