@@ -46,11 +46,22 @@ foreach(target rowfleet_base rowfleet_tensor rowfleet_partition rowfleet_plannin
     set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 10)
   endif()
 endforeach()
+foreach(target rowfleet_server rowfleet rowfleet_tests)
+  if(TARGET ${target})
+    set_target_properties(${target} PROPERTIES UNITY_BUILD_BATCH_SIZE 18)
+  endif()
+endforeach()
 
 # Optimising instrumented code takes far longer than the tests spend in these.
 foreach(target rowfleet_protos rowfleet rowfleet_tests)
   if(ROWFLEET_SANITIZE AND TARGET ${target})
     target_compile_options(${target} PRIVATE -O0)
+  endif()
+endforeach()
+# Checking the tests' own code and protoc's for undefined behaviour doubles their time to compile.
+foreach(target rowfleet_protos rowfleet_stock_stubs rowfleet_tests)
+  if(ROWFLEET_SANITIZE MATCHES undefined AND TARGET ${target})
+    target_compile_options(${target} PRIVATE -fno-sanitize=undefined)
   endif()
 endforeach()
 
