@@ -29,7 +29,7 @@ absl::Status CheckKeysFit(const KeyedTensors& file, const Policy& policy, int64_
     return absl::OkStatus();
   }));
   for (int partition = 0; partition < partitions; ++partition) {
-    const int64_t share = capacity / partitions + (partition < capacity % partitions ? 1 : 0);
+    const int64_t share = KeyedOptions{capacity}.CapacityOf(partition, partitions).value_or(0);
     if (counts[partition] <= share) continue;
     absl::flat_hash_set<int64_t> distinct;
     RF_RETURN_IF_ERROR(file.ReadKeys([&](Ids keys) {

@@ -171,15 +171,20 @@ void KeyDirectory::EvictDownTo(int64_t keys, std::vector<LocalRow>& freed) {
 
 std::vector<LocalRow> KeyDirectory::Remove(std::span<const int64_t> keys,
                                            std::optional<int64_t> expired_by) {
-  std::vector<LocalRow> slots(keys.size(), kNoSlot);
-  std::ignore = index_.Find(keys, slots);
+  // So few keys are looked up at a time that their buckets and records are still in the cache.
+  constexpr size_t kBlock = 512;
   const uint64_t time = usage_.TimeAt(expired_by.value_or(0));
+  std::vector<LocalRow> slots;
   std::vector<LocalRow> freed;
-  for (const LocalRow slot : slots) {
-    if (slot == kNoSlot) continue;
-    const KeyRecord& record = index_.records()[Raw(slot)];
-    if (record.is_free() || (expired_by && !KeyUsage::HasExpired(record.usage, time))) continue;
-    Free(freed.emplace_back(slot));
+  for (size_t first = 0; first < keys.size(); first += kBlock) {
+    slots.assign(std::min(kBlock, keys.size() - first), kNoSlot);
+    std::ignore = index_.Find(keys.subspan(first, slots.size()), slots);
+    for (const LocalRow slot : slots) {
+      if (slot == kNoSlot) continue;
+      const KeyRecord& record = index_.records()[Raw(slot)];
+      if (record.is_free() || (expired_by && !KeyUsage::HasExpired(record.usage, time))) continue;
+      Free(freed.emplace_back(slot));
+    }
   }
   if (expired_by) expirations_ += freed.size();
   TellWatchers(freed);

@@ -429,12 +429,6 @@ class SlotStore final : public KeyedRowStore {
   std::vector<std::shared_ptr<SlotArray>> arrays_;
 };
 
-// The first partitions each take one key of the remainder.
-std::optional<int64_t> ShareOfCapacity(const KeyedOptions& options, int partition, int partitions) {
-  if (!options.capacity) return std::nullopt;
-  return *options.capacity / partitions + (partition < *options.capacity % partitions ? 1 : 0);
-}
-
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<RowStore>> MakeKeyedRowStore(TableId table, const TableSpec& spec,
@@ -444,7 +438,7 @@ absl::StatusOr<std::shared_ptr<RowStore>> MakeKeyedRowStore(TableId table, const
   ServerContext& server = context.server;
   const KeyedOptions options = spec.keyed.value_or(KeyedOptions());
   const std::optional<int64_t> capacity =
-      ShareOfCapacity(options, server.partition(), policy.partitions());
+      options.CapacityOf(server.partition(), policy.partitions());
   const ArraySpec values = ArraySpec::Of(arrays.front());
   const size_t shared_row_bytes = device.is_host() ? values.row_bytes() : 0;
   size_t slot_bytes = kBytesBesideRows;

@@ -32,6 +32,12 @@ struct KeyedOptions {
   // In seconds. A key is removed once it has not been pushed or assigned for this long.
   std::optional<double> ttl = {};
 
+  // A partition's share of the capacity. The first partitions each take one key of the remainder.
+  std::optional<int64_t> CapacityOf(int partition, int partitions) const {
+    if (!capacity) return std::nullopt;
+    return *capacity / partitions + (partition < *capacity % partitions ? 1 : 0);
+  }
+
   friend bool operator==(const KeyedOptions&, const KeyedOptions&) = default;
 };
 
