@@ -1,5 +1,6 @@
 #include "base/status.h"
 #include "client/api/client_core.h"
+#include "net/wire/features.h"
 #include "rowfleet/client.h"
 
 namespace rowfleet {
@@ -38,6 +39,22 @@ absl::StatusOr<Checkpoint> AskToSave(ClientCore& core, const SaveOptions& option
   return ToCheckpoint(reply.checkpoint());
 }
 
+absl::StatusOr<Checkpoint> AskToRestore(ClientCore& core, const std::string& name,
+                                        const std::vector<std::string>& tables) {
+  RF_RETURN_IF_ERROR(CheckName("checkpoint name", name));
+  v1::ChangeRequest request;
+  request.set_restore_checkpoint(name);
+  for (const std::string& table : tables) {
+    RF_RETURN_IF_ERROR(CheckName("table name", table));
+    request.add_restore_tables(table);
+  }
+  // An older controller would restore all tables.
+  if (!tables.empty()) RF_RETURN_IF_ERROR(core.control().RequireFeature(kPartialRestore));
+  RF_ASSIGN_OR_RETURN(const v1::ChangeReply reply,
+                      Annotate(core.control().Change({request}), "restore ", Quote(name)));
+  return ToCheckpoint(reply.checkpoint());
+}
+
 }  // namespace
 
 absl::StatusOr<Checkpoint> Client::SaveCheckpoint(const SaveOptions& options) const {
@@ -45,12 +62,13 @@ absl::StatusOr<Checkpoint> Client::SaveCheckpoint(const SaveOptions& options) co
 }
 
 absl::StatusOr<Checkpoint> Client::RestoreCheckpoint(const std::string& name) const {
-  RF_RETURN_IF_ERROR(CheckName("checkpoint name", name));
-  v1::ChangeRequest request;
-  request.set_restore_checkpoint(name);
-  RF_ASSIGN_OR_RETURN(const v1::ChangeReply reply,
-                      Annotate(core_->control().Change({request}), "restore ", Quote(name)));
-  return ToCheckpoint(reply.checkpoint());
+  return AskToRestore(*core_, name, {});
+}
+
+absl::StatusOr<Checkpoint> Client::RestoreTables(const std::string& checkpoint,
+                                                 const std::vector<std::string>& tables) const {
+  if (tables.empty()) return InvalidArgument("restore ", Quote(checkpoint), ": no table is named");
+  return AskToRestore(*core_, checkpoint, tables);
 }
 
 absl::StatusOr<std::vector<Checkpoint>> Client::ListCheckpoints() const {

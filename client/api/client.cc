@@ -68,7 +68,7 @@ absl::StatusOr<Client> Client::Connect(const FleetConfig& fleet, const ClientOpt
   std::shared_ptr<ClientCore> core;
   const absl::Status joined = CatchExceptions([&] {
     RF_ASSIGN_OR_RETURN(std::unique_ptr<Session> session,
-                        Session::Join(fleet, credentials, resolved));
+                        Session::Join(fleet, credentials, resolved, JobAliasesOf(options, GetEnv)));
     core = std::make_shared<ClientCore>(std::move(resolved), std::move(session));
     return absl::OkStatus();
   });

@@ -20,18 +20,29 @@ absl::StatusOr<v1::Table> FetchTableRecord(ClientCore& core, const TableHandle& 
   return NotFound("the table ", Quote(handle.name), " has been replaced; open it again");
 }
 
+using HandlerChange = v1::ChangeRequest::SetHandler;
+
 absl::Status SetHandler(ClientCore& core, const std::shared_ptr<const TableHandle>& handle,
-                        const Handler& handler,
-                        v1::ChangeRequest::SetHandler* (v1::ChangeRequest::*field)()) {
+                        const Handler& handler, HandlerChange* (v1::ChangeRequest::*field)(),
+                        HandlerChange::Mode mode = HandlerChange::MODE_SET) {
   if (!handle->state.empty()) return InvalidArgument("this handle is to its state");
   // Asynchronous calls made before this one must run with the old handler.
   const Operation as_write{Kind::kPush, handle};
   RF_RETURN_IF_ERROR(core.queue().AwaitConflicts({&as_write, 1}));
   v1::ChangeRequest request;
-  v1::ChangeRequest::SetHandler& set = *(request.*field)();
+  HandlerChange& set = *(request.*field)();
   set.set_table_id(Raw(handle->id));
   *set.mutable_handler() = ToProto(handler);
+  set.set_mode(mode);
   return core.control().Change({request}).status();
+}
+
+absl::Status ChangePushHandler(ClientCore& core, const std::shared_ptr<const TableHandle>& handle,
+                               const Handler& handler, HandlerChange::Mode mode) {
+  absl::Status status = UpdateRule::From(handler, handle->dtype).status();
+  if (status.ok())
+    status = SetHandler(core, handle, handler, &v1::ChangeRequest::mutable_set_push_handler, mode);
+  return Annotate(status, "set the push handler of ", Quote(handle->name));
 }
 
 }  // namespace
@@ -93,11 +104,15 @@ absl::StatusOr<int64_t> Table::CountNonzero() const {
 }
 
 absl::Status Table::SetPushHandler(const Handler& handler) const {
-  absl::Status status = UpdateRule::From(handler, dtype()).status();
-  if (status.ok()) {
-    status = SetHandler(*core_, handle_, handler, &v1::ChangeRequest::mutable_set_push_handler);
-  }
-  return Annotate(status, "set the push handler of ", Quote(name()));
+  return ChangePushHandler(*core_, handle_, handler, HandlerChange::MODE_SET);
+}
+
+absl::Status Table::ClaimPushHandler(const Handler& handler) const {
+  return ChangePushHandler(*core_, handle_, handler, HandlerChange::MODE_CLAIM);
+}
+
+absl::Status Table::SuggestPushHandler(const Handler& handler) const {
+  return ChangePushHandler(*core_, handle_, handler, HandlerChange::MODE_SUGGEST);
 }
 
 absl::Status Table::SetPullHandler(const Handler& handler) const {

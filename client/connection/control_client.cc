@@ -152,8 +152,9 @@ absl::StatusOr<v1::JobInfo> ControlClient::DescribeJob() {
   return Ask(methods::kDescribeJob, {request});
 }
 
-absl::Status ControlClient::CheckRole() {
+absl::Status ControlClient::CheckRole(const std::vector<int>& missing_ranks) {
   v1::CheckRoleRequest request;
+  request.mutable_missing_ranks()->Add(missing_ranks.begin(), missing_ranks.end());
   request.set_client_id(Raw(session_.client()));
   return Ask(methods::kCheckRole, {request}).status();
 }

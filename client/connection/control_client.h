@@ -39,7 +39,7 @@ class ControlClient {
   absl::StatusOr<v1::CheckpointList> ListCheckpoints(const v1::ListCheckpointsRequest& request);
   absl::StatusOr<v1::JobInfo> DescribeJob();
   absl::Status Barrier(BarrierScope scope);
-  absl::Status CheckRole();
+  absl::Status CheckRole(const std::vector<int>& missing_ranks = {});
   absl::StatusOr<v1::MeetReply> Meet(const v1::MeetRequest& request);
 
   // Builds a handle to `table`. If its policy is a map that is not cached yet, this fetches the

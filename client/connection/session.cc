@@ -69,8 +69,10 @@ Session::Session(const FleetConfig& fleet, const Credentials& credentials)
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Join(const FleetConfig& fleet,
                                                        const Credentials& credentials,
-                                                       const ClientOptions& options) {
+                                                       const ClientOptions& options,
+                                                       const v1::Join::JobAliases& aliases) {
   RF_ASSIGN_OR_RETURN(v1::SessionRequest join, MakeJoinRequest(fleet, options));
+  *join.mutable_join()->mutable_job_aliases() = aliases;
   std::unique_ptr<Session> session;
   Duration discovery_timeout(500);  // For one server. It grows, in case the network is slow.
   RF_RETURN_IF_ERROR(AwaitFleet(fleet.servers[0], options.connect_timeout, [&](Time deadline) {

@@ -31,7 +31,8 @@ class Session {
   // without the number of copies. The identity in `options` must already be filled in.
   static absl::StatusOr<std::unique_ptr<Session>> Join(const FleetConfig& fleet,
                                                        const Credentials& credentials,
-                                                       const ClientOptions& options);
+                                                       const ClientOptions& options,
+                                                       const v1::Join::JobAliases& aliases = {});
   ~Session() { Leave(); }
 
   // The controller's reply to the join, which holds this client's id, job, role and rank.

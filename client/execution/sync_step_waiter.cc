@@ -57,7 +57,7 @@ Operation SyncStepWaiter::NextAwait() {
 }
 
 absl::Status SyncStepWaiter::CheckWorthWaiting() {
-  RF_RETURN_IF_ERROR(control_->CheckRole());
+  RF_RETURN_IF_ERROR(control_->CheckRole(push_->step->missing_ranks));
   const std::string missing = Cat(*role_, " ", absl::StrJoin(push_->step->missing_ranks, ", "));
   if (Clock::now() - began_ >= std::min(options_->barrier_timeout, kLongestWait)) {
     return DeadlineExceeded("still waiting after ", FormatDuration(options_->barrier_timeout),

@@ -8,6 +8,8 @@
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
+#include <fstream>
 #include <memory>
 
 #include "base/status.h"
@@ -82,6 +84,13 @@ absl::StatusOr<int> ReserveRun(int count, std::vector<UniqueFd>& reservations) {
 std::string HostName() {
   std::array<char, 256> name{};
   return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "an unnamed host";
+}
+
+std::string LoopbackIdentity() {
+  std::string boot;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
+  std::error_code ignored;
+  return Cat(boot, " ", std::filesystem::read_symlink("/proc/self/ns/net", ignored).string());
 }
 
 absl::StatusOr<std::vector<std::string>> Resolve(const std::string& host) {

@@ -13,6 +13,9 @@ namespace rowfleet {
 
 std::string HostName();
 
+// The same for all processes to which "localhost" means the same, and different for all others.
+std::string LoopbackIdentity();
+
 // The IP addresses of a name, or of an address in any notation.
 absl::StatusOr<std::vector<std::string>> Resolve(const std::string& host);
 
@@ -24,6 +27,7 @@ class ThisHost {
  public:
   ThisHost();
 
+  const std::set<std::string>& ips() const { return ips_; }
   bool HasIp(const std::string& ip) const;
 
   // False too for a name that does not resolve.

@@ -21,7 +21,8 @@ FeaturesOverride& TestFeatures() {
 Features OwnFeatures() {
   FeaturesOverride& test = TestFeatures();
   MutexLock lock(test.mutex);
-  return test.features.value_or(Features{kFeatureGates, kSpreadCopies, kKeyedTables});
+  return test.features.value_or(
+      Features{kFeatureGates, kSpreadCopies, kKeyedTables, kPartialRestore});
 }
 
 void SetOwnFeaturesForTest(std::optional<Features> features) {

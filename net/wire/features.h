@@ -31,6 +31,9 @@ inline constexpr const char* kSpreadCopies = "spread_copies";
 // The server can hold keyed tables. The controller enables it before it makes the first.
 inline constexpr const char* kKeyedTables = "keyed_tables";
 
+// The server can restore some of a checkpoint's tables, and leave the others.
+inline constexpr const char* kPartialRestore = "partial_restore";
+
 template <typename List>
 bool HasFeature(const List& features, std::string_view feature) {
   return std::find(features.begin(), features.end(), feature) != features.end();

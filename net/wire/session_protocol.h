@@ -17,6 +17,7 @@ inline constexpr Duration kLongestStepPoll = std::chrono::seconds(1);
 // Whom a barrier waits for: the caller's role, or every role of its job.
 enum class BarrierScope { kRole, kAllRoles };
 
+inline constexpr size_t kMaxJobAliases = 32;
 inline constexpr int kMaxWorldSize = 1 << 20;
 inline constexpr const char* kDefaultRole = "trainer";
 

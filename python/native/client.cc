@@ -71,6 +71,8 @@ void BindTable(nb::module_& module) {
       .def("count_nonzero",
            [](const PyTable& table) { return Blocking([&] { return table->CountNonzero(); }); })
       .def("set_push_handler", setter(&Table::SetPushHandler))
+      .def("claim_push_handler", setter(&Table::ClaimPushHandler))
+      .def("suggest_push_handler", setter(&Table::SuggestPushHandler))
       .def("set_pull_handler", setter(&Table::SetPullHandler))
       .def("state",
            [](const PyTable& table, const std::string& name) {
@@ -97,6 +99,11 @@ void BindCheckpoints(nb::class_<PyClient>& type) {
       .def("restore_checkpoint",
            [](const PyClient& client, const std::string& name) {
              return CheckpointFields(Blocking([&] { return client->RestoreCheckpoint(name); }));
+           })
+      .def("restore_tables",
+           [](const PyClient& client, const std::string& name,
+              const std::vector<std::string>& tables) {
+             return CheckpointFields(Blocking([&] { return client->RestoreTables(name, tables); }));
            })
       .def("checkpoints",
            [](const PyClient& client) {

@@ -144,6 +144,9 @@ absl::StatusOr<SavedCheckpoint> CheckpointStore::Publish(uint64_t draft,
 
 absl::Status CheckpointStore::Prune(const v1::Manifest& like, int count, const Watch& watch) const {
   RF_ASSIGN_OR_RETURN(const Contents contents, List(watch));
+  const auto run_of = [](const v1::Manifest& manifest) {
+    return manifest.metadata().contains(kRunKey) ? manifest.metadata().at(kRunKey) : "";
+  };
   std::set<std::string> needed;
   int64_t next_number = 0;
   // Newest first, so that no checkpoint is ever left without its parent.
@@ -152,7 +155,7 @@ absl::Status CheckpointStore::Prune(const v1::Manifest& like, int count, const W
     const std::string name = saved->Info().name();
     const bool is_surplus = manifest.lineage() == like.lineage() &&
                             manifest.automatic() == like.automatic() && NumberIn(name) &&
-                            count-- <= 0;
+                            run_of(manifest) == run_of(like) && count-- <= 0;
     // A parent has the number before its child's, and the child may be one that cannot be read.
     const bool may_be_needed =
         std::exchange(next_number, manifest.number()) != manifest.number() + 1 &&

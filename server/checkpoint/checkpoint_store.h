@@ -24,6 +24,10 @@ inline constexpr const char* kLatestManualCheckpoint = "latest:manual";
 // kLatestCheckpoint passes over an automatic checkpoint whose manifest has this in its metadata.
 inline constexpr const char* kNotLatestKey = "rowfleet.not_latest";
 
+// Checkpoints with different values for this in their metadata are pruned separately, so that jobs
+// which share a fleet do not delete each other's.
+inline constexpr const char* kRunKey = "rowfleet.run";
+
 class CheckpointStore {
  public:
   // Fails if `directory` is empty, as it is on a server with no --checkpoint-dir.

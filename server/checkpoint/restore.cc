@@ -1,6 +1,7 @@
 #include "server/checkpoint/restore.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/status.h"
 #include "server/checkpoint/checkpoint_store.h"
@@ -116,15 +117,12 @@ absl::StatusOr<Shard::TablePtr> RestoreKeyedTable(DiskThread& disk, OpenCheckpoi
 }
 
 // A table that stays must keep its policy.
-absl::Status CheckMayReplace(const Policy& policy, const v1::Manifest& manifest,
+absl::Status CheckMayReplace(const Policy& policy, const std::set<std::string>& replaced,
                              const Shard& shard) {
   for (const Shard::TablePtr& table : shard.Tables()) {
-    const auto replaces = [&](const auto& saved) {
-      return saved.spec().name() == table->spec.name;
-    };
     if (table->spec.policy == policy.name() &&
         table->policy.fingerprint() != policy.fingerprint() &&
-        std::none_of(manifest.tables().begin(), manifest.tables().end(), replaces)) {
+        !replaced.contains(table->spec.name)) {
       return AlreadyExists("the fleet has a different policy ", Quote(policy.name()),
                            ", and the table ", Quote(table->spec.name), " uses it");
     }
@@ -156,6 +154,18 @@ absl::StatusOr<Shard::TablePtr> RestoreTable(DiskThread& disk, OpenCheckpoint* o
 
 }  // namespace
 
+absl::StatusOr<std::vector<int>> TablesToRestore(const v1::Change::Restore& restore,
+                                                 const v1::Manifest& manifest) {
+  std::set<std::string> wanted(restore.tables().begin(), restore.tables().end());
+  std::vector<int> chosen;
+  for (int index = 0; index < manifest.tables_size(); ++index) {
+    if (restore.tables().empty() || wanted.erase(manifest.tables(index).spec().name()) > 0)
+      chosen.push_back(index);
+  }
+  if (!wanted.empty()) return NotFound("the checkpoint has no table ", Quote(*wanted.begin()));
+  return chosen;
+}
+
 absl::StatusOr<Mutation> PrepareRestore(const v1::Change::Restore& restore, const Shard& shard,
                                         const TableBuilder& builder) {
   const ServerOptions& options = builder.server.options;
@@ -165,15 +175,22 @@ absl::StatusOr<Mutation> PrepareRestore(const v1::Change::Restore& restore, cons
   auto* const open = disk.Make<OpenCheckpoint>();
   RF_RETURN_IF_ERROR(disk.Run(std::bind_front(&OpenCheckpoint::Open, open, store, restore)));
   const SavedCheckpoint& saved = open->saved;
+  RF_ASSIGN_OR_RETURN(const std::vector<int> chosen, TablesToRestore(restore, saved.manifest));
+  std::set<std::string> names;
+  std::set<std::string> used_policies;
+  for (const int index : chosen) {
+    names.insert(saved.manifest.tables(index).spec().name());
+    used_policies.insert(saved.manifest.tables(index).spec().dense().policy());
+  }
   PutAll all;
   for (const Policy& policy : open->policies) {
     if (policy.partitions() != options.fleet.partitions()) continue;
-    RF_RETURN_IF_ERROR(CheckMayReplace(policy, saved.manifest, shard));
+    if (!restore.tables().empty() && !used_policies.contains(policy.name())) continue;
+    RF_RETURN_IF_ERROR(CheckMayReplace(policy, names, shard));
     all.policies.push_back({policy});
   }
-  const int count = saved.manifest.tables_size();
-  for (int index = 0; index < count; ++index) {
-    const TableId id{restore.last_table_id() - count + 1 + index};
+  for (const int index : chosen) {
+    const TableId id{restore.last_table_id() - chosen.size() + 1 + all.tables.size()};
     RF_ASSIGN_OR_RETURN(all.tables.emplace_back().table,
                         Annotate(RestoreTable(disk, open, index, id, shard, builder), "table ",
                                  Quote(saved.manifest.tables(index).spec().name())));

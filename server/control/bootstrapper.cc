@@ -87,7 +87,7 @@ absl::Status Bootstrapper::FormFleet(const std::vector<v1::ServerInfo>& servers)
   RF_ASSIGN_OR_RETURN(PrimaryLease lease, manager_.AwaitPrimaryLease(Limit()));
   const ControllerContext context{server_, fleet_, std::move(lease)};
   ClusterStatePublisher publisher(context, decisions, nullptr);
-  absl::Status preloaded = Catalogue(context, publisher).Preload(server_.options);
+  absl::Status preloaded = Catalogue(context, publisher, nullptr).Preload(server_.options);
   if (preloaded.ok()) return Open(context.lease, publisher);
   if (!IsOutage(preloaded) && !absl::IsDataLoss(preloaded)) publisher.EndFleet(peers_, preloaded);
   return preloaded;

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "net/wire/table_codec.h"
+#include "server/checkpoint/restore.h"
 #include "server/control/feature_gates.h"
 #include "server/storage/table_builder.h"
 
@@ -109,7 +110,8 @@ absl::StatusOr<v1::ChangeReply> Catalogue::Make(const v1::ChangeRequest& request
     return v1::ChangeReply();
   }
   if (auto given = Recall(request)) return *std::move(given);
-  RF_ASSIGN_OR_RETURN(Plan plan, checkpoint != nullptr ? Restore(*checkpoint) : PlanFor(request));
+  RF_ASSIGN_OR_RETURN(Plan plan,
+                      checkpoint != nullptr ? Restore(*checkpoint, request) : PlanFor(request));
   RF_RETURN_IF_ERROR(CarryOut(plan, request.request_id()));
   return std::move(plan.reply);
 }
@@ -165,7 +167,7 @@ absl::StatusOr<Catalogue::Plan> Catalogue::PlanFor(const v1::ChangeRequest& requ
     case v1::ChangeRequest::kDeleteTable:
       return DeleteTable(request.delete_table());
     case v1::ChangeRequest::kSetPushHandler:
-      return SetHandler(request.set_push_handler(), &TableSpec::push_handler);
+      return SetPushHandler(request.set_push_handler(), ClientId{request.client_id()});
     case v1::ChangeRequest::kSetPullHandler:
       return SetHandler(request.set_pull_handler(), &TableSpec::pull_handler);
     case v1::ChangeRequest::kRegisterPolicy: {
@@ -237,6 +239,27 @@ absl::StatusOr<Catalogue::Plan> Catalogue::SetHandler(const v1::ChangeRequest::S
   return plan;
 }
 
+absl::StatusOr<Catalogue::Plan> Catalogue::SetPushHandler(const v1::ChangeRequest::SetHandler& set,
+                                                          ClientId client) const {
+  using Set = v1::ChangeRequest::SetHandler;
+  RF_ASSIGN_OR_RETURN(Plan plan, SetHandler(set, &TableSpec::push_handler));
+  if (set.mode() == Set::MODE_SET) return plan;
+  RF_ASSIGN_OR_RETURN(const Shard::TablePtr table, shard_.FindTable(TableId{set.table_id()}));
+  if (const std::optional<std::string> other = sessions_->FindOtherClaim(client, table->id)) {
+    if (set.mode() != Set::MODE_CLAIM) return Plan{.reply = ReplyWith(*table)};
+    const Handler& present = table->spec.push_handler;
+    RF_ASSIGN_OR_RETURN(const Handler wanted, FromProto(set.handler(), TableSpec().push_handler));
+    if (wanted.name != present.name || wanted.repeats != present.repeats) {
+      return FailedPrecondition(
+          *other, " is training it with ", Quote(present.name),
+          ", whose state would be lost; use the same optimizer, end that job, or take the table "
+          "over with set_push_handler");
+    }
+  }
+  if (set.mode() == Set::MODE_CLAIM) sessions_->Claim(client, table->id);
+  return plan;
+}
+
 absl::StatusOr<Catalogue::Plan> Catalogue::RegisterPolicy(const Policy& policy) const {
   RF_RETURN_IF_ERROR(CheckBookPolicyName(policy.name()));
   if (policy.partitions() != context_.fleet.partitions()) {
@@ -258,25 +281,29 @@ absl::StatusOr<Catalogue::Plan> Catalogue::RegisterPolicy(const Policy& policy) 
   return plan;
 }
 
-absl::StatusOr<Catalogue::Plan> Catalogue::Restore(const SavedCheckpoint& saved) const {
+absl::StatusOr<Catalogue::Plan> Catalogue::Restore(const SavedCheckpoint& saved,
+                                                   const v1::ChangeRequest& request) const {
+  Plan plan;
+  v1::Change::Restore& restore = *plan.parts.emplace_back().mutable_restore();
+  *restore.mutable_tables() = request.restore_tables();
+  RF_ASSIGN_OR_RETURN(const std::vector<int> chosen, TablesToRestore(restore, saved.manifest));
   int64_t tables = shard_.table_count();
-  for (const auto& table : saved.manifest.tables())
-    tables += shard_.FindTable(table.spec().name()).ok() ? 0 : 1;
+  for (const int index : chosen) {
+    const v1::TableSpec& spec = saved.manifest.tables(index).spec();
+    tables += shard_.FindTable(spec.name()).ok() ? 0 : 1;
+    plan.has_keyed_table |= spec.has_keyed();
+  }
   if (tables > context_.server.options.max_tables) {
     return ResourceExhausted("the fleet would have ", tables,
                              " tables, and its --max-tables allows fewer");
   }
-  Plan plan;
   *plan.reply.mutable_checkpoint() = saved.Info();
   LogInfo("restoring the checkpoint ", Quote(plan.reply.checkpoint().name()),
           saved.manifest.automatic() ? ", which is automatic and so has no metadata" : "");
-  v1::Change::Restore& restore = *plan.parts.emplace_back().mutable_restore();
   restore.set_checkpoint(plan.reply.checkpoint().name());
   restore.set_manifest_xxh3(saved.xxh3);
   restore.set_unix_ms(UnixMillis());
-  for (const auto& table : saved.manifest.tables())
-    plan.has_keyed_table |= table.spec().has_keyed();
-  restore.set_last_table_id(publisher_.decisions().last_table_id() + saved.manifest.tables_size());
+  restore.set_last_table_id(publisher_.decisions().last_table_id() + chosen.size());
   return plan;
 }
 
@@ -298,6 +325,8 @@ absl::Status Catalogue::CarryOut(const Plan& plan, uint64_t request_id) {
   if (plan.parts.empty()) return absl::OkStatus();
   if (plan.has_keyed_table)
     RF_RETURN_IF_ERROR(EnableFeature(kKeyedTables, context_, publisher_, peers_));
+  if (!plan.parts[0].restore().tables().empty())
+    RF_RETURN_IF_ERROR(EnableFeature(kPartialRestore, context_, publisher_, peers_));
   const uint64_t number = publisher_.decisions().directive().settled_change() + 1;
   absl::Status staged = publisher_.Stage(peers_, number, plan.parts);
   RF_RETURN_IF_ERROR(publisher_.Decide([&](v1::DecisionsImage& decisions) {

@@ -15,6 +15,7 @@
 
 #include "server/control/checkpoint_saver.h"
 #include "server/control/cluster_state_publisher.h"
+#include "server/control/sessions.h"
 
 namespace rowfleet {
 
@@ -22,11 +23,12 @@ v1::Table DescribeTable(const ShardTable& table);
 
 class Catalogue {
  public:
-  // `context` and `publisher` must outlive this object.
-  Catalogue(const ControllerContext& context, ClusterStatePublisher& publisher)
+  // The arguments must outlive this object. `sessions` is null if only Preload() is called.
+  Catalogue(const ControllerContext& context, ClusterStatePublisher& publisher, Sessions* sessions)
       : context_(context),
         shard_(context.lease.shard()),
         publisher_(publisher),
+        sessions_(sessions),
         peers_(context.fleet, context.server.credentials),
         saver_(context, publisher, std::bind_front(&Catalogue::Hold, this)) {}
 
@@ -62,8 +64,11 @@ class Catalogue {
   absl::StatusOr<Plan> DeleteTable(const std::string& name) const;
   absl::StatusOr<Plan> SetHandler(const v1::ChangeRequest::SetHandler& set,
                                   Handler TableSpec::*which) const;
+  absl::StatusOr<Plan> SetPushHandler(const v1::ChangeRequest::SetHandler& set,
+                                      ClientId client) const;
   absl::StatusOr<Plan> RegisterPolicy(const Policy& policy) const;
-  absl::StatusOr<Plan> Restore(const SavedCheckpoint& saved) const;
+  absl::StatusOr<Plan> Restore(const SavedCheckpoint& saved,
+                               const v1::ChangeRequest& request) const;
   v1::Change NewTable(const v1::TableSpec& spec) const;
 
   absl::Status RestoreAtStart(const std::string& name) ABSL_LOCKS_EXCLUDED(mutex_);
@@ -75,6 +80,7 @@ class Catalogue {
   const ControllerContext& context_;
   const Shard& shard_;
   ClusterStatePublisher& publisher_;
+  Sessions* const sessions_;
 
   Mutex mutex_;  // Held for the whole of a change.
   FleetChannels peers_ ABSL_GUARDED_BY(mutex_);

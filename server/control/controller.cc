@@ -10,7 +10,7 @@ Controller::Controller(ControllerContext context, Membership membership,
     : context_(std::move(context)),
       sessions_(context_, std::move(membership)),
       publisher_(context_, std::move(decisions), &sessions_),
-      catalogue_(context_, publisher_),
+      catalogue_(context_, publisher_, &sessions_),
       peers_(context_.fleet, context_.server.credentials) {}
 
 absl::StatusOr<std::shared_ptr<Controller>> Controller::TakeOver(const ControllerContext& context,

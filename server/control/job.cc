@@ -154,6 +154,14 @@ void Job::Withdraw(const RoleRank& role_rank, uint64_t number) {
   if (member.barrier == number && member.IsWaiting()) member.state = BarrierState::kWithdrawn;
 }
 
+void Job::FailBarriers(const std::string& role, const absl::Status& error) {
+  for (auto& [name, waiting] : roles_) {
+    for (auto& [rank, member] : waiting.members) {
+      if (member.IsWaiting() && InScope(role, {name, rank}, member.scope)) member.state = error;
+    }
+  }
+}
+
 std::optional<BarrierScope> Job::WaitsAt(const RoleRank& role_rank) const {
   const RankState* member = Find(role_rank);
   return member != nullptr && member->IsWaiting() ? std::optional(member->scope) : std::nullopt;

@@ -61,6 +61,8 @@ class Job {
   absl::StatusOr<BarrierState> Arrive(const RoleRank& role_rank, uint64_t number,
                                       BarrierScope scope);
   void Withdraw(const RoleRank& role_rank, uint64_t number);
+  // Ends every barrier that needs the members of `role`.
+  void FailBarriers(const std::string& role, const absl::Status& error);
   // The scope of the barrier at which the member waits, if it does.
   std::optional<BarrierScope> WaitsAt(const RoleRank& role_rank) const;
   // Names the members for which a barrier of this scope still waits.

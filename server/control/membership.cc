@@ -9,6 +9,10 @@ namespace {
 
 constexpr size_t kMaxRoles = 64;
 
+// A step's list of missing ranks may be a poll old, and another thread of a member at a barrier may
+// be about to push.
+constexpr Duration kDeadlockGrace = std::chrono::seconds(3);
+
 // The world sizes that a request states. Its own role has one member unless it says otherwise.
 Job::WorldSizes SizesOf(const JoinRequest& request) {
   Job::WorldSizes sizes = request.roles;
@@ -24,12 +28,26 @@ std::string JobName(const JoinRequest& request) {
   return request.job.empty() ? "default" : request.job;
 }
 
+bool HaveAliasInCommon(const JoinRequest& one, const JoinRequest& other) {
+  const auto knows = [](const JoinRequest& asked, const JoinRequest& asker) {
+    return std::ranges::any_of(asker.job_aliases, [&](const std::string& alias) {
+      return asked.job_aliases.contains(alias) || asked.job_aliases_elsewhere.contains(alias);
+    });
+  };
+  return knows(one, other) || knows(other, one);
+}
+
 absl::Status CheckRequest(const JoinRequest& request) {
   RF_RETURN_IF_ERROR(CheckName("client label", request.label));
   if (request.observer) return absl::OkStatus();
   RF_RETURN_IF_ERROR(CheckName("job name", JobName(request)));
   if (request.roles.size() > kMaxRoles)
     return InvalidArgument("there are over ", kMaxRoles, " roles");
+  if (request.job_aliases.size() + request.job_aliases_elsewhere.size() > kMaxJobAliases)
+    return InvalidArgument("the job has over ", kMaxJobAliases, " aliases");
+  for (const auto* aliases : {&request.job_aliases, &request.job_aliases_elsewhere}) {
+    for (const std::string& alias : *aliases) RF_RETURN_IF_ERROR(CheckName("job alias", alias));
+  }
   const Job::WorldSizes sizes = SizesOf(request);
   const int own = sizes.at(request.role);
   if (request.world_size != 0 && request.world_size != own) {
@@ -85,21 +103,35 @@ bool Membership::AwaitsRank(const JoinRequest& request) const {
   return num_clients_ > 0 && !request.observer && !StatesOwnSize(request);
 }
 
+std::shared_ptr<Job> Membership::JobFor(const JoinRequest& request) const {
+  std::string name = JobName(request);
+  if (!request.job_aliases.empty()) {
+    bool is_taken = false;
+    for (const auto& [id, other] : clients_) {
+      if (other.job == nullptr || other.request.job_aliases.empty()) continue;
+      if (HaveAliasInCommon(request, other.request)) return other.job;
+      is_taken |= other.job->name() == name;
+    }
+    if (is_taken) name += Cat("#", next_client_);
+  }
+  const auto found = jobs_.find(name);
+  return found != jobs_.end() ? found->second : std::make_shared<Job>(name);
+}
+
 absl::Status Membership::AddToJob(ClientId id, Client& client) {
   const JoinRequest& request = client.request;
   const bool alone = request.job.empty() && request.roles.empty() && request.world_size == 0;
-  const auto found = alone ? jobs_.end() : jobs_.find(JobName(request));
   const std::shared_ptr<Job> job =
-      found != jobs_.end() ? found->second
-                           : std::make_shared<Job>(alone ? Cat("client-", id) : JobName(request));
+      alone ? std::make_shared<Job>(Cat("client-", id)) : JobFor(request);
   const Job::WorldSizes sizes = SizesOf(request);
   const RoleRank role_rank{
       request.role,
       request.rank.value_or(job->FreeRank(request.role, sizes.at(request.role)).value_or(0))};
 
   // A job that is run again right after a crash must not meet the remains of its last run.
+  // torchrun restarts all ranks under the same aliases, also those that had yet to connect.
   const absl::Status sizes_agree = job->CheckSizes(sizes);
-  if (!sizes_agree.ok() || job->WasEverTaken(role_rank)) {
+  if (!sizes_agree.ok() || job->WasEverTaken(role_rank) || !request.job_aliases.empty()) {
     for (const ClientId member : job->LiveMembers()) {
       if (const Client& other = clients_.at(member); other.MayBeDead()) {
         return Unavailable("waiting to see whether ", other.request.label, " comes back to job ",
@@ -245,6 +277,46 @@ std::vector<Membership::WaitingBarrier> Membership::WaitingBarriers(Time now) co
     if (client.barrier != 0) barrier.since = std::min(barrier.since, client.arrived);
   }
   return barriers;
+}
+
+absl::Status Membership::BreakDeadlock(ClientId client, std::span<const int> missing_ranks,
+                                       Time now) {
+  const Client& stepping = clients_.at(client);
+  Job& job = *stepping.job;
+  if (missing_ranks.empty() || job.WaitsAt(stepping.role_rank)) return absl::OkStatus();
+  const std::string& role = stepping.role_rank.role;
+  for (const auto& [id, other] : clients_) {
+    if (other.job != stepping.job || other.role_rank.role != role || other.barrier == 0 ||
+        !job.WaitsAt(other.role_rank) || now - other.arrived < kDeadlockGrace ||
+        std::ranges::find(missing_ranks, other.role_rank.rank) == missing_ranks.end()) {
+      continue;
+    }
+    absl::Status error = Aborted(
+        role, " ", stepping.role_rank.rank, " is at a synchronous step and ", role, " ",
+        other.role_rank.rank,
+        " at a barrier, and each waits for the other; all must take the same number of steps, or "
+        "in PyTorch take them inside optimizer.join()");
+    job.FailBarriers(role, error);
+    return error;
+  }
+  return absl::OkStatus();
+}
+
+void Membership::Claim(ClientId client, TableId table) {
+  const auto found = clients_.find(client);
+  if (found != clients_.end()) found->second.claimed_tables.insert(table);
+}
+
+std::optional<std::string> Membership::FindOtherClaim(ClientId client, TableId table) const {
+  const auto asker = clients_.find(client);
+  const Job* const own = asker == clients_.end() ? nullptr : asker->second.job.get();
+  for (const auto& [id, other] : clients_) {
+    if (id == client || other.disconnected || !other.claimed_tables.contains(table)) continue;
+    if (other.job == nullptr) return Cat("an observer (", other.request.label, ")");
+    if (other.job.get() != own)
+      return Cat("job ", Quote(other.job->name()), " (", other.request.label, ")");
+  }
+  return std::nullopt;
 }
 
 bool Membership::IsOver() const {

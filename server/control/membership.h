@@ -3,6 +3,8 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -25,6 +27,8 @@ struct JoinRequest {
   std::optional<int> rank;
   int world_size = 0;
   Job::WorldSizes roles;
+  std::set<std::string> job_aliases;
+  std::set<std::string> job_aliases_elsewhere;
 };
 
 // Who is connected, to which job they belong, and when they are dead. Pure logic: the time is
@@ -78,6 +82,15 @@ class Membership {
   Time NoteArrival(ClientId client, uint64_t number, Time now);
   std::vector<WaitingBarrier> WaitingBarriers(Time now) const;
 
+  // The client, a live member, has a step that waits for `missing_ranks`. If one of those has been
+  // at a barrier for a while, neither can go on: this fails the barrier, and gives its error.
+  absl::Status BreakDeadlock(ClientId client, std::span<const int> missing_ranks, Time now);
+
+  // A client claims the tables that it trains, so that no other job's optimizer resets their state.
+  void Claim(ClientId client, TableId table);
+  // Describes a connected client, not of this client's job, that has claimed the table.
+  std::optional<std::string> FindOtherClaim(ClientId client, TableId table) const;
+
   // Whether the expected number of clients has come and gone.
   bool IsOver() const;
 
@@ -95,9 +108,12 @@ class Membership {
     RoleRank role_rank = {};
     uint64_t barrier = 0;
     Time arrived = {};  // At `barrier`.
+    std::set<TableId> claimed_tables = {};
   };
 
   bool AwaitsRank(const JoinRequest& request) const;
+  // The job that the request belongs to, which is new if it has no live member.
+  std::shared_ptr<Job> JobFor(const JoinRequest& request) const;
   absl::Status AddToJob(ClientId id, Client& client);
   void AssignRanks();
   // Removes a client that has died, or that has left if there is no `cause_of_death`.

@@ -16,6 +16,9 @@ v1::Join ToJoin(const JoinRequest& request) {
   if (request.rank) join.set_rank(*request.rank);
   join.set_world_size(request.world_size);
   join.mutable_roles()->insert(request.roles.begin(), request.roles.end());
+  for (const std::string& alias : request.job_aliases) join.mutable_job_aliases()->add_names(alias);
+  for (const std::string& alias : request.job_aliases_elsewhere)
+    join.mutable_job_aliases()->add_names_elsewhere(alias);
   return join;
 }
 
@@ -31,6 +34,10 @@ JoinRequest FromProto(const v1::Join& join) {
                       .world_size = join.world_size()};
   if (join.has_rank()) request.rank = join.rank();
   for (const auto& [role, size] : join.roles()) request.roles[CanonicalRole(role)] = size;
+  const v1::Join::JobAliases& aliases = join.job_aliases();
+  request.job_aliases.insert(aliases.names().begin(), aliases.names().end());
+  request.job_aliases_elsewhere.insert(aliases.names_elsewhere().begin(),
+                                       aliases.names_elsewhere().end());
   return request;
 }
 
@@ -97,6 +104,7 @@ v1::MembersImage MembershipCodec::Encode(const Membership& membership) {
     out.set_role(client.role_rank.role);
     out.set_rank(client.role_rank.rank);
     out.set_disconnected(client.disconnected.has_value());
+    for (const TableId table : client.claimed_tables) out.add_claimed_tables(Raw(table));
   }
   return image;
 }
@@ -116,6 +124,8 @@ Membership MembershipCodec::Decode(const v1::MembersImage& image, Time cut) {
         .disconnected = in.disconnected() ? std::optional(cut) : std::nullopt,
         .job = in.has_job() ? jobs[in.job()] : nullptr,
         .role_rank = {in.role(), in.rank()}};
+    for (const uint64_t table : in.claimed_tables())
+      membership.Claim(ClientId{in.id()}, TableId{table});
   }
   return membership;
 }

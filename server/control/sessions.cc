@@ -187,13 +187,19 @@ absl::StatusOr<v1::BarrierReply> Sessions::Barrier(const v1::BarrierRequest& req
   }
 }
 
-absl::StatusOr<v1::CheckRoleReply> Sessions::CheckRole(ClientId client) {
+absl::StatusOr<v1::CheckRoleReply> Sessions::CheckRole(const v1::CheckRoleRequest& request) {
+  const ClientId client{request.client_id()};
   MutexLock lock(mutex_);
   RF_ASSIGN_OR_RETURN(const Membership::Placement member, FindMember(client));
-  const absl::Status loss = member.job->FindLoss(member.role_rank, BarrierScope::kRole);
-  if (loss.ok()) return v1::CheckRoleReply();
+  absl::Status status = member.job->FindLoss(member.role_rank, BarrierScope::kRole);
+  if (status.ok()) {
+    const std::vector<int> missing(request.missing_ranks().begin(), request.missing_ranks().end());
+    status = membership_.BreakDeadlock(client, missing, Clock::now());
+  }
+  if (status.ok()) return v1::CheckRoleReply();
   ++changes_;
-  return loss;
+  changed_.NotifyAll();
+  return status;
 }
 
 absl::StatusOr<v1::JobInfo> Sessions::DescribeJob(ClientId client) {
@@ -203,6 +209,17 @@ absl::StatusOr<v1::JobInfo> Sessions::DescribeJob(ClientId client) {
   for (const auto& [role, size] : member.job->sizes()) (*info.mutable_world_sizes())[role] = size;
   info.set_global_rank(member.job->GlobalRank(member.role_rank));
   return info;
+}
+
+void Sessions::Claim(ClientId client, TableId table) {
+  MutexLock lock(mutex_);
+  membership_.Claim(client, table);
+  ++changes_;
+}
+
+std::optional<std::string> Sessions::FindOtherClaim(ClientId client, TableId table) {
+  MutexLock lock(mutex_);
+  return membership_.FindOtherClaim(client, table);
 }
 
 absl::Status Sessions::CheckLive(ClientId client) {

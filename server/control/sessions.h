@@ -33,8 +33,12 @@ class Sessions {
                      ServerStream& stream);
 
   absl::StatusOr<v1::BarrierReply> Barrier(const v1::BarrierRequest& request);
-  absl::StatusOr<v1::CheckRoleReply> CheckRole(ClientId client);
+  absl::StatusOr<v1::CheckRoleReply> CheckRole(const v1::CheckRoleRequest& request);
   absl::StatusOr<v1::JobInfo> DescribeJob(ClientId client);
+
+  // See Membership.
+  void Claim(ClientId client, TableId table);
+  std::optional<std::string> FindOtherClaim(ClientId client, TableId table);
 
   absl::Status CheckLive(ClientId client);
   LiveClients live_clients();

@@ -146,7 +146,7 @@ void AddControlRoutes(Routes& routes, ReplicaManager& manager,
   AddPersistentCallRoute(routes, methods::kBarriers, barrier);
   AddControlRoute(routes, controller_host, methods::kCheckRole,
                   [](Controller& controller, const auto& request) {
-                    return controller.sessions().CheckRole(ClientId{request.client_id()});
+                    return controller.sessions().CheckRole(request);
                   });
   AddControlRoute(routes, controller_host, methods::kDescribeJob,
                   [](Controller& controller, const auto& request) {

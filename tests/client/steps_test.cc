@@ -233,6 +233,21 @@ TEST(SynchronousSteps, ADeadTrainerFailsTheStepByName) {
   EXPECT_THAT(trainers.Rows(), Each(0));
 }
 
+TEST(SynchronousSteps, AndABarrierThatWaitForEachOtherBothFailAndTheJobGoesOn) {
+  const TestFleet fleet;
+  const Trainers trainers(fleet, 2, TwoCounters());
+  EXPECT_THAT(trainers.Each([&](int rank) {
+    return rank == 0 ? trainers.clients[0].Barrier()
+                     : trainers.tables[1].Push(Iota(2), Floats{1, 1}, {0});
+  }),
+              Each(FailsWith(StatusCode::kAborted,
+                             "trainer 1 is at a synchronous step and trainer 0 at a barrier")));
+  EXPECT_THAT(trainers.Step({1, 1}), Each(IsOk()));
+  EXPECT_THAT(trainers.Each([&](int rank) { return trainers.clients[rank].Barrier(); }),
+              Each(IsOk()));
+  EXPECT_THAT(trainers.Rows(), Each(2));
+}
+
 TEST(SynchronousSteps, ATrainerThatIsTooLateIsToldSo) {
   const TestFleet fleet;
   const Client hasty =

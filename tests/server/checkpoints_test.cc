@@ -138,6 +138,26 @@ TEST_F(Checkpoints, ALiveRestoreReachesTheBackupsAndSurvivesAFailover) {
   EXPECT_EQ(Train(client, 3, 6), undisturbed);
 }
 
+TEST_F(Checkpoints, TwoRunsOnOneFleetRestoreAndPruneOnlyTheirOwn) {
+  const TestFleet fleet(Saving(2, {"--keep-checkpoints=1"}, 2));
+  const Client client = fleet.Connect();
+  for (const char* name : {"a", "b", "c"}) Fill(client, name, 1);
+  for (const char* run : {"first", "second", "second"})
+    ASSERT_OK(client.SaveCheckpoint({.metadata = {{"rowfleet.run", run}}}));
+  EXPECT_THAT(OnTheShelf(), ElementsAre("checkpoint-000001", "checkpoint-000003"));
+
+  for (const char* name : {"a", "b", "c"}) Fill(client, name, 2);
+  EXPECT_ERROR(client.RestoreTables("latest", {"a", "d"}), kNotFound, "no table \"d\"");
+  EXPECT_ERROR(client.RestoreTables("latest", {}), kInvalidArgument, "no table is named");
+  const Table kept = Must(client.OpenTable("a"));
+  ASSERT_OK(client.RestoreTables("checkpoint-000001", {"c", "b", "c"}));
+  Fill(client, "newer", 3);
+  EXPECT_THAT(Must(kept.Pull<float>(Iota(4))), Each(2));
+  EXPECT_THAT(RowsOf(client, "b"), Each(1));
+  EXPECT_THAT(RowsOf(client, "c"), Each(1));
+  EXPECT_OK(Verify(fleet.config()));
+}
+
 TEST_F(Checkpoints, EachShardIsOnePointWhilePushesGoOn) {
   const TestFleet fleet(Saving(1, {}, 2));
   const Client client = fleet.Connect();

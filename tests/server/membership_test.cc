@@ -45,6 +45,66 @@ class MembershipTest : public ::testing::Test {
   int joins_ = 0;
 };
 
+TEST_F(MembershipTest, AliasesJoinTheNodesOfOneRunAndKeepTwoRunsApart) {
+  const auto join = [&](const std::string& job, int rank, const std::set<std::string>& aliases,
+                        const std::set<std::string>& elsewhere = {}) {
+    return PlaceOf(Must(TryJoin({.job = job,
+                                 .rank = rank,
+                                 .world_size = 3,
+                                 .job_aliases = aliases,
+                                 .job_aliases_elsewhere = elsewhere})))
+        .job;
+  };
+  // Both masters call themselves localhost, and have the address of a bridge in common.
+  const Job* const first = join("localhost", 0, {"host a"}, {"10.0.0.1", "172.17.0.1"});
+  const Job* const second = join("localhost", 0, {"host b"}, {"10.0.0.2", "172.17.0.1"});
+  EXPECT_NE(first->name(), second->name());
+  EXPECT_EQ(join("b.example", 1, {"b.example", "10.0.0.2"}), second);
+  EXPECT_EQ(join("127.0.0.1", 1, {"host a"}, {"10.0.0.1"}), first);
+
+  const Job* const third = join("c", 2, {"c", "10.0.0.3"});
+  EXPECT_EQ(join("10.0.0.3", 1, {"10.0.0.3"}), third);
+  EXPECT_EQ(join("localhost", 0, {"host c"}, {"10.0.0.3"}), third);
+}
+
+TEST_F(MembershipTest, ARestartedRunMeetsNoRemainsOfTheLastEvenAtARankThatNeverCame) {
+  const auto rank = [](int number) {
+    return JoinRequest{.job = "j", .rank = number, .world_size = 2, .job_aliases = {"a"}};
+  };
+  members_.Disconnected(Must(TryJoin(rank(0))), now_);
+  EXPECT_ERROR(TryJoin(rank(1)), kUnavailable, "comes back");
+  Pass(6);
+  EXPECT_EQ(Must(Arrive(Must(TryJoin(rank(1))), 1)), BarrierState::kWaiting);
+}
+
+TEST_F(MembershipTest, OnlyAMissingRankThatStaysAtABarrierIsADeadlock) {
+  const std::vector<Connection> all = {Join(0, 3), Join(1, 3), Join(2, 3)};
+  const auto check = [&](const std::vector<int>& missing) {
+    return members_.BreakDeadlock(all[0].client, missing, now_);
+  };
+  members_.NoteArrival(all[1].client, 1, now_);
+  ASSERT_OK(Arrive(all[1], 1));
+  EXPECT_OK(check({1, 2}));
+  Pass(4, all);
+  EXPECT_OK(check({2}));
+  EXPECT_ERROR(check({1, 2}), kAborted, "trainer 0 is at a synchronous step and trainer 1 at a");
+  EXPECT_ERROR(Arrive(all[1], 1), kAborted, "each waits for the other");
+  EXPECT_EQ(Must(Arrive(all[1], 2)), BarrierState::kWaiting);
+}
+
+TEST_F(MembershipTest, AClaimBindsOtherJobsWhileItsClientIsConnectedAndOutlivesTheController) {
+  const Connection trainer = Join(0, 2);
+  const ClientId colleague = Join(1, 2).client;
+  const ClientId stranger = Must(TryJoin({})).client;
+  members_.Claim(trainer.client, TableId{7});
+  const Membership next = MembershipCodec::Decode(MembershipCodec::Encode(members_), now_);
+  EXPECT_EQ(next.FindOtherClaim(stranger, TableId{7}), "job \"j\" (pid 1)");
+  EXPECT_FALSE(next.FindOtherClaim(stranger, TableId{8}));
+  EXPECT_FALSE(next.FindOtherClaim(colleague, TableId{7}));
+  members_.Disconnected(trainer, now_);
+  EXPECT_FALSE(members_.FindOtherClaim(stranger, TableId{7}));
+}
+
 TEST_F(MembershipTest, TheNextControllerGivesTheWholeTimeoutToAllButThoseThatWereCutOff) {
   const Connection paused = Join(0, 3);
   const Connection silent = Join(1, 3);

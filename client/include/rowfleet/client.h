@@ -97,6 +97,9 @@ class Client {
   // The checkpoint's tables replace those of the same names, all or none. Open them again
   // afterwards.
   absl::StatusOr<Checkpoint> RestoreCheckpoint(const std::string& name = "latest") const;
+  // Restores only these tables, which must be at least one.
+  absl::StatusOr<Checkpoint> RestoreTables(const std::string& checkpoint,
+                                           const std::vector<std::string>& tables) const;
   absl::StatusOr<std::vector<Checkpoint>> ListCheckpoints() const;  // Oldest first.
   // Returns the checkpoint that the fleet last restored, at its start or later, if any.
   absl::StatusOr<std::optional<Checkpoint>> RestoredCheckpoint() const;

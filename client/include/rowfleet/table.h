@@ -178,6 +178,13 @@ class Table {
   absl::Status SetPushHandler(const Handler& handler) const;
   absl::Status SetPullHandler(const Handler& handler) const;
 
+  // Like SetPushHandler(), for a job that is about to train the table. Its claim lasts as long as
+  // this client. While another job has a claim, only the handler's parameters can be changed this
+  // way, and anything more is FAILED_PRECONDITION.
+  absl::Status ClaimPushHandler(const Handler& handler) const;
+  // Like SetPushHandler(), but does nothing while another job has a claim.
+  absl::Status SuggestPushHandler(const Handler& handler) const;
+
   // A handle to an array that the handler keeps, such as Adagrad's "sum", for Read() and Assign().
   absl::StatusOr<Table> State(const std::string& state_name) const;
 
