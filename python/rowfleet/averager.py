@@ -58,7 +58,8 @@ class Averager:
                 averager.average(model.parameters(), weight=samples)
     """
 
-    def __init__(self, native: _core.Averager) -> None:
+    def __init__(self, native: _core.Averager, client: object) -> None:
+        self._client = client  # It would close, and end the averager, with its last reference.
         self._native = native
 
     def average(

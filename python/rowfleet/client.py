@@ -11,7 +11,6 @@ from typing import Any, Literal, get_args
 from rowfleet import _core
 from rowfleet._at_exit import close_at_exit, is_ending_at_ctrl_c
 from rowfleet._connection import Connection
-from rowfleet._tensor_list import PendingWriteBacks
 from rowfleet.averager import Averager
 from rowfleet.batch import Batch
 from rowfleet.books import PartitionBook, Policy
@@ -54,7 +53,7 @@ class Client(Connection):
 
     Use it in a `with` block or call `close`; otherwise it is closed when the program ends. It can
     be pickled, and so can its tables: in another process it reconnects as an observer, which no
-    barrier waits for. It cannot be used in a forked child (see `ForkError`).
+    barrier waits for. A forked child can use its tables, through the parent.
 
     Attributes:
         job: The name of the job that this client belongs to.
@@ -77,7 +76,6 @@ class Client(Connection):
         self._key = key or uuid.uuid4().hex
         self._own_fleet: Any = None
         self._at_barrier: set[int] = set()  # The threads that are in barrier().
-        self._write_backs = PendingWriteBacks()
         _clients_by_key[self._key] = self
         close_at_exit(self)
 
@@ -273,7 +271,7 @@ class Client(Connection):
             "all_or_nothing": all_or_nothing,
             **_node_options(listen, bind, advertise, bandwidth, silence_timeout),
         }
-        return Group(_core.join_group(self._native, name, options), self._write_backs)
+        return Group(_core.join_group(self._native, name, options), self)
 
     def averager(
         self,
@@ -316,7 +314,7 @@ class Client(Connection):
             "share": share,
             **_node_options(listen, bind, advertise, bandwidth, silence_timeout),
         }
-        return Averager(_core.make_averager(self._native, key, options))
+        return Averager(_core.make_averager(self._native, key, options), self)
 
     def save_checkpoint(
         self,
@@ -348,15 +346,28 @@ class Client(Connection):
             texts[key] = str(value)
         return checkpoint_from_native(self._native.save_checkpoint(name, texts, bool(incremental)))
 
-    def restore_checkpoint(self, name: str = "latest") -> Checkpoint:
+    def restore_checkpoint(
+        self, name: str = "latest", *, tables: Sequence[str] | None = None
+    ) -> Checkpoint:
         """Loads the checkpoint of that name, or the latest, and returns its description.
 
         "latest:manual" is the latest that the fleet did not save by itself.
 
         Its tables replace those of the same names, and other tables stay. Handles to the replaced
-        tables stop working, so open them again. If it fails, no table has changed.
+        tables stop working, so open them again. The modules of `rowfleet.torch` do that by
+        themselves. If it fails, no table has changed.
+
+        Args:
+            tables: The names of the tables to restore. By default it restores all.
         """
-        return checkpoint_from_native(self._native.restore_checkpoint(name))
+        if tables is None:
+            fields = self._native.restore_checkpoint(name)
+        else:
+            fields = self._native.restore_tables(
+                name, [tables] if isinstance(tables, str) else [*tables]
+            )
+        self._reopen_module_tables()
+        return checkpoint_from_native(fields)
 
     def checkpoints(self) -> list[Checkpoint]:
         """Returns the checkpoints in the servers' checkpoint directory, oldest first."""

@@ -74,10 +74,10 @@ class Internal(Error):
 
 
 class ForkError(Error, RuntimeError):
-    """Rowfleet was used in a process that was forked after its parent had connected.
+    """A process that was forked after its parent had connected made a call that it cannot make.
 
-    gRPC does not survive a fork. Pass `multiprocessing_context="spawn"` to a DataLoader whose
-    workers pull rows.
+    gRPC does not survive a fork. Such a child can use its parent's tables, and open others through
+    its parent's client, but it cannot connect, or take part in barriers and groups.
     """
 
 
@@ -106,6 +106,7 @@ def raise_forked() -> NoReturn:
     """Raises `ForkError` with advice. The native module calls this in a forked child."""
     raise ForkError(
         "this process was forked after its parent had connected to a fleet, and gRPC does not "
-        'survive a fork. Pass multiprocessing_context="spawn" to the DataLoader or the PyG loader, '
-        'or call multiprocessing.set_start_method("spawn") at the start of the program'
+        "survive a fork, so it can only use the tables of its parent's client. For more, pass "
+        'multiprocessing_context="spawn" to the DataLoader or the PyG loader, or call '
+        'multiprocessing.set_start_method("spawn") at the start of the program'
     )

@@ -9,7 +9,8 @@ import numpy as np
 
 from rowfleet import _core
 from rowfleet._arrays import BFLOAT16, Array, is_tensor, storage_of, widen
-from rowfleet._tensor_list import CopyingFuture, PendingWriteBacks, TensorList, Tensors
+from rowfleet._connection import Connection
+from rowfleet._tensor_list import CopyingFuture, TensorList, Tensors
 from rowfleet.errors import ForkError, Internal, InvalidArgument
 from rowfleet.futures import Future
 
@@ -63,10 +64,11 @@ class Group:
             group.all_reduce([p.grad for p in model.parameters()], "mean")
     """
 
-    def __init__(self, native: _core.Group, write_backs: PendingWriteBacks) -> None:
+    def __init__(self, native: _core.Group, client: Connection) -> None:
         self.name, self.id, self.nodes, self.peers, self.own_peers = native.attributes()
         self._native = native
-        self._write_backs = write_backs
+        self._client = client  # It would close, and end the group, with its last reference.
+        self._write_backs = client._write_backs
 
     def for_peer(self, peer: int) -> "Group":
         """Returns a handle for one of this process's peers, to pass that peer's own tensors.
@@ -74,7 +76,7 @@ class Group:
         Each of the process's peers must then make every call, asynchronously or on a thread of its
         own.
         """
-        return Group(self._native.for_peer(peer), self._write_backs)
+        return Group(self._native.for_peer(peer), self._client)
 
     def all_reduce(
         self,

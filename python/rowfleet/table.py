@@ -1,5 +1,6 @@
 """Tables: pulling and pushing rows by id."""
 
+import contextlib
 import copy
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -7,7 +8,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from rowfleet import _core
+from rowfleet import _core, _fork_relay
 from rowfleet._arrays import INT64, Array, Dense, Ids, as_result, is_tensor, storage_of
 from rowfleet._calls import (
     ASSIGN,
@@ -89,11 +90,30 @@ class Table:
         self.keyed = self.policy.name == KEYED_POLICY
         self.created = created
         self._connection = client
-        self._native = native
         self._state = state
-        self._native_with_zeros = native.with_missing_as_zeros() if self.keyed else native
+        self._use(native)
         self._converter = Converter(name, dtype, self.shape, self.keyed)
         self._convert = self._converter.convert
+        _fork_relay.owners.add(self)
+
+    def _use(self, native: _core.Table) -> None:
+        self._native = native
+        self._native_with_zeros = native.with_missing_as_zeros() if self.keyed else native
+        self._is_claimed = False
+
+    def _reopen_if_replaced(self) -> bool:
+        """Moves this handle to a table of its name and kind that has taken its table's place."""
+        with contextlib.suppress(NotFound):
+            self._native.describe()
+            return False
+        try:
+            new = _reopen(self._connection, self.name, self._state, self.dtype, self.shape)
+        except NotFound:
+            return False
+        self.policy = new.policy
+        self._use(new._native)
+        self._connection._push_handlers.pop(self.name, None)
+        return True
 
     def _handle(self, missing: Missing) -> _core.Table:
         """Returns the native handle whose reads give `missing` for a key that has no row."""
@@ -362,6 +382,17 @@ class Table:
         handler = _override_handler(handler, parameters, repeats)
         self._native.set_push_handler(handler)
         self._connection._push_handlers[self.name] = handler
+
+    def _suggest_push_handler(self, handler: Handler) -> None:
+        """Sets the handler, unless another job is training the table."""
+        self._native.suggest_push_handler(handler)
+        self._connection._push_handlers.pop(self.name, None)
+
+    def _claim_push_handler(self, handler: Handler) -> None:
+        """Sets the handler for this job's training, unless another job's state would be lost."""
+        self._native.claim_push_handler(handler)
+        self._connection._push_handlers[self.name] = handler
+        self._is_claimed = True
 
     def _last_push_handler(self) -> Handler | None:
         """Returns the push handler that this client last set on the table, if it has set one."""

@@ -160,15 +160,17 @@ def test_steps_in_a_job_of_one(session):
     assert session["totals"].pull([0]).tolist() == [3]
 
 
-def test_training_goes_on_from_a_checkpoint():
-    for steps, expected in (1500, range(1500)), (1600, range(1000, 1600)):
-        with (
-            rowfleet.LocalFleet(checkpoint_dir=".", restore="latest") as fleet,
-            rowfleet.connect(fleet) as client,
-        ):
-            trained = []
-            run("checkpoints-0", client=client, steps=steps, train=trained.append)
-            assert trained == list(expected)
+def test_a_loop_that_is_run_again_applies_each_step_once():
+    def train(emb, step):
+        trained.append(step)
+        emb.push([0], 1)
+
+    with rowfleet.LocalFleet(checkpoint_dir=".") as fleet:
+        for first, steps in (0, 25), (0, 1030), (1000, 1010):
+            with rowfleet.connect(fleet) as client:
+                trained = []
+                emb = run("checkpoints-0", client=client, steps=steps, train=train)["emb"]
+                assert trained == list(range(first, steps)) and emb[0][0] == steps
 
 
 def test_a_group_of_ranks(fleet):
@@ -260,13 +262,33 @@ def test_embeddings_in_a_model(listed):
     assert after["sparse"].param_groups[0]["lr"] < 0.05
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_collection(client):
+    ids = torch.tensor([1, 2])
+    loader = [{"user": ids, "ad": ids, "clicked": (ids + 1, ids - 1)}] * 3
+    assert len(run("pytorch-1", client=client, loader=loader, loss=torch.sum)["ads"].table) == 3
+
+
+def test_saving_and_resuming():
+    with rowfleet.LocalFleet(checkpoint_dir=".") as fleet, rowfleet.connect(fleet) as client:
+        for first, steps in (0, 1500), (1000, 1600):
+            model = torch.nn.Sequential(
+                rowfleet.torch.Embedding(client, "e", 1, 1), torch.nn.Linear(1, 1)
+            )
+            state = {"model": model, "dense": torch.optim.SGD(model.parameters())}
+            state["sparse"], trained = rowfleet.torch.SGD(model), []
+            state["scheduler"] = torch.optim.lr_scheduler.StepLR(state["sparse"], 1)
+            run("pytorch-2", client=client, steps=steps, train=trained.append, **state)
+            assert trained == list(range(first, steps))
+
+
 def test_the_hook_for_ddp(client):
     torch.distributed.init_process_group(
         "gloo", store=torch.distributed.HashStore(), rank=0, world_size=1
     )
     try:
         given = {"model": torch.nn.Linear(1, 1), "DistributedDataParallel": DistributedDataParallel}
-        model = run("pytorch-1", client=client, **given)["model"]
+        model = run("pytorch-3", client=client, **given)["model"]
         model(torch.full((1, 1), 3.0)).backward()
         assert model.module.weight.grad == 3
     finally:
@@ -284,7 +306,7 @@ def graph():
 @needs_sampler
 def test_pyg(graph):
     with rowfleet.LocalFleet(part_config=graph) as fleet, rowfleet.connect(fleet) as client:
-        (batch,) = run("pytorch-2", client=client, NeighborLoader=NeighborLoader)["loader"]
+        (batch,) = run("pyg-0", client=client, NeighborLoader=NeighborLoader)["loader"]
         assert batch.batch_size == 9
 
 

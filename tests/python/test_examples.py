@@ -1,6 +1,8 @@
+import shutil
 import subprocess
 import sys
 
+import torch
 from test_pyg import needs_sampler
 
 from support import CORA, CRITEO, PATIENCE, ROOT, needs_cora, needs_criteo
@@ -26,13 +28,19 @@ def test_the_recommender_is_trained_by_two_processes():
     assert _last_figure("recommender.py") > 0.8
 
 
-def test_clicks_are_learnt_from_raw_ids_in_a_bounded_table():
-    assert _last_figure("click_through.py", "--capacity=2000", "--admit-after=2") > 0.73
+def test_clicks_are_learnt_from_raw_ids_in_bounded_tables_and_a_rerun_resumes(tmp_path):
+    flags = f"--folder={tmp_path}", "--capacity=100", "--admit-after=2", "--save-every=100"
+    assert _last_figure("click_through.py", *flags) > 0.8
+    model = torch.load(tmp_path / "model.pt")
+    assert len(model["rows.embeddings.0.keys"]) <= 100
+    shutil.rmtree(max(tmp_path.glob("checkpoint-*")))  # As if it had been stopped before its end.
+    _last_figure("click_through.py", *flags)
+    torch.testing.assert_close(torch.load(tmp_path / "model.pt"), model, rtol=0, atol=0)
 
 
 @needs_criteo
-def test_clicks_on_criteo():
-    assert _last_figure("click_through.py", f"--data={CRITEO}") > 0.68
+def test_clicks_on_criteo(tmp_path):
+    assert _last_figure("click_through.py", f"--data={CRITEO}", f"--folder={tmp_path}") > 0.68
 
 
 def test_a_model_outlives_all_the_trainers_that_began_it():

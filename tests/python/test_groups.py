@@ -203,3 +203,8 @@ def test_the_ddp_hook_follows_gloo_and_reports_a_fault(fleet, tmp_path):
     arguments = fleet.ip_config, tmp_path / "store"
     on_loopback = {"GLOO_SOCKET_IFNAME": "lo"}
     spawn_all(*[(_train_with_ddp, (rank, *arguments), on_loopback) for rank in range(2)])
+
+
+def test_a_group_keeps_its_client_alive(fleet):
+    group = rowfleet.connect(fleet).group("alone").for_peer(0)
+    assert group.all_reduce(np.ones(1)) == 1

@@ -112,13 +112,71 @@ def test_a_data_loader_works_or_says_what_to_change(fleet, client):
         table = rowfleet.connect(sys.argv[1]).table("t")
         print(sum(DataLoader(table, num_workers=1, multiprocessing_context="spawn")).item())
         print(sum(table[ids].item() for ids in DataLoader(range(3), num_workers=1)))
+        print(sum(DataLoader(table, num_workers=2, multiprocessing_context="fork")).item())
         try:
-            list(DataLoader(table, num_workers=1, multiprocessing_context="fork"))
+            list(DataLoader(Late(), num_workers=1))
         except rowfleet.ForkError as error:
             print('multiprocessing_context="spawn"' in str(error), table[0])
         """,
         fleet.ip_config,
-    ).split() == ["2.0", "4.0", "3.0", "True", "1.0"]
+    ).split() == ["2.0", "4.0", "3.0", "4.0", "True", "1.0"]
+
+
+def test_a_forked_child_and_its_own_child_use_tables_through_the_parent(fleet, client):
+    program = """
+        import os, sys, threading, numpy as np, pytest, rowfleet, rowfleet.torch, torch
+        client = rowfleet.connect(sys.argv[1])
+        dense = client.create_table("dense", (4, 2), "bfloat16", initializer=1, push_handler="add")
+        client.create_keyed_table("keyed", 2)[[-5]] = [[3, 4]]
+        module, pull = rowfleet.torch.Embedding(client, "dense"), dense.pull
+
+        def use():
+            dense.push_async([0], 1).result()
+            assert pull(torch.tensor([1])).dtype == torch.bfloat16
+            assert module(torch.tensor([2])).tolist() == [[1, 1]]
+            assert dense.pull_pooled([[1, 2]], weights=[[2, 3]]).tolist() == [[5, 5]]
+            keyed, out = client.table("keyed"), np.empty((1, 2), np.float32)
+            ones, _ = client.batch().pull(dense, [3]).read(keyed, [-5], out).run()
+            assert (ones.tolist(), out.tolist()) == ([[1, 1]], [[3, 4]])
+            assert keyed.contains([-5, 6]).tolist() == [True, False]
+            assert keyed.keys().tolist() == keyed.nearest([1, 1])[0].tolist() == [-5]
+            assert len(keyed) == 1 and len(client.tables()) == 2
+            with pytest.raises(rowfleet.OutOfRange, match="id 9"):
+                dense.pull([9])
+            for refused in client.barrier, lambda: client.group("g"):
+                with pytest.raises(rowfleet.ForkError):
+                    refused()
+
+        def fork(depth):
+            if (child := os.fork()) == 0:
+                use()
+                depth and fork(depth - 1)
+                use()
+                sys.exit()
+            assert os.waitpid(child, 0)[1] == 0
+
+        fork(1)
+        for thread in threading.enumerate()[1:]:
+            thread.join()
+        print(dense[0].tolist())
+        """
+    assert output_of(program, fleet.ip_config) == "[5.0, 5.0]\n"
+
+
+def test_a_forked_child_is_told_when_its_parent_has_ended(fleet, client):
+    client.create_table("t", 1)
+    program = """
+        import os, sys, rowfleet
+        table = rowfleet.connect(sys.argv[1]).table("t")
+        if os.fork() == 0:
+            try:
+                while True:
+                    table.pull([0])
+            except rowfleet.ForkError as error:
+                print(error)
+        os._exit(0)
+        """
+    assert "its parent, which has ended" in output_of(program, fleet.ip_config)
 
 
 def test_a_forked_child_that_exits_leaves_the_parent_alone():

@@ -1,4 +1,4 @@
-"""Stores for PyTorch Geometric's loaders. See docs/pytorch.md."""
+"""Stores for PyTorch Geometric's loaders. See docs/pyg.md."""
 
 from rowfleet.pyg.feature_store import FeatureStore
 from rowfleet.pyg.graph_store import GraphStore

@@ -1,40 +1,38 @@
-"""Optimizers for `Embedding` and `EmbeddingBag`, whose updates and state are on the servers."""
+"""Optimizers for the modules of `rowfleet.torch`, whose updates and state are on the servers."""
 
-from collections.abc import Callable, Iterable, Mapping
+import contextlib
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import torch
+from torch.distributed.algorithms.join import JoinHook
 
-from rowfleet.errors import InvalidArgument
+from rowfleet.batch import Batch
+from rowfleet.client import Client
+from rowfleet.errors import InvalidArgument, NotFound
 from rowfleet.futures import Future
 from rowfleet.specs import Handler, Repeats
 from rowfleet.table import Table
-from rowfleet.torch.modules import FleetModule
+from rowfleet.torch._lockstep import Lockstep, Push, no_gradients
+from rowfleet.torch._scaler import StandIn
+from rowfleet.torch.fleet_module import FleetModule, StepKind, find_modules
 
 # A model, several models, or parameter groups as in torch.optim with models as their "params".
 Modules = torch.nn.Module | Iterable[torch.nn.Module] | Iterable[Mapping[str, Any]]
 
 
-def _find(models: Any) -> list[FleetModule]:
-    """Returns each FleetModule in the models, once."""
-    listed = [models] if isinstance(models, torch.nn.Module) else list(models)
-    if not all(isinstance(model, torch.nn.Module) for model in listed):
-        raise InvalidArgument("give it the model or its modules, and not their parameters")
-    found = [
-        module for model in listed for module in model.modules() if isinstance(module, FleetModule)
-    ]
-    if not found:
-        raise InvalidArgument("there is no rowfleet.torch.Embedding or EmbeddingBag in it")
-    return list(dict.fromkeys(found))
-
-
 class Optimizer(torch.optim.Optimizer):
-    """Trains `Embedding` and `EmbeddingBag` modules by sending their gradients to the servers.
+    """Trains the modules of `rowfleet.torch` by sending their gradients to the servers.
 
     It sets a push handler on the modules' tables, which applies the gradients and keeps the
     optimizer's state on the servers, so that state is not in `state_dict()`. Only the rows that
     were looked up change. Learning-rate schedulers and GradScaler work as usual. The rest of the
     model needs its own torch.optim optimizer.
+
+    While another job trains a table, building an optimizer leaves its handler alone, and a step
+    with another kind of handler raises `rowfleet.FailedPrecondition`.
 
     Use a subclass such as `Adam`, or this class for any other handler.
 
@@ -43,9 +41,9 @@ class Optimizer(torch.optim.Optimizer):
             Rowfleet modules in them, which must share a client. Parameter groups work too, with
             modules as their "params".
         handler: The name or the expression of a push handler; see `rowfleet.Handler`.
-        synchronous: If true, all trainers must call `step` equally often, and the servers apply
-            their gradients together as one update. If false, `step` returns at once, and each
-            trainer's gradients are applied as they arrive.
+        synchronous: If true, all trainers must call `step` equally often, or do so inside `join`,
+            and the servers apply their gradients together as one update. If false, `step` returns
+            at once, and each trainer's gradients are applied as they arrive.
         average: Whether a synchronous step takes the mean over the trainers, as
             DistributedDataParallel does, rather than the sum.
         repeats: How to combine the gradients of an id that occurs several times; see
@@ -89,16 +87,42 @@ class Optimizer(torch.optim.Optimizer):
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         """Adds the modules under "params", with the group's own settings such as "lr".
 
-        This sets the push handler of their tables.
+        This sets the push handler of their tables, unless another job is training them.
         """
-        modules = _find(param_group["params"])
-        self._modules.update({module._anchor: module for module in modules})
-        if len({module.table.client for module in self._modules.values()}) > 1:
+        modules = find_modules(param_group["params"])
+        if not modules:
+            raise InvalidArgument("there is no module of rowfleet.torch in it")
+        if len({module.table.client for module in [*self._modules.values(), *modules]}) > 1:
             raise InvalidArgument("the modules of one optimizer must share a client")
-        super().add_param_group({**param_group, "params": [module._anchor for module in modules]})
-        for module in modules:
-            module._has_optimizer = True
-            module.table.set_push_handler(self._handler_of(self.param_groups[-1]))
+        if set(modules) & set(self._modules.values()):
+            raise InvalidArgument("a module is in more than one parameter group")
+        stand_ins = [torch.zeros(1, device="cpu").as_subclass(StandIn) for _ in modules]
+        super().add_param_group({**param_group, "params": stand_ins})
+        for stand_in, module in zip(stand_ins, modules, strict=True):
+            stand_in._unscale = weakref.WeakMethod(self._unscale)
+            self._modules[stand_in] = module
+            module._step_kind = StepKind(self.synchronous, self.average)
+            self._retry_reopened(
+                module.table._suggest_push_handler, self._handler_of(self.param_groups[-1])
+            )
+        Lockstep.with_optimizers.add(self._lockstep)
+
+    @property
+    def _client(self) -> Client:
+        client: Client = next(iter(self._modules.values())).table.client
+        return client
+
+    @property
+    def _lockstep(self) -> Lockstep:
+        return Lockstep.of(self._client)
+
+    def _retry_reopened(self, call: Callable[[Handler], None], handler: Handler) -> None:
+        try:
+            call(handler)
+        except NotFound:
+            if not self._client._reopen_module_tables():
+                raise
+            call(handler)
 
     def _handler_of(self, group: dict[str, Any]) -> Handler:
         values = {name: group[name] for name in self._parameters}
@@ -107,32 +131,64 @@ class Optimizer(torch.optim.Optimizer):
         return Handler(self.handler, values, self.repeats)
 
     def _update_handler(self, table: Table, group: dict[str, Any]) -> None:
-        """Sets the handler again if it differs in more than the rate, which each push carries.
+        """Claims the table, and sets the handler again if it differs in more than the rate.
 
-        A scheduler may have changed the momentum, or another optimizer the handler.
+        Each push carries the rate. A scheduler may have changed the momentum, or another optimizer
+        the handler.
         """
 
         def but_for_rate(handler: Handler | None) -> object:
             return handler and (handler.name, handler.repeats, {**handler.parameters, "lr": 0})
 
-        if but_for_rate(table._last_push_handler()) != but_for_rate(self._handler_of(group)):
-            table.set_push_handler(self._handler_of(group))
+        wanted = self._handler_of(group)
+        if not table._is_claimed or but_for_rate(table._last_push_handler()) != but_for_rate(
+            wanted
+        ):
+            self._retry_reopened(table._claim_push_handler, wanted)
 
-    def _take_gradients(self, module: FleetModule) -> list[tuple[torch.Tensor, torch.Tensor]]:
-        """Removes and returns a module's (ids, gradients) pairs, undoing GradScaler's scale."""
-        pairs, factor = list(module._gradients), module._anchor.grad
-        module.zero_grad()
-        overflowed = getattr(self, "found_inf", None)  # GradScaler sets it, and grad_scale.
-        if overflowed is None or factor is None:
-            return pairs
-        scale = getattr(self, "grad_scale", None)
-        unscale = float(factor) / (1 if scale is None else float(scale))
-        return [] if overflowed else [(ids, gradients * unscale) for ids, gradients in pairs]
+    def _scale_gradients(self, factor: float) -> None:
+        for module in self._modules.values() if factor != 1 else []:
+            for _, rows in module._gradients:
+                torch.from_numpy(rows).mul_(factor)
+
+    def _unscale(self, factor: float) -> bool:
+        """GradScaler's call, through the stand-ins. Returns whether there is an overflow."""
+        self._scale_gradients(factor)
+        overflowed = not all(
+            np.isfinite(rows).all() for one in self._modules.values() for _, rows in one._gradients
+        )
+        # DDP averages scaled gradients, so all trainers must change their scales alike.
+        lockstep = self._lockstep
+        return lockstep.has_any_overflowed(overflowed) if lockstep.is_under_ddp() else overflowed
+
+    def _take_pushes(self) -> list[Push]:
+        """Removes the gradients from the modules. Those that share a table share its push."""
+        if getattr(self, "found_inf", False):  # GradScaler sets it, and grad_scale.
+            self.zero_grad()
+        elif (scale := getattr(self, "grad_scale", None)) is not None:
+            self._scale_gradients(1 / float(scale))
+        by_table: dict[str, tuple[Table, dict[str, Any], list[Any]]] = {}
+        for group in self.param_groups:
+            for module in (self._modules[stand_in] for stand_in in group["params"]):
+                entry = by_table.setdefault(module.table.name, (module.table, group, []))
+                entry[2].extend(module._gradients)
+        for table, group, _ in by_table.values():
+            self._update_handler(table, group)
+        self.zero_grad()
+        pushes = []
+        for table, group, pairs in by_table.values():
+            ids, rows = pairs[0] if pairs else no_gradients(table.shape[1])
+            if len(pairs) > 1:
+                ids, rows = (np.concatenate(column) for column in zip(*pairs, strict=True))
+            if self.synchronous and self.average and self._client.world_size > 1:
+                rows /= self._client.world_size
+            pushes.append(Push(table, ids, rows, float(group["lr"]) if "lr" in group else None))
+        return pushes
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Discards the modules' gradients, as `step` does too. `set_to_none` has no effect."""
         for module in self._modules.values():
-            module.zero_grad()
+            module._gradients.clear()
 
     def step(self, closure: Callable[[], float] | None = None) -> Any:
         """Sends all modules' gradients in one round trip, and clears them.
@@ -147,29 +203,31 @@ class Optimizer(torch.optim.Optimizer):
         with torch.enable_grad():
             loss = None if closure is None else closure()
         self.wait()
-        # Modules that share a table share its push, so that it takes one step.
-        by_table: dict[str, tuple[FleetModule, dict[str, Any], list[Any]]] = {}
-        for group in self.param_groups:
-            for module in (self._modules[anchor] for anchor in group["params"]):
-                by_table.setdefault(module.table.name, (module, group, []))[2].extend(
-                    self._take_gradients(module)
-                )
-        client = next(iter(self._modules.values())).table.client
-        together = self.synchronous and client.world_size > 1
-        batch = client.batch()
-        for module, group, pairs in by_table.values():
-            self._update_handler(module.table, group)
-            ids, gradients = pairs[0] if pairs else (torch.empty(0), torch.empty(0))
-            if len(pairs) > 1:
-                ids, gradients = (torch.cat(column) for column in zip(*pairs, strict=True))
-            if together and self.average:
-                gradients /= client.world_size
-            step = client._next_step(module.table) if together else None
-            batch.push(module.table, ids, gradients, step=step, lr=group.get("lr"))
-        if self.synchronous:
-            batch.run()
-        else:
-            self._last_step = batch.run_async()
+        if self._lockstep.has_joined:  # The program's own JoinHook asks for what is being done.
+            return loss
+        pushes = self._take_pushes()
+        together = self.synchronous and self._client.world_size > 1
+        steps = self._lockstep.number_step(pushes) if together else [None] * len(pushes)
+
+        def batch() -> Batch:
+            made = self._client.batch()
+            for push, step in zip(pushes, steps, strict=True):
+                made.push(push.table, push.ids, push.rows, step=step, lr=push.lr)
+            return made
+
+        if not self.synchronous:
+            self._last_step = batch().run_async()
+            return loss
+        try:
+            batch().run()
+        except NotFound:
+            # If a restore has replaced all the tables, no part of the step is in them.
+            if not self._client._reopen_module_tables() >= {push.table.name for push in pushes}:
+                raise
+            for group in self.param_groups:
+                for stand_in in group["params"]:
+                    self._update_handler(self._modules[stand_in].table, group)
+            batch().run()
         return loss
 
     def wait(self) -> None:
@@ -177,6 +235,32 @@ class Optimizer(torch.optim.Optimizer):
         last, self._last_step = self._last_step, None
         if last is not None:
             last.result()
+
+    @contextlib.contextmanager
+    def join(self) -> Iterator[None]:
+        """Returns a context in which the trainers may take different numbers of steps.
+
+        Every trainer enters it. One that reaches its end takes part in the others' steps, with no
+        gradients, until all have. It covers every optimizer of this client. With
+        DistributedDataParallel use its `join()` instead, which does this too.
+        """
+        lockstep, has_failed = self._lockstep, True
+        lockstep.enter_join()
+        try:
+            yield
+            lockstep.run_out()
+            has_failed = False
+        finally:
+            lockstep.leave_join(has_failed)
+
+    # These let it be listed in torch's Join, which covers it even if it is not.
+
+    def join_hook(self, **options: Any) -> JoinHook:
+        """Returns a hook that does nothing, for `torch.distributed.algorithms.Join`."""
+        return JoinHook()
+
+    join_device = None
+    join_process_group = property(lambda _: torch.distributed.group.WORLD)
 
 
 class SGD(Optimizer):

@@ -11,6 +11,7 @@ from rowfleet._program import StrPath
 from rowfleet.dgl.distributed import session
 from rowfleet.dgl.distributed.dist_embedding import DistEmbedding
 from rowfleet.errors import InvalidArgument
+from rowfleet.specs import Handler
 from rowfleet.table import Table
 
 
@@ -33,17 +34,17 @@ class DistSparseGradOptimizer:
         self._client = self._session.client
         self._clears_traces = False
         self._client.barrier()
-        self._set_handlers()
+        for table in map(self._table, self._params):
+            table._suggest_push_handler(self._push_handler())
+            self._session.optimized.add(table.name)
         self._client.barrier()
 
     def _table(self, embedding: DistEmbedding) -> Table:
         return embedding.kvstore._table(embedding.weight.kvstore_key)
 
-    def _set_handlers(self) -> None:
-        for table in map(self._table, self._params):
-            # DGL averages an id's gradients over all its occurrences.
-            table.set_push_handler(self._handler, repeats="mean", **self._parameters)
-            self._session.optimized.add(table.name)
+    def _push_handler(self) -> Handler:
+        # DGL averages an id's gradients over all its occurrences.
+        return Handler(self._handler, dict(self._parameters), "mean")
 
     @property
     def _lr(self) -> float:
@@ -77,8 +78,10 @@ class DistSparseGradOptimizer:
                     ids.append(looked_up.reshape(-1))
                     gradients.append(rows.grad.reshape(-1, embedding.embedding_dim).cpu())
             table = self._table(embedding)
-            if getattr(table._last_push_handler(), "name", None) != self._handler:
-                self._set_handlers()  # Another optimizer has taken a step in between.
+            # Another optimizer may have taken a step in between.
+            last = getattr(table._last_push_handler(), "name", None)
+            if not table._is_claimed or last != self._handler:
+                table._claim_push_handler(self._push_handler())
             batch.push(
                 table,
                 torch.cat(ids),
@@ -131,7 +134,8 @@ class DistSparseGradOptimizer:
                 table[saved["ids"]] = saved["states"][state].reshape(-1, *table.shape[1:])
         for name in self._parameters:
             self._parameters[name] = local_state_dict["params"][f"_{name}"]
-        self._set_handlers()
+        for table in map(self._table, self._params):
+            table._claim_push_handler(self._push_handler())
 
     def save(self, f: StrPath) -> None:
         """Writes each trainer's `local_state_dict` to the file `{f}_{rank}`. It is collective."""
