@@ -1,108 +1,215 @@
-"""A click-through model that learns from raw ids, with no vocabulary and no table size.
+"""DeepFM, a click-through model, trained by two processes on raw ids with no vocabulary.
 
-usage: python examples/python/click_through.py [--data FILE] [--capacity N] [--admit-after N]
+usage: python examples/python/click_through.py [--data FILE] [--folder FOLDER] [--epochs N]
 
 FILE is in the format of Criteo's click logs: a label, 13 counts and 26 ids on each line, separated
-by tabs or commas. Without it, the clicks are made up.
+by tabs or commas, and perhaps compressed. Without it, the clicks are made up. Every fifth line is
+held out. It needs tqdm for its progress bar.
 
-The model is a factorization machine. It makes one pass over the data, and predicts each batch
-before it learns from it, so every prediction is for a line that it has not seen.
+Checkpoints and the trained model go into FOLDER. Stop the program at any moment and run it again
+with the same FOLDER, and it ends with the same model. It starts a fleet, and runs this file again
+under torchrun.
 """
 
 import argparse
+import csv
+import fileinput
 import itertools
-import math
+import os
+import subprocess
+import sys
+import tempfile
 from collections.abc import Iterator
-from typing import Any
+from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.nn.parallel import DistributedDataParallel
+from tqdm import tqdm
 
 import rowfleet
+import rowfleet.torch
 
-COUNTS = [f"I{number}" for number in range(1, 14)]
-IDS = [f"C{number}" for number in range(1, 27)]
-FACTORS, BATCH = 8, 32
+COUNTS, COLUMNS = 13, [f"C{number}" for number in range(1, 27)]
+FACTORS, HELD_OUT = 8, 5
 
 Line = list[str]
+Batch = tuple[Tensor, dict[str, Tensor], Tensor]  # The counts, the keys by column, and the labels.
 
 
-def read_lines(path: str) -> Iterator[Line]:
-    """Skips a header, and any column before the label."""
-    with open(path) as file:
-        for text in file:
-            line = text.rstrip("\n").replace("\t", ",").split(",")[-1 - len(COUNTS + IDS) :]
-            if line[0] in ("0", "1"):
+def read_lines(path: Path, held_out: bool) -> Iterator[Line]:
+    """Skips a header, empty lines, and any column before the label."""
+    with fileinput.hook_compressed(path, "r", encoding="utf-8-sig") as file:
+        first = file.readline()
+        reader = csv.reader(
+            itertools.chain([first], file), delimiter="\t" if "\t" in first else ","
+        )
+        for number, fields in enumerate(filter(any, reader)):
+            line = [field.strip() for field in fields[-1 - COUNTS - len(COLUMNS) :]]
+            if number == 0 and line[0].lower() == "label":
+                continue
+            if len(line) != 1 + COUNTS + len(COLUMNS) or line[0] not in ("0", "1"):
+                sys.exit(f"{path}:{reader.line_num} is not a label of 0 or 1, 13 counts and 26 ids")
+            if (number % HELD_OUT == HELD_OUT - 1) == held_out:
                 yield line
 
 
-def made_up_lines() -> Iterator[Line]:
+def make_up_clicks(path: Path) -> None:
     """A few ids are common and most are rare. The first three columns decide the click."""
     random = np.random.default_rng(1)
-    for ids in random.zipf(1.3, (4000, len(IDS))):
-        clicked = random.logistic(scale=0.3) < (ids[:3] % 2).sum() - 2.5
-        counts = random.geometric(0.1, len(COUNTS))
-        yield [str(int(clicked)), *map(str, counts), *(f"{one:08x}" for one in ids)]
+    with path.open("w") as file:
+        for ids in random.zipf(1.3, (5000, len(COLUMNS))):
+            clicked = random.logistic(scale=0.3) < (ids[:3] % 2).sum() - 2.5
+            counts = random.geometric(0.1, COUNTS)
+            print(int(clicked), *counts, *(f"{one:08x}" for one in ids), sep="\t", file=file)
 
 
-def bucket(count: str) -> str:
-    """Gives large counts of about the same size one name."""
-    return f"log {int(math.log(float(count)) ** 2)}" if count and float(count) > 2 else count
+def in_groups(lines: Iterator[Line], size: int) -> Iterator[list[Line]]:
+    while group := list(itertools.islice(lines, size)):
+        yield group
 
 
-def keys_of(batch: list[Line]) -> NDArray[np.int64]:
-    """One key for each line and column. The namespaces let all columns share one table."""
-    _, *columns = zip(*batch, strict=True)
-    keys = [
-        rowfleet.hash_keys(map(bucket, column) if name in COUNTS else column, namespace=name)
-        for name, column in zip(COUNTS + IDS, columns, strict=True)
-    ]
-    return np.stack(keys, axis=1)
+def to_batch(lines: list[Line]) -> Batch:
+    labels, *columns = zip(*lines, strict=True)
+    counts = torch.tensor([[float(text or 0) for text in column] for column in columns[:COUNTS]])
+    keys = {
+        name: torch.from_numpy(rowfleet.hash_keys(column))
+        for name, column in zip(COLUMNS, columns[COUNTS:], strict=True)
+    }
+    return counts.T.clamp(min=0).log1p(), keys, torch.tensor(list(map(float, labels)))
 
 
-def predict_and_learn(table: rowfleet.Table, keys: NDArray[np.int64], clicks: Any) -> Any:
-    """A row is a weight and then the factors. Returns the probabilities of a click."""
-    rows = table.pull(keys)
-    weights, factors = rows[..., :1], rows[..., 1:]
-    others = factors.sum(axis=1, keepdims=True) - factors
-    logits = weights.sum(axis=(1, 2)) + (factors * others).sum(axis=(1, 2)) / 2
-    predicted = (1 + np.tanh(logits / 2)) / 2
-    slopes = np.concatenate([np.ones_like(weights), others], axis=2)
-    table.push(keys, (predicted - clicks)[:, None, None] * slopes)
-    return predicted
+class DeepFM(torch.nn.Module):
+    """Each id has a row with a weight, and then its factors."""
+
+    def __init__(self, client: rowfleet.Client, capacity: int | None, admit_after: int) -> None:
+        super().__init__()
+        self.rows = rowfleet.torch.EmbeddingCollection(
+            {
+                name: rowfleet.torch.KeyedEmbedding(
+                    client,
+                    name,
+                    1 + FACTORS,
+                    initializer=rowfleet.Normal(stddev=0.01, seed=seed),
+                    missing="zeros",
+                    capacity=capacity,
+                    admit_after=admit_after,
+                )
+                for seed, name in enumerate(COLUMNS)
+            }
+        )
+        self.deep = torch.nn.Sequential(
+            torch.nn.Linear(COUNTS + len(COLUMNS) * FACTORS, 64),
+            torch.nn.ReLU(),
+            torch.nn.Dropout(0.2),
+            torch.nn.Linear(64, 1),
+        )
+
+    def forward(self, counts: Tensor, keys: dict[str, Tensor]) -> Tensor:
+        rows = torch.stack(list(self.rows(keys).values()), dim=1)
+        weights, factors = rows[..., 0], rows[..., 1:]
+        pairs = (factors.sum(1).square() - factors.square().sum(1)).sum(1) / 2
+        deep: Tensor = self.deep(torch.cat([counts, factors.flatten(1)], dim=1))[:, 0]
+        return weights.sum(1) + pairs + deep
 
 
-def area_under_curve(predicted: Any, clicks: Any) -> float:
+def train(client: rowfleet.Client, model: DeepFM, options: argparse.Namespace) -> None:
+    parallel = DistributedDataParallel(model)
+    dense = torch.optim.Adam(model.parameters(), lr=3e-3)
+    sparse = rowfleet.torch.Adagrad(model, lr=options.lr, eps=1e-2)
+    size = options.batch * client.world_size
+    steps_in_epoch = sum(1 for _ in read_lines(options.data, held_out=False)) // size
+    steps = options.epochs * steps_in_epoch
+    if steps == 0:
+        sys.exit(f"{options.data} has too few lines for one step of {size}")
+
+    state = {"model": model, "dense": dense, "sparse": sparse}
+    start = rowfleet.torch.resume(client, state)
+    groups = itertools.chain.from_iterable(
+        itertools.islice(in_groups(read_lines(options.data, held_out=False), size), steps_in_epoch)
+        for _ in range(options.epochs)
+    )
+    batches = (
+        to_batch(group[client.rank :: client.world_size])
+        for group in itertools.islice(groups, start, None)
+    )
+    ahead = model.rows.prefetch(batches, lambda batch: batch[1])
+    progress = tqdm(ahead, total=steps, initial=start, unit="step", disable=client.rank != 0)
+    for done, (counts, keys, labels) in enumerate(progress, start + 1):
+        loss = functional.binary_cross_entropy_with_logits(parallel(counts, keys), labels)
+        model.zero_grad()
+        loss.backward()
+        dense.step()
+        sparse.step()
+        progress.set_postfix(loss=f"{loss.item():.3f}", refresh=False)
+        if done % options.save_every == 0 or done == steps:
+            rowfleet.torch.save(client, state, done, incremental=True)
+
+
+def area_under_curve(scores: Tensor, labels: Tensor) -> float:
     """The chance that a click is ranked above a line without one."""
-    without = np.sort(predicted[clicks == 0])
-    return float(np.searchsorted(without, predicted[clicks == 1]).mean() / len(without))
+    without, clicks = scores[labels == 0].sort().values, scores[labels == 1]
+    below = sum(torch.searchsorted(without, clicks, side=side) for side in ("left", "right"))
+    return float(torch.as_tensor(below).double().mean() / 2 / len(without))
+
+
+@torch.no_grad()
+def report(model: DeepFM, options: argparse.Namespace) -> None:
+    model.eval()
+    torch.save(rowfleet.torch.to_local(model).state_dict(), options.folder / "model.pt")
+    print(f"{options.folder / 'model.pt'} has the model, with all its keys and rows")
+
+    # The servers search a whole table, and the keys are turned back into ids by the data.
+    table, place = model.rows["C2"].table, 1 + COUNTS + COLUMNS.index("C2")
+    ids = list(dict.fromkeys(line[place] for line in read_lines(options.data, held_out=False)))
+    names = dict(zip(rowfleet.hash_keys(ids).tolist(), ids, strict=True))
+    keys, _ = table.nearest(table.read(rowfleet.hash_keys(ids[:1])[0]), k=4, metric="cosine")
+    print(f"of {len(table)} ids in C2, the most like {ids[0]}:", *(names[key] for key in keys))
+
+    batches = map(to_batch, in_groups(read_lines(options.data, held_out=True), 4096))
+    results = [(model(counts, keys), labels) for counts, keys, labels in batches]
+    print(f"AUC on the held-out lines {area_under_curve(*map(torch.cat, zip(*results))):.3f}")  # noqa: B905
+
+
+def run_trainer(options: argparse.Namespace) -> None:
+    torch.distributed.init_process_group("gloo")
+    with rowfleet.connect() as client:  # Its rank and its job are torchrun's.
+        torch.manual_seed(client.rank)
+        model = DeepFM(client, options.capacity, options.admit_after)
+        train(client, model, options)
+        if client.rank == 0:
+            report(model, options)
+    torch.distributed.destroy_process_group()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Trains a click-through model on raw ids.")
-    parser.add_argument("--data", help="a file in the format of Criteo's click logs")
-    parser.add_argument("--capacity", type=int, help="the most keys to keep")
-    parser.add_argument("--admit-after", type=int, default=1, help="the push that admits a key")
-    arguments = parser.parse_args()
-    lines = read_lines(arguments.data) if arguments.data else made_up_lines()
+    parser.add_argument("--data", type=Path, help="a file in the format of Criteo's click logs")
+    parser.add_argument("--folder", type=Path, help="for checkpoints and the model")
+    parser.add_argument("--epochs", type=int, default=2)
+    parser.add_argument("--batch", type=int, default=32, help="lines in each trainer's batch")
+    parser.add_argument("--lr", type=float, default=0.05, help="the rows' learning rate")
+    parser.add_argument("--save-every", type=int, default=1000, help="steps between checkpoints")
+    parser.add_argument("--capacity", type=int, help="the most keys to keep for each column")
+    parser.add_argument("--admit-after", type=int, default=1, help="the step that admits a key")
+    options = parser.parse_args()
+    if "RANK" in os.environ:
+        return run_trainer(options)
 
-    with rowfleet.LocalFleet(partitions=2) as fleet, rowfleet.connect(fleet) as client:
-        table = client.create_keyed_table(
-            "features",
-            row_shape=(1 + FACTORS,),
-            initializer=rowfleet.Normal(stddev=0.01),
-            push_handler=rowfleet.Handler("adagrad", {"lr": 0.05, "eps": 1}),
-            capacity=arguments.capacity,
-            admit_after=arguments.admit_after,
-        )
-        results = []
-        while batch := list(itertools.islice(lines, BATCH)):
-            clicks = np.array([line[0] == "1" for line in batch], np.float32)
-            results.append([predict_and_learn(table, keys_of(batch), clicks), clicks])
-        predicted, clicks = np.concatenate(results, axis=1)
-        print(f"{len(clicks)} lines have left {len(table)} keys in the table")
-        half = len(clicks) // 2
-        print(f"AUC on the second half {area_under_curve(predicted[half:], clicks[half:]):.3f}")
+    folder = options.folder or Path(tempfile.mkdtemp(prefix="click-through-"))
+    folder.mkdir(parents=True, exist_ok=True)
+    if options.data is None:
+        make_up_clicks(folder / "clicks.tsv")
+    elif not options.data.is_file():
+        parser.error(f"there is no file {options.data}")
+    with rowfleet.LocalFleet(partitions=2, checkpoint_dir=folder, keep_checkpoints=2) as fleet:
+        command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+        command += ["--standalone", "--local-addr=127.0.0.1", __file__, *sys.argv[1:]]
+        command += [f"--folder={folder}", f"--data={options.data or folder / 'clicks.tsv'}"]
+        variables = {"OMP_NUM_THREADS": "1", **os.environ, "ROWFLEET_IP_CONFIG": fleet.ip_config}
+        sys.exit(subprocess.call(command, env=variables))
 
 
 if __name__ == "__main__":
