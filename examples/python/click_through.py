@@ -3,8 +3,8 @@
 usage: python examples/python/click_through.py [--data FILE] [--folder FOLDER] [--epochs N]
 
 FILE is in the format of Criteo's click logs: a label, 13 counts and 26 ids on each line, separated
-by tabs or commas, and perhaps compressed. Without it, the clicks are made up. Every fifth line is
-held out. It needs tqdm for its progress bar.
+by tabs or commas. It may be a .gz or .bz2 file. Without it, the clicks are made up. Every fifth
+line is held out. It needs tqdm for its progress bar.
 
 Checkpoints and the trained model go into FOLDER. Stop the program at any moment and run it again
 with the same FOLDER, and it ends with the same model. It starts a fleet, and runs this file again
@@ -12,10 +12,13 @@ under torchrun.
 """
 
 import argparse
+import contextlib
 import csv
 import fileinput
 import itertools
 import os
+import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -39,21 +42,40 @@ Line = list[str]
 Batch = tuple[Tensor, dict[str, Tensor], Tensor]  # The counts, the keys by column, and the labels.
 
 
+def parse_line(fields: list[str]) -> Line:
+    """Leaves out any column before the label, and makes missing counts 0."""
+    line = [field.strip() for field in fields[-1 - COUNTS - len(COLUMNS) :]]
+    if len(line) != 1 + COUNTS + len(COLUMNS):
+        raise ValueError(f"it has {len(line)} fields, and not a label, 13 counts and 26 ids")
+    if line[0] not in ("0", "1", "0.0", "1.0"):
+        raise ValueError(f"the label, 40 fields from the end, is {line[0]!r} and not 0 or 1")
+    for place in range(1, 1 + COUNTS):
+        if line[place].lower() in ("", "na", "nan", "null", "\\n"):
+            line[place] = "0"
+        elif not re.fullmatch(r"-?\d+(\.0)?", line[place]):
+            raise ValueError(f"the count {line[place]!r} is not a whole number")
+    return line
+
+
 def read_lines(path: Path, held_out: bool) -> Iterator[Line]:
-    """Skips a header, empty lines, and any column before the label."""
+    """Skips a header and empty lines."""
     with fileinput.hook_compressed(path, "r", encoding="utf-8-sig") as file:
-        first = file.readline()
-        reader = csv.reader(
-            itertools.chain([first], file), delimiter="\t" if "\t" in first else ","
-        )
-        for number, fields in enumerate(filter(any, reader)):
-            line = [field.strip() for field in fields[-1 - COUNTS - len(COLUMNS) :]]
-            if number == 0 and line[0].lower() == "label":
-                continue
-            if len(line) != 1 + COUNTS + len(COLUMNS) or line[0] not in ("0", "1"):
-                sys.exit(f"{path}:{reader.line_num} is not a label of 0 or 1, 13 counts and 26 ids")
-            if (number % HELD_OUT == HELD_OUT - 1) == held_out:
-                yield line
+        reader = csv.reader([])
+        try:
+            first = file.readline()
+            reader = csv.reader(
+                itertools.chain([first], file), delimiter=max("\t,;", key=first.count)
+            )
+            rows = (fields for fields in reader if "".join(fields).strip())
+            top = next(rows, [])
+            is_header = top[-2:] == ["38", "39"] or not any(f.strip()[:1].isdigit() for f in top)
+            for number, fields in enumerate(itertools.chain([] if is_header else [top], rows), 1):
+                if (number % HELD_OUT == 0) == held_out:
+                    yield parse_line(fields)
+        except UnicodeDecodeError:
+            sys.exit(f"{path} is not UTF-8 text, plain or in a .gz or .bz2 file")
+        except (ValueError, csv.Error) as error:
+            sys.exit(f"{path}, line {reader.line_num}: {error}")
 
 
 def make_up_clicks(path: Path) -> None:
@@ -73,7 +95,7 @@ def in_groups(lines: Iterator[Line], size: int) -> Iterator[list[Line]]:
 
 def to_batch(lines: list[Line]) -> Batch:
     labels, *columns = zip(*lines, strict=True)
-    counts = torch.tensor([[float(text or 0) for text in column] for column in columns[:COUNTS]])
+    counts = torch.tensor([[float(text) for text in column] for column in columns[:COUNTS]])
     keys = {
         name: torch.from_numpy(rowfleet.hash_keys(column))
         for name, column in zip(COLUMNS, columns[COUNTS:], strict=True)
@@ -170,7 +192,8 @@ def report(model: DeepFM, options: argparse.Namespace) -> None:
 
     batches = map(to_batch, in_groups(read_lines(options.data, held_out=True), 4096))
     results = [(model(counts, keys), labels) for counts, keys, labels in batches]
-    print(f"AUC on the held-out lines {area_under_curve(*map(torch.cat, zip(*results))):.3f}")  # noqa: B905
+    scores, labels = map(torch.cat, zip(*results, strict=True))
+    print(f"AUC on the held-out lines {area_under_curve(scores, labels):.3f}")
 
 
 def run_trainer(options: argparse.Namespace) -> None:
@@ -196,6 +219,7 @@ def main() -> None:
     parser.add_argument("--admit-after", type=int, default=1, help="the step that admits a key")
     options = parser.parse_args()
     if "RANK" in os.environ:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C needs no traceback.
         return run_trainer(options)
 
     folder = options.folder or Path(tempfile.mkdtemp(prefix="click-through-"))
@@ -213,4 +237,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with contextlib.suppress(KeyboardInterrupt):
+        main()

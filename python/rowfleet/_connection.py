@@ -21,6 +21,7 @@ class Connection:
         self._steps: Counter[str] = Counter()
         # What `rowfleet.torch` keeps for each client.
         self._module_tables: weakref.WeakSet[Any] = weakref.WeakSet()
+        self._created_tables: set[str] = set()
         self._warnings_given: set[str] = set()
         self._lockstep: Any = None
         _fork_relay.owners.add(self)

@@ -75,6 +75,7 @@ class Client(Connection):
         self._options = options
         self._key = key or uuid.uuid4().hex
         self._own_fleet: Any = None
+        self._is_closed = False
         self._at_barrier: set[int] = set()  # The threads that are in barrier().
         _clients_by_key[self._key] = self
         close_at_exit(self)
@@ -201,7 +202,10 @@ class Client(Connection):
             raise InvalidArgument(
                 f"if_exists is {if_exists!r}, and not one of {get_args(IfExists)}"
             )
-        return Table(self, self._native.create_table(spec, get_args(IfExists).index(if_exists)))
+        table = Table(self, self._native.create_table(spec, get_args(IfExists).index(if_exists)))
+        if table.created:
+            self._created_tables.add(table.name)
+        return table
 
     def table(self, name: str) -> Table:
         """Opens an existing table. Raises `NotFound` if the fleet has none of that name."""
@@ -358,7 +362,8 @@ class Client(Connection):
         themselves. If it fails, no table has changed.
 
         Args:
-            tables: The names of the tables to restore. By default it restores all.
+            tables: The names of the tables to restore. By default it restores all. Naming one that
+                another job is training raises `FailedPrecondition`.
         """
         if tables is None:
             fields = self._native.restore_checkpoint(name)
@@ -426,6 +431,7 @@ class Client(Connection):
         if _core.is_forked():
             return
         _clients_by_key.pop(self._key, None)
+        self._is_closed = True
         try:
             self._native.close_with_deadline() if is_ending_at_ctrl_c() else self._native.close()
         finally:

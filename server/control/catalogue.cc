@@ -290,8 +290,14 @@ absl::StatusOr<Catalogue::Plan> Catalogue::Restore(const SavedCheckpoint& saved,
   int64_t tables = shard_.table_count();
   for (const int index : chosen) {
     const v1::TableSpec& spec = saved.manifest.tables(index).spec();
-    tables += shard_.FindTable(spec.name()).ok() ? 0 : 1;
+    const Shard::TablePtr old = shard_.FindTable(spec.name()).value_or(nullptr);
+    tables += old == nullptr ? 1 : 0;
     plan.has_keyed_table |= spec.has_keyed();
+    if (old == nullptr || restore.tables().empty()) continue;
+    if (const auto other = sessions_->FindOtherClaim(ClientId{request.client_id()}, old->id)) {
+      return FailedPrecondition(*other, " is training ", Quote(spec.name()),
+                                ", and would lose its steps; end that job first");
+    }
   }
   if (tables > context_.server.options.max_tables) {
     return ResourceExhausted("the fleet would have ", tables,

@@ -32,7 +32,7 @@ def test_clicks_are_learnt_from_raw_ids_in_bounded_tables_and_a_rerun_resumes(tm
     flags = f"--folder={tmp_path}", "--capacity=100", "--admit-after=2", "--save-every=100"
     assert _last_figure("click_through.py", *flags) > 0.8
     model = torch.load(tmp_path / "model.pt")
-    assert len(model["rows.embeddings.0.keys"]) <= 100
+    assert len(model["rows.embeddings.C1.keys"]) <= 100
     shutil.rmtree(max(tmp_path.glob("checkpoint-*")))  # As if it had been stopped before its end.
     _last_figure("click_through.py", *flags)
     torch.testing.assert_close(torch.load(tmp_path / "model.pt"), model, rtol=0, atol=0)

@@ -140,6 +140,35 @@ def test_a_compiled_model_trains_as_an_eager_one(client, is_whole, dynamic):
     assert_close(*results)
 
 
+def test_the_compiler_neither_merges_equal_lookups_nor_trains_an_unused_one(client):
+    module = rt.KeyedEmbedding(client, "e", 1, initializer=0)
+    optimizer = rt.SGD(module, lr=1)
+
+    @torch.compile(fullgraph=True, backend="aot_eager")
+    def forward(used, unused):
+        return module(used) + module(used), module(unused)
+
+    forward(KEYS[:1], KEYS[1:])[0].sum().backward()
+    optimizer.step()
+    assert len(module.table) == 1 and module(KEYS[:1]).item() == -2
+
+
+def test_a_collection_saves_by_name_and_keeps_its_modules_hooks(client):
+    def make(names):
+        local = {name: torch.nn.Embedding(1, 1) for name in names}
+        return rt.EmbeddingCollection(
+            local | {"k": rt.KeyedEmbedding(client, "e", 1, initializer=0)}
+        )
+
+    first, second = make(["a", "b"]), rt.to_local(make(["b", "a"]))
+    first["k"].table[[0]] = 3
+    second.load_state_dict(rt.to_local(first).state_dict())
+    features = dict.fromkeys(first, torch.tensor([0]))
+    assert_close(second(features), first(features))
+    first["k"].register_forward_hook(lambda module, inputs, rows: 10 * rows)
+    assert first(features)["k"] == rt.to_local(first)(features)["k"] == 30
+
+
 class KeyedJaggedTensor:
     """The part of TorchRec's class that holds the data."""
 

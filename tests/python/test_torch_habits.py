@@ -43,6 +43,62 @@ def test_a_models_zero_grad_drops_a_bad_batch_and_a_dense_optimizers_does_not(cl
     assert model[0].table[:][:, 0].tolist() == [1, 1, 1, 0, 1, 1, 1, 1, 1, 1]
 
 
+def test_a_models_zero_grad_between_the_two_optimizers_steps_loses_nothing(client):
+    model = _model(client, initializer=1)
+    dense, sparse = torch.optim.SGD(model.parameters(), lr=0), rt.SGD(model, lr=1)
+    for ids, steps in ([0], True), ([1], False), ([2], True):
+        model[0](torch.tensor(ids)).sum().backward()
+        dense.step()
+        model.zero_grad()
+        if steps:
+            sparse.step()
+    assert model[0].table[:3][:, 0].tolist() == [0, 1, 0]
+
+
+def test_the_patches_leave_odd_models_alone_and_optimizers_can_be_copied(client):
+    odd = torch.nn.Linear(1, 1)
+    odd.modules = []
+    odd.zero_grad()
+    optimizer = rt.SGD(_model(client), lr=0.5)
+    for twin in copy.deepcopy(optimizer), pickle.loads(pickle.dumps(optimizer)):
+        assert twin.param_groups[0]["lr"] == 0.5
+
+
+def test_clipping_keeps_repeats_apart_and_drops_rows_whose_norm_is_not_finite(client):
+    model = _model(client, initializer=0)
+    optimizer = rt.SGD(model, lr=1, repeats="mean")
+    for dense_gradient in 0, torch.inf:
+        model[0](IDS).sum().backward()
+        model[1].bias.grad = torch.full([1], float(dense_gradient))
+        rt.clip_grad_norm_(model, 100)
+        rt.clip_grad_value_(model, 100)
+        optimizer.step()
+        assert model[0].table[IDS].eq(-1).all()
+
+
+@pytest.mark.parametrize(
+    "initialize", [torch.nn.init.trunc_normal_, lambda w: w.data.normal_().mul_(2)]
+)
+def test_only_its_creator_initializes_a_table(fleet, client, initialize):
+    first = rt.Embedding(client, "e", 10, 4, initializer=7)
+    with rowfleet.connect(fleet) as restarted:
+        module = rt.Embedding(restarted, "e", 10, 4)
+        with pytest.warns(UserWarning, match="has not created the table"):
+            initialize(module.weight)
+        assert module(IDS).eq(7).all()
+        module.weight.data.mul_(2)
+    assert first(IDS).eq(14).all()
+
+
+def test_a_padding_row_of_a_shared_table_survives_a_round_trip(client):
+    model = torch.nn.ModuleList([rt.Embedding(client, "e", 3, 1, initializer=2)])
+    model.append(rt.Embedding(client, "e", padding_idx=1))
+    local = rt.to_local(model)
+    model.load_state_dict(local.state_dict())
+    for one in model, local:
+        assert [module(torch.tensor([1])).item() for module in one] == [2, 0]
+
+
 @pytest.mark.parametrize(
     ("name", "arguments"),
     [
@@ -180,6 +236,8 @@ def test_pretrained_rows_fill_a_new_table_and_never_overwrite_a_trained_one(clie
         "m.weight.data[-1] = 2",
         "m.weight.data[:, 1].fill_(3)",
         "m.weight.data.T[2].mul_(2)",
+        "m.weight.data.chunk(2, dim=1)[1].add_(1)",
+        "for row in m.weight.data: row /= row.norm()",
         "m.weight.data[torch.tensor([1, -2])] = torch.ones(2, 4)",
         "m.weight.data[[1, 5]] += 1",
         "m.weight.data[m.weight.data > 0] = 0",

@@ -67,6 +67,23 @@ def test_a_trainer_that_fails_in_a_join_ends_the_others_wait(fleet, client):
     together(train, 2)
 
 
+@pytest.mark.filterwarnings("ignore:the trainers' learning rates differ")
+def test_in_a_join_the_lowest_rank_sets_the_rate_and_a_save_is_refused(fleet, client):
+    table = rt.Embedding(client, "e", 1, 1, initializer=0).table
+
+    def train(rank):
+        with rowfleet.connect(fleet, job="rates", rank=rank, world_size=2) as member:
+            optimizer = rt.SGD(module := rt.Embedding(member, "e"), lr=1 + rank)
+            with optimizer.join():
+                module(torch.tensor([0])).backward()
+                optimizer.step()
+                with pytest.raises(rowfleet.FailedPrecondition, match="call them outside it"):
+                    rt.save(member, {}, 1)
+
+    together(train, 2)
+    assert table[0] == -1
+
+
 class Sum(torch.nn.Module):
     def __init__(self, client):
         super().__init__()
@@ -93,7 +110,7 @@ def _train_under_ddp(fleet, store, rank):
 
     scaled_step(1e38 if rank else 1)  # Only the rows of one rank overflow.
     assert scaler.get_scale() == 4 and not table[:].any()
-    with model.join():
+    with sparse.join(), model.join(), sparse.join():
         for _ in range(1 + 2 * rank):
             scaled_step(1)
     assert table[:].tolist() == [[-1], [-3]]
@@ -113,7 +130,14 @@ def _train_under_ddp(fleet, store, rank):
             sparse.step()
     sparse.step()
     assert table[:].tolist() == [[-6], [-4]]
-    client.barrier()
+    with model.join():  # It works again after that failure.
+        for _ in range(2 - rank):
+            model(rank).backward()
+            sparse.step()
+    assert table[:].tolist() == [[-8], [-5]]
+    client.close()
+    with model.join():
+        pass
     torch.distributed.destroy_process_group()
 
 

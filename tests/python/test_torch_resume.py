@@ -121,13 +121,26 @@ def saving(tmp_path):
 
 def test_two_jobs_on_a_fleet_each_resume_their_own(saving):
     client = rowfleet.connect(saving)
+    shared = rt.Embedding(client, "0", 1, 1, freeze=True)
     first, second = (rt.Embedding(client, name, 1, 1, initializer=1) for name in "ab")
-    rt.save(client, {"model": first}, 5)
-    assert rt.resume(client, {"model": second}) == 0
-    rt.save(client, {"model": second}, 7)
+    rt.save(client, {"model": first, "shared": shared}, 5)
+    assert rt.resume(client, {"model": second, "shared": shared}) == 0
+    rt.save(client, {"model": second, "shared": shared}, 7)
     first.table[0] = second.table[0] = 2
-    assert rt.resume(client, {"model": first}) == 5
-    assert (first.table[0], second.table[0]) == (1, 2) and len(client.tables()) == 2
+    assert rt.resume(client, {"model": first, "shared": shared}) == 5
+    assert (first.table[0], second.table[0]) == (1, 2) and len(client.tables()) == 3
+
+
+def test_a_table_that_another_job_is_training_is_not_taken_back(saving):
+    model = rt.Embedding(rowfleet.connect(saving), "a", 1, 1, initializer=1)
+    optimizer = rt.SGD(model, lr=1)
+    rt.resume(model.table.client, {"model": model})
+    model(torch.tensor([0])).backward()
+    optimizer.step()
+    visitor = rowfleet.connect(saving)
+    with pytest.raises(rowfleet.FailedPrecondition, match='is training "a"'):
+        rt.resume(visitor, {"model": rt.Embedding(visitor, "a")})
+    assert model.table[0] == 0
 
 
 def test_a_state_that_does_not_fit_is_named_and_no_table_changes(saving):
@@ -138,7 +151,7 @@ def test_a_state_that_does_not_fit_is_named_and_no_table_changes(saving):
     larger = torch.nn.Sequential(model, rt.Embedding(client, "0", 1, 1))
     for state, words in (
         ({"model": model}, "'extra' is in only one"),
-        ({"model": larger, "extra": {}}, "has no table '0'"),
+        ({"model": larger, "extra": {}}, "pass name='best'"),
     ):
         with pytest.raises(rowfleet.Error, match=words):
             rt.resume(client, state)
@@ -147,7 +160,8 @@ def test_a_state_that_does_not_fit_is_named_and_no_table_changes(saving):
             rt.save(client, {"model": model, "extra": value}, 2)
     assert model.table[0] == 2 and len(client.tables()) == 2
     rt.save(client, {"model": model, "extra": {}}, 2)
-    assert rt.resume(client, {"model": model, "extra": {}}, name="best") == 1
+    with pytest.warns(UserWarning, match=r"lacks the tables \['0'\]"):
+        assert rt.resume(client, {"model": larger, "extra": {}}, name="best") == 1
     assert model.table[0] == 1
 
 

@@ -97,7 +97,8 @@ class Client {
   // The checkpoint's tables replace those of the same names, all or none. Open them again
   // afterwards.
   absl::StatusOr<Checkpoint> RestoreCheckpoint(const std::string& name = "latest") const;
-  // Restores only these tables, which must be at least one.
+  // Restores only these tables, which must be at least one. It fails if another job has
+  // claimed one of them; see Table::ClaimPushHandler().
   absl::StatusOr<Checkpoint> RestoreTables(const std::string& checkpoint,
                                            const std::vector<std::string>& tables) const;
   absl::StatusOr<std::vector<Checkpoint>> ListCheckpoints() const;  // Oldest first.

@@ -83,6 +83,8 @@ class _Pull:
 
     def add_to(self, batch: Batch) -> None:
         module = self.module
+        if module._is_being_initialized and not self._is_raw:
+            module._is_being_initialized = False
         if self._bounds is None:
             add = batch.read if self._is_raw else batch.pull
             add(module.table, self._ids, missing=module.missing)
@@ -243,20 +245,27 @@ def _define_operators() -> None:
 
     @torch.library.custom_op("rowfleet::record", mutates_args=())
     def record(
-        gradient: Tensor, anchor: Tensor, ids: Tensor, bounds: Tensor | None, weights: Tensor | None
+        gradient: Tensor,
+        token: Tensor,
+        anchor: Tensor,
+        ids: Tensor,
+        bounds: Tensor | None,
+        weights: Tensor | None,
     ) -> Tensor:
         """Its result is the anchor's gradient, without which the compiler would drop the call."""
-        _pull_for(anchor, ids, bounds, weights).record(gradient)
+        if gradient.any():  # The compiler gives zeros for an output that was not used.
+            _pull_for(anchor, ids, bounds, weights).record(gradient)
         return torch.zeros_like(anchor)
 
     def keep_inputs(ctx: Any, inputs: Any, output: Tensor) -> None:
         ctx.save_for_backward(inputs[0], *inputs[2:])
 
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        return record(gradient, *context.saved_tensors), None, None, None, None
+        token = torch.empty(0)  # The compiler merges equal calls, but never two of torch.empty.
+        return record(gradient, token, *context.saved_tensors), None, None, None, None
 
     attach.register_fake(lambda anchor, rows, *_: torch.empty_like(rows))
-    record.register_fake(lambda gradient, anchor, *_: torch.empty_like(anchor))
+    record.register_fake(lambda gradient, token, anchor, *_: torch.empty_like(anchor))
     attach.register_autograd(backward, setup_context=keep_inputs)
 
 

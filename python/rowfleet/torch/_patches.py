@@ -13,16 +13,25 @@ import torch
 from torch.distributed.algorithms.join import Join
 from torch.nn.parallel import DistributedDataParallel
 from torch.nn.utils import clip_grad
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
+from rowfleet import _at_exit
 from rowfleet.torch import _lookups
-from rowfleet.torch._lockstep import Lockstep, ddp_models
+from rowfleet.torch._lockstep import ddp_models
 from rowfleet.torch.fleet_module import find_modules
+from rowfleet.torch.optimizers import Optimizer
 
 
 def _zero_grad(original: Any, model: torch.nn.Module, *arguments: Any, **options: Any) -> None:
     original(model, *arguments, **options)
     for module in find_modules(model):
-        module._gradients.clear()
+        module._set_gradients_aside()
+
+
+def _after_step(optimizer: torch.optim.Optimizer, *arguments: Any) -> None:
+    if not (torch.compiler.is_compiling() or isinstance(optimizer, Optimizer)):
+        for module in _lookups.all_modules():
+            module._is_past_dense_step = True
 
 
 def _requires_grad(original: Any, model: torch.nn.Module, requires_grad: bool = True) -> Any:
@@ -47,12 +56,14 @@ def _clip(original: Any, *arguments: Any, **options: Any) -> Any:
 
 def _wrap_in_ddp(original: Any, model: Any, *arguments: Any, **options: Any) -> None:
     original(model, *arguments, **options)
-    ddp_models.add(model)
+    ddp_models[id(model)] = model
 
 
 def _enter_join(original: Any, join: Any) -> Any:
     size = torch.distributed.get_world_size(join._process_group) if join._enable else 0
-    join._rowfleet = [one for one in Lockstep.with_optimizers if one.size == size > 1]
+    clients = _at_exit.still_open()  # All trainers have made them in the same order.
+    locksteps = [getattr(client, "_lockstep", None) for client in clients]
+    join._rowfleet = [one for one in locksteps if one and one.takes_part(size)]
     for lockstep in join._rowfleet:
         lockstep.enter_join()
     return original(join)
@@ -82,6 +93,7 @@ def _wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
 
 
 def install() -> None:
+    register_optimizer_step_post_hook(_after_step)
     _wrap(torch.nn.Module, "zero_grad", _zero_grad)
     _wrap(torch.nn.Module, "requires_grad_", _requires_grad)
     _wrap(DistributedDataParallel, "__init__", _wrap_in_ddp)

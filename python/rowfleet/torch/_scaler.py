@@ -28,6 +28,12 @@ class StandIn(Tensor):
     def grad(self, value: Tensor | None) -> None:
         pass
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return torch.zeros, (1,)
+
+    def __deepcopy__(self, memo: Any) -> Tensor:
+        return torch.zeros(1)
+
 
 class _StandInGradient(Tensor):
     """Catches the one call in which the scaler unscales and checks all of an optimizer's."""

@@ -1,8 +1,11 @@
 """The `weight` of a module: a tensor that reads the table when it is used, and writes to it."""
 
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Iterator
+from operator import itemgetter
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
@@ -12,6 +15,7 @@ from rowfleet.torch.fleet_module import FleetModule
 
 _ATTRIBUTES = {"shape", "dtype", "device", "layout", "ndim", "is_cpu", "is_cuda", "is_sparse"}
 _METHODS = {"size", "dim", "numel", "nelement", "element_size", "is_floating_point", "__len__"}
+_INITIALIZERS = {"uniform_", "normal_", "zero_", "fill_"}
 _ASSIGNMENTS = {"__setitem__", "__iadd__", "__isub__", "__imul__", "__itruediv__", "__idiv__"}
 
 
@@ -60,6 +64,24 @@ class Weight(Tensor):
     def _copy(self) -> Tensor:
         return self._view_of(self._pull(self._ids()))
 
+    def _leaves_table_alone(self, operation: str) -> bool:
+        """Only the client that has made a table initializes it, so a restart wipes no rows.
+
+        An initializer may take several operations, so this lasts until the module's next lookup.
+        """
+        module, table = self._module, self._module.table
+        if len(self._rows) < table.shape[0] or table.name in table.client._created_tables:
+            return False
+        callers = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None))
+        if (operation in _INITIALIZERS and not self._views) or "torch.nn.init" in callers:
+            module._is_being_initialized = True
+            module._warn_once(
+                "this trainer has not created the table {}, so it leaves out its initialization, "
+                "and the rows stay as their creator or earlier training has left them; to start "
+                "afresh, call client.delete_table first"
+            )
+        return module._is_being_initialized
+
     def _change(self, change: Callable[[Tensor], object]) -> None:
         with torch.no_grad():
             ids = self._ids()
@@ -99,6 +121,9 @@ class Weight(Tensor):
             self[index].copy_(torch.as_tensor(values))
         else:
             super().__setitem__(index, values)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return map(self.__getitem__, range(len(self)))
 
     def detach(self) -> "Weight":
         return Weight.of(self._module, self._rows, self._views, self.shape, True)
@@ -171,18 +196,31 @@ class Weight(Tensor):
             "out", (args[0] if args else kwargs.get("tensor")) if in_place else None
         )
         if isinstance(written, Weight):
-            written._change(lambda value: call(written, value))
+            if not written._leaves_table_alone(name):
+                written._change(lambda value: call(written, value))
             return written
         subject = next(one for one in tree_leaves((args, kwargs)) if isinstance(one, Weight))
         value = subject._copy()
         result = call(subject, value)
-        if type(result) is not Tensor or result is value or not _share_memory(result, value):
-            return result
-        views = (*subject._views, lambda rows: call(subject, rows))
-        return Weight.of(subject._module, subject._rows, views, result.shape, subject._is_detached)
+        if isinstance(result, np.ndarray):
+            result.flags.writeable = False  # A write to this copy would be lost.
+
+        def wrap(part: Any, pick: Callable[[Any], Tensor]) -> Any:
+            if type(part) is not Tensor or part is value or not _share_memory(part, value):
+                return part
+            views = (*subject._views, lambda rows: pick(call(subject, rows)))
+            return Weight.of(
+                subject._module, subject._rows, views, part.shape, subject._is_detached
+            )
+
+        if type(result) is tuple:
+            return tuple(wrap(part, itemgetter(place)) for place, part in enumerate(result))
+        return wrap(result, lambda whole: whole)
 
     @classmethod
-    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
+    def __torch_dispatch__(  # type: ignore[override]
+        cls, func: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
         """Serves the few functions that skip `__torch_function__`, such as `torch.tensor`."""
         args, kwargs = tree_map_only(Weight, lambda one: one.detach()._copy(), (args, kwargs or {}))
         return func(*args, **kwargs)

@@ -51,7 +51,18 @@ def _arguments(name: str, module: torch.nn.Module, feature: Any) -> tuple[Any, .
     if not pools:
         return (feature.ids,)
     offsets = feature.bounds if module.include_last_offset else feature.bounds[:-1]
-    return feature.ids, offsets, feature.weights
+    if feature.weights is None or module.mode == "sum":
+        return feature.ids, offsets, feature.weights
+    # A KeyedJaggedTensor has weights for all its features, or for none.
+    if (feature.weights != 1).any():
+        raise InvalidArgument(f'the feature {name!r} has weights, which need the mode "sum"')
+    return feature.ids, offsets, None
+
+
+def _as_key(name: str) -> str:
+    """A ModuleDict refuses names such as "user.id" and "items"."""
+    key = name.replace("%", "%25").replace(".", "%2E")
+    return key + "%" if not key or hasattr(torch.nn.ModuleDict(), key) else key
 
 
 class EmbeddingCollection(torch.nn.Module):
@@ -74,25 +85,35 @@ class EmbeddingCollection(torch.nn.Module):
 
     def __init__(self, embeddings: Mapping[str, torch.nn.Module]) -> None:
         super().__init__()
-        # A ModuleDict would refuse names such as "items" and "user.id".
-        self.embeddings = torch.nn.ModuleList(dict.fromkeys(embeddings.values()))
-        places = {module: place for place, module in enumerate(self.embeddings)}
-        self._places = {name: places[module] for name, module in embeddings.items()}
-        if len({one.table.client for one in self.embeddings if isinstance(one, FleetModule)}) > 1:
+        # A module is saved under the first of its features' names, whatever the order of the dict.
+        keys: dict[torch.nn.Module, str] = {}
+        for name in sorted(embeddings):
+            keys.setdefault(embeddings[name], _as_key(name))
+        self.embeddings = torch.nn.ModuleDict({key: module for module, key in keys.items()})
+        self._keys = {name: keys[module] for name, module in embeddings.items()}
+        if len({one.table.client for one in keys if isinstance(one, FleetModule)}) > 1:
             raise InvalidArgument("the modules of one collection must share a client")
 
     def __getitem__(self, feature: str) -> Any:
         """Returns a feature's module."""
-        return self.embeddings[self._places[feature]]
+        return self.embeddings[self._keys[feature]]
+
+    def __iter__(self) -> Iterator[str]:
+        """Yields the features' names."""
+        return iter(self._keys)
+
+    def __len__(self) -> int:
+        return len(self._keys)
 
     def _calls(self, features: Any) -> list[tuple[str, torch.nn.Module, tuple[Any, ...]]]:
         if not isinstance(features, Mapping) and hasattr(features, "lengths"):
             features = _split_by_key(features)
-        modules, calls = list(self.embeddings), []
-        for name, place in self._places.items():
+        calls = []
+        for name, key in self._keys.items():
             if name not in features:
                 raise InvalidArgument(f"there is no feature {name!r} among {list(features.keys())}")
-            calls.append((name, modules[place], _arguments(name, modules[place], features[name])))
+            module = self.embeddings[key]
+            calls.append((name, module, _arguments(name, module, features[name])))
         return calls
 
     def forward(self, features: Any) -> dict[str, Tensor]:
@@ -134,7 +155,7 @@ class EmbeddingCollection(torch.nn.Module):
             for features, labels in collection.prefetch(loader, lambda batch: batch[0]):
                 train(collection(features), labels)
         """
-        if any(_is_remote(one) and one.max_norm is not None for one in self.embeddings):
+        if any(_is_remote(one) and one.max_norm is not None for one in self.embeddings.values()):
             raise InvalidArgument("max_norm stores the rows that it reads, so they cannot be stale")
         ahead: list[tuple[Item, Prefetch | None]] = []
 
@@ -158,5 +179,7 @@ class EmbeddingCollection(torch.nn.Module):
 
 
 def _is_remote(module: torch.nn.Module) -> TypeGuard[FleetModule]:
-    """A subclass with its own `forward` is called by itself, as torch's modules are."""
-    return isinstance(module, FleetModule) and not module._has_own_forward
+    """One with hooks or its own `forward` is called by itself, as torch's modules are."""
+    return isinstance(module, FleetModule) and not (
+        module._has_own_forward or module._forward_hooks or module._forward_pre_hooks
+    )

@@ -2,6 +2,7 @@
 
 import copy
 import sys
+import threading
 import traceback
 import warnings
 from collections.abc import Callable
@@ -11,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rowfleet import _core
 from rowfleet._arrays import Dense
 from rowfleet._calls import Missing
 from rowfleet.errors import InvalidArgument
@@ -26,6 +28,8 @@ class StepKind(NamedTuple):
 
     synchronous: bool
     average: bool
+    sums_repeats: bool
+    thread: int  # The one that made the optimizer.
 
 
 class FleetModule(torch.nn.Module):
@@ -68,6 +72,9 @@ class FleetModule(torch.nn.Module):
         self._gradient_dtype = np.float64 if table.dtype == "float64" else np.float32
         self._anchor = make_anchor(self, not freeze)
         self._gradients: list[tuple[Dense, Dense]] = []  # Ids, and a row for each.
+        self._set_aside: list[tuple[Dense, Dense]] = []
+        self._is_past_dense_step = False  # Since its last gradient.
+        self._is_being_initialized = False  # See Weight.
         self._prefetches: list[Prefetch] = []
         self._step_kind: StepKind | None = None
         self._has_own_forward = not type(self).forward.__module__.startswith("rowfleet.")
@@ -100,6 +107,17 @@ class FleetModule(torch.nn.Module):
             known = self.table.contains(ids)
             ids, rows = ids[known], rows[known]
         self._gradients.append((ids, rows))
+        self._set_aside, self._is_past_dense_step = [], False
+
+    def _set_gradients_aside(self) -> None:
+        """Drops them, but after a dense optimizer's step lets the next step take them back."""
+        if self._gradients and self._is_past_dense_step:
+            self._set_aside = list(self._gradients)
+        self._gradients.clear()
+
+    def _drop_gradients(self) -> None:
+        self._gradients.clear()
+        self._set_aside = []
 
     def _limit_norms(self, ids: Dense, rows: Dense) -> None:
         norms = np.linalg.norm(rows.astype(self._gradient_dtype), self.norm_type, axis=1)
@@ -107,13 +125,15 @@ class FleetModule(torch.nn.Module):
         rows[over] *= (self.max_norm / (norms[over].astype(np.float64) + 1e-7))[:, None]
         # A synchronous step cannot come between this trainer's pull and its assign. Any other push
         # could, and would be lost.
-        if over.any() and self._step_kind is not None and self._step_kind.synchronous:
+        kind = self._step_kind
+        is_trainer = kind and kind.thread == threading.get_ident() and not _core.is_forked()
+        if over.any() and kind and kind.synchronous and is_trainer:
             self.table.assign(ids[over], rows[over])
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Discards the gradients that have been collected since the last step."""
         super().zero_grad(set_to_none)
-        self._gradients.clear()
+        self._drop_gradients()
 
     def requires_grad_(self, requires_grad: bool = True) -> Any:
         """Unfreezes or freezes the weights, and returns the module."""
@@ -146,13 +166,21 @@ class FleetModule(torch.nn.Module):
                 f"{type(self).__name__} has its own forward, which a local module would lack; "
                 "make the Rowfleet module a member of it, and not its base class"
             )
-        key = self.table.client, self.table.name, self._dtype
+        key = self.table.client, self.table.name, self._dtype, self.padding_idx
         if key not in states:
             states[key] = state = self._read_state()
             state["weight"] = torch.nn.Parameter(
                 state["weight"].to(self._dtype), self._anchor.requires_grad
             )
-        return self._make_local(states[key]).to(self._device).train(self.training)
+        local = self._make_local(states[key]).to(self._device).train(self.training)
+        vars(local).update(
+            {
+                k: v.copy()
+                for k, v in vars(self).items()
+                if k.startswith("_forward_") and "hooks" in k
+            }
+        )
+        return local
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(destination, prefix, keep_vars)
@@ -210,7 +238,7 @@ class FleetModule(torch.nn.Module):
 
     def __getstate__(self) -> dict[str, Any]:
         state: dict[str, Any] = super().__getstate__()
-        return {**state, "_gradients": [], "_prefetches": []}
+        return {**state, "_gradients": [], "_set_aside": [], "_prefetches": []}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -231,5 +259,5 @@ def find_modules(models: Any) -> list[FleetModule]:
     listed = [models] if isinstance(models, torch.nn.Module) else list(models)
     if not all(isinstance(model, torch.nn.Module) for model in listed):
         raise InvalidArgument("give it the model or its modules, and not their parameters")
-    found = (module for model in listed for module in model.modules())
+    found = (module for model in listed for module in torch.nn.Module.modules(model))
     return list(dict.fromkeys(module for module in found if isinstance(module, FleetModule)))

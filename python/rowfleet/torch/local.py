@@ -41,6 +41,14 @@ class LocalKeyedEmbedding(torch.nn.Module):
         self.include_last_offset = include_last_offset
         self.padding_idx = padding_idx
 
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *others: Any) -> None:
+        """Takes a state with any number of keys."""
+        if prefix + "keys" in state_dict:
+            count = len(state_dict[prefix + "keys"])
+            self.keys = self.keys.new_zeros(count)
+            self.weight.data = self.weight.new_zeros(count, self.weight.shape[1])
+        super()._load_from_state_dict(state_dict, prefix, *others)  # type: ignore[no-untyped-call]
+
     def forward(
         self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None
     ) -> Tensor:
@@ -63,8 +71,8 @@ def to_local(model: torch.nn.Module) -> Any:
 
     Each `Embedding` becomes a `torch.nn.Embedding`, each `EmbeddingBag` a `torch.nn.EmbeddingBag`,
     and each keyed module a `LocalKeyedEmbedding`. The tables must fit in this process's memory. A
-    DistributedDataParallel wrapper is left out. The model takes the rows back with
-    `model.load_state_dict(copy.state_dict())`.
+    DistributedDataParallel wrapper is left out. An `EmbeddingCollection` stays one, of local
+    modules. The model takes the rows back with `model.load_state_dict(copy.state_dict())`.
 
     Example:
         >>> items = rowfleet.torch.Embedding(client, "items", 1000, 16)

@@ -28,6 +28,11 @@ def _or_normal(initializer: Initializer | float | None, name: str) -> Initialize
 
 
 def _check_integers(ids: Tensor) -> None:
+    if not isinstance(ids, Tensor):
+        raise InvalidArgument(
+            f"ids are a tensor, and not a {type(ids).__name__}; torch.as_tensor converts an array, "
+            "and an EmbeddingCollection takes jagged features"
+        )
     if ids.dtype == torch.bool or ids.is_floating_point():
         raise InvalidArgument(f"ids are integers, and not {ids.dtype}")
 
@@ -124,6 +129,8 @@ class DenseModule(FleetModule):
         table = module.table
         if table.created:
             module._write_state({"weight": rows})
+            if module.padding_idx is not None:
+                table[module.padding_idx] = rows[module.padding_idx]
         if client.world_size > 1:
             client.barrier()
         rows = rows.to(module._dtype)
@@ -170,7 +177,9 @@ class DenseModule(FleetModule):
             raise InvalidArgument(f"rows of shape {list(rows.shape)} do not fit {self.table!r}")
         if self.mode is None and self.padding_idx is not None and rows[self.padding_idx].any():
             self._warn_once("the padding row of {} reads as zeros, although the one given is not")
-        self.table[:] = rows
+        # Another module may share the table, and have a use for this one's padding row.
+        end = len(rows) if self.padding_idx is None else self.padding_idx
+        self.table[:end], self.table[end + 1 :] = rows[:end], rows[end + 1 :]
 
     def _make_local(self, state: dict[str, Tensor]) -> torch.nn.Module:
         names = ["padding_idx", "max_norm", "norm_type", "scale_grad_by_freq"]

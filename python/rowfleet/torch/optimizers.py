@@ -1,6 +1,7 @@
 """Optimizers for the modules of `rowfleet.torch`, whose updates and state are on the servers."""
 
 import contextlib
+import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
@@ -15,8 +16,9 @@ from rowfleet.errors import InvalidArgument, NotFound
 from rowfleet.futures import Future
 from rowfleet.specs import Handler, Repeats
 from rowfleet.table import Table
-from rowfleet.torch._lockstep import Lockstep, Push, no_gradients
+from rowfleet.torch._lockstep import Lockstep, Push
 from rowfleet.torch._scaler import StandIn
+from rowfleet.torch._trainers import no_gradients
 from rowfleet.torch.fleet_module import FleetModule, StepKind, find_modules
 
 # A model, several models, or parameter groups as in torch.optim with models as their "params".
@@ -91,21 +93,29 @@ class Optimizer(torch.optim.Optimizer):
         """
         modules = find_modules(param_group["params"])
         if not modules:
-            raise InvalidArgument("there is no module of rowfleet.torch in it")
+            raise InvalidArgument(
+                "there is no module of rowfleet.torch in it; give the model, not its parameters"
+            )
         if len({module.table.client for module in [*self._modules.values(), *modules]}) > 1:
             raise InvalidArgument("the modules of one optimizer must share a client")
         if set(modules) & set(self._modules.values()):
             raise InvalidArgument("a module is in more than one parameter group")
         stand_ins = [torch.zeros(1, device="cpu").as_subclass(StandIn) for _ in modules]
         super().add_param_group({**param_group, "params": stand_ins})
+        kind = StepKind(
+            self.synchronous,
+            self.average,
+            self.repeats in ("default", "sum"),
+            threading.get_ident(),
+        )
         for stand_in, module in zip(stand_ins, modules, strict=True):
             stand_in._unscale = weakref.WeakMethod(self._unscale)
             self._modules[stand_in] = module
-            module._step_kind = StepKind(self.synchronous, self.average)
+            module._step_kind = kind
             self._retry_reopened(
                 module.table._suggest_push_handler, self._handler_of(self.param_groups[-1])
             )
-        Lockstep.with_optimizers.add(self._lockstep)
+        self._lockstep.has_optimizer = True
 
     @property
     def _client(self) -> Client:
@@ -146,6 +156,13 @@ class Optimizer(torch.optim.Optimizer):
         ):
             self._retry_reopened(table._claim_push_handler, wanted)
 
+    def _take_back_gradients(self) -> None:
+        """In `dense.step(); model.zero_grad(); sparse.step()`, the gradients are still wanted."""
+        has_newer = any(module._gradients for module in self._modules.values())
+        for module in self._modules.values():
+            module._gradients.extend([] if has_newer else module._set_aside)
+            module._set_aside = []
+
     def _scale_gradients(self, factor: float) -> None:
         for module in self._modules.values() if factor != 1 else []:
             for _, rows in module._gradients:
@@ -153,6 +170,7 @@ class Optimizer(torch.optim.Optimizer):
 
     def _unscale(self, factor: float) -> bool:
         """GradScaler's call, through the stand-ins. Returns whether there is an overflow."""
+        self._take_back_gradients()
         self._scale_gradients(factor)
         overflowed = not all(
             np.isfinite(rows).all() for one in self._modules.values() for _, rows in one._gradients
@@ -163,6 +181,7 @@ class Optimizer(torch.optim.Optimizer):
 
     def _take_pushes(self) -> list[Push]:
         """Removes the gradients from the modules. Those that share a table share its push."""
+        self._take_back_gradients()
         if getattr(self, "found_inf", False):  # GradScaler sets it, and grad_scale.
             self.zero_grad()
         elif (scale := getattr(self, "grad_scale", None)) is not None:
@@ -188,7 +207,7 @@ class Optimizer(torch.optim.Optimizer):
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Discards the modules' gradients, as `step` does too. `set_to_none` has no effect."""
         for module in self._modules.values():
-            module._gradients.clear()
+            module._drop_gradients()
 
     def step(self, closure: Callable[[], float] | None = None) -> Any:
         """Sends all modules' gradients in one round trip, and clears them.
@@ -203,16 +222,16 @@ class Optimizer(torch.optim.Optimizer):
         with torch.enable_grad():
             loss = None if closure is None else closure()
         self.wait()
-        if self._lockstep.has_joined:  # The program's own JoinHook asks for what is being done.
+        if self._lockstep.has_run_out:  # The program's own JoinHook asks for what is being done.
             return loss
         pushes = self._take_pushes()
         together = self.synchronous and self._client.world_size > 1
-        steps = self._lockstep.number_step(pushes) if together else [None] * len(pushes)
+        steps = self._lockstep.number_step(pushes) if together else [(None, p.lr) for p in pushes]
 
         def batch() -> Batch:
             made = self._client.batch()
-            for push, step in zip(pushes, steps, strict=True):
-                made.push(push.table, push.ids, push.rows, step=step, lr=push.lr)
+            for push, (step, lr) in zip(pushes, steps, strict=True):
+                made.push(push.table, push.ids, push.rows, step=step, lr=lr)
             return made
 
         if not self.synchronous:
@@ -248,7 +267,8 @@ class Optimizer(torch.optim.Optimizer):
         lockstep.enter_join()
         try:
             yield
-            lockstep.run_out()
+            if lockstep.joins == 1:  # Or the others may be waiting for this trainer in DDP's.
+                lockstep.run_out()
             has_failed = False
         finally:
             lockstep.leave_join(has_failed)

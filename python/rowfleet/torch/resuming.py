@@ -11,6 +11,7 @@ import io
 import json
 import pickle
 import random
+import warnings
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from typing import Any
 
@@ -34,6 +35,7 @@ from rowfleet.torch.optimizers import Optimizer
 _FORMAT = 1
 _ROW_BYTES = 4096
 _RUN = "rowfleet.run"  # The servers prune the checkpoints of each run separately.
+_TRAINED = "rowfleet.trained"
 _INDEX_BYTES = "rowfleet.index_bytes"
 _RANDOM = "rowfleet.random"
 
@@ -62,6 +64,11 @@ class _Job:
     """One trainer's view of what is saved."""
 
     def __init__(self, client: Client, state: Mapping[str, Any]) -> None:
+        if Lockstep.of(client).joins:
+            raise FailedPrecondition(
+                "save and resume need every trainer, and in a join some may have run out of "
+                "batches; call them outside it"
+            )
         self.client = client
         self.parts = {name: one for name, one in state.items() if not isinstance(one, Table)}
         self.parts[_RANDOM] = _RandomStates()
@@ -73,6 +80,11 @@ class _Job:
         self.tables = [one for one in state.values() if isinstance(one, Table)]
         self.tables += [module.table for module in self.modules]
 
+    def trained_digests(self) -> list[str]:
+        """Short names for the tables that are not frozen, which other jobs do not share."""
+        frozen = {one.table for one in self.modules if not one._anchor.requires_grad}
+        return sorted({_digest([one.name])[:8] for one in self.tables if one not in frozen})
+
     def together(self, action: Callable[[], Any], *, on_first_only: bool = False) -> list[Any]:
         """Returns each trainer's result, or raises on all trainers if the action fails on one."""
         result = error = None
@@ -80,7 +92,7 @@ class _Job:
             result = None if on_first_only and self.client.rank != 0 else action()
         except Exception as failure:
             error = failure
-        outcomes = Lockstep.of(self.client).exchange([result, error and repr(error)])
+        outcomes = Lockstep.of(self.client).trainers.exchange([result, error and repr(error)])
         if error is not None:
             raise error
         for rank, (_, message) in enumerate(outcomes):
@@ -164,8 +176,12 @@ def _read(table: Table, row: int, size: int) -> bytes:
     return bytes(table[row : row + _rows_for(size)].reshape(-1)[:size].data)
 
 
+def _digest(names: list[str]) -> str:
+    return hashlib.sha256("\n".join(names).encode()).hexdigest()[:16]
+
+
 def _state_table(run: str) -> str:
-    return f"rowfleet.torch.{hashlib.sha256(run.encode()).hexdigest()[:16]}"
+    return f"rowfleet.torch.{run}"
 
 
 def save(
@@ -194,7 +210,7 @@ def save(
         Aborted: It failed on another trainer, or one is gone. The last checkpoint is untouched.
     """
     job = _Job(client, state)
-    run = min(job.settle(), default="")
+    run = _digest(job.settle())
     blobs: dict[str, bytes] = {}
 
     def describe() -> Any:
@@ -230,6 +246,7 @@ def save(
 
     def commit() -> str:
         metadata = {"step": int(step), _RUN: run, _INDEX_BYTES: len(index)}
+        metadata[_TRAINED] = " ".join(job.trained_digests()[:1000])
         try:
             return client.save_checkpoint(name, metadata=metadata, incremental=incremental).name
         finally:
@@ -247,6 +264,22 @@ def _find(client: Client, name: str) -> Checkpoint:
     raise NotFound(f"there is no checkpoint {name!r}")
 
 
+def _choose(job: _Job, tables: list[str]) -> Checkpoint | None:
+    """Returns the newest checkpoint of just these tables."""
+    saved = [one for one in reversed(job.client.checkpoints()) if _RUN in one.metadata]
+    for checkpoint in saved:
+        if checkpoint.metadata[_RUN] == _digest(tables):
+            return checkpoint
+    for checkpoint in saved:
+        if set(checkpoint.metadata.get(_TRAINED, "").split()) & set(job.trained_digests()):
+            raise FailedPrecondition(
+                f"no checkpoint is of just this model's tables, but {checkpoint.name!r} is of a "
+                f"model that trains some of them; pass name={checkpoint.name!r} to resume from it, "
+                "or call save to start afresh"
+            )
+    return None
+
+
 def resume(client: Client, state: Mapping[str, Any], *, name: str | None = None) -> int:
     """Brings the tables and everything in `state` back to the last `save`, and returns its step.
 
@@ -261,7 +294,12 @@ def resume(client: Client, state: Mapping[str, Any], *, name: str | None = None)
 
     Args:
         client, state: As for `save`.
-        name: The checkpoint to go back to, in place of the newest.
+        name: The checkpoint to go back to, in place of the newest. The model may then have other
+            tables than the one that was saved.
+
+    Raises:
+        FailedPrecondition: Another job is training one of the tables, or the model's set of tables
+            has changed and there is no `name`.
 
     Example::
 
@@ -275,24 +313,22 @@ def resume(client: Client, state: Mapping[str, Any], *, name: str | None = None)
     tables = job.settle()
 
     def restore_state_table() -> Any:
-        if name is not None:
-            saved = [_find(client, name)]
-        else:
-            saved = [c for c in client.checkpoints() if c.metadata.get(_RUN) in (tables or [""])]
-        if not saved:
+        saved = _choose(job, tables) if name is None else _find(client, name)
+        if saved is None:
             return None
-        if _INDEX_BYTES not in saved[-1].metadata:
-            raise InvalidArgument(f"{saved[-1].name!r} was not saved by rowfleet.torch.save")
-        if missing := sorted(set(tables) - set(saved[-1].tables)):
-            raise NotFound(f"the checkpoint {saved[-1].name!r} has no table {missing[0]!r}")
-        client.restore_checkpoint(saved[-1].name, tables=[_state_table(saved[-1].metadata[_RUN])])
-        return saved[-1].name, saved[-1].metadata
+        if _INDEX_BYTES not in saved.metadata:
+            raise InvalidArgument(f"{saved.name!r} was not saved by rowfleet.torch.save")
+        client.restore_checkpoint(saved.name, tables=[_state_table(saved.metadata[_RUN])])
+        return saved.name, saved.metadata, sorted(set(tables) & set(saved.tables))
 
     found = job.together(restore_state_table, on_first_only=True)[0]
     if found is None:
         save(client, state, 0)
         return 0
-    chosen, metadata = found
+    chosen, metadata, saved_tables = found
+    if new := sorted(set(tables) - set(saved_tables)):
+        warnings.warn(f"{chosen!r} lacks the tables {new}, which stay as they are", stacklevel=2)
+    tables = saved_tables
 
     def load_parts() -> None:
         table, size = client.table(_state_table(metadata[_RUN])), int(metadata[_INDEX_BYTES])
@@ -321,7 +357,7 @@ def resume(client: Client, state: Mapping[str, Any], *, name: str | None = None)
 
     def reopen() -> None:
         for module in job.modules:
-            module._gradients.clear()
+            module._drop_gradients()
         for table in job.tables:
             table._reopen_if_replaced()
 
