@@ -101,7 +101,7 @@ struct KeyIndex::Home {
 };
 
 KeyIndex::Layout KeyIndex::Layout::For(int64_t max_slots, size_t row_bytes) {
-  const auto aligned = [](size_t bytes) { return (bytes + (2 << 20) - 1) / (2 << 20) * (2 << 20); };
+  const auto aligned = [](size_t size) { return (size + (2 << 20) - 1) / (2 << 20) * (2 << 20); };
   const size_t records = aligned(BucketBytesFor(max_slots));
   const size_t rows = records + aligned(max_slots * sizeof(KeyRecord));
   return {records, rows, rows + aligned(max_slots * row_bytes)};
