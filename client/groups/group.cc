@@ -52,10 +52,12 @@ class GroupCore final : public Dependent {
 
   // A blocking call must not return while its tensors are in use, so after an interruption this
   // abandons the group and waits again.
+  void Abandon() { communicator_->Abandon("was interrupted"); }
+
   absl::Status Await(const Future& future) {
     absl::Status status = future.Wait();
     if (!absl::IsCancelled(status)) return status;
-    communicator_->Abandon("was interrupted");
+    Abandon();
     const Interruptible never([] { return false; });
     return future.Wait().ok() ? absl::OkStatus() : status;  // The round may have finished first.
   }
@@ -236,6 +238,8 @@ absl::Status Group::ReduceScatter(const TensorList& all, const MutableTensorList
 }
 
 absl::Status Group::Await(const Future& future) const { return core_->Await(future); }
+
+void Group::Abandon() const { core_->Abandon(); }
 
 absl::Status Group::Finish() const { return core_->Close(); }
 

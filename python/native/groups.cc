@@ -142,6 +142,7 @@ void BindGroup(nb::module_& module) {
            [](const PyGroup& group, const PendingCall& call) {
              Blocking([&] { return group->Await(call.future()); });
            })
+      .def("abandon", [](const PyGroup& group) { RunInterruptibly([&] { group->Abandon(); }); })
       .def("finish", [](const PyGroup& group) { Blocking([&] { return group->Finish(); }); });
 }
 

@@ -11,7 +11,7 @@ from rowfleet import _core
 from rowfleet._arrays import BFLOAT16, Array, is_tensor, storage_of, widen
 from rowfleet._connection import Connection
 from rowfleet._tensor_list import CopyingFuture, TensorList, Tensors
-from rowfleet.errors import ForkError, Internal, InvalidArgument
+from rowfleet.errors import Error, ForkError, Internal, InvalidArgument
 from rowfleet.futures import Future
 
 Op = Literal["sum", "mean", "min", "max"]
@@ -87,8 +87,8 @@ class Group:
         compression: Compression = "none",
     ) -> Tensors:
         """Combines all peers' tensors by `op`, in place on every peer, and returns them."""
-        return self._wait(
-            self.all_reduce_async(tensors, op, strategy=strategy, compression=compression)
+        return self._run(
+            lambda: self.all_reduce_async(tensors, op, strategy=strategy, compression=compression)
         )
 
     def reduce(
@@ -104,20 +104,20 @@ class Group:
 
         It returns the tensors that it was given, which on other peers are unchanged.
         """
-        return self._wait(
-            self.reduce_async(tensors, root, op, strategy=strategy, compression=compression)
+        return self._run(
+            lambda: self.reduce_async(tensors, root, op, strategy=strategy, compression=compression)
         )
 
     def broadcast(self, tensors: Tensors, root: int, *, strategy: str = "auto") -> Tensors:
         """Copies the tensors of the peer `root` into those of all others, and returns them."""
-        return self._wait(self.broadcast_async(tensors, root, strategy=strategy))
+        return self._run(lambda: self.broadcast_async(tensors, root, strategy=strategy))
 
     def receive(self, *, strategy: str = "auto") -> list[Array]:
         """Takes part in a `broadcast` without knowing its sender, shapes or dtypes.
 
         It returns the tensors as a list of new NumPy arrays, with bfloat16 widened to float32.
         """
-        return self._wait(self.receive_async(strategy=strategy))
+        return self._run(lambda: self.receive_async(strategy=strategy))
 
     def all_gather(
         self, tensors: Tensors, out: Tensors = None, *, strategy: str = "auto"
@@ -126,7 +126,7 @@ class Group:
 
         The result is written to `out` if that is given.
         """
-        return self._wait(self.all_gather_async(tensors, out, strategy=strategy))
+        return self._run(lambda: self.all_gather_async(tensors, out, strategy=strategy))
 
     def reduce_scatter(
         self,
@@ -142,8 +142,10 @@ class Group:
         The first axis is cut into one equal block for each of `peers`, so its length must be a
         multiple of their number. The blocks of `own_peers` are returned, in `out` if that is given.
         """
-        return self._wait(
-            self.reduce_scatter_async(tensors, op, out, strategy=strategy, compression=compression)
+        return self._run(
+            lambda: self.reduce_scatter_async(
+                tensors, op, out, strategy=strategy, compression=compression
+            )
         )
 
     def all_reduce_async(
@@ -273,8 +275,15 @@ class Group:
             )
         return outputs[0] if inputs.is_single else outputs
 
-    def _wait(self, future: Future[Result]) -> Result:
-        self._native.wait(future._call)
+    def _run(self, start: Callable[[], Future[Result]]) -> Result:
+        try:
+            future = start()
+            self._native.wait(future._call)
+        except Error:
+            raise
+        except BaseException:  # Ctrl-C may also come between the start and the wait.
+            self._native.abandon()
+            raise
         self._write_backs.write_back_finished()
         return future._finish()
 

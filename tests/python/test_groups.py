@@ -146,6 +146,21 @@ def test_ctrl_c_in_a_round_is_named_to_the_others(fleet, client):
             future.result()
 
 
+def test_ctrl_c_between_the_start_of_a_round_and_the_wait_ends_it(client, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    groups = together(lambda node: client.group("early", nodes=3, peers=[node]), 3)
+    future = groups[1].all_reduce_async(np.ones(2))
+    monkeypatch.setattr(rowfleet.group, "Future", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        groups[0].all_reduce(np.ones(2))
+    with pytest.raises(rowfleet.Aborted, match="peer 0"):
+        future.result(PATIENCE)
+    with pytest.raises(rowfleet.Error, match="interrupted"):
+        groups[0].finish()
+
+
 def test_averaging_and_fetching(ranks, client):
     def work(own):
         with own.averager("weights", target_size=2, window=PATIENCE) as averager:

@@ -124,6 +124,8 @@ class Group {
   // Waits for `future` as a blocking call would: if the wait is interrupted, the node leaves the
   // group.
   absl::Status Await(const Future& future) const;
+  // Leaves the group at once, as if interrupted. The rounds under way fail for all peers.
+  void Abandon() const;
 
   // Waits for the calls made so far, and takes the whole node out of the group. Closing the client
   // or destroying the last handle does the same.

@@ -7,39 +7,56 @@ only tensors, so a module is found by the number in its anchor.
 import contextlib
 import weakref
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Optional
+from typing import Any, NamedTuple, Optional, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from rowfleet._arrays import Dense
+from rowfleet._calls import Missing
 from rowfleet.batch import Batch
 from rowfleet.errors import Error, NotFound
 from rowfleet.futures import Future
-
-if TYPE_CHECKING:
-    from rowfleet.torch.fleet_module import FleetModule
-
-_modules: "weakref.WeakValueDictionary[int, FleetModule]" = weakref.WeakValueDictionary()
+from rowfleet.table import Table
 
 
-def make_anchor(module: "FleetModule", requires_grad: bool) -> Tensor:
+class RowOwner(Protocol):
+    """What a lookup needs of its module. `FleetModule` has it all."""
+
+    table: Table
+    embedding_dim: int
+    padding_idx: int | None
+    max_norm: float | None
+    scale_grad_by_freq: bool
+    missing: Missing
+    mode: str | None
+    _anchor: Tensor
+    _dtype: torch.dtype
+    _gradient_dtype: type[np.floating[Any]]
+    _is_being_initialized: bool
+    _prefetches: list["Prefetch"]
+
+    def _wants_gradients(self) -> bool: ...
+    def _add_gradients(self, ids: Dense, rows: Dense) -> None: ...
+    def _limit_norms(self, ids: Dense, rows: Dense) -> None: ...
+
+
+owners: "weakref.WeakValueDictionary[int, RowOwner]" = weakref.WeakValueDictionary()
+
+
+def make_anchor(module: RowOwner, requires_grad: bool) -> Tensor:
     """Returns the leaf that stands for the module's weights in the autograd graph."""
-    _modules[id(module)] = module
+    owners[id(module)] = module
     return torch.tensor([id(module)], dtype=torch.float64, device="cpu").requires_grad_(
         requires_grad
     )
 
 
-def all_modules() -> list["FleetModule"]:
-    return list(_modules.values())
-
-
 class Lookup(NamedTuple):
     """Asks for a row for each id, or with `bounds` for a pooled row for each bag."""
 
-    module: "FleetModule"
+    module: RowOwner
     ids: Tensor
     bounds: Tensor | None = None  # Where each bag begins, and then where the last one ends.
     weights: Tensor | None = None
@@ -211,7 +228,7 @@ def look_up(lookups: Sequence[Lookup]) -> Sequence[Tensor]:
 
 
 def _pull_for(anchor: Tensor, ids: Tensor, bounds: Tensor | None, weights: Tensor | None) -> _Pull:
-    return _Pull(Lookup(_modules[int(anchor.item())], ids, bounds, weights))
+    return _Pull(Lookup(owners[int(anchor.item())], ids, bounds, weights))
 
 
 def _define_operators() -> None:

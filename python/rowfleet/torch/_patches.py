@@ -16,9 +16,8 @@ from torch.nn.utils import clip_grad
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from rowfleet import _at_exit
-from rowfleet.torch import _lookups
 from rowfleet.torch._lockstep import ddp_models
-from rowfleet.torch.fleet_module import find_modules
+from rowfleet.torch.fleet_module import all_modules, find_modules
 from rowfleet.torch.optimizers import Optimizer
 
 
@@ -30,7 +29,7 @@ def _zero_grad(original: Any, model: torch.nn.Module, *arguments: Any, **options
 
 def _after_step(optimizer: torch.optim.Optimizer, *arguments: Any) -> None:
     if not (torch.compiler.is_compiling() or isinstance(optimizer, Optimizer)):
-        for module in _lookups.all_modules():
+        for module in all_modules():
             module._is_past_dense_step = True
 
 
@@ -45,7 +44,7 @@ def _requires_grad(original: Any, model: torch.nn.Module, requires_grad: bool = 
 
 def _clip(original: Any, *arguments: Any, **options: Any) -> Any:
     # Including the rows here would give each trainer another norm, or make it wait for the others.
-    for module in [] if torch.compiler.is_compiling() else _lookups.all_modules():
+    for module in [] if torch.compiler.is_compiling() else all_modules():
         if module._gradients:
             module._warn_once(
                 "torch does not clip the gradients of {}, or count them in the norm; call "

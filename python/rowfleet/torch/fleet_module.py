@@ -17,7 +17,7 @@ from rowfleet._arrays import Dense
 from rowfleet._calls import Missing
 from rowfleet.errors import InvalidArgument
 from rowfleet.table import Table
-from rowfleet.torch._lookups import Lookup, Prefetch, look_up, make_anchor
+from rowfleet.torch._lookups import Lookup, Prefetch, look_up, make_anchor, owners
 
 # Turns the rows of a module's Lookup into its output.
 Finish = Callable[[Tensor], Tensor]
@@ -69,7 +69,9 @@ class FleetModule(torch.nn.Module):
         self.embedding_dim = table.shape[1]
         self._dtype: torch.dtype = getattr(torch, table.dtype)
         self._device = torch.device("cpu")
-        self._gradient_dtype = np.float64 if table.dtype == "float64" else np.float32
+        self._gradient_dtype: type[np.floating[Any]] = (
+            np.float64 if table.dtype == "float64" else np.float32
+        )
         self._anchor = make_anchor(self, not freeze)
         self._gradients: list[tuple[Dense, Dense]] = []  # Ids, and a row for each.
         self._set_aside: list[tuple[Dense, Dense]] = []
@@ -252,6 +254,10 @@ def _users_stack_level() -> int:
         if frame.f_globals.get("__name__", "").split(".")[0] not in ("rowfleet", "torch", "copy"):
             return level
     return 1
+
+
+def all_modules() -> list[FleetModule]:
+    return [owner for owner in list(owners.values()) if isinstance(owner, FleetModule)]
 
 
 def find_modules(models: Any) -> list[FleetModule]:
