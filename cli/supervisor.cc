@@ -54,7 +54,9 @@ absl::Status Supervisor::Tend(Child& child) const {
     return absl::OkStatus();
   }
   child.started = Clock::now();
-  absl::StatusOr<Subprocess> process = Subprocess::Start({child.task.command});
+  // Ctrl-C must not end a helper before the tasks that need it.
+  absl::StatusOr<Subprocess> process =
+      Subprocess::Start({.arguments = child.task.command, .own_session = child.task.is_helper});
   if (++child.starts == 1 || !has_backups_) RF_RETURN_IF_ERROR(process.status());
   if (process.ok()) {
     child.process = *std::move(process);
@@ -64,18 +66,26 @@ absl::Status Supervisor::Tend(Child& child) const {
   return absl::OkStatus();
 }
 
-void Supervisor::StopAll() {
-  std::erase_if(children_, [](const Child& child) { return !child.process; });
-  // The servers need the coordinator in order to hand over.
-  for (const bool helpers : {false, true}) {
-    for (const Child& child : children_) {
-      if (child.task.is_helper == helpers) child.process->Signal(SIGTERM);
-    }
-    const Time deadline = After(stop_grace_);
+void Supervisor::Stop(bool helpers) {
+  constexpr Duration kBetweenLooks{20};
+  const auto is_running = [&](Child& child) {
+    return child.task.is_helper == helpers && child.process &&
+           !child.process->WaitUntil(After(kBetweenLooks));
+  };
+  for (const Child& child : children_) {
+    if (child.task.is_helper == helpers && child.process) child.process->Signal(SIGTERM);
+  }
+  const Time deadline = After(stop_grace_);
+  while (Clock::now() < deadline && std::ranges::any_of(children_, is_running)) {
+    // The servers need the coordinator to hand over and to save, even if it was signalled too.
     for (Child& child : children_) {
-      if (child.task.is_helper == helpers) child.process->WaitUntil(deadline);
+      if (child.task.is_helper && !helpers) Tend(child).IgnoreError();
     }
   }
+}
+
+void Supervisor::StopAll() {
+  for (const bool helpers : {false, true}) Stop(helpers);
   children_.clear();  // Kills any child that is still running.
 }
 

@@ -43,6 +43,7 @@ class Supervisor {
   };
 
   absl::Status Tend(Child& child) const;
+  void Stop(bool helpers);
   void StopAll();
 
   const bool has_backups_;

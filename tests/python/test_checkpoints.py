@@ -1,6 +1,9 @@
 import json
+import os
+import signal
 import time
 from datetime import datetime, timedelta, timezone
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -42,6 +45,21 @@ def test_the_stock_library_reads_what_is_saved_and_a_new_fleet_starts_from_it(tm
         client.table("emb")[ids] = 0
         assert client.restore_checkpoint(saved.name) == saved
         assert torch.equal(client.table("emb").pull(ids), rows)
+
+
+@pytest.mark.parametrize("ends_the_coordinator", [False, True])
+def test_a_signal_to_all_of_a_fleets_processes_saves_it(tmp_path, ends_the_coordinator):
+    with rowfleet.LocalFleet(2, copies=2, checkpoint_dir=tmp_path) as fleet:
+        with rowfleet.connect(fleet) as client:
+            client.create_table("t", 4)[[0, 3]] = [5, 7]
+        up = fleet._up
+        if ends_the_coordinator:  # As systemd and Slurm do. It is the first child.
+            children = Path(f"/proc/{up.pid}/task/{up.pid}/children").read_text().split()
+            os.kill(int(children[0]), signal.SIGTERM)
+        os.killpg(up.pid, signal.SIGINT)
+        assert up.wait(PATIENCE) == 0
+    with rowfleet.LocalFleet(checkpoint_dir=tmp_path, restore="latest") as fleet:
+        assert rowfleet.connect(fleet).table("t")[[0, 3]].tolist() == [5, 7]
 
 
 def test_an_incremental_checkpoint_lists_its_rows_for_the_stock_library(tmp_path):

@@ -70,7 +70,11 @@ def terminal(sample):
         finally:
             if shell.poll() is None:
                 os.killpg(shell.pid, signal.SIGINT)
-                shell.wait(PATIENCE)
+                try:
+                    shell.wait(PATIENCE)
+                except subprocess.TimeoutExpired:
+                    os.killpg(shell.pid, signal.SIGKILL)
+                    raise
 
 
 @pytest.fixture

@@ -152,7 +152,7 @@ def test_ctrl_c_between_the_start_of_a_round_and_the_wait_ends_it(client, monkey
 
     groups = together(lambda node: client.group("early", nodes=3, peers=[node]), 3)
     future = groups[1].all_reduce_async(np.ones(2))
-    monkeypatch.setattr(rowfleet.group, "Future", interrupt)
+    monkeypatch.setattr(rowfleet.Future, "__init__", interrupt)
     with pytest.raises(KeyboardInterrupt):
         groups[0].all_reduce(np.ones(2))
     with pytest.raises(rowfleet.Aborted, match="peer 0"):

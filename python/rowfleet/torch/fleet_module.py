@@ -257,6 +257,7 @@ def _users_stack_level() -> int:
 
 
 def all_modules() -> list[FleetModule]:
+    """Returns those that exist in this process."""
     return [owner for owner in list(owners.values()) if isinstance(owner, FleetModule)]
 
 
