@@ -30,13 +30,14 @@ class RowOwner(Protocol):
     max_norm: float | None
     scale_grad_by_freq: bool
     missing: Missing
-    mode: str | None
     _anchor: Tensor
     _dtype: torch.dtype
     _gradient_dtype: type[np.floating[Any]]
     _is_being_initialized: bool
     _prefetches: list["Prefetch"]
 
+    @property
+    def mode(self) -> str | None: ...
     def _wants_gradients(self) -> bool: ...
     def _add_gradients(self, ids: Dense, rows: Dense) -> None: ...
     def _limit_norms(self, ids: Dense, rows: Dense) -> None: ...
