@@ -96,6 +96,17 @@ absl::Status OutputFile::Append(std::span<const std::byte> bytes) {
   return absl::OkStatus();
 }
 
+absl::Status OutputFile::WriteAt(int64_t offset, std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = pwrite(fd_.get(), bytes.data(), bytes.size(), offset);
+    if (written < 0 && errno != EINTR) return ErrnoError("cannot write ", Quote(path_));
+    if (written < 0) continue;
+    offset += written;
+    bytes = bytes.subspan(written);
+  }
+  return absl::OkStatus();
+}
+
 absl::Status OutputFile::Sync() {
   return Synced(fd_) ? absl::OkStatus() : ErrnoError("cannot write ", Quote(path_));
 }

@@ -61,6 +61,9 @@ class OutputFile {
   absl::Status Append(std::span<const std::byte> bytes);
   absl::Status Append(std::string_view text) { return Append(std::as_bytes(std::span(text))); }
 
+  // It does not move the place where Append() writes.
+  absl::Status WriteAt(int64_t offset, std::span<const std::byte> bytes);
+
   // After Sync() returns OK, the content survives a loss of power.
   absl::Status Sync();
 

@@ -64,23 +64,13 @@ absl::Status ReadToEnd(InputFile& file, std::string& bytes) {
   }
 }
 
-std::string_view WithoutComment(std::string_view line) {
-  const size_t start = line.find('#');
-  if (start == std::string_view::npos) return line;
-  // A spreadsheet's broken cell must not hide its line.
-  for (const char* error : {"#N/A", "#DIV/0!", "#REF!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!"}) {
-    if (line.substr(start).starts_with(error)) return line;
-  }
-  return line.substr(0, start);
-}
-
 // On entry `number` is the number of the line before `text`, and on return that of its last line.
 absl::Status VisitLines(std::string_view text, const RawLineVisitor& visit, int64_t& number) {
   while (!text.empty()) {
     ++number;
     const std::string_view line = text.substr(0, text.find('\n'));
     text.remove_prefix(std::min(text.size(), line.size() + 1));
-    RF_RETURN_IF_ERROR(Annotate(visit(WithoutComment(line)), "line ", number));
+    RF_RETURN_IF_ERROR(Annotate(visit(line), "line ", number));
   }
   return absl::OkStatus();
 }
@@ -124,6 +114,7 @@ std::string NormalizeText(std::string_view bytes) {
 absl::Status ForEachLine(std::string_view bytes, const LineVisitor& visit) {
   int64_t number = 0;
   const auto split = [&](std::string_view line) {
+    line = line.substr(0, line.find('#'));
     std::vector<std::string_view> fields;
     for (const auto field : absl::StrSplit(absl::string_view(line.data(), line.size()),
                                            absl::ByAnyChar(" \t\v\f"), absl::SkipEmpty())) {

@@ -34,7 +34,7 @@ absl::Status ForEachLine(std::string_view bytes, const LineVisitor& visit);
 
 using RawLineVisitor = std::function<absl::Status(std::string_view)>;
 
-// Calls `visit` with each whole line, less its comment, and reads the file a block at a time.
+// Calls `visit` with each whole line, and reads the file a block at a time.
 absl::Status ForEachLine(InputFile& file, const RawLineVisitor& visit,
                          const OnProgress& on_progress);
 

@@ -64,6 +64,7 @@ BENCHMARKS: dict[str, Callable[[], str]] = {
     "uneven-links": lambda: script("uneven_links.py"),
     "checkpoints": lambda: script("checkpoint.py"),
     "partition": lambda: script("planning.py", ROWFLEET, "partition"),
+    "stream": lambda: script("planning.py", ROWFLEET, "stream"),
     "placement": lambda: script("planning.py", ROWFLEET, "placement"),
 }
 

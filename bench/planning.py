@@ -1,6 +1,6 @@
 """Times `rowfleet partition` as a graph grows, and `rowfleet plan placement`.
 
-usage: python3 bench/planning.py build/release/bin/rowfleet [partition|placement]
+usage: python3 bench/planning.py build/release/bin/rowfleet [partition|stream|placement]
 """
 
 import json
@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -77,6 +78,41 @@ def time_partition(program: str, folder: Path) -> None:
                 )
 
 
+def write_shuffled_graph(path: Path, edges: int) -> None:
+    """As the clustered graph of edge_lines(), with the ids and the edges in random order."""
+    import numpy as np
+    import pyarrow
+    import pyarrow.csv
+
+    dice, nodes, block = np.random.default_rng(1), edges // 10, 1_000_000
+    ids = dice.permutation(nodes)
+    with path.open("wb") as file:
+        for _ in range(edges // block):
+            sources, anywhere = dice.integers(nodes, size=(2, block))
+            near = sources // 1000 * 1000 + dice.integers(1000, size=block)
+            targets = np.where(dice.random(block) < 0.05, anywhere, near)
+            table = pyarrow.table({"source": ids[sources], "target": ids[targets]})
+            pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False))
+
+
+def time_streaming(program: str, folder: Path) -> None:
+    first = 0.0
+    for edges in (10_000_000, 100_000_000):
+        # A child's peak memory starts at its parent's, so another process makes the graph.
+        with ProcessPoolExecutor(1) as pool:
+            pool.submit(write_shuffled_graph, folder / "edges.csv", edges).result()
+        files = [f"--edges={folder}/edges.csv", f"--out={folder}/out"]
+        flags = ["--parts=8", "--method=stream", "--max-memory=950M", "--quiet"]
+        report, seconds, mb = run([program, "partition", *files, *flags])
+        shutil.rmtree(folder / "out")
+        first = first or seconds
+        print(
+            f"{edges:>11,} edges: {seconds:5.1f} s ({seconds / first:4.1f}x) {mb:4.0f} MB,"
+            f" {report['cut'] / edges:.1%} cut, fullest part {report['node_imbalance']:.2f}",
+            flush=True,
+        )
+
+
 def time_placement(program: str, folder: Path) -> None:
     large = folder / "worldwide-512.yaml"
     large.write_text((NETWORKS / "worldwide.yaml").read_text().replace("devices: 8", "devices: 64"))
@@ -96,7 +132,11 @@ def main() -> None:
     if len(sys.argv) < 2:
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as folder:
-        for name, measure in (("partition", time_partition), ("placement", time_placement)):
+        for name, measure in (
+            ("partition", time_partition),
+            ("stream", time_streaming),
+            ("placement", time_placement),
+        ):
             if sys.argv[2:] in ([], [name]):
                 measure(sys.argv[1], Path(folder))
 

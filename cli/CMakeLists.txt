@@ -3,12 +3,12 @@ target_link_libraries(rowfleet_race PUBLIC rowfleet::base)
 
 add_executable(rowfleet
   main.cc flags/checkpoint_flags.cc flags/compose_flags.cc flags/fleet_file.cc flags/fleet_flags.cc
-  flags/launch_flags.cc flags/planning_flags.cc table_entry.cc
+  flags/launch_flags.cc flags/partition_flags.cc flags/planning_flags.cc table_entry.cc
   planning/balance_command.cc planning/partition_command.cc planning/placement_command.cc
   planning/placement_plan.cc server_command.cc
   coordinator_command.cc probe_command.cc health_command.cc supervisor.cc fleet_snapshot.cc
   up_command.cc checkpoint_command.cc export_command.cc import_command.cc serve_arguments.cc
-  verify_command.cc
+  original_order.cc verify_command.cc
   compose/compose_command.cc compose/fleet_files.cc compose/monitoring_files.cc
   status/activity.cc status/report.cc status/status_command.cc
   launch/agent.cc launch/job_plan.cc launch/launch_command.cc launch/agent_protocol.cc

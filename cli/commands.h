@@ -92,6 +92,8 @@ struct ServeFlags {
   double checkpoint_timeout_seconds = 30;
   uint64_t checkpoint_buffer = 0;
   std::string restore;
+  std::string restore_part_config;
+  std::vector<std::string> restore_ids;  // Each is TABLE=TYPE.
   std::vector<TableEntry> tables;
 };
 
@@ -186,6 +188,8 @@ struct ExportFlags {
   std::string table;
   std::string state;
   std::string out;
+  std::string part_config;  // If given, the rows are in the order of the user's own nodes or edges.
+  std::string type;
 };
 
 absl::Status RunExport(const ExportFlags& flags);

@@ -4,6 +4,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "base/ids.h"
 #include "cli/observer.h"
+#include "cli/original_order.h"
 #include "cli/progress_line.h"
 #include "kernels/update_rule.h"
 #include "server/checkpoint/keyed_table_reader.h"
@@ -17,7 +18,8 @@ namespace {
 
 using RowSource = std::function<absl::Status(Ids ids, const MutableTensorView& out)>;
 
-absl::Status WriteAllRows(const StoredTensor& tensor, const RowSource& read, OutputFile& file) {
+absl::Status WriteAllRows(const StoredTensor& tensor, const RowSource& read, const IdMap* order,
+                          bool as_csv, OutputFile& file) {
   constexpr size_t kPieceBytes = 16 << 20;
   constexpr size_t kMinRowBytes = 64;  // Narrow rows count as this, which bounds a piece's ids.
   ProgressLine progress;
@@ -30,9 +32,11 @@ absl::Status WriteAllRows(const StoredTensor& tensor, const RowSource& read, Out
     shape[0] = piece.count;
     ids.resize(piece.count);
     std::iota(ids.begin(), ids.end(), piece.first);
+    if (order != nullptr) std::copy_n(&order->new_ids[piece.first], piece.count, ids.begin());
     block.resize(ids.size() * tensor.row_bytes());
     RF_RETURN_IF_ERROR(read(ids, {block.data(), tensor.dtype, shape}));
-    return file.Append(block);
+    return as_csv ? AppendCsv(order, piece.first, {block.data(), tensor.dtype, shape}, file)
+                  : file.Append(block);
   };
   RF_RETURN_IF_ERROR(ForEachPiece(tensor.shape[0], std::max(tensor.row_bytes(), kMinRowBytes),
                                   kPieceBytes, write_piece));
@@ -52,7 +56,12 @@ absl::Status WriteThroughDraft(const std::string& path,
 }
 
 absl::Status WriteExport(const ExportFlags& flags, DType dtype, const Shape& shape,
-                         const RowSource& read) {
+                         const Policy& policy, const RowSource& read) {
+  std::optional<IdMap> order;
+  if (!flags.part_config.empty()) {
+    RF_ASSIGN_OR_RETURN(order, LoadOriginalOrder(flags, policy));
+  }
+  const bool is_csv = flags.out.ends_with(".csv");
   const bool is_npy = flags.out.ends_with(".npy");
   if (is_npy && dtype == DType::kBFloat16) {
     return InvalidArgument("a .npy file cannot hold bfloat16; write a .safetensors file");
@@ -61,9 +70,11 @@ absl::Status WriteExport(const ExportFlags& flags, DType dtype, const Shape& sha
                             dtype, shape};
   return WriteThroughDraft(flags.out, [&](const std::string& draft) {
     RF_ASSIGN_OR_RETURN(OutputFile file, OutputFile::Create(draft));
-    RF_RETURN_IF_ERROR(
-        file.Append(is_npy ? NpyHeader(dtype, shape) : SafetensorsHeader({&tensor, 1})));
-    return WriteAllRows(tensor, read, file);
+    if (!is_csv) {
+      RF_RETURN_IF_ERROR(
+          file.Append(is_npy ? NpyHeader(dtype, shape) : SafetensorsHeader({&tensor, 1})));
+    }
+    return WriteAllRows(tensor, read, order ? &*order : nullptr, is_csv, file);
   });
 }
 
@@ -71,6 +82,8 @@ using KeySource = std::function<absl::Status(KeyedTensorsWriter& out, ProgressLi
 
 absl::Status WriteKeyedExport(const ExportFlags& flags, DType dtype, const Shape& shape,
                               const KeySource& copy) {
+  if (!flags.part_config.empty() || flags.out.ends_with(".csv"))
+    return InvalidArgument("the table is keyed; write a .safetensors file, with no --part-config");
   if (flags.out.ends_with(".npy")) {
     return InvalidArgument("the table is keyed, and a .npy file cannot hold both its keys and its ",
                            "rows; write a .safetensors file");
@@ -140,7 +153,8 @@ absl::Status ExportFromFleet(const ExportFlags& flags) {
     return WriteKeyedExport(flags, table.dtype(), table.shape(),
                             std::bind_front(CopyLiveKeys, table));
   }
-  return WriteExport(flags, table.dtype(), table.shape(), std::bind_front(&Table::Read, table));
+  return WriteExport(flags, table.dtype(), table.shape(), table.policy(),
+                     std::bind_front(&Table::Read, table));
 }
 
 absl::Status ExportFromCheckpoint(const ExportFlags& flags) {
@@ -165,15 +179,16 @@ absl::Status ExportFromCheckpoint(const ExportFlags& flags) {
     return WriteKeyedExport(flags, array->dtype, array->shape,
                             std::bind_front(CopySavedKeys, std::ref(table), *array));
   }
-  return WriteExport(flags, array->dtype, array->shape,
+  return WriteExport(flags, array->dtype, array->shape, table.policy(),
                      std::bind_front(&TableReader::Read, &table, flags.state));
 }
 
 }  // namespace
 
 absl::Status RunExport(const ExportFlags& flags) {
-  if (!flags.out.ends_with(".npy") && !flags.out.ends_with(".safetensors")) {
-    return InvalidArgument("--out ", Quote(flags.out), " must end in .npy or .safetensors");
+  if (!flags.out.ends_with(".npy") && !flags.out.ends_with(".safetensors") &&
+      !flags.out.ends_with(".csv")) {
+    return InvalidArgument("--out ", Quote(flags.out), " must end in .npy, .safetensors or .csv");
   }
   return Annotate(flags.checkpoint.empty() ? ExportFromFleet(flags) : ExportFromCheckpoint(flags),
                   "export ", Quote(flags.table));

@@ -31,6 +31,9 @@ std::vector<std::string> ServeArguments(const char* verb, const ServeFlags& flag
        Cat("--checkpoint-timeout=", flags.checkpoint_timeout_seconds),
        Cat("--checkpoint-buffer=", flags.checkpoint_buffer)});
   for (const std::string& plugin : flags.plugins) arguments.push_back(Cat("--plugin=", plugin));
+  for (const std::string& ids : flags.restore_ids) arguments.push_back(Cat("--restore-ids=", ids));
+  if (!flags.restore_part_config.empty())
+    arguments.push_back(Cat("--restore-part-config=", flags.restore_part_config));
   for (const auto& [flag, value] : {std::pair("--config", flags.fleet.config),
                                     {"--ip-config", flags.fleet.ip_config},
                                     {"--token-file", flags.fleet.token_file},

@@ -70,6 +70,14 @@ absl::StatusOr<int> RunServer(const ServeFlags& flags, bool supervised) {
                         .rebalance_after = FromSeconds(flags.rebalance_after_seconds)};
   RF_ASSIGN_OR_RETURN(options.fleet, flags.fleet.Fleet());
   if (!flags.part_config.empty()) RF_RETURN_IF_ERROR(AddPartConfig(flags.part_config, options));
+  options.restored_graph.part_config = flags.restore_part_config;
+  for (const std::string& ids : flags.restore_ids) {
+    const size_t mark = ids.rfind('=');
+    if (mark == std::string::npos)
+      return InvalidArgument("--restore-ids ", Quote(ids), " is not TABLE=TYPE or TABLE=none");
+    options.restored_graph.table_types[ids.substr(0, mark)] =
+        CanonicalPolicyName(ids.substr(mark + 1));
+  }
   for (const TableEntry& table : flags.tables) RF_RETURN_IF_ERROR(table.AddTo(options));
   RF_ASSIGN_OR_RETURN(options.token, flags.fleet.Token());
   absl::StatusOr<std::unique_ptr<Server>> started = Server::Start(std::move(options));

@@ -19,5 +19,5 @@ set(CPACK_DEBIAN_DEV_DESCRIPTION "The C++ libraries, their headers, and the prot
 string(JOIN ", " CPACK_DEBIAN_DEV_PACKAGE_DEPENDS
   "rowfleet (= ${PROJECT_VERSION})" libgrpc++-dev protobuf-compiler-grpc libprotobuf-dev libabsl-dev
   libhwy-dev libspdlog-dev libyaml-cpp-dev libmetis-dev libssl-dev prometheus-cpp-dev libevent-dev
-  pkg-config)
+  libarchive-dev pkg-config)
 include(CPack)

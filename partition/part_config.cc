@@ -35,6 +35,11 @@ absl::StatusOr<TypeRanges> ReadRanges(const std::string& type, const Field& list
     if (item.is_list()) {
       bounds = *item.Items();
       if (bounds.size() != 2) return item.Expected("a start and an end");
+      // DGL's distributed pipeline writes [-1, -1] for a type that the part lacks.
+      if (bounds[0].AsInteger(-1, -1).ok() && bounds[1].AsInteger(-1, -1).ok()) {
+        ranges.ranges.push_back({start, start});
+        continue;
+      }
       RF_ASSIGN_OR_RETURN(start, bounds[0].AsInteger(0));
     }
     RF_ASSIGN_OR_RETURN(const int64_t end, bounds.back().AsInteger(start));
@@ -88,7 +93,11 @@ absl::StatusOr<std::vector<TypeRanges>> ReadSide(const Field& file, const Side& 
 
 absl::StatusOr<PartConfig::Table> TableOf(const PartConfig& config, const Side& side, int part,
                                           StoredTensor rows) {
-  const size_t slash = rows.name.find('/');
+  // The name of a type may have slashes too.
+  size_t slash = rows.name.find('/');
+  for (size_t at = slash; at != std::string::npos; at = rows.name.find('/', at + 1)) {
+    if (config.book.FindPolicy(side.prefix + rows.name.substr(0, at)).ok()) slash = at;
+  }
   const std::string type =
       slash == std::string::npos ? side.default_type : rows.name.substr(0, slash);
   RF_ASSIGN_OR_RETURN(const Policy policy, config.book.FindPolicy(side.prefix + type));
@@ -106,6 +115,40 @@ absl::StatusOr<PartConfig::Table> TableOf(const PartConfig& config, const Side& 
   return PartConfig::Table{std::move(spec), std::move(rows)};
 }
 
+absl::StatusOr<std::vector<PartConfig::Table>> ListedTables(const PartConfig& config, int part) {
+  std::vector<PartConfig::Table> tables;
+  for (const auto& [side, path] : {std::pair(&kNodeSide, config.parts[part].node_features),
+                                   std::pair(&kEdgeSide, config.parts[part].edge_features)}) {
+    const Policy all = config.book.FindPolicy(side->prefix + std::string(side->default_type))
+                           .value_or(config.book.policies()[0]);
+    if (path.empty() || (all.RowsIn(part) == 0 && absl::IsNotFound(InputFile::Open(path).status())))
+      continue;
+    RF_ASSIGN_OR_RETURN(const std::vector<StoredTensor> tensors, FindDglTensors(path));
+    for (const StoredTensor& rows : tensors) {
+      RF_ASSIGN_OR_RETURN(tables.emplace_back(),
+                          Annotate(TableOf(config, *side, part, rows), rows.Describe()));
+    }
+  }
+  return tables;
+}
+
+absl::Status ReadIdFolders(const Field& file, PartConfig& config) {
+  const std::optional<Field> own = file.Find("rowfleet");
+  const std::optional<Field> folders = own ? own->Find("folders") : std::nullopt;
+  if (!own) return absl::OkStatus();
+  RF_RETURN_IF_ERROR(own->Read("numbering", config.numbering));
+  std::vector<std::string> named;
+  RF_RETURN_IF_ERROR(own->Read("named", named));
+  config.named_types.insert(named.begin(), named.end());
+  for (const Policy& policy : config.book.policies()) {
+    std::string folder;
+    if (folders) RF_RETURN_IF_ERROR(folders->Read(policy.name(), folder));
+    if (!folders || !folder.empty())
+      config.id_folders[policy.name()] = PathBeside(config.path, folder);
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<PartConfig> PartConfig::Load(const std::string& path) {
@@ -121,24 +164,37 @@ absl::StatusOr<PartConfig> PartConfig::Load(const std::string& path) {
   RF_ASSIGN_OR_RETURN(const auto edge_types, ReadSide(file, kEdgeSide, parts));
   RF_ASSIGN_OR_RETURN(PartitionBook book,
                       Annotate(PartitionBook::FromRanges(node_types, edge_types), file.place()));
-  PartConfig config{std::move(book), {}, {bools.begin(), bools.end()}};
+  PartConfig config{std::move(book), {}, {bools.begin(), bools.end()}, path};
+  RF_RETURN_IF_ERROR(ReadIdFolders(file, config));
   for (int part = 0; part < parts; ++part) {
     RF_ASSIGN_OR_RETURN(const Field files, file.Get(Cat("part-", part)));
-    RF_ASSIGN_OR_RETURN(const auto nodes, files.Get<std::string>("node_feats"));
-    RF_ASSIGN_OR_RETURN(const auto edges, files.Get<std::string>("edge_feats"));
-    config.parts.push_back({PathBeside(path, nodes), PathBeside(path, edges)});
+    Files& paths = config.parts.emplace_back();
+    RF_RETURN_IF_ERROR(files.Read("node_feats", paths.node_features));
+    RF_RETURN_IF_ERROR(files.Read("edge_feats", paths.edge_features));
+    for (std::string* one : {&paths.node_features, &paths.edge_features}) {
+      if (!one->empty()) *one = PathBeside(path, *one);
+    }
   }
   return config;
 }
 
 absl::StatusOr<std::vector<PartConfig::Table>> PartConfig::TablesOf(int part) const {
-  std::vector<Table> tables;
-  for (const auto& [side, path] : {std::pair(&kNodeSide, parts[part].node_features),
-                                   std::pair(&kEdgeSide, parts[part].edge_features)}) {
-    RF_ASSIGN_OR_RETURN(const std::vector<StoredTensor> tensors, FindDglTensors(path));
-    for (const StoredTensor& rows : tensors) {
-      RF_ASSIGN_OR_RETURN(tables.emplace_back(),
-                          Annotate(TableOf(*this, *side, part, rows), rows.Describe()));
+  RF_ASSIGN_OR_RETURN(std::vector<Table> tables, ListedTables(*this, part));
+  for (const Policy& policy : book.policies()) {
+    if (policy.RowsIn(part) > 0 || policy.rows() == 0) continue;
+    const auto is_of_type = [&](const Table& table) { return table.spec.policy == policy.name(); };
+    const int other = policy.Locate(0).partition;
+    absl::StatusOr<std::vector<Table>> theirs = ListedTables(*this, other);
+    if (!theirs.ok()) {
+      // Part 0's server tells the others which tables there are.
+      if (part != 0 || !id_folders.empty() || std::ranges::any_of(tables, is_of_type)) continue;
+      return Annotate(theirs.status(), "part 0 has no ", Quote(policy.name()),
+                      ", so its server needs part ", other, "'s files to know of their features");
+    }
+    std::erase_if(tables, is_of_type);
+    for (Table& table : *theirs) {
+      table.rows.shape[0] = 0;
+      if (is_of_type(table)) tables.push_back(std::move(table));
     }
   }
   return tables;

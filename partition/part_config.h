@@ -1,6 +1,7 @@
 // The JSON of DGL's partition_graph(), which `rowfleet partition` writes too.
 #pragma once
 
+#include <map>
 #include <set>
 #include <string>
 #include <vector>
@@ -14,11 +15,13 @@ namespace rowfleet {
 inline constexpr const char* kDefaultNodeType = "_N";
 inline constexpr const char* kDefaultEdgeType = "_N:_E:_N";
 
-// The format version that `rowfleet partition` writes, under the JSON's key "rowfleet".
-inline constexpr int kPartitionFormat = 1;
+// The newest format version, under the JSON's key "rowfleet". A graph that names no types is still
+// written as format 1.
+inline constexpr int kPartitionFormat = 2;
 
 struct PartConfig {
   struct Files {
+    // Either is empty if the JSON names none.
     std::string node_features;
     std::string edge_features;
   };
@@ -31,12 +34,19 @@ struct PartConfig {
   // Reads only the JSON, not the files that it names.
   static absl::StatusOr<PartConfig> Load(const std::string& path);
 
-  // Lists one part's tables, from the headers of its feature files.
+  // Lists one part's tables, from the headers of its feature files. A part that has no nodes or
+  // edges of some type may not list its features, which are then looked for in the other parts.
   absl::StatusOr<std::vector<Table>> TablesOf(int part) const;
 
   PartitionBook book;
   std::vector<Files> parts = {};
   std::set<std::string> bool_features = {};  // Keys of tensors that are stored as uint8.
+  std::string path = {};
+  // Differs between partitionings that give out other ids. Empty if the JSON does not say.
+  std::string numbering = {};
+  // By policy: where the type's original ids are, with a slash at the end.
+  std::map<std::string, std::string> id_folders = {};
+  std::set<std::string> named_types = {};  // The policies whose nodes have names.
 };
 
 }  // namespace rowfleet

@@ -71,9 +71,9 @@ absl::Status CheckBookPolicyName(std::string_view name) {
   const bool node = PrefixOf(name) == "node~" && !type.empty();
   const bool edge = PrefixOf(name) == "edge~" && parts.size() == 3 &&
                     std::count(parts.begin(), parts.end(), "") == 0;
-  if ((node || edge) && type.find_first_of("~/") == std::string::npos) return absl::OkStatus();
-  return InvalidArgument(Quote(name), " is not node~TYPE or edge~SRC:REL:DST, with no '~' or '/'",
-                         " in the type");
+  if ((node || edge) && type.find('~') == std::string::npos) return absl::OkStatus();
+  return InvalidArgument(Quote(name),
+                         " is not node~TYPE or edge~SRC:REL:DST, with no '~' in the type");
 }
 
 absl::StatusOr<PartitionBook> PartitionBook::FromRanges(const std::vector<TypeRanges>& node_types,

@@ -16,7 +16,7 @@ rowfleet_library(server
           replication/replicated_log.cc replication/replicated_log_applier.cc
           checkpoint/checkpoint_store.cc checkpoint/checksummed_file.cc checkpoint/manifest.cc
           checkpoint/disk_thread.cc checkpoint/keyed_table_reader.cc checkpoint/layered_tensor.cc
-          checkpoint/spill_file.cc
+          checkpoint/renumbering.cc checkpoint/spill_file.cc
           checkpoint/restore.cc checkpoint/shard_writer.cc checkpoint/table_reader.cc
           replica/partition_replica.cc replica/rejoin_notifier.cc replica/replica_checksums.cc
           replica/replica_manager.cc replica/replica_state_machine.cc replica/rows_request.cc

@@ -1,5 +1,7 @@
 #include "rowfleet/preload.h"
 
+#include <filesystem>
+
 #include "base/status.h"
 #include "partition/part_config.h"
 #include "server/startup.h"
@@ -60,6 +62,8 @@ absl::Status AddPartConfig(const std::string& path, ServerOptions& options) {
     RF_ASSIGN_OR_RETURN(tables, config.TablesOf(*part));
   }
   options.book = config.book;
+  std::error_code ignored;
+  options.graph = {std::filesystem::absolute(path, ignored), config.numbering};
   for (const PartConfig::Table& table : tables) {
     const auto fill = [stored = table.rows, policy = *config.book.FindPolicy(table.spec.policy)](
                           std::span<const int64_t> ids, const MutableTensorView& rows) {

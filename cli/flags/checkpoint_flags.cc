@@ -16,7 +16,7 @@ FleetCommand<CheckpointFlags> AddCheckpointVerb(CLI::App& parent, const char* ve
 
 void AddExportCommand(CLI::App& app, absl::Status& status) {
   FleetCommand<ExportFlags> command{
-      *app.add_subcommand("export", "Write a table as one .npy or safetensors file")};
+      *app.add_subcommand("export", "Write a table as one .npy, safetensors or CSV file")};
   ExportFlags& flags = *command.flags;
   CLI::Option* ip_config = AddFleetFlags(command.app, flags.fleet);
   command.app
@@ -26,6 +26,14 @@ void AddExportCommand(CLI::App& app, absl::Status& status) {
   command.app.add_option("--table", flags.table, "Its name")->required();
   command.app.add_option("--state", flags.state, "An array of its handler's, in place of its rows");
   command.app.add_option("--out", flags.out, "The file")->type_name("FILE")->required();
+  CLI::Option* graph = command.app
+                           .add_option("--part-config", flags.part_config,
+                                       "Give a graph's rows in the order of your own files")
+                           ->type_name("FILE");
+  command.app
+      .add_option("--type", flags.type,
+                  "Whose ids the table has, as in node~user, if its policy does not say")
+      ->needs(graph);
   command.OnParsed(Fleet::kOptional, status, [](const ExportFlags& given) {
     if (given.checkpoint.empty() && !given.fleet.names_a_fleet())
       throw CLI::RequiredError("--ip-config or --checkpoint");

@@ -7,6 +7,9 @@
 
 namespace rowfleet {
 
+struct PartitionFlags;
+void AddPartitionFlags(CLI::App& command, PartitionFlags& flags);
+
 // Each function adds subcommands to the program. The subcommand that runs stores its result in
 // `status`.
 void AddFleetCommands(CLI::App& app, absl::Status& status);

@@ -257,6 +257,16 @@ void AddServeFlags(CLI::App& command, ServeFlags& flags) {
       .add_option("--restore", flags.restore,
                   "Start from this checkpoint, or from the latest, if there is one")
       ->type_name("NAME|latest");
+  command
+      .add_option("--restore-part-config", flags.restore_part_config,
+                  "The JSON of a checkpoint's own partitioning of the graph, if it has moved")
+      ->type_name("FILE");
+  command
+      .add_option(
+          "--restore-ids", flags.restore_ids,
+          "In a checkpoint of another partitioning: whose ids a table has, as in emb=node~user")
+      ->type_name("TABLE=TYPE|none")
+      ->allow_extra_args(false);
 }
 
 void AddServerIdFlag(CLI::App& command, ServeFlags& flags) {

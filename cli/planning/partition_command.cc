@@ -39,6 +39,11 @@ Json ReportToJson(const GraphPartitionReport& report) {
           {"cut", report.cut_edges},
           {"node_imbalance", report.node_imbalance},
           {"edge_imbalance", report.edge_imbalance},
+          {"imbalance", report.imbalance},
+          {"node_types", report.node_types},
+          {"edge_types", report.edge_types},
+          {"method", NameOf(report.method)},
+          {"notes", report.notes},
           {"parts", parts}};
 }
 
@@ -48,16 +53,22 @@ void PrintReport(const GraphPartitionReport& report) {
     rows.push_back({Cat(rows.size() - 1), absl::StrFormat("%.1f%%", 100 * part.share),
                     Cat(part.nodes), Cat(part.edges)});
   }
+  for (const std::string& note : report.notes) std::cout << note << '\n';
   std::cout
+      << '\n'
       << FormatTable(rows)
       << absl::StrFormat(
              "\nnodes    %d%s\ncut      %d of %d edges (%.1f%%)\n"
-             "balance  the fullest part has %.3f times its share of nodes, and %.3f of edges\n"
-             "serve it with --part-config %s\n",
+             "balance  the fullest part has %.3f times its share of nodes, and %.3f of edges\n",
              report.nodes, report.sparse_ids ? ", the ids that occur" : "", report.cut_edges,
              report.listed_edges,
              100.0 * report.cut_edges / std::max<int64_t>(report.listed_edges, 1),
-             report.node_imbalance, report.edge_imbalance, report.config);
+             report.node_imbalance, report.edge_imbalance);
+  for (const auto& [name, imbalance] : report.imbalance) {
+    if (name != "nodes" && name != "edges")
+      std::cout << absl::StrFormat("         and %.3f of %s\n", imbalance, name);
+  }
+  std::cout << "serve it with --part-config " << report.config << '\n';
 }
 
 }  // namespace

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "partition/graph/edge_list.h"
+#include "partition/graph/input/edge_list.h"
 
 namespace demo {
 

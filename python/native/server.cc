@@ -85,6 +85,8 @@ ServerOptions ToServerOptions(const nb::dict& given, const std::shared_ptr<void>
   ReadOption(given, "checkpoint_timeout", options.checkpoint_timeout);
   ReadOption(given, "checkpoint_buffer", options.checkpoint_buffer);
   ReadOption(given, "restore", options.restore);
+  ReadOption(given, "restore_part_config", options.restored_graph.part_config);
+  ReadOption(given, "restore_ids", options.restored_graph.table_types);
   options.tls = ReadTls(given, "tls");
   ReadOption(given, "mutual_tls", options.mutual_tls);
   options.etcd_tls = ReadTls(given, "etcd");

@@ -42,7 +42,7 @@ from rowfleet.errors import (
     Unavailable,
 )
 from rowfleet.futures import Future, prefetch
-from rowfleet.graph import partition_graph
+from rowfleet.graph import Columns, partition_graph
 from rowfleet.group import Group
 from rowfleet.hashing import hash_keys
 from rowfleet.local_fleet import LocalFleet
@@ -59,6 +59,7 @@ __all__ = [
     "Batch",
     "Checkpoint",
     "Client",
+    "Columns",
     "Constant",
     "DataLoss",
     "DeadlineExceeded",

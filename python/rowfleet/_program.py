@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +17,16 @@ PROGRAM = str(Path(__file__).parent / "bin" / "rowfleet")
 def flags(**values: Any) -> list[str]:
     """Turns `max_memory="1G"` into `--max-memory=1G`, and so on.
 
-    None and False are left out, True gives a bare flag, and a list repeats its flag.
+    None and False are left out, True gives a bare flag, and a list repeats its flag. So does a
+    dict, with each `KEY=VALUE`.
     """
     arguments = []
     for name, value in values.items():
         flag = "--" + name.replace("_", "-")
-        for item in value if isinstance(value, list) else [value]:
+        items = value if isinstance(value, list) else [value]
+        if isinstance(value, Mapping):
+            items = [f"{key}={one}" if key else one for key, one in value.items()]
+        for item in items:
             if item is not None and item is not False:
                 arguments += (
                     [flag] if item is True else [f"{flag}={item}"] if item != "" else [flag, ""]

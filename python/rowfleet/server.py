@@ -142,6 +142,8 @@ class Server:
         checkpoint_buffer: The most bytes for the old values of rows that are pushed during a save.
             With 0 it is half of this server's tables, and at least 256 MiB.
         restore: The name of a checkpoint to start from, "latest" or "latest:manual".
+        restore_part_config, restore_ids: For a checkpoint of another partitioning of the graph: its
+            JSON, if that has moved, and by table the type whose ids it has.
         tls: The certificates with which to encrypt all connections.
         mutual_tls: Require a certificate from callers too.
         etcd_tls: The certificates for etcd, if they are not those of `tls`.
@@ -196,6 +198,8 @@ class Server:
         checkpoint_timeout: float | None = None,
         checkpoint_buffer: int = 0,
         restore: str | None = None,
+        restore_part_config: StrPath | None = None,
+        restore_ids: Mapping[str, str] | None = None,
         tls: Tls | None = None,
         mutual_tls: bool = False,
         etcd_tls: Tls | None = None,
@@ -245,6 +249,8 @@ class Server:
                 "checkpoint_timeout": milliseconds(checkpoint_timeout),
                 "checkpoint_buffer": checkpoint_buffer,
                 "restore": restore,
+                "restore_part_config": restore_part_config and os.fspath(restore_part_config),
+                "restore_ids": dict(restore_ids or {}),
                 **as_options(tls),
                 "mutual_tls": bool(mutual_tls),
                 **as_options(etcd_tls, "etcd"),

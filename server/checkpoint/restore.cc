@@ -7,6 +7,7 @@
 #include "server/checkpoint/checkpoint_store.h"
 #include "server/checkpoint/disk_thread.h"
 #include "server/checkpoint/keyed_table_reader.h"
+#include "server/checkpoint/renumbering.h"
 #include "server/storage/keyed_row_store.h"
 
 namespace rowfleet {
@@ -31,7 +32,10 @@ struct OpenCheckpoint {
 
   SavedCheckpoint saved;
   std::vector<Policy> policies;
-  int64_t rested_ms = 0;  // From the save to the restore. Every copy gets the same.
+  std::vector<Policy> new_policies;  // The same, but for those that the fleet's graph replaces.
+  int64_t rested_ms = 0;             // From the save to the restore. Every copy gets the same.
+  std::optional<Renumberer> renumberer;
+  const std::vector<int64_t>* saved_ids = nullptr;  // Those of `table`, if it is renumbered.
   absl::StatusOr<TableReader> table;
   std::vector<std::byte> rows;
   absl::StatusOr<KeyedTableReader> keyed;  // For one saved partition of `table`.
@@ -41,8 +45,12 @@ struct OpenCheckpoint {
 absl::Status ReadSavedRows(DiskThread& disk, OpenCheckpoint* open, const std::string& state,
                            std::span<const int64_t> ids, const MutableTensorView& out) {
   open->rows.resize(out.size() * SizeOf(out.dtype()));
+  std::vector<int64_t> saved_ids(ids.begin(), ids.end());
+  if (open->saved_ids != nullptr) {
+    for (int64_t& id : saved_ids) id = (*open->saved_ids)[id];
+  }
   RF_RETURN_IF_ERROR(
-      disk.Run([open, state, ids = std::vector(ids.begin(), ids.end()), dtype = out.dtype(),
+      disk.Run([open, state, ids = std::move(saved_ids), dtype = out.dtype(),
                 shape = Shape(out.shape().begin(), out.shape().end())](const Watch& /*progress*/) {
         return open->table->Read(state, ids, {open->rows.data(), dtype, shape});
       }));
@@ -134,7 +142,7 @@ absl::StatusOr<Shard::TablePtr> RestoreTable(DiskThread& disk, OpenCheckpoint* o
                                              TableId id, const Shard& shard,
                                              const TableBuilder& builder) {
   const int partitions = builder.server.options.fleet.partitions();
-  const std::vector<Policy>& policies = open->policies;
+  const std::vector<Policy>& policies = open->new_policies;
   RF_RETURN_IF_ERROR(disk.Run([open, index](const Watch& progress) {
     open->table = TableReader::Open(open->saved, index, open->policies, progress);
     return open->table.status();
@@ -142,12 +150,18 @@ absl::StatusOr<Shard::TablePtr> RestoreTable(DiskThread& disk, OpenCheckpoint* o
   TableSpec spec = open->table->spec();
   if (spec.keyed) return RestoreKeyedTable(disk, open, id, builder);
   if (std::ssize(spec.weights) != partitions) spec.weights.clear();
+  const auto renumber = [open, spec](const Watch& /*progress*/) {
+    RF_ASSIGN_OR_RETURN(open->saved_ids, open->renumberer->SavedIdsOf(spec));
+    return absl::OkStatus();
+  };
+  if (open->renumberer) RF_RETURN_IF_ERROR(disk.Run(renumber));
   const auto book = std::ranges::find(policies, spec.policy, &Policy::name);
   RF_ASSIGN_OR_RETURN(const Policy policy, book != policies.end() ? *book : shard.PolicyFor(spec));
   if (policy.partitions() != partitions) {
-    return FailedPrecondition("its policy ", Quote(spec.policy), " has ", policy.partitions(),
-                              " partitions, and the fleet has ", partitions,
-                              "; only range and interleaved tables can be cut anew");
+    return FailedPrecondition(
+        "its policy ", Quote(spec.policy), " has ", policy.partitions(),
+        " partitions, and the fleet has ", partitions,
+        "; start the fleet with the --part-config of a new partitioning of that graph");
   }
   return builder.CreateFrom(id, spec, policy, std::bind_front(ReadSavedRows, std::ref(disk), open));
 }
@@ -174,6 +188,18 @@ absl::StatusOr<Mutation> PrepareRestore(const v1::Change::Restore& restore, cons
                   [&] { return builder.CheckRunning(); });
   auto* const open = disk.Make<OpenCheckpoint>();
   RF_RETURN_IF_ERROR(disk.Run(std::bind_front(&OpenCheckpoint::Open, open, store, restore)));
+  const auto compare_graphs = [open, graph = options.graph, book = options.book,
+                               restored = options.restored_graph](const Watch& /*progress*/) {
+    RF_ASSIGN_OR_RETURN(open->renumberer,
+                        Renumberer::For(open->saved, open->policies, graph, book, restored));
+    for (const Policy& policy : open->policies) {
+      open->new_policies.push_back(
+          open->renumberer ? open->renumberer->book().FindPolicy(policy.name()).value_or(policy)
+                           : policy);
+    }
+    return absl::OkStatus();
+  };
+  RF_RETURN_IF_ERROR(disk.Run(compare_graphs));
   const SavedCheckpoint& saved = open->saved;
   RF_ASSIGN_OR_RETURN(const std::vector<int> chosen, TablesToRestore(restore, saved.manifest));
   std::set<std::string> names;
@@ -183,7 +209,7 @@ absl::StatusOr<Mutation> PrepareRestore(const v1::Change::Restore& restore, cons
     used_policies.insert(saved.manifest.tables(index).spec().dense().policy());
   }
   PutAll all;
-  for (const Policy& policy : open->policies) {
+  for (const Policy& policy : open->new_policies) {
     if (policy.partitions() != options.fleet.partitions()) continue;
     if (!restore.tables().empty() && !used_policies.contains(policy.name())) continue;
     RF_RETURN_IF_ERROR(CheckMayReplace(policy, names, shard));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <limits>
+#include <numeric>
 
 #include "base/status.h"
 #include "net/wire/table_codec.h"
@@ -101,7 +102,11 @@ absl::Status TableReader::Read(const std::string& state, std::span<const int64_t
   };
   if (std::exchange(state_, state) != state) tensors_.clear();
   std::map<int, Share> shares;
-  for (size_t i = 0; i < ids.size(); ++i) {
+  std::vector<size_t> order(ids.size());
+  std::iota(order.begin(), order.end(), 0);
+  const bool is_sorted = std::ranges::is_sorted(ids);
+  if (!is_sorted) std::ranges::sort(order, {}, [&](size_t i) { return ids[i]; });
+  for (const size_t i : order) {
     const Policy::Place place = policy_.Locate(ids[i]);
     Share& share = shares[place.partition];
     share.rows.push_back(place.local_row);
@@ -109,7 +114,7 @@ absl::Status TableReader::Read(const std::string& state, std::span<const int64_t
   }
   std::vector<std::byte> block;
   for (const auto& [partition, share] : shares) {
-    if (shares.size() == 1) return ReadShare(partition, share.rows, out, out.data());
+    if (shares.size() == 1 && is_sorted) return ReadShare(partition, share.rows, out, out.data());
     const size_t row_bytes = out.size() / ids.size() * SizeOf(out.dtype());
     block.resize(share.rows.size() * row_bytes);
     RF_RETURN_IF_ERROR(ReadShare(partition, share.rows, out, block.data()));

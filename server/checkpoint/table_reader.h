@@ -29,7 +29,7 @@ class TableReader {
   const Policy& policy() const { return policy_; }  // The one that placed the saved rows.
   const Watch& watch() const { return watch_; }
 
-  // `ids` must be ascending and within the table. `out` has the array's dtype and row shape, and
+  // `ids` must all differ, and be within the table. `out` has the array's dtype and row shape, and
   // one row for each id.
   absl::Status Read(const std::string& state, std::span<const int64_t> ids,
                     const MutableTensorView& out);

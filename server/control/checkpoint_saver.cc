@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "net/wire/table_codec.h"
+#include "server/checkpoint/renumbering.h"
 #include "server/control/shard_saves.h"
 
 namespace rowfleet {
@@ -194,11 +195,13 @@ absl::StatusOr<SavedCheckpoint> CheckpointSaver::Write(Draft& draft, const std::
     return store.BeginDraft(id, progress);
   }));
   RF_RETURN_IF_ERROR(SaveShards(draft));
-  RF_RETURN_IF_ERROR(
-      draft.disk.Run([folder = store.DraftFolder(id), manifest = draft.manifest,
-                      policies = draft.policies, parent = draft.previous](const Watch& progress) {
-        return WriteManifest(folder, manifest, policies, parent ? &*parent : nullptr, progress);
-      }));
+  const auto write_manifest = [folder = store.DraftFolder(id), manifest = draft.manifest,
+                               policies = draft.policies, parent = draft.previous,
+                               graph = options_.graph](const Watch& progress) {
+    RF_RETURN_IF_ERROR(DiskFault(WritePartitioningRecord(folder, graph)));
+    return WriteManifest(folder, manifest, policies, parent ? &*parent : nullptr, progress);
+  };
+  RF_RETURN_IF_ERROR(draft.disk.Run(write_manifest));
   // Under a new controller the tables might have changed before some were saved.
   RF_RETURN_IF_ERROR(context_.lease.Confirm(context_.Limit(kLongestWait)));
   return draft.disk.Run(

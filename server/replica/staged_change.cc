@@ -31,7 +31,10 @@ absl::StatusOr<Mutation> PrepareCreate(const v1::Change::CreateTable& create, co
   RF_ASSIGN_OR_RETURN(const TableSpec spec, FromProto(create.spec()));
   RF_ASSIGN_OR_RETURN(const Policy policy, shard.PolicyFor(spec));
   const PreloadedTable* preloaded = nullptr;
-  if (create.preload()) {
+  // A part that has none of a type's rows need not know of its features.
+  const bool is_empty = options.book && options.book->FindPolicy(spec.policy).ok() &&
+                        policy.RowsIn(builder.server.partition()) == 0;
+  if (create.preload() && !is_empty) {
     RF_ASSIGN_OR_RETURN(preloaded, FindPreloaded(spec, options));
   }
   RF_ASSIGN_OR_RETURN(Shard::TablePtr table,

@@ -126,8 +126,12 @@ std::string DglFileHeader(size_t tensors) {
 }
 
 std::string DglTensorHeader(const std::string& name, DType dtype, const Shape& shape) {
+  return BytesOf(uint64_t{name.size()}) + name + DglArrayHeader(dtype, shape);
+}
+
+std::string DglArrayHeader(DType dtype, const Shape& shape) {
   const DglTensorStart start{.rank = static_cast<int32_t>(shape.size()), .type = DglTypeOf(dtype)};
-  std::string header = BytesOf(uint64_t{name.size()}) + name + BytesOf(start);
+  std::string header = BytesOf(start);
   for (const int64_t axis : shape) header += BytesOf(axis);
   return header + BytesOf(*ByteSize(dtype, shape));
 }

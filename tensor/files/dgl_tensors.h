@@ -16,5 +16,7 @@ std::string DglFileHeader(size_t tensors);
 
 // The format has no bool, so bool is written as uint8. `shape` must be one that ByteSize() accepts.
 std::string DglTensorHeader(const std::string& name, DType dtype, const Shape& shape);
+// The same without the name, as a graph has its arrays.
+std::string DglArrayHeader(DType dtype, const Shape& shape);
 
 }  // namespace rowfleet

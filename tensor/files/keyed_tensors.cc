@@ -38,7 +38,7 @@ absl::StatusOr<KeyedTensors> KeyedTensors::Find(const std::string& path,
   RF_ASSIGN_OR_RETURN(StoredTensor keys,
                       Annotate(FindNamedSafetensor(file, kFileKeysName, Uint64::kAsInt64), rule));
   RF_ASSIGN_OR_RETURN(StoredTensor rows,
-                      Annotate(FindNamedSafetensor(file, rows_name, Uint64::kRefuse), rule));
+                      Annotate(FindNamedSafetensor(file, rows_name, Uint64::kChecked), rule));
   if (keys.dtype != DType::kInt64 || keys.shape.size() != 1) {
     return InvalidArgument(keys.Describe(), " is ", NameOf(keys.dtype), " ",
                            FormatShape(keys.shape), ", and must be int64 or uint64, with one axis");

@@ -1,10 +1,7 @@
 #include "tensor/files/npy.h"
 
 #include <algorithm>
-#include <cmath>
 #include <cstring>
-#include <limits>
-#include <numeric>
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -76,27 +73,21 @@ absl::StatusOr<NpyArray> ReadNpyHeader(const InputFile& file) {
 
 absl::StatusOr<StoredTensor> PlaceNpyArray(NpyArray array, const InputFile& file) {
   const auto* dtype = std::ranges::find(kAllDTypes, array.code, NpyCodeOf);
-  if (dtype == kAllDTypes.end() || array.code.empty()) {
+  if (array.code == "u2" || array.code == "u4" || array.code == "u8") {
+    array.tensor.SetUnsigned(array.code[1] - '0');
+  } else if (dtype != kAllDTypes.end() && !array.code.empty()) {
+    array.tensor.dtype = *dtype;
+  } else {
+    const bool is_text =
+        array.code.starts_with('U') || array.code.starts_with('O') || array.code.starts_with('S');
     return InvalidArgument(Quote(file.path()), " has NumPy's type ", Quote(array.code),
-                           "; convert it to bool, uint8, a signed integer or a float");
+                           is_text ? ", of text or objects; save it as CSV"
+                                   : "; convert it to bool, an integer or a float");
   }
-  array.tensor.dtype = *dtype;
   RF_ASSIGN_OR_RETURN(const int64_t end, array.tensor.PlaceIn(file));
   if (end == file.size()) return array.tensor;
   return InvalidArgument(Quote(file.path()), " goes on after its array, which ends at byte ", end,
                          " of ", file.size());
-}
-
-template <typename T>
-int64_t ToId(T value, bool is_unsigned) {
-  if constexpr (std::is_floating_point_v<T>) {
-    // A float at or above this limit may have been rounded to another id.
-    constexpr auto kExact = static_cast<T>(int64_t{1} << std::numeric_limits<T>::digits);
-    return value >= 0 && value < kExact && value == std::floor(value) ? int64_t(value) : -1;
-  } else if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
-    return std::max<int64_t>(is_unsigned ? int64_t(std::make_unsigned_t<T>(value)) : value, -1);
-  }
-  return -1;
 }
 
 }  // namespace
@@ -108,33 +99,6 @@ bool IsNpy(const InputFile& file) {
 absl::StatusOr<StoredTensor> FindNpyTensor(const InputFile& file) {
   RF_ASSIGN_OR_RETURN(NpyArray array, ReadNpyHeader(file));
   return PlaceNpyArray(std::move(array), file);
-}
-
-absl::StatusOr<NpyIds> NpyIds::Find(const InputFile& file) {
-  RF_ASSIGN_OR_RETURN(NpyArray array, ReadNpyHeader(file));
-  NpyIds ids;
-  ids.is_unsigned_ = array.code.starts_with('u');
-  if (ids.is_unsigned_) array.code[0] = 'i';
-  if (!array.code.starts_with('i') && array.code != "f4" && array.code != "f8") {
-    return InvalidArgument(Quote(file.path()), " has NumPy's type ", Quote(array.code),
-                           ", and ids are integers");
-  }
-  RF_ASSIGN_OR_RETURN(ids.elements_, PlaceNpyArray(std::move(array), file));
-  const int64_t count = (file.size() - ids.elements_.offset) / SizeOf(ids.elements_.dtype);
-  ids.shape_ = std::exchange(ids.elements_.shape, {count});
-  ids.column_major_ = std::exchange(ids.elements_.column_major, false);
-  return ids;
-}
-
-absl::Status NpyIds::Read(int64_t first, std::span<int64_t> out) const {
-  std::iota(out.begin(), out.end(), first);
-  std::vector<std::byte> stored(out.size() * elements_.row_bytes());
-  RF_RETURN_IF_ERROR(elements_.ReadRows(out, stored.data()));
-  VisitDType(elements_.dtype, [&]<typename T>(std::type_identity<T>) {
-    const auto* values = reinterpret_cast<const T*>(stored.data());
-    for (size_t i = 0; i < out.size(); ++i) out[i] = ToId(values[i], is_unsigned_);
-  });
-  return absl::OkStatus();
 }
 
 std::string NpyHeader(DType dtype, const Shape& shape) {

@@ -18,10 +18,14 @@ absl::StatusOr<StoredTensor> PlaceSafetensor(const Field& entry, const InputFile
   RF_ASSIGN_OR_RETURN(auto type, entry.Get<std::string>("dtype"));
   if (type == "U64" && uint64 == Uint64::kAsInt64) type = "I64";
   const auto* known = std::ranges::find(kSafetensorsTypes, type);
-  if (known == kSafetensorsTypes.end()) {
+  StoredTensor tensor{entry.key()};
+  if (type == "U16" || type == "U32" || type == "U64") {
+    tensor.SetUnsigned(ParseInteger(type.substr(1)).value_or(0) / 8);
+  } else if (known != kSafetensorsTypes.end()) {
+    tensor.dtype = kAllDTypes[known - kSafetensorsTypes.begin()];
+  } else {
     return entry.Error("no table has the dtype ", Quote(type));
   }
-  StoredTensor tensor{entry.key(), kAllDTypes[known - kSafetensorsTypes.begin()]};
   RF_ASSIGN_OR_RETURN(tensor.shape, entry.Get<Shape>("shape"));
   RF_ASSIGN_OR_RETURN(const auto range, entry.Get<std::vector<int64_t>>("data_offsets"));
   if (range.size() != 2 || range[0] < 0 ||

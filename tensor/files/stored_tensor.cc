@@ -61,7 +61,8 @@ size_t ColumnOf(size_t element, const Shape& shape) {
 absl::StatusOr<int64_t> StoredTensor::PlaceIn(const InputFile& file) {
   path = file.path();
   stamp = file.stamp();
-  RF_ASSIGN_OR_RETURN(const int64_t bytes, Annotate(ByteSize(dtype, shape), Describe()));
+  RF_ASSIGN_OR_RETURN(int64_t bytes, Annotate(ByteSize(dtype, shape), Describe()));
+  if (unsigned_bytes != 0) bytes /= static_cast<int64_t>(SizeOf(dtype) / unsigned_bytes);
   RF_RETURN_IF_ERROR(
       file.CheckHas(offset, bytes,
                     Cat(name.empty() ? "its" : Quote(name) + ", a", " ", NameOf(dtype), " ",
@@ -72,14 +73,23 @@ absl::StatusOr<int64_t> StoredTensor::PlaceIn(const InputFile& file) {
 absl::Status StoredTensor::ReadRows(std::span<const int64_t> ids, std::byte* out) const {
   RF_ASSIGN_OR_RETURN(const InputFile file, InputFile::Open(path));
   if (file.stamp() != stamp) return Aborted(Quote(path), " has changed since it was opened");
-  const size_t size = SizeOf(dtype);
-  ItemRun run{file, offset, column_major ? size : row_bytes()};
+  const size_t size = unsigned_bytes != 0 ? unsigned_bytes : SizeOf(dtype);
+  const size_t stride = RowElements(shape) * size;
+  ItemRun run{file, offset, column_major ? size : stride};
   for (size_t element = 0; element < (column_major ? RowElements(shape) : 1); ++element) {
     if (column_major) run.offset = offset + ColumnOf(element, shape) * shape[0] * size;
-    RF_RETURN_IF_ERROR(run.Gather(ids, out + element * size, row_bytes()));
+    RF_RETURN_IF_ERROR(run.Gather(ids, out + element * size, stride));
   }
-  std::byte* const end = out + ids.size() * row_bytes();
+  std::byte* const end = out + ids.size() * stride;
   for (std::byte* at = out; big_endian && at != end; at += size) std::reverse(at, at + size);
+  // From the back, as the elements grow in place.
+  for (size_t element = unsigned_bytes == 0 ? 0 : (end - out) / size; element-- > 0;) {
+    int64_t value = 0;
+    std::memcpy(&value, out + element * size, size);
+    if (value < 0)
+      return InvalidArgument(Describe(), " has a number of 2^63 or more, beyond int64");
+    std::memcpy(out + element * SizeOf(dtype), &value, SizeOf(dtype));
+  }
   if (dtype == DType::kBool) {
     std::transform(out, end, out, [](std::byte b) { return std::min(b, std::byte{1}); });
   }

@@ -24,6 +24,11 @@ struct StoredTensor {
 
   size_t row_bytes() const { return RowElements(shape) * SizeOf(dtype); }
 
+  void SetUnsigned(size_t bytes) {
+    unsigned_bytes = bytes;
+    dtype = bytes == 2 ? DType::kInt32 : DType::kInt64;
+  }
+
   // Names the tensor for an error, as in `"x" in "part0/node_feat.dgl"`.
   std::string Describe() const;
 
@@ -35,6 +40,9 @@ struct StoredTensor {
   bool big_endian = false;
   std::string path = {};
   InputFile::Stamp stamp = {};
+  // No table is unsigned beyond 8 bits. For a file that is, this is the size of its elements, and
+  // they are read as `dtype`, which is the next larger signed type or else int64.
+  size_t unsigned_bytes = 0;
 };
 
 // Lists the tensors of a .npy or safetensors file. Given a `name`, it returns one tensor: the one

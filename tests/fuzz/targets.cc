@@ -7,7 +7,7 @@
 #include "base/document.h"
 #include "kernels/update.h"
 #include "net/wire/rows_codec.h"
-#include "partition/graph/edge_list.h"
+#include "partition/graph/input/edge_list.h"
 #include "partition/part_config.h"
 #include "rowfleet/fleet_config.h"
 #include "rowfleet/network.h"

@@ -1,4 +1,4 @@
-#include "partition/graph/edge_list.h"
+#include "partition/graph/input/edge_list.h"
 
 #include "tests/support/files.h"
 
@@ -31,6 +31,15 @@ TEST(EdgeList, IsReadAsToolsWriteIt) {
                            "tag,src,dst\n\"a,9\",1,2\nb,3,4",
                            "\t1\t\t2\n  3 4",
                            "1,\t2\n3,\t4",
+                           "Exported on Monday\n\nsource,target\n1,2\n3,4",
+                           "target,source,weight\n(id),(id),(kg)\n2,1,9\n4,3,9",
+                           "note,src,dst\n\"two\nlines\",1,2\none,3,4",
+                           "sep=|\na|b\n1|2\n3|4",
+                           "1::2::5\n3::4::5",
+                           ":END_ID,:START_ID,:TYPE\n2,1,KNOWS\n4,3,KNOWS",
+                           "timestamp,visitorid,event,itemid\n9,1,view,2\n9,3,buy,4",
+                           "5\n1 2\n3 4",
+                           "a,b\n1,2\na,b\n3,4 # The last",
                            "1 2 {}\n3 4 {'a': 1, 'b': 2}",
                            "%%MatrixMarket matrix coordinate pattern general\n4 4 2\n1 2\n3 4"}) {
     EXPECT_THAT(Must(EdgesIn(text)), ElementsAre(Edge{1, 2}, Edge{3, 4})) << text;

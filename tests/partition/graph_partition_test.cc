@@ -63,7 +63,7 @@ TEST_F(GraphPartition, MetisFindsTheRingsAndChanceDoesNot) {
 TEST_F(GraphPartition, CapacitiesSetTheSizes) {
   options_.parts = 0;
   options_.capacities = {16, 0, 48, 16};
-  for (const CutMethod method : {CutMethod::kMetis, CutMethod::kRandom}) {
+  for (const CutMethod method : {CutMethod::kMetis, CutMethod::kRandom, CutMethod::kStream}) {
     options_.method = method;
     const GraphPartitionReport report = Must(Run());
     for (int part = 0; part < 4; ++part) {
@@ -126,6 +126,7 @@ TEST_F(GraphPartition, SparseIdsAreNumberedInRisingOrder) {
 TEST_F(GraphPartition, TinyGraphsOfAnyKindAreCut) {
   SeededRandom rng(1);
   for (int round = 0; round < 40; ++round) {
+    options_.method = round % 2 == 0 ? CutMethod::kMetis : CutMethod::kStream;
     options_.nodes = 1 + rng.Below(12);
     options_.parts = 1 + rng.Below(5);
     IdList ends(2 * rng.Below(12));
@@ -158,16 +159,106 @@ TEST_F(GraphPartition, BadInputIsRefusedAndLeavesNothing) {
   EXPECT_FALSE(std::filesystem::exists(options_.out));
   options_.node_features = {};
   options_.nodes = 399;
-  EXPECT_ERROR(Run(), kInvalidArgument, "edge 395 is from 395 to 399");
+  EXPECT_ERROR(Run(), kInvalidArgument, "it has the id 399, and --nodes is 399");
   options_.capacities = {1, 2};
   EXPECT_ERROR(Run(), kInvalidArgument, "capacities");
 }
 
 TEST_F(GraphPartition, WhatIsTooLargeIsRefusedBeforeItIsAllocated) {
   options_.nodes = INT64_MAX;
-  EXPECT_ERROR(Run(), kOutOfRange, "--method random can take it");
-  options_.method = CutMethod::kRandom;
   EXPECT_ERROR(Run(), kResourceExhausted, "of memory");
+  options_.nodes = 10'000'000;
+  options_.max_memory = 100 << 20;
+  EXPECT_ERROR(Run(), kResourceExhausted, "and --max-memory is 100");
+}
+
+// Communities of 50 nodes that take turns in the ids. One edge in 20 leaves its own.
+IdList CommunityEdges(int64_t nodes, int64_t edges) {
+  SeededRandom rng(1);
+  const int64_t communities = nodes / 50;
+  IdList ends;
+  for (int64_t edge = 0; edge < edges; ++edge) {
+    const int64_t source = edge % nodes;
+    const int64_t near = source % communities + communities * rng.Below(50);
+    ends.insert(ends.end(), {source, rng.Below(20) == 0 ? int64_t(rng.Below(nodes)) : near});
+  }
+  return ends;
+}
+
+TEST_F(GraphPartition, StreamingTakesOverFromMetisAndFindsTheCommunities) {
+  folder_.Write("edges.npy", Npy(CommunityEdges(4'000, 30'000), {30'000, 2}));
+  const GraphPartitionReport metis = Must(Run());
+  EXPECT_EQ(metis.method, CutMethod::kMetis);
+  options_.max_memory = 49 << 20;
+  const GraphPartitionReport stream = Must(Run());
+  EXPECT_EQ(stream.method, CutMethod::kStream);
+  EXPECT_THAT(stream.notes, ::testing::Contains(HasSubstr("too large for METIS")));
+  EXPECT_LE(stream.cut_edges, 1.2 * metis.cut_edges);
+  EXPECT_LE(stream.node_imbalance, 1.035);
+  const IdList first = Ids("new_node_id");
+  ASSERT_OK(Run());
+  EXPECT_EQ(Ids("new_node_id"), first);
+}
+
+TEST_F(GraphPartition, EdgesAndMasksAreBalancedOnRequest) {
+  // A quarter of the communities has all the training nodes, and most of the edges.
+  constexpr int kMany = 2'000;
+  IdList ends = CommunityEdges(kMany, 4 * kMany);
+  std::vector<uint8_t> mask(kMany);
+  for (int64_t node = 0; node < kMany; ++node) {
+    mask[node] = node % 40 < 10 ? 1 : 0;
+    for (int other = 1; mask[node] == 1 && other <= 20; ++other)
+      ends.insert(ends.end(), {node, (node + 40 * other + (other == 1 ? 1 : 0)) % kMany});
+  }
+  folder_.Write("edges.npy", Npy(ends, {std::ssize(ends) / 2, 2}));
+  options_.node_features = {{folder_.Write("train.npy", Npy(mask, {kMany}))}};
+  EXPECT_GT(Must(Run()).edge_imbalance, 1.5);
+  options_.balance = {"edges", "train"};
+  options_.held_edges = 2'000;
+  for (const CutMethod method : {CutMethod::kMetis, CutMethod::kStream}) {
+    options_.method = method;
+    const GraphPartitionReport report = Must(Run());
+    EXPECT_LE(report.node_imbalance, 1.06);
+    EXPECT_LE(report.edge_imbalance, 1.06);
+    const IdList old_nodes = Ids("original_node_id");
+    const auto first_part = std::span(old_nodes).first(report.parts[0].nodes);
+    EXPECT_NEAR(std::ranges::count_if(first_part, [&](int64_t node) { return mask[node]; }),
+                kMany / 16.0, kMany / 100.0);
+    EXPECT_LE(report.imbalance.at("train"), 1.06);
+  }
+  options_.balance = {"test"};
+  EXPECT_ERROR(Run(), kInvalidArgument, "--balance \"test\" is neither");
+}
+
+TEST_F(GraphPartition, TypesHaveIdsAndFeaturesOfTheirOwn) {
+  options_.edges = "";
+  options_.undirected = true;
+  options_.edge_files = {
+      {folder_.Write("rates", "user,film,time\nann,1,5\nbob,1,4\nbob,7,3"), "user:rates:film"},
+      {folder_.Write("knows", "from\tto\nbob\tann\ncy\tann"), "user:knows:user"}};
+  options_.node_features = {{folder_.Write("f", "id;genre\n7;war\n1;noir"), "genre", "film"}};
+  options_.parts = 1;
+  const GraphPartitionReport report = Must(Run());
+  using Counts = std::map<std::string, int64_t>;
+  EXPECT_EQ(report.node_types, (Counts{{"film", 2}, {"user", 3}}));
+  EXPECT_EQ(report.edge_types,
+            (Counts{{"film:rev_rates:user", 3}, {"user:knows:user", 4}, {"user:rates:film", 3}}));
+  EXPECT_THAT(WholeTable("node~film~genre"), ElementsAre(0, 1));
+  EXPECT_THAT(WholeTable("edge~film:rev_rates:user~time"), ElementsAre(5, 4, 3));
+  EXPECT_THAT(Ids("nodes/film/original_node_id"), ElementsAre(1, 7));
+  EXPECT_THAT(Ids("edges/user:rates:film/edges"), ElementsAre(1, 0, 0, 0, 0, 1));
+  EXPECT_EQ(Must(ReadFile(options_.out + "/nodes/user/node_names.txt")), "bob\nann\ncy\n");
+}
+
+TEST_F(GraphPartition, ThePageGraphIsStreamedAlmostAsWellAsMetisCutsIt) {
+  SKIP_WITHOUT_SHARED_DATA();
+  options_.edges = SharedData("facebook/edges.csv");
+  options_.node_features = {{SharedData("facebook/labels.csv")}};
+  options_.parts = 8;
+  const GraphPartitionReport metis = Must(Run());
+  options_.method = CutMethod::kStream;
+  options_.held_edges = metis.listed_edges / 10;
+  EXPECT_LE(Must(Run()).cut_edges, 1.5 * metis.cut_edges);
 }
 
 TEST_F(GraphPartition, CoraIsCutAsWellAsGpmetisCutsIt) {

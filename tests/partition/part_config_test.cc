@@ -53,6 +53,15 @@ TEST_F(PartConfigs, OlderFormsAreRead) {
   }
 }
 
+TEST_F(PartConfigs, ATypeMayHaveSlashesAndBeAbsentFromAPart) {
+  const PartConfig config = Must(Load(R"("ntypes": {"/a/b": 0, "/a": 1}, "etypes": {"/a:/r:/a": 0},
+      "node_map": {"/a/b": [[-1, -1], [4, 11]], "/a": [[0, 4], [11, 11]]},
+      "edge_map": {"/a:/r:/a": [[0, 9], [9, 9]]})"));
+  WriteFeature("/a/b/x", {7});
+  EXPECT_EQ(Must(config.TablesOf(1)).at(0).spec,
+            (TableSpec{"node~/a/b~x", DType::kInt8, {7}, "node~/a/b"}));
+}
+
 TEST_F(PartConfigs, AFaultIsPlaced) {
   const auto with = [&](const char* from, const char* to) { return Load(With(typed_, from, to)); };
   EXPECT_ERROR(with("[5, 7]", "[5, 4]"), kInvalidArgument,
@@ -64,7 +73,7 @@ TEST_F(PartConfigs, AFaultIsPlaced) {
   EXPECT_ERROR(with("\"A\": 1", "\"A\": 0"), kInvalidArgument, "has the same id");
   EXPECT_ERROR(with("\"A\": 1, ", ""), kInvalidArgument, "node_map.A: this type is not in");
   EXPECT_ERROR(Load(R"("node_map": "node_map.npy")"), kInvalidArgument, "expected the ranges");
-  EXPECT_ERROR(Load(typed_ + R"(, "rowfleet": {"format": 2})"), kFailedPrecondition, "upgrade");
+  EXPECT_ERROR(Load(typed_ + R"(, "rowfleet": {"format": 3})"), kFailedPrecondition, "upgrade");
 }
 
 TEST_F(PartConfigs, Format1StillOpens) {

@@ -11,11 +11,13 @@ import threading
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from safetensors.numpy import save_file
 from test_pyg import needs_sampler
 from torch.nn.parallel import DistributedDataParallel
+from torch_geometric.data import Data
 from torch_geometric.loader import NeighborLoader
 
 import rowfleet
@@ -24,6 +26,8 @@ import rowfleet.torch
 from support import PATIENCE, ROOT, ip_config, together
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+pytestmark = pytest.mark.usefixtures("in_a_folder")
 
 
 def samples(language):
@@ -84,11 +88,6 @@ def session():
     yield names
     if "client" in names:
         names["client"].close()
-
-
-@pytest.fixture(autouse=True)
-def in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture
@@ -297,6 +296,15 @@ def test_the_hook_for_ddp(client):
         assert model.module.weight.grad == 3
     finally:
         torch.distributed.destroy_process_group()
+
+
+def test_partitioning():
+    nodes = torch.arange(12)
+    data = Data(edge_index=torch.stack([nodes, nodes // 2]), x=nodes, train_mask=nodes < 8)
+    pd.DataFrame({"stars": nodes, "movie": nodes % 3, "user": nodes}).to_parquet("ratings.parquet")
+    movies = pd.DataFrame({"movie_id": [2, 1, 0], "genre": ["noir", "war", "noir"]})
+    report = run("partitioning-0", data=data, movies=movies)["report"]
+    assert report["node_types"] == {"user": 12, "movie": 3}
 
 
 @pytest.fixture

@@ -111,7 +111,7 @@ TEST_F(TensorFiles, NoDamagedByteMakesATensorReachPastItsFile) {
 
 TEST_F(TensorFiles, AWrongFileIsToldForWhatItIs) {
   EXPECT_ERROR(Find("PK\3\4 and so on"), kInvalidArgument, "as a .npz or .pt file does");
-  EXPECT_ERROR(Find(With(Npy<int32_t>({1}, {1}), "i4", "u4")), kInvalidArgument, "type \"u4\"");
+  EXPECT_ERROR(Find(With(Npy<int32_t>({1}, {1}), "i4", "U1")), kInvalidArgument, "type \"U1\"");
   EXPECT_ERROR(Find(NpyHeader(DType::kInt64, {1LL << 40, 1LL << 40})), kInvalidArgument, "2^63");
   EXPECT_ERROR(FindDgl(absl::HexStringToBytes("3fa1b446f04f2edd") + dgl_), kInvalidArgument,
                "holds a graph");

@@ -23,7 +23,7 @@ class GraphStore(torch_geometric.data.GraphStore):  # type: ignore[misc]
     Args:
         part_config: The JSON file that `rowfleet.partition_graph` wrote. Its edges are loaded, in
             the renumbered ids that the fleet's tables use. Without it the store starts empty: add
-            edges with `put_edge_index`, as a graph of several types must.
+            edges with `put_edge_index`.
 
     Raises:
         InvalidArgument: Another tool wrote `part_config`, or its file of edges does not match it.
@@ -42,19 +42,33 @@ class GraphStore(torch_geometric.data.GraphStore):  # type: ignore[misc]
             raise InvalidArgument(
                 f"`rowfleet partition` did not write {config}; give the edges with put_edge_index"
             )
-        path = config.parent / own["edges"]
-        nodes, count = book.policy("node").rows, book.policy("edge").rows
+        if "folders" not in own:
+            return self._load_type(book, config.parent / own["edges"], None)
+        for policy, folder in own["folders"].items():
+            if policy.startswith("edge~"):
+                source, relation, target = policy.removeprefix("edge~").split(":")
+                path = config.parent / folder / "edges.npy"
+                self._load_type(book, path, (source, relation, target))
+
+    def _load_type(
+        self, book: PartitionBook, path: Path, type: tuple[str, str, str] | None
+    ) -> None:
+        names = type or ("_N", "_E", "_N")
+        size = book.policy(f"node~{names[0]}").rows, book.policy(f"node~{names[2]}").rows
+        count = book.policy("edge~" + ":".join(names)).rows
         try:
             edges = np.load(path, mmap_mode="r" if count else None)
         except (OSError, ValueError, EOFError) as error:
             raise InvalidArgument(f"cannot read {path}: {error}") from None
         # PyG's samplers do not check that ids are in range, so it is done here.
-        if edges.shape != (count, 2) or (count and not 0 <= edges.min() <= edges.max() < nodes):
+        if edges.shape != (count, 2) or (
+            count and (edges.min() < 0 or (edges.max(0) >= size).any())
+        ):
             raise InvalidArgument(
-                f"{path} is not the {count} edges between {nodes} nodes of {config}"
+                f"{path} is not the {count} edges from {size[0]} to {size[1]} nodes of its graph"
             )
         source, target = (torch.from_numpy(np.array(column, np.int64)) for column in edges.T)
-        self.put_edge_index((source, target), edge_type=None, layout="coo", size=(nodes, nodes))
+        self.put_edge_index((source, target), edge_type=type, layout="coo", size=size)
 
     def _put_edge_index(self, edge_index: Any, edge_attr: EdgeAttr) -> bool:
         self._edges[edge_attr.edge_type, edge_attr.layout] = (

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -40,6 +41,21 @@ struct PreloadedTable {
   using AddRows =
       std::function<absl::Status(std::span<const int64_t> keys, const TensorView& rows)>;
   std::function<absl::Status(const AddRows& add)> load = {};
+};
+
+// The partitioned graph that a server holds. AddPartConfig() fills it in.
+struct ServedGraph {
+  std::string part_config;  // An absolute path.
+  std::string numbering = {};
+};
+
+// For restoring a checkpoint onto another partitioning of the same graph.
+struct RestoredGraph {
+  // The JSON of the checkpoint's partitioning, if that is no longer where it was then.
+  std::string part_config = {};
+  // For tables that have no policy of the graph, by name: the type whose ids they have, as in
+  // "node~user", or "none".
+  std::map<std::string, std::string> table_types = {};
 };
 
 struct ServerOptions {
@@ -140,6 +156,9 @@ struct ServerOptions {
   // A partition's first server becomes its primary again once it has been a backup for so long.
   // With 0 it never does.
   std::chrono::milliseconds rebalance_after = std::chrono::seconds(1);
+
+  std::optional<ServedGraph> graph = {};
+  RestoredGraph restored_graph = {};
 };
 
 // Thread-safe. Destroying it stops it, and its rows are gone. That waits for a custom handler's
