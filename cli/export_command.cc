@@ -168,6 +168,7 @@ absl::Status ExportFromCheckpoint(const ExportFlags& flags) {
   RF_ASSIGN_OR_RETURN(
       TableReader table,
       TableReader::Open(saved, static_cast<int>(found - info.tables().begin()), policies, never));
+  if (!flags.part_config.empty()) RF_RETURN_IF_ERROR(CheckSavedNumbering(flags, saved.folder));
   const TableSpec& spec = table.spec();
   RF_ASSIGN_OR_RETURN(const UpdateRule rule, UpdateRule::From(spec.push_handler, spec.dtype));
   std::vector<StateSpec> arrays = rule.State(spec.dtype, spec.shape);

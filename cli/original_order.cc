@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_replace.h"
 #include "base/status.h"
+#include "server/checkpoint/renumbering.h"
 
 namespace rowfleet {
 namespace {
@@ -48,6 +49,14 @@ absl::StatusOr<IdMap> LoadOriginalOrder(const ExportFlags& flags, const Policy& 
   if (std::ssize(order.new_ids) == placed_by.rows()) return order;
   return InvalidArgument("it has ", placed_by.rows(), " rows, and ", Quote(types[0]), " ",
                          order.new_ids.size());
+}
+
+absl::Status CheckSavedNumbering(const ExportFlags& flags, const std::string& folder) {
+  RF_ASSIGN_OR_RETURN(const PartConfig config, PartConfig::Load(flags.part_config));
+  RF_ASSIGN_OR_RETURN(const ServedGraph saved, ReadPartitioningRecord(folder));
+  if (saved.part_config.empty() || saved.numbering == config.numbering) return absl::OkStatus();
+  return FailedPrecondition("it was saved from another partitioning than ",
+                            Quote(flags.part_config), ", which was at ", Quote(saved.part_config));
 }
 
 absl::Status AppendCsv(const IdMap* order, int64_t first, const TensorView& rows,

@@ -261,9 +261,10 @@ class GraphLoader {
     NoteNodes(type);
     type.first = graph_.nodes;
     graph_.nodes += std::min(type.count(), INT64_MAX - graph_.nodes);
+    for (const FeatureSource& source : node_sources_[index])
+      RF_RETURN_IF_ERROR(CheckNodeRows(index, source));
     RF_RETURN_IF_ERROR(job_.CheckMemory(graph_.nodes, 2));
     for (const FeatureSource& source : node_sources_[index]) {
-      RF_RETURN_IF_ERROR(CheckNodeRows(index, source));
       RF_ASSIGN_OR_RETURN(std::vector<Feature> features, source.Read(&type.nodes, type.count()));
       RF_RETURN_IF_ERROR(
           AddFeatures(std::move(features), "node~" + type.name, type.count(), type.features));

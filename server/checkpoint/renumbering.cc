@@ -35,20 +35,24 @@ absl::Status WritePartitioningRecord(const std::string& folder,
                    record.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
 }
 
+absl::StatusOr<ServedGraph> ReadPartitioningRecord(const std::string& folder) {
+  ServedGraph graph;
+  if (std::error_code absent; !std::filesystem::exists(folder + kPartitioningRecord, absent))
+    return graph;
+  RF_ASSIGN_OR_RETURN(const Field record, Field::Load("file", folder + kPartitioningRecord));
+  RF_RETURN_IF_ERROR(record.CheckFormat(kPartitioningRecordFormat));
+  RF_RETURN_IF_ERROR(record.Read("part_config", graph.part_config));
+  RF_RETURN_IF_ERROR(record.Read("numbering", graph.numbering));
+  return graph;
+}
+
 absl::StatusOr<std::optional<Renumberer>> Renumberer::For(const SavedCheckpoint& saved,
                                                           const std::vector<Policy>& saved_policies,
                                                           const std::optional<ServedGraph>& graph,
                                                           const std::optional<PartitionBook>& book,
                                                           const RestoredGraph& restored) {
   if (!graph || !book) return std::nullopt;
-  ServedGraph then;
-  if (std::error_code absent; std::filesystem::exists(saved.folder + kPartitioningRecord, absent)) {
-    RF_ASSIGN_OR_RETURN(const Field record,
-                        Field::Load("file", saved.folder + kPartitioningRecord));
-    RF_RETURN_IF_ERROR(record.CheckFormat(kPartitioningRecordFormat));
-    RF_RETURN_IF_ERROR(record.Read("part_config", then.part_config));
-    RF_RETURN_IF_ERROR(record.Read("numbering", then.numbering));
-  }
+  RF_ASSIGN_OR_RETURN(const ServedGraph then, ReadPartitioningRecord(saved.folder));
   const std::optional<bool> has_same_ranges = HasSameRanges(*book, saved_policies);
   const bool is_known = !then.part_config.empty();
   if (!has_same_ranges || (*has_same_ranges && (is_known ? then.numbering == graph->numbering

@@ -16,6 +16,9 @@ namespace rowfleet {
 absl::Status WritePartitioningRecord(const std::string& folder,
                                      const std::optional<ServedGraph>& graph);
 
+// Its members are empty if there is no record.
+absl::StatusOr<ServedGraph> ReadPartitioningRecord(const std::string& folder);
+
 class Renumberer {
  public:
   // Gives nothing if the saved ids mean what the fleet's do. `saved_policies` are the checkpoint's.

@@ -52,10 +52,11 @@ TEST(EdgeList, ABadLineIsReportedWithItsNumber) {
   EXPECT_ERROR(EdgesIn("1,2,9\n,4,9\n"), kInvalidArgument, "line 2: \"\"");
   EXPECT_ERROR(EdgesIn("1,2\n#N/A,4"), kInvalidArgument, "line 2: \"#N/A\"");
   EXPECT_ERROR(EdgesIn("1,2\n\"1,200\",4"), kInvalidArgument, "line 2");
-  EXPECT_ERROR(EdgesIn("1\t2\t3\n6\t\t3"), kInvalidArgument, "line 2: \"\"");
-  EXPECT_ERROR(EdgesIn("10 20 1\n12 2"), kInvalidArgument, "line 2: it has 2 numbers");
-  EXPECT_ERROR(EdgesIn("a b\n0 1 2"), kInvalidArgument, "line 2: it has 3 cells");
-  EXPECT_ERROR(EdgesIn("id,a,b\n0,1,2"), kInvalidArgument, "line 1: \"id\" could be");
+  EXPECT_ERROR(EdgesIn("1\t2\t3\n6\t\t3\n4\t5\t3\n7\t8\t3"), kInvalidArgument, "line 2: \"\"");
+  EXPECT_ERROR(EdgesIn("10 20 1\n12 2"), kInvalidArgument, "first line has 3 numbers, and others");
+  EXPECT_ERROR(EdgesIn("1 2 1\n3 4 1\n5 6 1\n7 8"), kInvalidArgument, "line 4: it has 2 numbers");
+  EXPECT_ERROR(EdgesIn("a b\n0 1 2"), kInvalidArgument, "has 3 cells, and the header has 2");
+  EXPECT_ERROR(EdgesIn("id,a,b\n0,1,2"), kInvalidArgument, "\"id\" could be");
   EXPECT_ERROR(EdgesIn("1e+05,1.23457E+11"), kInvalidArgument,
                "\"1.23457E+11\" may have been rounded");
   EXPECT_ERROR(EdgesIn("%%MatrixMarket\n9 9 2\n1 2"), kInvalidArgument, "declares 2 entries");

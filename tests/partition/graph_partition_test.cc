@@ -149,7 +149,7 @@ TEST_F(GraphPartition, BadInputIsRefusedAndLeavesNothing) {
   EXPECT_EQ(WholeTable("node~_N~x").size(), 402);
   options_.edge_features = {{rows}};
   EXPECT_ERROR(Run(), kInvalidArgument, "has 404 edges");
-  options_.edge_features = {{rows, "a/b"}};
+  options_.edge_features = {{options_.edges, "a/b"}};
   EXPECT_ERROR(Run(), kInvalidArgument, "has a '~' or a '/'");
   options_.edge_features = {};
   options_.on_progress = [&](std::string_view step, double /*done*/) {
