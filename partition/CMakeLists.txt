@@ -19,5 +19,5 @@ rowfleet_library(planning
           placement/search.cc
   PUBLIC rowfleet::partition absl::flat_hash_map absl::flat_hash_set
   PRIVATE absl::str_format absl::time $<BUILD_INTERFACE:${ROWFLEET_METIS}>
-          $<INSTALL_INTERFACE:metis> $<BUILD_INTERFACE:${ROWFLEET_ARCHIVE}>
+          $<INSTALL_INTERFACE:metis> $<BUILD_INTERFACE:PkgConfig::ARCHIVE>
           $<INSTALL_INTERFACE:archive>)
