@@ -13,6 +13,7 @@ namespace rowfleet {
 inline constexpr const char* kOriginalNodeIds = "original_node_id.npy";
 inline constexpr const char* kOriginalEdgeIds = "original_edge_id.npy";
 inline constexpr const char* kNewEdgeIds = "new_edge_id.npy";
+inline constexpr const char* kEdgeEnds = "edges.npy";
 inline constexpr const char* kNodeNames = "node_names.txt";
 
 // The nodes or the edges of one type, in the user's order. That is the order of their ids, of the
@@ -27,7 +28,8 @@ struct IdMap {
 };
 
 // For each of the ids of `to`, gives the id that the same node or edge has in `from`. Fails unless
-// the two have the same nodes or edges.
-absl::StatusOr<std::vector<int64_t>> MatchIds(const IdMap& from, const IdMap& to);
+// the two have the same nodes, or the same list of edges, of the type that `policy` names.
+absl::StatusOr<std::vector<int64_t>> MatchIds(const PartConfig& from, const PartConfig& to,
+                                              const std::string& policy);
 
 }  // namespace rowfleet

@@ -70,8 +70,8 @@ class GraphLoader {
     for (size_t type = 0; type < graph_.node_types.size(); ++type)
       RF_RETURN_IF_ERROR(ReadNodes(type));
     for (size_t type = 0; type < lists_.size(); ++type) {
-      RF_RETURN_IF_ERROR(RenumberEnds(graph_.edge_types[type]));
       RF_RETURN_IF_ERROR(ReadEdgeFeatures(type));
+      RF_RETURN_IF_ERROR(RenumberEnds(graph_.edge_types[type]));
     }
     for (NodeType& type : graph_.node_types) type.nodes.EndReading();
     RF_RETURN_IF_ERROR(AddReverseEdges());
@@ -310,7 +310,8 @@ class GraphLoader {
     const std::string policy = "edge~" + type.name;
     const int64_t edges = type.listed->size();
     for (FeatureSource& source : edge_sources_[index]) {
-      RF_RETURN_IF_ERROR(source.MatchEdges(edges));
+      RF_RETURN_IF_ERROR(
+          source.MatchEdges(*type.listed, NodesOf(type.source_type), NodesOf(type.target_type)));
       if (const int64_t rows = source.ordered_rows().value_or(edges); rows != edges) {
         return InvalidArgument(source.Describe(), " has ", rows, " rows, and ",
                                Quote(list.file().path), " has ", edges, " edges");

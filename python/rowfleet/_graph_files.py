@@ -1,6 +1,5 @@
 """Turns what Python users hold, or only Python can read, into files for `rowfleet partition`."""
 
-import csv
 import os
 import pickle
 import sys
@@ -12,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from rowfleet import _arrays
+from rowfleet import _arrays, _csv_files
 from rowfleet.errors import InvalidArgument
 
 
@@ -50,10 +49,10 @@ def _load_torch(path: Path) -> Any:
     else:
         containers = [pyg.Data, pyg.HeteroData, pyg.data.DataEdgeAttr, pyg.data.DataTensorAttr]
         containers += [pyg.storage.GlobalStorage, pyg.storage.NodeStorage, pyg.storage.EdgeStorage]
-        containers += [pyg.storage.BaseStorage]
+        containers += [pyg.storage.BaseStorage, pyg.storage.AttrType]
     try:
         with torch.serialization.safe_globals(containers):
-            return torch.load(path, map_location="cpu", weights_only=True)
+            loaded = torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
         raise InvalidArgument(
             f"{path} could be read only by running pickled code; if you trust it, load it "
@@ -61,6 +60,9 @@ def _load_torch(path: Path) -> Any:
         ) from error
     except RuntimeError as error:
         raise InvalidArgument(f"cannot read {path}: {error}") from None
+    if isinstance(loaded, tuple) and loaded and not _arrays.is_tensor(loaded[0]):
+        raise InvalidArgument(f"{path} is the cache of a data set of PyG; pass its dataset[0]")
+    return loaded
 
 
 def load(given: Any) -> Any:
@@ -74,11 +76,11 @@ def load(given: Any) -> Any:
         if zipfile.is_zipfile(path) and start.startswith(b"PK"):
             with zipfile.ZipFile(path) as archive:
                 members = archive.namelist()
-    if start.startswith(b"PAR1\x15") or (path.is_dir() and any(path.glob("*.parquet"))):
+    if start.startswith(b"PAR1\x15") or (path.is_dir() and any(path.rglob("*.parquet"))):
         import pyarrow.dataset
 
         try:
-            return pyarrow.dataset.dataset(path, format="parquet")
+            return pyarrow.dataset.dataset(path, format="parquet", partitioning="hive")
         except pyarrow.ArrowException as error:
             raise InvalidArgument(f"cannot read {path}: {error}") from None
     if start.startswith(b"\x80\x02\x8a") or any(one.endswith("data.pkl") for one in members):
@@ -94,12 +96,16 @@ def _add_store(store: Any, type: str, of_edges: bool, graph: Graph) -> None:
     """Takes the attributes of PyG's store that have a row for each node, or for each edge."""
     is_mine = store.is_edge_attr if of_edges else store.is_node_attr
     for name, value in store.items():
-        if name in ("edge_index", "num_nodes") or not is_mine(name):
+        label, note = labelled(type, name), "skipped {!r}, which is not a tensor of features"
+        if name in ("edge_index", "num_nodes"):
             continue
-        if _arrays.is_tensor(value) or isinstance(value, np.ndarray):
-            (graph.edge_features if of_edges else graph.node_features)[labelled(type, name)] = value
-        else:
-            graph.notes.append(f"skipped {labelled(type, name)!r}, which is not a tensor")
+        is_array = _arrays.is_tensor(value) or isinstance(value, np.ndarray)
+        if is_array and "index" not in name and is_mine(name):
+            (graph.edge_features if of_edges else graph.node_features)[label] = value
+        elif note.format(label) not in graph.notes and (
+            is_mine(name) or not (store.is_node_attr(name) or store.is_edge_attr(name))
+        ):
+            graph.notes.append(note.format(label))
     if not of_edges:
         if store.num_nodes is not None:
             graph.nodes[type] = store.num_nodes
@@ -148,67 +154,33 @@ def take_apart(given: Any) -> Graph:
     return graph
 
 
-def _write_arrow(table: Any, path: Path) -> None:
-    """A column of lists, as of an embedding, becomes a column for each of their elements."""
-    import pyarrow
-    import pyarrow.compute
-    import pyarrow.csv
-
-    batches = (
-        table.to_batches() if hasattr(table, "to_batches") else pyarrow.table(table).to_batches()
-    )
-    with path.open("wb") as file:
-        for batch in batches:
-            columns = {}
-            for name, column in zip(batch.schema.names, batch.columns, strict=True):
-                if not hasattr(column, "flatten") or not hasattr(column.type, "value_type"):
-                    columns["" if name == "__index_level_0__" else name] = column
-                    continue
-                lengths = set(pyarrow.compute.list_value_length(column).to_pylist())
-                if len(lengths) > 1 or None in lengths:
-                    raise InvalidArgument(f"the lists in the column {name!r} differ in length")
-                for place in range(min(lengths, default=0)):
-                    columns[f"{name} {place}"] = pyarrow.compute.list_element(column, place)
-            if batch.num_rows > 0:
-                options = pyarrow.csv.WriteOptions(include_header=file.tell() == 0)
-                pyarrow.csv.write_csv(pyarrow.table(columns), file, options)
-
-
-def write(given: Any, stem: Path, name: str = "") -> tuple[str, bool]:
-    """Returns the path of a file with this data, and whether it is known to have a header."""
+def write(given: Any, stem: Path, name: str = "") -> tuple[str, _csv_files.Places]:
+    """Returns the path of a file with this data, and where a table's columns are in it."""
     value = load(given)
     if isinstance(value, str | os.PathLike):
-        return os.fspath(value), False
+        return os.fspath(value), {}
     if isinstance(value, Mapping):
         if name not in value and len(value) != 1:
             raise InvalidArgument(f"{given} has no tensor {name!r}, only {list(value)}")
         value = value[name] if name in value else next(iter(value.values()))
+    text = stem.with_suffix(".csv")
     if _is_instance(value, "pandas", "DataFrame", "Series"):
-        # An index that only counts the rows says nothing.
-        is_counting = value.index.name is None and type(value.index).__name__ == "RangeIndex"
-        value.to_csv(stem.with_suffix(".csv"), index=not is_counting, header=True)
-    elif hasattr(value, "schema"):
-        _write_arrow(value, stem.with_suffix(".csv"))
-    else:
-        is_sparse = _arrays.is_tensor(value) and "sparse" in str(value.layout)
-        dense = (
-            value.toarray()
-            if hasattr(value, "toarray")
-            else value.to_dense()
-            if is_sparse
-            else value
-        )
-        array = _arrays.to_numpy(dense)
-        if array.dtype.kind not in "USO":
-            np.save(stem.with_suffix(".npy"), array)
-            return str(stem.with_suffix(".npy")), False
-        _write_text(array, stem.with_suffix(".csv"))
-    return str(stem.with_suffix(".csv")), True
+        return str(text), _csv_files.write_frame(value, text)
+    if hasattr(value, "schema"):
+        return str(text), _csv_files.write_arrow(value, text)
+    if hasattr(value, "toarray"):
+        value = value.toarray()
+    elif _arrays.is_tensor(value) and "sparse" in str(value.layout):
+        value = value.to_dense()
+    array = _arrays.to_numpy(value)
+    if array.dtype.kind in "USO":
+        _csv_files.write_array(array, text)
+        return str(text), {}
+    np.save(stem.with_suffix(".npy"), array)
+    return str(stem.with_suffix(".npy")), {}
 
 
-def _write_text(array: Any, path: Path) -> None:
-    rows = array.astype(str).reshape(len(array), -1)
-    with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file, quoting=csv.QUOTE_ALL)
-        writer.writerow(f"column {number + 1}" for number in range(rows.shape[1]))
-        writer.writerows(rows)
+def index_name(given: Any) -> str | None:
+    """The name of a data frame's index."""
+    is_named = _is_instance(given, "pandas", "DataFrame", "Series") and given.index.name
+    return str(given.index.name) if is_named else None

@@ -42,15 +42,18 @@ class _Files:
         if "=" in label or (flag != "edges" and (not label or "/" in label.rpartition("~")[2])):
             raise InvalidArgument(f"the name {label!r} is empty, or has a '=' or a '/'")
         stem = Path(tempfile.mkdtemp(dir=self._folder), "data")
-        path, has_header = _graph_files.write(layout.data, stem, label.rpartition("~")[2])
+        path, places = _graph_files.write(layout.data, stem, label.rpartition("~")[2])
         is_path = isinstance(layout.data, str | os.PathLike)
         self.shown[path] = os.fspath(layout.data) if is_path else label or flag
-        header = True if has_header else layout.header
+        columns = [place for one in layout.columns for place in places.get(one, [one])]
+        key = layout.key
+        if key is None and flag == "node_feature":
+            key = _graph_files.index_name(layout.data)
         return _program.flags(
             **{flag: f"{label}={path}" if label else path if path.startswith("/") else f"./{path}"},
-            columns=",".join(map(str, layout.columns)) or None,
-            header=None if header is None else "yes" if header else "no",
-            key=layout.key,
+            columns=",".join(map(str, columns)) or None,
+            header=None if layout.header is None else "yes" if layout.header else "no",
+            key=None if key is None else places.get(key, [key])[0],
         )
 
     def rename(self, text: str) -> str:

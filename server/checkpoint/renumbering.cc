@@ -95,10 +95,9 @@ absl::StatusOr<const std::vector<int64_t>*> Renumberer::SavedIdsOf(const TableSp
   RF_ASSIGN_OR_RETURN(const std::string type, TypeOf(spec));
   if (type.empty()) return nullptr;
   if (type != matched_type_) {
-    RF_ASSIGN_OR_RETURN(const IdMap from, IdMap::Load(before_, type));
-    RF_ASSIGN_OR_RETURN(const IdMap to, IdMap::Load(now_, type));
-    RF_ASSIGN_OR_RETURN(saved_ids_, Annotate(MatchIds(from, to), Quote(before_.path), " and ",
-                                             Quote(now_.path), " differ in ", Quote(type)));
+    RF_ASSIGN_OR_RETURN(saved_ids_,
+                        Annotate(MatchIds(before_, now_, type), Quote(before_.path), " and ",
+                                 Quote(now_.path), " differ in ", Quote(type)));
     matched_type_ = type;
   }
   if (std::ssize(saved_ids_) == spec.shape[0]) return &saved_ids_;

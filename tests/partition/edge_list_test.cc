@@ -34,6 +34,9 @@ TEST(EdgeList, IsReadAsToolsWriteIt) {
                            "Exported on Monday\n\nsource,target\n1,2\n3,4",
                            "target,source,weight\n(id),(id),(kg)\n2,1,9\n4,3,9",
                            "note,src,dst\n\"two\nlines\",1,2\none,3,4",
+                           "u,v,start,end\n1,2,5,6\n3,4,7,8",
+                           "Source,Source ID,Target,Target ID\nann,1,bob,2\ncy,3,dee,4",
+                           "Exported on Monday, at noon\nfrom,to\n1,2\n3,4",
                            "sep=|\na|b\n1|2\n3|4",
                            "1::2::5\n3::4::5",
                            ":END_ID,:START_ID,:TYPE\n2,1,KNOWS\n4,3,KNOWS",
@@ -63,6 +66,22 @@ TEST(EdgeList, ABadLineIsReportedWithItsNumber) {
   EXPECT_ERROR(EdgesIn("1 2.5\n"), kInvalidArgument, "line 1: \"2.5\"");
   EXPECT_ERROR(EdgesIn("1 2\n1 -2\n"), kInvalidArgument, "line 2: \"-2\"");
   EXPECT_ERROR(EdgesIn("0 1 2 3 4 5 6 7 8\n1 2 3 4 5 6 7 8 9"), kInvalidArgument, "edge to a line");
+}
+
+TEST(EdgeList, NoEdgeIsTakenForATitleAHeaderOrAComment) {
+  for (const char* text :
+       {"source,target\nDavid,Astrid\nDavid,Bob\nBob,Carl", "David,Astrid\nDavid,Bob\nBob,Carl",
+        "source,target\nann,bob\nbob,42\ncy,7", "ann,bob,unknown\nbob,cy,0.5\ncy,dee,0.5",
+        "src,dst\n\"%HP\",ann\n\"# 1 hit\",ann\nann,bob"}) {
+    EXPECT_EQ(Must(EdgesIn(text)).size(), 3) << text;
+  }
+  EXPECT_THAT(Must(EdgesIn("src,dst\nann,12#1\nann,12#2")), ElementsAre(Edge{0, 1}, Edge{0, 2}));
+  EXPECT_ERROR(EdgesIn("src,dst\n#ai,#ml\nbob,ann"), kInvalidArgument, "line 2: this could be a");
+  EXPECT_ERROR(EdgesIn("src\tdst\ttitle\n0\t1\t\"Al\n1\t2\tok\n2\t3\t12\"\n3\t0\tx"),
+               kInvalidArgument, "line 3: it looks like a row");
+  EXPECT_ERROR(EdgesIn("transfer_id,from_account,to_account\n9,1,2"), kInvalidArgument,
+               "--columns");
+  EXPECT_ERROR(EdgesIn("a 1 2 7\na 2 3 7\na 3 1 7"), kInvalidArgument, "--columns");
 }
 
 TEST(EdgeList, LinesAreWholeAcrossBlocks) {

@@ -19,6 +19,7 @@ from partitioned import RING, Parts, lines, partition
 from test_pyg import needs_sampler
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.loader import NeighborLoader
+from torch_geometric.transforms import ToUndirected
 
 import rowfleet
 from rowfleet import Columns
@@ -218,6 +219,59 @@ def test_what_only_python_reads():
     parts = partition(matrix * 2, node_features={"x": table, "y": frame, "z": matrix})
     assert (parts.rows("node~_N~x")[3], parts.rows("node~_N~y")[3]) == ([1.5, 1], 9)
     assert parts.rows("node~_N~z")[3][4] == 1 and parts.rows("edge~_N:_E:_N~weight")[0] == 2
+
+
+def as_parquet(frame):
+    frame.to_parquet("frame.parquet")
+    return "frame.parquet"
+
+
+@pytest.mark.parametrize("save", [as_parquet, lambda frame: frame])
+def test_a_data_frame_is_read_exactly(save):
+    odd = [("#ai", "%HP"), ("007", "7"), ("src", "dst"), ("7", "#ai")]
+    frame = pd.DataFrame(odd, columns=["src", "dst"])
+    assert partition(save(frame)).edges() == odd
+    frame = pd.DataFrame(RING, columns=["a", "b"]).iloc[[5, 2, 3]]
+    for edges in frame, frame.rename_axis("transfer"):
+        assert partition(Columns(save(edges), [2, 1])).edges() == [(6, 5), (3, 2), (4, 3)]
+        assert partition(save(edges)).edges() == [(5, 6), (2, 3), (3, 4)]
+
+    def rows(frame, *columns):
+        features = {"x": Columns(save(frame), columns)}
+        return partition(np.array(RING), node_features=features, fill=-1).rows("node~_N~x")
+
+    values = pd.DataFrame({"value": [1_600_000_000.5 + i for i in range(12)]})
+    for frame in values[::-1], values.sample(frac=1, random_state=1).rename_axis("user_id"):
+        assert rows(frame) == values["value"].to_dict()
+    assert list(rows(pd.DataFrame({"value": [None, *range(11)]})).values()).count(-1) == 1
+    lists = pd.DataFrame({"label": [np.array([i, 0.5]) for i in range(12)], "year": 2000})
+    assert rows(lists, "label") == {i: [i, 0.5] for i in range(12)}
+
+
+def test_the_key_is_the_column_that_has_the_types_nodes():
+    write("x", "user_id,year,movie_id\n" + lines((i, 2000 + i, 11 - i) for i in range(12)))
+    features = {"movie~x": Columns("x", ["year"])}
+    parts = partition({"user:saw:movie": np.array(RING)}, node_features=features)
+    assert parts.rows("node~movie~x")[0] == 2011
+    write("x", "name,id,seen\n" + lines((f"Mr. {i}", f"n{i}", i == 3 or "") for i in range(12)))
+    edges = write("e", "src,dst\n" + lines(NAMED))
+    parts = partition(edges, node_features={"x": Columns("x", ["seen"])}, fill=-1)
+    assert parts.rows("node~_N~x") == {f"n{i}": 1 if i == 3 else -1 for i in range(12)}
+
+
+def test_edge_features_that_name_their_edges_must_be_in_order():
+    write("w", "src,dst,w\n" + lines((a, b, 10 * a) for a, b in RING))
+    assert partition(np.array(RING), edge_features={"w": "w"}).rows("edge~_N:_E:_N~w")[3] == 30
+    refused("line 2: its ends are not those", np.array(RING[::-1]), edge_features={"w": "w"})
+
+
+def test_what_is_left_out_of_pygs_data_is_reported():
+    edges = torch.tensor(RING[:11]).T
+    data = Data(torch.ones(12, 1), edges, edge_label_index=edges, train_idx=torch.arange(3))
+    torch.save(ToUndirected()(data.clone()), "data.pt")
+    assert partition("data.pt").report["edges"] == 22
+    notes = partition(data).notes
+    assert "skipped 'train_idx'" in notes and "skipped 'edge_label_index'" in notes
 
 
 class Trap:

@@ -92,6 +92,12 @@ def test_names_are_matched_whatever_the_order_of_the_file():
         restore(partition(EDGES.replace(NAMES[3], "another shop"), 3))
 
 
+def test_the_rows_of_edges_are_not_restored_onto_a_list_in_another_order():
+    train_and_save(partition(np.array(RING)), weights=("edge~_N:_E:_N",) * 2)
+    with pytest.raises(rowfleet.Error, match="the same edges in the same order"):
+        restore(partition(np.array(RING[::-1]), 3))
+
+
 def test_a_restore_asks_for_what_it_cannot_know():
     before = partition(np.array(RING), method="random")
     train_and_save(before, emb=("node~_N", "range"))

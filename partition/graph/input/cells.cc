@@ -28,7 +28,7 @@ size_t CellSplitter::FindEnd(std::string_view rest, bool is_spaced) const {
   for (size_t end = 0; end < rest.size(); ++end) {
     const char c = rest[end];
     if (is_spaced ? IsBlank(c) : c == first && rest.substr(end).starts_with(separator_)) return end;
-    if (c != '#' || IsSpreadsheetError(rest.substr(end))) continue;
+    if (c != '#' || comments_ == Comments::kNone || IsSpreadsheetError(rest.substr(end))) continue;
     std::string_view before = rest.substr(0, end);
     const bool stands_alone = end + 1 == rest.size() || IsBlank(rest[end + 1]);
     if (end == 0 ? is_spaced : IsBlank(before.back()) && stands_alone) return end;

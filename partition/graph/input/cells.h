@@ -18,11 +18,15 @@ inline std::string_view CellAt(Cells cells, size_t column) {
   return column < cells.size() ? cells[column] : "";
 }
 
+// Whether a comment may follow the cells of a line.
+enum class Comments { kMayFollow, kNone };
+
 // Splits lines at a separator, of which " " stands for any run of white space, and "" for none. It
 // removes quotes, padding and comments.
 class CellSplitter {
  public:
-  explicit CellSplitter(std::string separator) : separator_(std::move(separator)) {}
+  explicit CellSplitter(std::string separator, Comments comments = Comments::kMayFollow)
+      : separator_(std::move(separator)), comments_(comments) {}
 
   // False if the line ends inside quotes. The cells point into it, and last until the next call.
   bool Split(std::string_view line);
@@ -34,6 +38,7 @@ class CellSplitter {
   size_t FindEnd(std::string_view rest, bool is_spaced) const;
 
   const std::string separator_;
+  const Comments comments_;
   std::vector<std::string_view> cells_;
   std::deque<std::string> unescaped_;
 };

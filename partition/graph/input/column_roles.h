@@ -20,6 +20,9 @@ enum class ColumnRole {
 
 ColumnRole RoleOfColumn(std::string_view name);
 
+// kSource for "from_account".
+ColumnRole RoleOfFirstWord(std::string_view name);
+
 // Whether the name says that the column has ids, as "movieId" does.
 bool NamesAnId(std::string_view name);
 

@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "base/text_file.h"
 #include "partition/graph/input/column_roles.h"
@@ -19,6 +20,8 @@ using Row = DelimitedFile::Row;
 constexpr size_t kSampledLines = 400;
 constexpr size_t kMostRowBytes = 1 << 20;
 constexpr size_t kMostTitles = 10;
+// The Python package starts its CSV files with this line. A header follows, and then only rows.
+constexpr std::string_view kExactMark = "%%exact-csv";
 
 enum class LineKind { kEmpty, kComment, kRow };
 
@@ -26,14 +29,18 @@ LineKind KindOfLine(std::string_view line) {
   if (!line.empty() && absl::ascii_isalnum(line[0])) return LineKind::kRow;
   if (line.find_first_not_of(" \t\v\f,;\"\x1a") == std::string_view::npos) return LineKind::kEmpty;
   const std::string_view text = line.substr(line.find_first_not_of(" \t\v\f"));
-  // A spreadsheet's broken cell must not hide its line.
-  const bool is_comment = text[0] == '%' || text.starts_with("\"# ") || text.starts_with("\"%") ||
-                          (text[0] == '#' && !IsMissing(text));
+  // A spreadsheet quotes a comment that has the separator. Its broken cells are no comments.
+  const bool is_one_quoted_cell =
+      std::ranges::count(text, '"') == 2 && text[text.find_last_not_of(" \t,;")] == '"';
+  const bool is_comment =
+      text[0] == '%' || (text[0] == '#' && !IsMissing(text)) ||
+      (is_one_quoted_cell && (text.starts_with("\"# ") || text.starts_with("\"%")));
   return is_comment ? LineKind::kComment : LineKind::kRow;
 }
 
-std::vector<Row> SplitAll(std::span<const std::string> lines, const std::string& separator) {
-  CellSplitter splitter(separator);
+std::vector<Row> SplitAll(std::span<const std::string> lines, const std::string& separator,
+                          Comments comments = Comments::kMayFollow) {
+  CellSplitter splitter(separator, comments);
   std::vector<Row> rows;
   for (const std::string& line : lines) {
     splitter.Split(line);
@@ -82,11 +89,11 @@ std::string ChooseSeparator(std::span<const std::string> lines, DelimitedFile::U
   const std::span<const std::string> body = LaterHalf(lines);
   for (const char* separator : {"\t", ";", ",", "|", "::", " "}) {
     // "1,5;2,5" has decimal commas.
-    const auto has_numbers = [&](const Row& row) {
+    const auto is_numeric = [&](const Row& row) {
       return StartsWithTwoNumbers(row) || (separator[0] == ';' && row.size() >= 2 &&
                                            ParseCellNumber(row[0]) && ParseCellNumber(row[1]));
     };
-    if (splits(body, separator, has_numbers)) return separator;
+    if (splits(body, separator, is_numeric)) return separator;
   }
   // NetworkX writes a dict after each edge.
   if (!body.empty() && body.back().ends_with('}') && absl::StrContains(body.back(), " {") &&
@@ -104,7 +111,10 @@ std::string ChooseSeparator(std::span<const std::string> lines, DelimitedFile::U
     }
   }
   if (use == DelimitedFile::Use::kEdges) return " ";
-  const std::vector<Row> rows = SplitAll(body, " ");
+  // Words alone may be one column of classes, such as "Case Based" under the header "topic".
+  const bool has_numbers =
+      !body.empty() && std::ranges::any_of(SplitAll(body.last(1), " ")[0], IsPlainNumber);
+  const std::vector<Row> rows = SplitAll(has_numbers ? body : lines, " ");
   const auto has_width = [&](const Row& row) { return row.size() == rows[0].size(); };
   return std::ranges::all_of(rows, has_width) ? " " : "";
 }
@@ -125,7 +135,16 @@ bool CountsFromZero(std::span<const std::string> cells) {
 }
 
 bool IsKnownName(const std::string& cell) {
-  return RoleOfColumn(cell) != ColumnRole::kUnknown || NamesAnId(cell);
+  return !cell.empty() && (RoleOfColumn(cell) != ColumnRole::kUnknown || NamesAnId(cell));
+}
+
+int64_t KnownNamesIn(const Row& row) { return std::ranges::count_if(row, IsKnownName); }
+
+bool IsRowOfUnits(const Row& row) {
+  return std::ranges::all_of(row, [](const std::string& cell) {
+    return cell.empty() || (cell[0] == '(' && cell.back() == ')') ||
+           (cell[0] == '[' && cell.back() == ']');
+  });
 }
 
 }  // namespace
@@ -136,7 +155,8 @@ absl::StatusOr<std::vector<std::string>> DelimitedFile::ReadFirstLines() {
   size_t bytes = 0;
   bool is_open = false;  // The last line has ended inside quotes.
   const auto keep = [&](std::string_view line) {
-    const LineKind kind = KindOfLine(line);
+    const LineKind kind = is_exact_ ? LineKind::kRow : KindOfLine(line);
+    is_exact_ |= bytes == 0 && line == kExactMark;
     bytes += line.size();
     if (is_open) {
       lines.back() += Cat("\n", line);
@@ -178,6 +198,13 @@ bool DelimitedFile::IsHeader(const Row& row) const {
       (IsKnownName(row[0]) || (width() > 0 && KindOf(0) != CellKind::kText))) {
     return true;
   }
+  const auto is_in_data = [&](const std::string& cell) {
+    return !IsMissing(cell) && KindOfCell(cell) == CellKind::kText &&
+           std::ranges::any_of(sample_, [&](const Row& other) {
+             return other != row && std::ranges::count(other, cell) > 0;
+           });
+  };
+  if (KnownNamesIn(row) == 0 && std::ranges::any_of(row, is_in_data)) return false;
   int names = 0;
   for (size_t column = 0; column < std::min(row.size(), width()); ++column) {
     if (KindOf(column) == CellKind::kText || IsMissing(row[column])) continue;
@@ -203,7 +230,8 @@ bool DelimitedFile::IsHeader(const Row& row) const {
             }));
   };
   return std::ranges::count(kinds_, CellKind::kText) == std::ssize(kinds_) &&
-         std::ranges::count_if(row, is_name) >= std::min<int>(2, row.size() - (row.size() > 1) + 1);
+         (std::ranges::count_if(row, is_name) >= std::min<int64_t>(2, std::ssize(row)) ||
+          (is_name(row[0]) && RoleOfColumn(row[0]) == ColumnRole::kId));
 }
 
 absl::Status DelimitedFile::SkipPreamble(const std::vector<std::string>& lines,
@@ -216,11 +244,13 @@ absl::Status DelimitedFile::SkipPreamble(const std::vector<std::string>& lines,
   while (sample_.size() > 1 && titles_.size() < kMostTitles && !is_matrix_market &&
          !IsPlainNumber(sample_[0].empty() ? "" : sample_[0][0])) {
     const bool is_short = FilledWidth(sample_[0]) < 2 && width() >= 2;
-    const bool has_header_below = sample_.size() > 2 && IsHeader(sample_[1]);
-    if (!is_short && !(has_header_below && sample_[0] != sample_[1])) break;
-    // The line that is no header may also be the second, as with units.
-    const auto known = [](const Row& row) { return std::ranges::count_if(row, IsKnownName); };
-    if (!is_short && known(sample_[0]) > known(sample_[1])) std::swap(sample_[0], sample_[1]);
+    // A title that has the separator could be data, unless the line below has a header's words.
+    const bool is_above_header =
+        header.value_or(true) && sample_.size() > 2 && KnownNamesIn(sample_[0]) == 0 &&
+        (KnownNamesIn(sample_[1]) > 0 || sample_[0].size() != width()) && IsHeader(sample_[1]);
+    const bool has_units = !is_short && KnownNamesIn(sample_[0]) > 0 && IsRowOfUnits(sample_[1]);
+    if (!is_short && !is_above_header && !has_units) break;
+    if (has_units) std::swap(sample_[0], sample_[1]);
     titles_.push_back(absl::StrJoin(sample_[0], separator_));
     skip();
   }
@@ -241,7 +271,7 @@ absl::Status DelimitedFile::SkipPreamble(const std::vector<std::string>& lines,
     if (!sample_.empty()) return FitHeader(lines[skipped_rows_].starts_with('"'));
   } else if (!header) {
     may_have_header_ = std::ranges::count(kinds_, CellKind::kText) == std::ssize(kinds_) ||
-                       (CountsFromZero(first) && separator_ != " ");
+                       (CountsFromZero(first) && separator_ != " " && comments_.empty());
   }
   return absl::OkStatus();
 }
@@ -275,6 +305,15 @@ absl::StatusOr<DelimitedFile> DelimitedFile::Open(const std::string& path,
   DelimitedFile file;
   file.path_ = path;
   RF_ASSIGN_OR_RETURN(std::vector<std::string> lines, file.ReadFirstLines());
+  if (file.is_exact_) {
+    file.separator_ = ",";
+    file.comments_.clear();
+    file.sample_ = SplitAll(lines, file.separator_, Comments::kNone);
+    if (!lines.empty()) file.TakeFirstRowAsHeader();
+    file.InferKinds(file.sample_);
+    file.kinds_.resize(file.names_.size());
+    return file;
+  }
   std::string declared = lines.empty() ? "" : lines[0];
   std::erase(declared, '"');
   // Excel takes this line as naming the separator.
@@ -296,27 +335,43 @@ absl::StatusOr<DelimitedFile> DelimitedFile::Open(const std::string& path,
   return file;
 }
 
+absl::Status DelimitedFile::CheckIsComment(std::string_view line) const {
+  CellSplitter splitter(separator_, Comments::kNone);
+  const bool could_be_row = width() > 1 && KindOf(0) == CellKind::kText && line.size() > 1 &&
+                            line[1] != ' ' && line[1] != line[0] && splitter.Split(line) &&
+                            splitter.cells().size() == width();
+  if (!could_be_row) return absl::OkStatus();
+  return InvalidArgument("this could be a comment, or a name that starts with ",
+                         Quote(line.substr(0, 1)),
+                         "; put the name in quotes, or a space after the mark");
+}
+
+absl::Status DelimitedFile::CheckIsInQuotes(std::string_view line) const {
+  const std::vector<std::string> cells = absl::StrSplit(std::string(line), separator_);
+  if (is_exact_ || width() < 2 || cells.size() != width() ||
+      (separator_ != "\t" && !IsPlainNumber(cells[0]))) {
+    return absl::OkStatus();
+  }
+  return InvalidArgument("it looks like a row, but a quote above it is still open; close that");
+}
+
 absl::StatusOr<int64_t> DelimitedFile::ForEachRow(const std::function<absl::Status(Cells)>& visit,
                                                   const OnProgress& on_progress) const {
   RF_ASSIGN_OR_RETURN(InputFile file, InputFile::Open(path_));
-  CellSplitter splitter(separator_);
+  // In text, a '#' may be part of a name.
+  const bool has_text = std::ranges::count(kinds_, CellKind::kText) > 0;
+  CellSplitter splitter(separator_, is_exact_ || has_text ? Comments::kNone : Comments::kMayFollow);
   // Files that were joined end to end have a header each.
-  const bool header_may_recur = !header_.empty() && !IsPlainNumber(header_[0]);
-  const bool has_names = width() > 1 && KindOf(0) == CellKind::kText;
-  int64_t rows = -skipped_rows_;
+  const bool header_may_recur = !is_exact_ && !header_.empty() && !IsPlainNumber(header_[0]);
+  int64_t rows = -skipped_rows_ - (is_exact_ ? 1 : 0);
   std::string open;  // The lines so far of a row that has a line break in quotes.
   const auto read_line = [&](std::string_view line) {
     if (!open.empty()) {
+      RF_RETURN_IF_ERROR(CheckIsInQuotes(line));
       line = open += Cat("\n", line);
-    } else if (const LineKind kind = KindOfLine(line); kind != LineKind::kRow) {
-      if (kind == LineKind::kEmpty || !has_names || rows <= 0 || line.size() < 2 ||
-          !absl::ascii_isalnum(line[1]) || !splitter.Split(line.substr(1)) ||
-          splitter.cells().size() != width()) {
-        return absl::OkStatus();
-      }
-      return InvalidArgument("this could be a comment, or a name that starts with ",
-                             Quote(line.substr(0, 1)),
-                             "; put the name in quotes, or a space after the mark");
+    } else if (const LineKind kind = KindOfLine(line); kind != LineKind::kRow && !is_exact_) {
+      const bool is_among_data = rows > 0 || (rows == 0 && has_header());
+      return kind == LineKind::kComment && is_among_data ? CheckIsComment(line) : absl::OkStatus();
     }
     if (!splitter.Split(line) && rows >= 0) {
       if (open.empty()) open = line;

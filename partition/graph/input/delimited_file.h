@@ -33,6 +33,8 @@ class DelimitedFile {
   CellKind KindOf(size_t column) const { return kinds_[column]; }
   const std::vector<Row>& sample() const { return sample_; }  // The first rows of data.
   const std::string& separator() const { return separator_; }
+  // Whether the Python package has written it, so that nothing of its layout is inferred.
+  bool is_exact() const { return is_exact_; }
 
   bool has_header() const { return !names_.empty(); }
   std::string NameOf(size_t column) const { return column < names_.size() ? names_[column] : ""; }
@@ -59,6 +61,9 @@ class DelimitedFile {
   bool IsHeader(const Row& row) const;
   absl::Status FitHeader(bool data_starts_quoted);
   void InferKinds(std::span<const Row> rows);
+  // These fail if a line that is about to be skipped, or joined to the one above, could be a row.
+  absl::Status CheckIsComment(std::string_view line) const;
+  absl::Status CheckIsInQuotes(std::string_view line) const;
 
   std::string path_;
   std::string separator_;
@@ -69,6 +74,7 @@ class DelimitedFile {
   Row header_;            // As it stands in the file, where it may stand again.
   int skipped_rows_ = 0;  // Above the data, without comments and empty lines.
   bool may_have_header_ = false;
+  bool is_exact_ = false;
   std::vector<Row> sample_;
   std::vector<CellKind> kinds_;
 };

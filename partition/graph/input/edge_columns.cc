@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/status.h"
-#include "partition/graph/input/column_roles.h"
 
 namespace rowfleet {
 namespace {
@@ -17,12 +16,6 @@ std::vector<size_t> ColumnsWhere(const DelimitedFile& file, Predicate holds) {
     if (holds(column)) found.push_back(column);
   }
   return found;
-}
-
-std::vector<size_t> ColumnsOfRole(const DelimitedFile& file, ColumnRole role) {
-  return ColumnsWhere(file, [&](size_t column) {
-    return file.has_header() && RoleOfColumn(file.NameOf(column)) == role;
-  });
 }
 
 // Whether all its numbers are times since 1995, in seconds or in thousandths of them and so on.
@@ -64,6 +57,19 @@ absl::StatusOr<std::pair<size_t, size_t>> InferEnds(const DelimitedFile& file) {
   }
   if (!file.has_header() && LooksLikeUnixTimes(file, 0) && !LooksLikeUnixTimes(file, 1))
     doubt = "column 1 seems to hold times";
+  const auto has_target_word = [&](size_t column) {
+    return RoleOfFirstWord(file.NameOf(column)) == ColumnRole::kTarget && column > first + 1;
+  };
+  if (RoleOfFirstWord(file.NameOf(first + 1)) == ColumnRole::kSource &&
+      !ColumnsWhere(file, has_target_word).empty()) {
+    doubt = Cat(file.Describe(first + 1), " seems to be about the sources");
+  }
+  // DIMACS starts each line with a letter.
+  const auto has_letter = [](const DelimitedFile::Row& row) {
+    return row.size() > 2 && row[0].size() == 1 && ParseInteger(row[1]) && ParseInteger(row[2]);
+  };
+  if (is_text(0) && has_letter(file.sample().back()) && !file.has_header())
+    doubt = "column 1 seems to hold no nodes";
   // The triples of a knowledge graph have the relation in the middle.
   if (doubt.empty() && is_text(first + 1) && first + 2 < file.width() &&
       is_text(first + 2) == is_text(first) && !file.sample()[0].back().ends_with('}')) {
@@ -87,6 +93,12 @@ std::string IdSpaceOf(const std::string& name) {
 }
 
 }  // namespace
+
+std::vector<size_t> ColumnsOfRole(const DelimitedFile& file, ColumnRole role) {
+  return ColumnsWhere(file, [&](size_t column) {
+    return file.has_header() && RoleOfColumn(file.NameOf(column)) == role;
+  });
+}
 
 std::string FeatureNameOf(const DelimitedFile& file, size_t column) {
   std::string name = file.NameOf(column);

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "partition/graph/input/column_roles.h"
 #include "partition/graph/input/delimited_file.h"
 
 namespace rowfleet {
@@ -16,6 +17,8 @@ struct NamedColumn {
 // Takes "COLUMN" or "NAME=COLUMN". The name is empty if only a header could give one, and none
 // does.
 absl::StatusOr<NamedColumn> FindNamedColumn(const DelimitedFile& file, const std::string& wanted);
+
+std::vector<size_t> ColumnsOfRole(const DelimitedFile& file, ColumnRole role);
 
 // The header's name for a column, as the name of a feature.
 std::string FeatureNameOf(const DelimitedFile& file, size_t column);

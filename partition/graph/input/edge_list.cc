@@ -70,7 +70,13 @@ bool EdgeList::HasNames(size_t column) const {
   if (!text_ || matrix_) return false;
   size_t names = 0;
   for (const DelimitedFile::Row& row : text_->sample()) {
-    if (column >= row.size() || !NodeSet::NeedsNames(row[column])) continue;
+    if (column >= row.size()) continue;
+    // Python writes no number so.
+    if (text_->is_exact() && row[column].starts_with('0') && row[column].size() > 1 &&
+        ParseInteger(row[column])) {
+      return true;
+    }
+    if (!NodeSet::NeedsNames(row[column])) continue;
     if (std::ranges::all_of(row[column], absl::ascii_isdigit)) return true;
     ++names;
   }
@@ -173,6 +179,8 @@ void EdgeList::NoteLayout(const NodeSet& sources, const NodeSet& targets) const 
   job_->Note(file_.path, "sources are ", kind(sources), " in ", text.Describe(columns_.source),
              ", and targets ", kind(targets), " in ", text.Describe(columns_.target));
   for (const std::string& title : text.titles()) job_->Note(file_.path, "skipped ", Quote(title));
+  if (!text.comments().empty())
+    job_->Note(file_.path, "skipped the comments at its top, such as ", Quote(text.comments()[0]));
   std::vector<std::string> skipped;
   for (size_t column = 0; column < text.width(); ++column) {
     if (column != columns_.source && column != columns_.target &&

@@ -10,6 +10,12 @@
 namespace rowfleet {
 namespace {
 
+// pandas puts an index with no name first in a CSV file, and last in Parquet.
+bool IsIndex(const DelimitedFile& text, size_t column) {
+  return text.has_header() && RoleOfColumn(text.NameOf(column)) == ColumnRole::kIndex &&
+         (column == 0 || text.NameOf(column) == "__index_level_0__");
+}
+
 // Titles and descriptions are no classes.
 bool IsFreeText(const DelimitedFile& text, size_t column) {
   std::set<std::string> distinct;
@@ -57,16 +63,43 @@ absl::Status FeatureSource::CountRows(int64_t expected) {
   return absl::OkStatus();
 }
 
-absl::Status FeatureSource::MatchEdges(int64_t edges) {
-  return Annotate(CountRows(edges), Quote(file_.path));
+absl::Status FeatureSource::CheckEnds(const RecordFile<Edge>& edges, const NodeSet& sources,
+                                      const NodeSet& targets) const {
+  if (!text_) return absl::OkStatus();
+  const std::vector<size_t> from = ColumnsOfRole(*text_, ColumnRole::kSource);
+  const std::vector<size_t> to = ColumnsOfRole(*text_, ColumnRole::kTarget);
+  if (from.size() != 1 || to.size() != 1 || rows_ != edges.size()) return absl::OkStatus();
+  constexpr int64_t kBlock = RecordFile<Edge>::kBlock;
+  std::vector<Edge> block;
+  int64_t place = 0;
+  const auto check = [&](Cells cells) {
+    if (place % kBlock == 0) {
+      block.resize(std::clamp<int64_t>(edges.size() - place, 1, kBlock));
+      RF_RETURN_IF_ERROR(edges.Read(place, block));
+    }
+    const Edge edge = block[place++ % kBlock % block.size()];
+    if (sources.Find(CellAt(cells, from[0])) == edge.source &&
+        targets.Find(CellAt(cells, to[0])) == edge.target) {
+      return absl::OkStatus();
+    }
+    return InvalidArgument("its ends are not those of edge ", place, " of the list; put the ",
+                           "features in the list's order, or make this file the list");
+  };
+  return text_->ForEachRow(check).status();
 }
 
-// Whether the first column has each node that an edge has, and no id twice.
-absl::StatusOr<bool> FeatureSource::ListsAllNodes(const NodeSet& nodes) const {
+absl::Status FeatureSource::MatchEdges(const RecordFile<Edge>& edges, const NodeSet& sources,
+                                       const NodeSet& targets) {
+  RF_RETURN_IF_ERROR(Annotate(CountRows(edges.size()), Quote(file_.path)));
+  return Annotate(CheckEnds(edges, sources, targets), Quote(file_.path));
+}
+
+// Whether the column has each node that an edge has, and no id twice.
+absl::StatusOr<bool> FeatureSource::ListsAllNodes(size_t column, const NodeSet& nodes) const {
   NodeSet listed(*job_, false);
   int64_t known = 0;
   const absl::StatusOr<int64_t> rows = text_.value().ForEachRow([&](Cells cells) {
-    const std::optional<int64_t> id = nodes.Find(CellAt(cells, 0));
+    const std::optional<int64_t> id = nodes.Find(CellAt(cells, column));
     if (!id) return nodes.is_named() ? absl::OkStatus() : absl::CancelledError();
     if (listed.Has(*id)) return absl::CancelledError();
     known += nodes.Has(*id) ? 1 : 0;
@@ -85,24 +118,36 @@ absl::Status FeatureSource::FindKey(const NodeSet& nodes) {
     return absl::OkStatus();
   }
   if (text.width() < 2) return absl::OkStatus();
-  const auto role = [&](size_t column) { return RoleOfColumn(text.NameOf(column)); };
-  const size_t first = text.has_header() && role(0) == ColumnRole::kIndex ? 1 : 0;
-  const auto fits = [&](size_t column) {
-    return nodes.is_named() || text.KindOf(column) == CellKind::kNumber;
-  };
-  for (size_t column = first; text.has_header() && column < text.width() && !key_; ++column) {
-    const bool may_be_id = role(column) == ColumnRole::kPerson ||
-                           role(column) == ColumnRole::kThing || NamesAnId(text.NameOf(column));
-    if ((role(column) == ColumnRole::kId || (column == first && may_be_id)) && fits(column))
+  std::vector<size_t> candidates;
+  std::optional<size_t> likely;  // It is the key even if it lacks some nodes.
+  for (size_t column = 0; text.has_header() && column < text.width(); ++column) {
+    const std::string name = text.NameOf(column);
+    const ColumnRole role = RoleOfColumn(name);
+    if (!nodes.is_named() && text.KindOf(column) != CellKind::kNumber) continue;
+    if (!file_.type.empty() && StemOfColumn(name) == StemOfColumn(file_.type)) {
       key_ = column;
+      return absl::OkStatus();
+    }
+    if (role != ColumnRole::kId && role != ColumnRole::kPerson && role != ColumnRole::kThing &&
+        !NamesAnId(name)) {
+      continue;
+    }
+    candidates.push_back(column);
+    if (!likely && (role == ColumnRole::kId || column == (IsIndex(text, 0) ? 1 : 0)))
+      likely = column;
   }
-  if (key_) return absl::OkStatus();
-  if (first == 1 || (nodes.is_named() && text.KindOf(0) == CellKind::kText)) {
-    key_ = 0;
-    return absl::OkStatus();
+  const size_t last = text.width() - 1;
+  if (!likely && !IsIndex(text, 0) && !IsIndex(text, last)) candidates.push_back(0);
+  for (const size_t column : candidates) {
+    if (key_ || (likely && candidates.size() == 1)) break;
+    RF_ASSIGN_OR_RETURN(const bool lists_all, ListsAllNodes(column, nodes));
+    if (lists_all) key_ = column;
   }
-  RF_ASSIGN_OR_RETURN(const bool lists_all, ListsAllNodes(nodes));
-  if (lists_all) key_ = 0;
+  for (const size_t column : {size_t{0}, last}) {
+    if (!likely && IsIndex(text, column)) likely = column;
+  }
+  if (!likely && nodes.is_named() && text.KindOf(0) == CellKind::kText) likely = 0;
+  if (!key_) key_ = likely;
   return absl::OkStatus();
 }
 
@@ -181,7 +226,7 @@ absl::StatusOr<std::vector<ColumnGroup>> FeatureSource::GroupColumns(bool of_edg
         text.has_header() ? RoleOfColumn(text.NameOf(column)) : ColumnRole::kUnknown;
     const bool is_end = of_edges && (role == ColumnRole::kSource || role == ColumnRole::kTarget);
     if (text.width() > (key_ ? 2 : 1) &&
-        (is_end || (column == 0 && role == ColumnRole::kIndex) ||
+        (is_end || IsIndex(text, column) ||
          (text.KindOf(column) == CellKind::kText && IsFreeText(text, column)))) {
       job_->Note(file_.path, "skipped ", text.Describe(column), "; --columns can take it");
     } else {

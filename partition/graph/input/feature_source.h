@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "partition/graph/input/node_set.h"
+#include "partition/graph/input/edge_list.h"
 #include "partition/graph/input/text_features.h"
 
 namespace rowfleet {
@@ -21,8 +21,9 @@ class FeatureSource {
   // For node features, once `nodes` has the ends of all edges. If there is a key, it adds the nodes
   // that only this file has, and returns the ids of all its rows if those are names.
   absl::StatusOr<std::vector<int64_t>> MatchNodes(NodeSet& nodes);
-  // For edge features.
-  absl::Status MatchEdges(int64_t edges);
+  // For edge features. If the file names each row's ends too, they must be those of `edges`.
+  absl::Status MatchEdges(const RecordFile<Edge>& edges, const NodeSet& sources,
+                          const NodeSet& targets);
 
   // After one of those two: how many rows it has, unless there is a key.
   std::optional<int64_t> ordered_rows() const { return key_ ? std::nullopt : std::optional(rows_); }
@@ -37,7 +38,9 @@ class FeatureSource {
 
   absl::Status CountRows(int64_t expected);
   absl::Status FindKey(const NodeSet& nodes);
-  absl::StatusOr<bool> ListsAllNodes(const NodeSet& nodes) const;
+  absl::StatusOr<bool> ListsAllNodes(size_t column, const NodeSet& nodes) const;
+  absl::Status CheckEnds(const RecordFile<Edge>& edges, const NodeSet& sources,
+                         const NodeSet& targets) const;
   absl::StatusOr<std::vector<int64_t>> AddKeys(NodeSet& nodes);
   absl::StatusOr<std::vector<ColumnGroup>> GroupColumns(bool of_edges) const;
 

@@ -42,8 +42,7 @@ class FeatureBuilder {
       missing_ += IsAbsent(cell) ? 1 : 0;
       RF_ASSIGN_OR_RETURN(const CellValue value, Parse(cell, column));
       all_integers_ &= value.integer.has_value();
-      fits_float32_ &= std::abs(value.number) <= (value.integer ? 0x1p24 : 3.4e38) ||
-                       !std::isfinite(value.number);
+      fits_float32_ &= std::abs(value.number) <= 0x1p24 || !std::isfinite(value.number);
     }
     return absl::OkStatus();
   }
@@ -57,7 +56,8 @@ class FeatureBuilder {
     if (group_.columns.size() > 1) {
       tensor.shape.push_back(std::ssize(group_.columns));
     } else if (all_integers_ && !is_weight_like()) {
-      tensor.dtype = kind_ == CellKind::kBool ? DType::kBool : DType::kInt64;
+      const bool fill_is_bool = missing_ == 0 || fill_.number == 0 || fill_.number == 1;
+      tensor.dtype = kind_ == CellKind::kBool && fill_is_bool ? DType::kBool : DType::kInt64;
     }
     feature_.name = group_.name;
     for (auto& [text, number] : classes_) {

@@ -25,7 +25,7 @@ struct ColumnGroup {
 
 struct TextFeatures {
   // One column gives a vector: of int64 for integers, dates and text, of bool, or of float32.
-  // Several give a matrix of float32. Floats are float64 where float32 would round an integer.
+  // Several give a matrix of float32. Floats are float64 if some number is above 2^24.
   absl::StatusOr<std::vector<Feature>> Convert(PartitionJob& job) const;
 
   const DelimitedFile& text;

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <memory>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "base/text_file.h"
 #include "tensor/files/npy.h"
@@ -149,7 +150,11 @@ absl::StatusOr<UsersFile> UsersFile::Open(const std::string& path, const std::st
   std::error_code reported_below;
   if (std::filesystem::is_directory(path, reported_below)) {
     for (const auto& entry : std::filesystem::directory_iterator(path, reported_below)) {
-      if (entry.path().extension() == ".parquet") return ReadableInPython(path, "Parquet");
+      // Hive names its folders as in "day=3".
+      if (entry.path().extension() == ".parquet" ||
+          (entry.is_directory(reported_below) &&
+           absl::StrContains(entry.path().filename().string(), "=")))
+        return ReadableInPython(path, "Parquet");
     }
     return InvalidArgument(Quote(path), " is a folder, and not one of OGB's raw folders");
   }

@@ -72,11 +72,11 @@ absl::StatusOr<ScatterWriter::Place> WriteEdgeIds(const InputGraph& graph,
   const EdgeType& edges = graph.edge_types[type];
   const int64_t listed = edges.listed->size();
   std::vector<int64_t> next = renumbering.edges.starts(type);
-  RF_ASSIGN_OR_RETURN(ScatterWriter ends, StartIdFile(folder + "edges.npy", next, 2));
+  RF_ASSIGN_OR_RETURN(ScatterWriter ends, StartIdFile(folder + kEdgeEnds, next, 2));
   RF_ASSIGN_OR_RETURN(ScatterWriter originals, StartIdFile(folder + kOriginalEdgeIds, next));
   RF_ASSIGN_OR_RETURN(ScatterWriter news,
                       StartIdFile(folder + kNewEdgeIds, std::vector<int64_t>{0, listed}));
-  ScatterWriter::Place first{folder + "edges.npy", ends.OffsetOf(0)};
+  ScatterWriter::Place first{folder + kEdgeEnds, ends.OffsetOf(0)};
   // The lookups of a block miss the cache together, which those between the writes would not.
   std::vector<std::tuple<Edge, int64_t, bool>> block;
   const auto write_block = [&] {
