@@ -268,7 +268,7 @@ def test_edge_features_that_name_their_edges_must_be_in_order():
 def test_what_is_left_out_of_pygs_data_is_reported():
     edges = torch.tensor(RING[:11]).T
     data = Data(torch.ones(12, 1), edges, edge_label_index=edges, train_idx=torch.arange(3))
-    torch.save(ToUndirected()(data.clone()), "data.pt")
+    torch.save(ToUndirected()(Data(data.x, edges, torch.ones(11))), "data.pt")
     assert partition("data.pt").report["edges"] == 22
     notes = partition(data).notes
     assert "skipped 'train_idx'" in notes and "skipped 'edge_label_index'" in notes

@@ -68,8 +68,7 @@ absl::StatusOr<std::pair<size_t, size_t>> InferEnds(const DelimitedFile& file) {
   const auto has_letter = [](const DelimitedFile::Row& row) {
     return row.size() > 2 && row[0].size() == 1 && ParseInteger(row[1]) && ParseInteger(row[2]);
   };
-  if (is_text(0) && has_letter(file.sample().back()) && !file.has_header())
-    doubt = "column 1 seems to hold no nodes";
+  if (is_text(0) && has_letter(file.sample().back())) doubt = "column 1 seems to hold no nodes";
   // The triples of a knowledge graph have the relation in the middle.
   if (doubt.empty() && is_text(first + 1) && first + 2 < file.width() &&
       is_text(first + 2) == is_text(first) && !file.sample()[0].back().ends_with('}')) {
