@@ -39,6 +39,10 @@ def _is_instance(value: object, module: str, *names: str) -> bool:
     return loaded is not None and isinstance(value, tuple(getattr(loaded, one) for one in names))
 
 
+def _is_sparse_tensor(value: Any) -> bool:
+    return _arrays.is_tensor(value) and "sparse" in str(value.layout)
+
+
 def _load_torch(path: Path) -> Any:
     import torch
 
@@ -144,6 +148,8 @@ def take_apart(given: Any) -> Graph:
         for key, edges in given.items() if isinstance(given, Mapping) else [("", given)]:
             if hasattr(edges := load(edges), "tocoo"):
                 _add_matrix(edges, type_name(key), graph)
+            elif _is_sparse_tensor(edges):
+                raise InvalidArgument("for the edges of a sparse tensor, pass its indices().T")
             else:
                 is_pair = isinstance(edges, tuple) and all(
                     getattr(one, "ndim", 0) == 1 for one in edges
@@ -170,7 +176,7 @@ def write(given: Any, stem: Path, name: str = "") -> tuple[str, _csv_files.Place
         return str(text), _csv_files.write_arrow(value, text)
     if hasattr(value, "toarray"):
         value = value.toarray()
-    elif _arrays.is_tensor(value) and "sparse" in str(value.layout):
+    elif _is_sparse_tensor(value):
         value = value.to_dense()
     array = _arrays.to_numpy(value)
     if array.dtype.kind in "USO":

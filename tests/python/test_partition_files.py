@@ -210,6 +210,7 @@ def test_what_only_python_reads():
     files = ["e.parquet", "e.pt", "data.pt", "e.npz"]
     for edges in (*files, matrix, pd.DataFrame(RING), (sources, targets)):
         assert partition(edges).edges() == RING
+    refused("pass its indices", torch.eye(2).to_sparse())
     for file in files:
         with pytest.raises(rowfleet.InvalidArgument, match=r"pass it to rowfleet.partition_graph"):
             rowfleet._program.run(["partition", "--edges", file, "--parts=2", "--out=unused"])
