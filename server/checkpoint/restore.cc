@@ -161,7 +161,8 @@ absl::StatusOr<Shard::TablePtr> RestoreTable(DiskThread& disk, OpenCheckpoint* o
     return FailedPrecondition(
         "its policy ", Quote(spec.policy), " has ", policy.partitions(),
         " partitions, and the fleet has ", partitions,
-        "; start the fleet with the --part-config of a new partitioning of that graph");
+        "; only range and interleaved tables can be cut anew, and a graph's if the fleet has the ",
+        "--part-config of a new partitioning");
   }
   return builder.CreateFrom(id, spec, policy, std::bind_front(ReadSavedRows, std::ref(disk), open));
 }

@@ -80,8 +80,8 @@ TEST(EdgeList, NoEdgeIsTakenForATitleAHeaderOrAComment) {
   EXPECT_ERROR(EdgesIn("src\tdst\ttitle\n0\t1\t\"Al\n1\t2\tok\n2\t3\t12\"\n3\t0\tx"),
                kInvalidArgument, "line 3: it looks like a row");
   EXPECT_ERROR(EdgesIn("transfer_id,from_account,to_account\n9,1,2"), kInvalidArgument,
-               "--columns");
-  EXPECT_ERROR(EdgesIn("a 1 2 7\na 2 3 7\na 3 1 7"), kInvalidArgument, "--columns");
+               "seems to be about the sources");
+  EXPECT_ERROR(EdgesIn("a 1 2 7\na 2 3 7\na 3 1 7"), kInvalidArgument, "seems to hold no nodes");
 }
 
 TEST(EdgeList, LinesAreWholeAcrossBlocks) {

@@ -271,7 +271,13 @@ absl::StatusOr<std::vector<Edge>> ReadEdgeList(const std::string& path) {
     return edges;
   };
   absl::StatusOr<std::vector<Edge>> edges = read();
-  return edges.ok() ? std::move(edges) : job.scratch.WithUsersNames(edges.status());
+  if (edges.ok()) return edges;
+  // The caller has none of the flags that the advice at the end of a message may name.
+  const absl::Status status = job.scratch.WithUsersNames(edges.status());
+  const absl::string_view message = status.message();
+  const size_t advice = message.rfind("; ");
+  const bool names_flag = message.find(" --", advice) != absl::string_view::npos;
+  return absl::Status(status.code(), names_flag ? message.substr(0, advice) : message);
 }
 
 }  // namespace rowfleet
