@@ -286,12 +286,12 @@ void DelimitedFile::TakeFirstRowAsHeader() {
 absl::Status DelimitedFile::FitHeader(bool data_starts_quoted) {
   const size_t named = FilledWidth(names_);
   const size_t filled = FilledWidth(sample_[0]);
-  if (std::ranges::all_of(names_, IsPlainNumber) && !CountsFromZero(names_)) {
-    names_.clear();  // A line of counts, which the user has asked to skip.
+  const bool is_counts = std::ranges::all_of(names_, IsPlainNumber) && !CountsFromZero(names_);
+  const bool names_have_spaces = separator_ == " " && filled == 2 && named > 2;
+  if (is_counts || names_have_spaces) {
+    names_.clear();
   } else if (filled == named + 1 && data_starts_quoted) {
     names_.insert(names_.begin(), "");  // R adds row names.
-  } else if (separator_ == " " && filled == 2 && named > 2) {
-    names_.clear();  // The names contain spaces.
   } else if ((filled > names_.size() || named > sample_[0].size()) &&
              std::ranges::all_of(sample_[0], IsPlainNumber)) {
     return InvalidArgument("its first row has ", filled, " cells, and the header has ", named,
