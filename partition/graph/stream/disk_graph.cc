@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 #include <queue>
 
 namespace rowfleet {
@@ -21,9 +22,28 @@ absl::StatusOr<DiskGraph::Builder> DiskGraph::Builder::Create(uint32_t nodes, in
   return builder;
 }
 
+// A radix sort by the first node, after which each node has few arcs to compare.
+void DiskGraph::Builder::SortHeld() {
+  constexpr int kDigitBits = 12;
+  std::vector<size_t> next((1 << kDigitBits) + 1);
+  spare_.resize(held_.size());
+  for (int shift = 0; uint64_t{nodes_} >> shift != 0; shift += kDigitBits) {
+    const auto digit = [&](const Arc& arc) { return arc.from >> shift & ((1 << kDigitBits) - 1); };
+    std::ranges::fill(next, 0);
+    for (const Arc& arc : held_) ++next[digit(arc) + 1];
+    std::partial_sum(next.begin(), next.end(), next.begin());
+    for (const Arc& arc : held_) spare_[next[digit(arc)]++] = arc;
+    held_.swap(spare_);
+  }
+  for (auto first = held_.begin(), end = first; first != held_.end(); first = end) {
+    end = std::find_if(first, held_.end(), [&](const Arc& arc) { return arc.from != first->from; });
+    if (end - first == 1) continue;
+    std::sort(first, end, [](const Arc& one, const Arc& other) { return one.key() < other.key(); });
+  }
+}
+
 void DiskGraph::Builder::WriteRun() {
-  std::sort(held_.begin(), held_.end(),
-            [](const Arc& one, const Arc& other) { return one.key() < other.key(); });
+  SortHeld();
   for (size_t i = 0; i < held_.size();) {
     Arc arc = held_[i];
     while (++i < held_.size() && held_[i].key() == arc.key())
@@ -38,6 +58,7 @@ absl::StatusOr<DiskGraph> DiskGraph::Builder::Finish(Scratch& scratch,
                                                      const OnProgress& on_progress) && {
   WriteRun();
   held_ = std::vector<Arc>();
+  spare_ = std::vector<Arc>();
   RF_RETURN_IF_ERROR(runs_.Flush());
   RF_ASSIGN_OR_RETURN(RecordFile<Neighbour> lists, RecordFile<Neighbour>::Create(scratch));
   DiskGraph graph(nodes_, std::move(lists));

@@ -41,11 +41,13 @@ class DiskGraph {
     Builder(uint32_t nodes, int64_t held_arcs, RecordFile<Arc> runs)
         : nodes_(nodes), held_arcs_(held_arcs), runs_(std::move(runs)) {}
 
+    void SortHeld();
     void WriteRun();
 
     uint32_t nodes_;
     int64_t held_arcs_;
     std::vector<Arc> held_;
+    std::vector<Arc> spare_;  // As large, for sorting.
     RecordFile<Arc> runs_;
     std::vector<int64_t> run_starts_ = {0};
   };
