@@ -125,9 +125,19 @@ def test_a_feature_waits_for_the_last_upgrade_and_then_keeps_the_release_out(sta
     stock = StockClient(compile_protos(ROOT / "protos", tmp_path / "today.binpb"))
     fleet = start_fleet([RELEASED] * 4)
 
-    def enable():
+    def is_enabled():
         controller = fleet.addresses[fleet.primaries()[0]]
-        stock.call(controller, "Control.ChangeCatalogue", {"enable_feature": FEATURE})
+        try:
+            stock.call(controller, "Control.ChangeCatalogue", {"enable_feature": FEATURE})
+        except grpc.RpcError as error:
+            # Like a client, it asks again while the controller has not heard of a failover.
+            if error.code() != grpc.StatusCode.UNAVAILABLE:
+                raise
+            return False
+        return True
+
+    def enable():
+        eventually(is_enabled)
 
     def refusal():
         with pytest.raises(grpc.RpcError) as refused:
