@@ -107,10 +107,13 @@ TEST(Upkeep, AFleetThatIsStoppedAllAtOnceSavesEveryAcknowledgedPush) {
         if (acknowledged != 10) continue;
         for (int id = 0; id < fleet.config().size(); ++id) fleet.server(id).Signal(SIGTERM);
       }
+      // A backup that is slow to stop may take over after the save, and fail to make another.
+      std::string logs;
       for (int id = 0; id < fleet.config().size(); ++id) {
         EXPECT_EQ(fleet.server(id).Wait(), 0);
-        EXPECT_THAT(fleet.server(id).errors(), ::testing::Not(HasSubstr("could not save")));
+        logs += fleet.server(id).errors();
       }
+      EXPECT_THAT(logs, HasSubstr("are in the checkpoint"));
     }
     const TestFleet restored(options);
     const Client client = restored.Connect();
