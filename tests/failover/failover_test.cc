@@ -162,12 +162,13 @@ TEST(Failover, ARemovedBackupIsNotPromotedAndTheLossIsNamed) {
                   StatusCode::kDataLoss, "partition 1");
   }));
   fleet.Start(2);
+  // The partition is only unavailable until the client has seen that the new server is empty too.
+  int pushes = 1;
   EXPECT_TRUE(Eventually([&] {
-    return Failed(table.Push(IdList{1}, Floats{1}), StatusCode::kDataLoss,
-                  "every copy of partition 1 is gone");
+    ++pushes;
+    return Failed(AddOne(table), StatusCode::kDataLoss, "every copy of partition 1 is gone");
   }));
-  EXPECT_ERROR(AddOne(table), kDataLoss, "every copy of partition 1 is gone");
-  EXPECT_THAT(Must(table.Pull<float>(IdList{0})), ElementsAre(2));
+  EXPECT_THAT(Must(table.Pull<float>(IdList{0})), ElementsAre(pushes));
 }
 
 TEST(Failover, ServersThatRestartedQuicklyAreNotPromotedAndAllAnewAreANewGeneration) {
