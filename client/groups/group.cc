@@ -50,10 +50,10 @@ class GroupCore final : public Dependent {
     return Future(task);
   }
 
-  // A blocking call must not return while its tensors are in use, so after an interruption this
-  // abandons the group and waits again.
   void Abandon() { communicator_->Abandon("was interrupted"); }
 
+  // A blocking call must not return while its tensors are in use, so after an interruption this
+  // abandons the group and waits again.
   absl::Status Await(const Future& future) {
     absl::Status status = future.Wait();
     if (!absl::IsCancelled(status)) return status;

@@ -240,8 +240,7 @@ absl::Status DelimitedFile::SkipPreamble(const std::vector<std::string>& lines,
     sample_.erase(sample_.begin());
     ++skipped_rows_;
   };
-  const bool is_matrix_market = !comments_.empty() && comments_[0].starts_with("%%MatrixMarket");
-  while (sample_.size() > 1 && titles_.size() < kMostTitles && !is_matrix_market &&
+  while (sample_.size() > 1 && titles_.size() < kMostTitles && !is_matrix_market() &&
          !IsPlainNumber(sample_[0].empty() ? "" : sample_[0][0])) {
     const bool is_short = FilledWidth(sample_[0]) < 2 && width() >= 2;
     // A title that has the separator could be data, unless the line below has a header's words.
@@ -260,7 +259,7 @@ absl::Status DelimitedFile::SkipPreamble(const std::vector<std::string>& lines,
     return ParseInteger(cell).value_or(-1) >= 0;
   };
   const bool is_all_numbers = std::ranges::count(kinds_, CellKind::kNumber) == std::ssize(kinds_);
-  if (is_matrix_market ||
+  if (is_matrix_market() ||
       (!header && is_all_numbers && first.size() != width() && FilledWidth(first) != width() &&
        first.size() <= 3 && (separator_ == " " || first.size() == 1 || first.size() > width()) &&
        std::ranges::all_of(first, is_count))) {

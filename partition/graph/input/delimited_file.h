@@ -52,6 +52,9 @@ class DelimitedFile {
   const std::vector<std::string>& comments() const { return comments_; }
   const std::vector<std::string>& titles() const { return titles_; }
   const std::vector<int64_t>& counts() const { return counts_; }
+  bool is_matrix_market() const {
+    return !comments_.empty() && comments_[0].starts_with("%%MatrixMarket");
+  }
 
  private:
   DelimitedFile() = default;

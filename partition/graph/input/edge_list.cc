@@ -45,10 +45,8 @@ absl::Status EdgeList::OpenText(const std::string& path) {
   RF_ASSIGN_OR_RETURN(DelimitedFile text,
                       DelimitedFile::Open(path, file_.layout.header, DelimitedFile::Use::kEdges));
   RF_ASSIGN_OR_RETURN(columns_, EdgeColumns::Choose(text, file_.layout.columns));
-  const bool is_matrix =
-      !text.comments().empty() && text.comments()[0].starts_with("%%MatrixMarket");
   text_ = std::move(text);
-  return is_matrix ? OpenMatrixMarket() : absl::OkStatus();
+  return text_->is_matrix_market() ? OpenMatrixMarket() : absl::OkStatus();
 }
 
 absl::Status EdgeList::OpenMatrixMarket() {
