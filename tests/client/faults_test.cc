@@ -30,7 +30,7 @@ TEST_F(CutConnections, APushThatWasAppliedButNotAnsweredCountsOnce) {
   const IdList id = {0};
   const Floats one = {1};
   ASSERT_OK(table.Push(id, one));
-  const auto mapped = MapTally(fleet_);
+  const auto mapped = MapFirstTable(fleet_);
 
   proxy_.LoseReplies();
   const Future push = table.PushAsync(id, one);

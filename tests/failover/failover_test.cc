@@ -46,7 +46,7 @@ TEST(Failover, APushWhoseAcknowledgementDiedWithThePrimaryCountsOnce) {
   const Client client = fleet.Connect();
   const Table table = MakeTally(client);
   ASSERT_OK(AddOne(table));
-  const auto mapped = MapTally(fleet);
+  const auto mapped = MapFirstTable(fleet);
 
   proxy->LoseReplies();
   auto push = std::async(std::launch::async, AddOne, table);
@@ -75,7 +75,7 @@ TEST(Failover, APausedPrimaryThatWasReplacedAcknowledgesNothingAndServesNoRow) {
   const Client client = fleet.Connect();
   const Table table = MakeTally(client);
   const ServerInfo old = Must(Describe(fleet.config(), 0));
-  const auto mapped = MapTally(fleet);
+  const auto mapped = MapFirstTable(fleet);
   ASSERT_TRUE(Eventually([&] { return mapped->IsCurrent(); }));
   fleet.server(0).Pause();
   ASSERT_OK(AddOne(table));
@@ -109,7 +109,7 @@ TEST(Failover, NoPullSeesAPushThatOnlyThePrimaryHolds) {
   TestFleet fleet({.partitions = 1, .copies = 2});
   const Client client = fleet.Connect();
   const Table table = MakeTally(client);
-  const auto mapped = MapTally(fleet);
+  const auto mapped = MapFirstTable(fleet);
   const Client hasty = fleet.Connect({.timeout = 2 * kBrief});
   const Table pushed = Must(hasty.OpenTable("tally"));
   fleet.coordinator().Pause();

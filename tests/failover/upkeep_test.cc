@@ -3,7 +3,6 @@
 #include <future>
 
 #include "kernels/device.h"
-#include "net/shm/segment_exchange.h"
 #include "server/runtime/device_registry.h"
 #include "tests/support/embedded_fleet.h"
 #include "tests/support/test_fleet.h"
@@ -126,10 +125,7 @@ TEST(Upkeep, ABackupThatWasPausedKeepsItsRows) {
   TestFleet fleet({.partitions = 1, .flags = {"--failure-timeout=1"}, .copies = 2});
   const Client client = fleet.Connect();
   const Pusher pusher(MakeCounters(client));
-  const v1::ServerInfo backup = Must(Describe(fleet.config(), 1));
-  const auto mapped = Must(
-      FetchSegment({Generation{backup.generation()}, Incarnation{backup.incarnation()}, TableId{1}},
-                   2 * sizeof(float), ""));
+  const auto mapped = MapFirstTable(fleet, 1, 2);
   ASSERT_TRUE(Eventually([&] { return TallyIn(*mapped) > 0; }));
   fleet.server(1).Pause();
   EXPECT_TRUE(Eventually([&] { return Must(Describe(fleet.config(), 0)).in_sync_size() == 1; }));

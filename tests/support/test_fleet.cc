@@ -116,11 +116,13 @@ absl::Status Verify(const FleetConfig& fleet) {
   return absl::OkStatus();
 }
 
-std::shared_ptr<const Segment> MapTally(const TestFleet& fleet) {
-  const v1::ServerInfo info = Must(Describe(fleet.config(), 0));
-  return Must(
-      FetchSegment({Generation{info.generation()}, Incarnation{info.incarnation()}, TableId{1}},
-                   sizeof(float), ""));
+std::shared_ptr<const Segment> MapFirstTable(const TestFleet& fleet, int server, size_t floats) {
+  const v1::ServerInfo info = Must(Describe(fleet.config(), server));
+  const SegmentId id{Generation{info.generation()}, Incarnation{info.incarnation()}, TableId{1}};
+  absl::StatusOr<std::shared_ptr<const Segment>> segment;
+  std::ignore =
+      Eventually([&] { return (segment = FetchSegment(id, floats * sizeof(float), "")).ok(); });
+  return Must(std::move(segment));
 }
 
 float TallyIn(const Segment& segment) {

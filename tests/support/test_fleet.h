@@ -82,9 +82,11 @@ inline void PrintTo(Path path, std::ostream* out) {
   *out << (path == Path::kNetwork ? "network" : "same_host");
 }
 
-// The fleet's first table, of one float, in server 0's own memory. A client would not do to watch
-// it: one whose lease lapses turns to the network.
-std::shared_ptr<const Segment> MapTally(const TestFleet& fleet);
+// The fleet's first table, of so many floats, in a server's own memory. A client would not do to
+// watch it: one whose lease lapses turns to the network. It waits for the table, which a backup
+// makes a moment after its primary.
+std::shared_ptr<const Segment> MapFirstTable(const TestFleet& fleet, int server = 0,
+                                             size_t floats = 1);
 float TallyIn(const Segment& segment);
 
 // How many shards a process has mapped.
