@@ -20,6 +20,7 @@ add_subdirectory(protos)
 add_subdirectory(tensor)
 add_subdirectory(kernels)
 add_subdirectory(partition)
+add_subdirectory(sampling)
 add_subdirectory(net)
 add_subdirectory(collective)
 add_subdirectory(server)
@@ -40,8 +41,8 @@ endif()
 
 # Most of the time of the compiler and of the linter goes into the libraries' headers, so
 # neighbouring sources share one pass. Their private names must therefore differ.
-foreach(target rowfleet_base rowfleet_tensor rowfleet_partition rowfleet_planning rowfleet_net
-               rowfleet_collective rowfleet_server rowfleet_client rowfleet rowfleet_tests)
+foreach(target rowfleet_base rowfleet_tensor rowfleet_partition rowfleet_planning rowfleet_sampling
+               rowfleet_net rowfleet_collective rowfleet_server rowfleet_client rowfleet rowfleet_tests)
   if(TARGET ${target})
     set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 10)
   endif()

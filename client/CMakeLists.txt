@@ -8,4 +8,6 @@ rowfleet_library(client
           api/batch.cc api/checkpoints.cc api/client.cc api/client_core.cc api/hash_keys.cc
           api/keyed_table.cc api/nearest.cc api/table.cc
           groups/averager.cc groups/group.cc groups/rendezvous.cc groups/state_provider.cc
-  PUBLIC rowfleet::collective)
+          graph/graph.cc graph/graph_connection.cc graph/sample_plan.cc graph/sample_queue.cc
+          graph/sampler.cc graph/subgraph_builder.cc
+  PUBLIC rowfleet::collective rowfleet::sampling)

@@ -17,6 +17,11 @@ inline uint64_t RandomBits(uint64_t key, uint64_t counter) {
   return bits ^ bits >> 31;
 }
 
+// In [0, limit), for a positive limit.
+inline int64_t RandomBelow(uint64_t bits, int64_t limit) {
+  return static_cast<int64_t>(static_cast<__uint128_t>(bits) * static_cast<uint64_t>(limit) >> 64);
+}
+
 // In [0, 1).
 inline double ToUnitInterval(uint64_t bits) {
   return static_cast<double>(static_cast<int64_t>(bits >> 11)) * 0x1p-53;

@@ -137,6 +137,8 @@ absl::Status ReadIdFolders(const Field& file, PartConfig& config) {
   const std::optional<Field> folders = own ? own->Find("folders") : std::nullopt;
   if (!own) return absl::OkStatus();
   RF_RETURN_IF_ERROR(own->Read("numbering", config.numbering));
+  RF_RETURN_IF_ERROR(own->Read("edges", config.edge_list));
+  if (!config.edge_list.empty()) config.edge_list = PathBeside(config.path, config.edge_list);
   std::vector<std::string> named;
   RF_RETURN_IF_ERROR(own->Read("named", named));
   config.named_types.insert(named.begin(), named.end());
@@ -165,13 +167,15 @@ absl::StatusOr<PartConfig> PartConfig::Load(const std::string& path) {
   RF_ASSIGN_OR_RETURN(PartitionBook book,
                       Annotate(PartitionBook::FromRanges(node_types, edge_types), file.place()));
   PartConfig config{std::move(book), {}, {bools.begin(), bools.end()}, path};
+  file.Read("graph_name", config.name).IgnoreError();
   RF_RETURN_IF_ERROR(ReadIdFolders(file, config));
   for (int part = 0; part < parts; ++part) {
     RF_ASSIGN_OR_RETURN(const Field files, file.Get(Cat("part-", part)));
     Files& paths = config.parts.emplace_back();
     RF_RETURN_IF_ERROR(files.Read("node_feats", paths.node_features));
     RF_RETURN_IF_ERROR(files.Read("edge_feats", paths.edge_features));
-    for (std::string* one : {&paths.node_features, &paths.edge_features}) {
+    files.Read("part_graph", paths.graph).IgnoreError();  // Only sampling needs it.
+    for (std::string* one : {&paths.node_features, &paths.edge_features, &paths.graph}) {
       if (!one->empty()) *one = PathBeside(path, *one);
     }
   }

@@ -21,9 +21,10 @@ inline constexpr int kPartitionFormat = 2;
 
 struct PartConfig {
   struct Files {
-    // Either is empty if the JSON names none.
+    // Each is empty if the JSON names none.
     std::string node_features;
     std::string edge_features;
+    std::string graph;
   };
 
   struct Table {
@@ -42,6 +43,8 @@ struct PartConfig {
   std::vector<Files> parts = {};
   std::set<std::string> bool_features = {};  // Keys of tensors that are stored as uint8.
   std::string path = {};
+  std::string name = {};       // The graph's.
+  std::string edge_list = {};  // The path of a .npy file with every edge's ends, if there is one.
   // Differs between partitionings that give out other ids. Empty if the JSON does not say.
   std::string numbering = {};
   // By policy: where the type's original ids are, with a slash at the end.

@@ -18,6 +18,7 @@ rowfleet_library(server
           checkpoint/disk_thread.cc checkpoint/keyed_table_reader.cc checkpoint/layered_tensor.cc
           checkpoint/renumbering.cc checkpoint/spill_file.cc
           checkpoint/restore.cc checkpoint/shard_writer.cc checkpoint/table_reader.cc
+          graph/fleet_reader.cc graph/graph_store.cc graph/index_loader.cc graph/index_spec.cc
           replica/partition_replica.cc replica/rejoin_notifier.cc replica/replica_checksums.cc
           replica/replica_manager.cc replica/replica_state_machine.cc replica/rows_request.cc
           replica/server_handshake.cc replica/staged_change.cc replica/state_codec.cc
@@ -30,9 +31,9 @@ rowfleet_library(server
           metrics/endpoint.cc metrics/exposition.cc metrics/readings.cc
           rpc/aggregate_service.cc rpc/checkpoint_service.cc rpc/peer_service.cc
           rpc/probe_service.cc rpc/routes.cc rpc/rows_reads.cc rpc/rows_service.cc
-          rpc/key_reads.cc rpc/nearest_search.cc rpc/rows_stream.cc
+          rpc/graph_service.cc rpc/key_reads.cc rpc/nearest_search.cc rpc/rows_stream.cc
           graceful_stop.cc preload.cc server.cc startup.cc
-  PUBLIC rowfleet::collective
+  PUBLIC rowfleet::collective rowfleet::sampling
   PRIVATE rowfleet::gpu absl::str_format prometheus-cpp::core OpenSSL::SSL
           ${ROWFLEET_EVENT_OPENSSL} ${ROWFLEET_EVENT} ${CMAKE_DL_LIBS})
 

@@ -63,7 +63,7 @@ absl::Status AddPartConfig(const std::string& path, ServerOptions& options) {
   }
   options.book = config.book;
   std::error_code ignored;
-  options.graph = {std::filesystem::absolute(path, ignored), config.numbering};
+  options.graph = {std::filesystem::absolute(path, ignored), config.numbering, config.name};
   for (const PartConfig::Table& table : tables) {
     const auto fill = [stored = table.rows, policy = *config.book.FindPolicy(table.spec.policy)](
                           std::span<const int64_t> ids, const MutableTensorView& rows) {

@@ -127,7 +127,7 @@ class RunningServer final : public Server {
   ServerContext server_;
   const FleetConfig dialled_;
   Mutex stop_mutex_;  // Held while a call of Stop() hands over or saves.
-  ReplicaManager manager_{server_};
+  ReplicaManager manager_{server_, dialled_};
   ControllerHost controller_host_{manager_, dialled_};
   std::optional<HandshakeSender> handshake_sender_;
   std::optional<RejoinNotifier> rejoin_notifier_;

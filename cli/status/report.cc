@@ -49,6 +49,23 @@ Json DescribeServer(const FleetSnapshot& snapshot, int id) {
   return server;
 }
 
+// Lists what each server holds of the graph's structure.
+Json DescribeGraphCopies(const FleetSnapshot& snapshot) {
+  Json copies = Json::array();
+  for (const absl::StatusOr<v1::ServerInfo>& info : snapshot.servers) {
+    if (!info.ok() || !info->has_graph()) continue;
+    const v1::ServerInfo::Graph& graph = info->graph();
+    copies.push_back({{"graph", graph.name()},
+                      {"server", info->server_id()},
+                      {"partition", info->partition()},
+                      {"state", graph.state()},
+                      {"edges", graph.state() == "loaded" ? Json(graph.edges()) : Json()},
+                      {"bytes", graph.bytes()},
+                      {"detail", graph.error()}});
+  }
+  return copies;
+}
+
 // Lists the table's device in each partition, with null for a partition that has no primary.
 Json DevicesOf(const v1::Table& table, const FleetSnapshot& snapshot) {
   Json devices = Json::array();
@@ -150,6 +167,7 @@ absl::StatusOr<Json> DescribeFleet(const FleetSnapshot& snapshot, const Activity
   for (int id = 0; id < snapshot.fleet.size(); ++id) {
     report["servers"].push_back(DescribeServer(snapshot, id));
   }
+  report["graph"] = DescribeGraphCopies(snapshot);
   report["warnings"] = Json::array();
   const std::string shared_hosts = DescribeSharedHosts(snapshot.fleet);
   if (!shared_hosts.empty()) report["warnings"].push_back(shared_hosts);
@@ -172,7 +190,7 @@ std::string FormatReport(const Json& report, const FleetSnapshot& snapshot) {
   if (report["tables"].empty()) {
     text += snapshot.tables.ok() ? "\nno tables\n" : "\nthe tables are unknown\n";
   }
-  for (const char* key : {"tables", "keyed_tables", "traffic", "barriers"}) {
+  for (const char* key : {"tables", "keyed_tables", "graph", "traffic", "barriers"}) {
     if (report.contains(key) && !report[key].empty()) text += "\n" + ToText(report[key]);
   }
   if (report.contains("checkpoints") && !report["checkpoints"].is_null())

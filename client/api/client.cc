@@ -131,13 +131,18 @@ absl::StatusOr<Table> Client::CreateTable(const TableSpec& spec, IfExists if_exi
   RF_ASSIGN_OR_RETURN(TableHandle handle,
                       Annotate(core_->control().MakeHandle(reply.table()), context));
   handle.created = reply.created();
-  return Table(core_, std::make_shared<const TableHandle>(std::move(handle)));
+  return TableAccess::Make(core_, std::move(handle));
+}
+
+absl::StatusOr<Table> OpenTableOf(const std::shared_ptr<ClientCore>& core,
+                                  const std::string& name) {
+  RF_ASSIGN_OR_RETURN(const v1::Table table, core->control().FindTable(name));
+  RF_ASSIGN_OR_RETURN(TableHandle handle, core->control().MakeHandle(table));
+  return TableAccess::Make(core, std::move(handle));
 }
 
 absl::StatusOr<Table> Client::OpenTable(const std::string& name) const {
-  RF_ASSIGN_OR_RETURN(const v1::Table table, core_->control().FindTable(name));
-  RF_ASSIGN_OR_RETURN(TableHandle handle, core_->control().MakeHandle(table));
-  return Table(core_, std::make_shared<const TableHandle>(std::move(handle)));
+  return OpenTableOf(core_, name);
 }
 
 absl::StatusOr<std::vector<TableInfo>> Client::ListTables() const {

@@ -55,6 +55,18 @@ class ClientCore {
   std::vector<std::weak_ptr<Dependent>> dependents_ ABSL_GUARDED_BY(dependents_mutex_);
 };
 
+// The inside of a Table, for the rest of the library.
+struct TableAccess {
+  static Table Make(std::shared_ptr<ClientCore> core, TableHandle handle) {
+    return {std::move(core), std::make_shared<const TableHandle>(std::move(handle))};
+  }
+  static const std::shared_ptr<const TableHandle>& HandleOf(const Table& table) {
+    return table.handle_;
+  }
+};
+
+absl::StatusOr<Table> OpenTableOf(const std::shared_ptr<ClientCore>& core, const std::string& name);
+
 // Converts the controller's record of a table to the public type.
 absl::StatusOr<TableInfo> ToTableInfo(const v1::Table& table);
 

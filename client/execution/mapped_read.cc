@@ -40,10 +40,13 @@ bool ReadMappedKeys(const Segment& segment, const PartitionRequest& request) {
 }  // namespace
 
 bool IsMappable(const Operation& operation) {
+  if (operation.inquiry != nullptr) return operation.inquiry->answer_from != nullptr;
   return operation.out != nullptr && operation.sums == nullptr && operation.table->state.empty();
 }
 
-std::optional<size_t> SegmentBytesOf(const TableHandle& table, int partition) {
+std::optional<size_t> SegmentBytesOf(const Operation& operation, int partition) {
+  if (operation.inquiry != nullptr) return operation.inquiry->segment_bytes;
+  const TableHandle& table = *operation.table;
   if (table.keyed()) return std::nullopt;
   return table.policy.RowsIn(partition) * table.row_bytes();
 }
@@ -53,6 +56,7 @@ bool CanServeFromSegment(const Segment& segment, const Operation& operation) {
 }
 
 bool ReadMapped(const Segment& segment, const PartitionRequest& request, int partition) {
+  if (const Inquiry* inquiry = request.operation->inquiry) return inquiry->answer_from(segment);
   const bool whole = request.operation->table->keyed()
                          ? ReadMappedKeys(segment, request)
                          : ReadMappedRows(segment, request, partition);

@@ -12,7 +12,7 @@ namespace rowfleet {
 bool IsMappable(const Operation& operation);
 
 // The size of the partition's segment. Only its server knows that of a keyed table.
-std::optional<size_t> SegmentBytesOf(const TableHandle& table, int partition);
+std::optional<size_t> SegmentBytesOf(const Operation& operation, int partition);
 
 // Whether the operation wants what the segment holds, with no pull handler applied.
 bool CanServeFromSegment(const Segment& segment, const Operation& operation);

@@ -78,7 +78,7 @@ void PartitionStream::PlanNextRequest() {
   if (context_.options.same_host && IsMappable(operation)) {
     segment = context_.shm_cache.Find(
         {table.generation, context_.resolver.Find(partition_).incarnation, table.id},
-        SegmentBytesOf(table, partition_));
+        SegmentBytesOf(operation, partition_));
   }
   if (segment != nullptr && CanServeFromSegment(*segment, operation)) {
     if (!MustWait(operation)) mapped_ = std::move(segment);
@@ -104,8 +104,10 @@ bool PartitionStream::ServeMapped() {
   const Operation& operation = *request.operation;
   if (ReadMapped(*segment, request, partition_)) {
     const size_t rows = request.positions.size();
-    context_.same_host_pulls.Count(Raw(operation.table->id), began, rows,
-                                   rows * operation.fetched_row_bytes());
+    if (operation.inquiry == nullptr) {
+      context_.same_host_pulls.Count(Raw(operation.table->id), began, rows,
+                                     rows * operation.fetched_row_bytes());
+    }
     ++next_request_;
     Finish(request);
   } else {

@@ -14,11 +14,11 @@ namespace rowfleet {
 namespace {
 
 absl::Status AnnotateWithCall(const Operation& operation, const absl::Status& status) {
-  if (status.ok()) return status;
-  constexpr std::array kVerbs = {"pull from ",  "read from ",         "push to ",
-                                 "assign to ",  "count in ",          "pooled pull from ",
-                                 "push to ",    "nearest in ",        "look for keys in ",
-                                 "erase from ", "count the keys of ", "scan of "};
+  if (status.ok() || operation.kind == Operation::Kind::kGraph) return status;
+  constexpr std::array kVerbs = {
+      "pull from ",        "read from ",         "push to ",    "assign to ", "count in ",
+      "pooled pull from ", "push to ",           "nearest in ", "",           "look for keys in ",
+      "erase from ",       "count the keys of ", "scan of "};
   const TableHandle& table = *operation.table;
   return Annotate(status, kVerbs[static_cast<size_t>(operation.kind)],
                   table.state.empty() ? "" : Cat("the state ", Quote(table.state), " of "),

@@ -8,6 +8,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -24,6 +25,7 @@
 namespace rowfleet {
 
 class PartialSums;
+class Segment;
 
 // What a client knows about a table, or about one array of its handler's state. Immutable.
 struct TableHandle {
@@ -74,6 +76,11 @@ struct Inquiry {
   std::span<const std::byte> rows = {};    // Sent whole to each partition that is asked.
   std::optional<int> only_partition = {};  // By default all are asked.
   std::vector<Reply> replies = {};         // By partition, once the operation has succeeded.
+
+  // If set, it may give the one partition's reply from the mapped segment of the operation's table,
+  // which has `segment_bytes`. If it returns false, the server is asked.
+  std::function<bool(const Segment&)> answer_from = nullptr;
+  size_t segment_bytes = 0;
 };
 
 // The ids and the row buffer are borrowed, and must stay valid until the operation has finished.
@@ -87,6 +94,7 @@ struct Operation {
     kPullPooled,
     kAwaitStep,
     kNearest,
+    kGraph,     // Its table stands for an index of the graph.
     kContains,  // This and the rest are for keyed tables.
     kErase,
     kCountKeys,

@@ -124,8 +124,9 @@ constexpr std::array kWireOperations = {
     RowsRequest::OPERATION_PUSH,          RowsRequest::OPERATION_ASSIGN,
     RowsRequest::OPERATION_COUNT_NONZERO, RowsRequest::OPERATION_PULL_POOLED,
     RowsRequest::OPERATION_AWAIT_STEP,    RowsRequest::OPERATION_NEAREST,
-    RowsRequest::OPERATION_CONTAINS,      RowsRequest::OPERATION_ERASE,
-    RowsRequest::OPERATION_COUNT_KEYS,    RowsRequest::OPERATION_SCAN};
+    RowsRequest::OPERATION_GRAPH,         RowsRequest::OPERATION_CONTAINS,
+    RowsRequest::OPERATION_ERASE,         RowsRequest::OPERATION_COUNT_KEYS,
+    RowsRequest::OPERATION_SCAN};
 
 void DescribeStep(const Operation& operation, const v1::SessionReply& session_info,
                   uint32_t chunk_count, RowsRequest::Step& step) {

@@ -136,7 +136,7 @@ class Parser {
 
   absl::StatusOr<Term> Call(const Function& function, std::string_view where,
                             const std::vector<Term>& arguments) {
-    std::vector<Graph::Value> values;
+    std::vector<ValueGraph::Value> values;
     for (const Term& argument : arguments) {
       if (static_cast<char>(argument.type) != function.arguments[values.size()]) {
         return Error(argument.where, Quote(function.name),
@@ -176,7 +176,7 @@ class Parser {
 
   const ExpressionSource& source_;
   std::span<const Token>::iterator next_;
-  Graph graph_;
+  ValueGraph graph_;
   Scope scope_;
   int nesting_ = 0;
 };

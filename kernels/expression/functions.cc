@@ -9,16 +9,16 @@
 namespace rowfleet {
 namespace {
 
-using Value = Graph::Value;
+using Value = ValueGraph::Value;
 using Arguments = std::span<const Value>;
 
 template <Op kOp>
-Value Direct(Graph& graph, Arguments x) {
+Value Direct(ValueGraph& graph, Arguments x) {
   return graph.Apply(kOp, x[0], x[x.size() > 1 ? 1 : 0], x[x.size() > 2 ? 2 : 0]);
 }
 
 template <Op kOp>
-Value Swapped(Graph& graph, Arguments x) {
+Value Swapped(ValueGraph& graph, Arguments x) {
   return graph.Apply(kOp, x[1], x[0]);
 }
 
@@ -28,27 +28,29 @@ constexpr Function Plain(std::string_view name, std::string_view arguments,
   return {name, arguments, result, NeedsFloating(kOp), Direct<kOp>};
 }
 
-Value Same(Graph& /*graph*/, Arguments x) { return x[0]; }
+Value Same(ValueGraph& /*graph*/, Arguments x) { return x[0]; }
 
-Value Not(Graph& graph, Arguments x) { return graph.Apply(Op::kSubtract, graph.Integer(1), x[0]); }
+Value Not(ValueGraph& graph, Arguments x) {
+  return graph.Apply(Op::kSubtract, graph.Integer(1), x[0]);
+}
 
-Value Clamp(Graph& graph, Arguments x) {
+Value Clamp(ValueGraph& graph, Arguments x) {
   return graph.Apply(Op::kMin, graph.Apply(Op::kMax, x[0], x[1]), x[2]);
 }
 
-Value IsNan(Graph& graph, Arguments x) { return graph.Apply(Op::kNotEqual, x[0], x[0]); }
+Value IsNan(ValueGraph& graph, Arguments x) { return graph.Apply(Op::kNotEqual, x[0], x[0]); }
 
-Value IsFinite(Graph& graph, Arguments x) {
+Value IsFinite(ValueGraph& graph, Arguments x) {
   return graph.Apply(Op::kEqual, graph.Apply(Op::kSubtract, x[0], x[0]), graph.Integer(0));
 }
 
-Value Sigmoid(Graph& graph, Arguments x) {
+Value Sigmoid(ValueGraph& graph, Arguments x) {
   const Value one = graph.Integer(1);
   const Value exp = graph.Apply(Op::kExp, graph.Apply(Op::kNegate, x[0]));
   return graph.Apply(Op::kDivide, one, graph.Apply(Op::kAdd, one, exp));
 }
 
-Value Power(Graph& graph, Arguments x) {
+Value Power(ValueGraph& graph, Arguments x) {
   if (!IsSmallWholeExponent(graph, x[1])) return graph.Apply(Op::kPow, x[0], x[1]);
   std::optional<Value> power;
   Value square = x[0];
@@ -119,7 +121,7 @@ std::string FunctionNames() {
   return names;
 }
 
-bool IsSmallWholeExponent(const Graph& graph, Value exponent) {
+bool IsSmallWholeExponent(const ValueGraph& graph, Value exponent) {
   const double number = graph.ConstantOf(exponent).value_or(-1);
   return number >= 0 && number <= 64 && std::floor(number) == number;
 }

@@ -16,7 +16,7 @@ struct Function {
   std::string_view arguments;  // The letter of each one's type.
   Type result;
   bool needs_floating;
-  Graph::Value (*build)(Graph& graph, std::span<const Graph::Value> arguments);
+  ValueGraph::Value (*build)(ValueGraph& graph, std::span<const ValueGraph::Value> arguments);
 };
 
 // Each gives null if there is none.
@@ -26,6 +26,6 @@ const Function* FindOperator(std::string_view symbol, size_t operands);
 std::string FunctionNames();
 
 // Whether `exponent` makes a power by multiplying alone, which is exact and suits integers.
-bool IsSmallWholeExponent(const Graph& graph, Graph::Value exponent);
+bool IsSmallWholeExponent(const ValueGraph& graph, ValueGraph::Value exponent);
 
 }  // namespace rowfleet

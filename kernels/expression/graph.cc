@@ -8,30 +8,31 @@
 
 namespace rowfleet {
 
-Graph::Value Graph::Intern(const Node& node) {
+ValueGraph::Value ValueGraph::Intern(const Node& node) {
   const auto index = static_cast<size_t>(std::ranges::find(nodes_, node) - nodes_.begin());
   if (index == nodes_.size()) nodes_.push_back(node);
   return static_cast<Value>(index);
 }
 
-Graph::Value Graph::Input(Slot slot) { return Intern({Node::Kind::kInput, slot}); }
+ValueGraph::Value ValueGraph::Input(Slot slot) { return Intern({Node::Kind::kInput, slot}); }
 
-Graph::Value Graph::Real(double number) {
+ValueGraph::Value ValueGraph::Real(double number) {
   // One form of NaN, as its sign differs between processors.
   return Intern({Node::Kind::kConstant, std::bit_cast<int64_t>(Narrow<double>(number))});
 }
 
-Graph::Value Graph::Integer(int64_t number) {
+ValueGraph::Value ValueGraph::Integer(int64_t number) {
   return floating_ ? Real(static_cast<double>(number)) : Intern({Node::Kind::kConstant, number});
 }
 
-std::optional<double> Graph::ConstantOf(Value value) const {
+std::optional<double> ValueGraph::ConstantOf(Value value) const {
   const Node& node = At(value);
   if (node.kind != Node::Kind::kConstant) return std::nullopt;
   return floating_ ? std::bit_cast<double>(node.bits) : static_cast<double>(node.bits);
 }
 
-Graph::Value Graph::Apply(Op op, Value a, std::optional<Value> b, std::optional<Value> c) {
+ValueGraph::Value ValueGraph::Apply(Op op, Value a, std::optional<Value> b,
+                                    std::optional<Value> c) {
   const std::array operands = {a, b.value_or(a), c.value_or(a)};
   if (!std::ranges::all_of(operands, [&](Value value) { return ConstantOf(value).has_value(); })) {
     return Intern({Node::Kind::kOperation, 0, op, operands});
@@ -41,7 +42,7 @@ Graph::Value Graph::Apply(Op op, Value a, std::optional<Value> b, std::optional<
   return Integer(Evaluate(op, At(x).bits, At(y).bits, At(z).bits));
 }
 
-std::vector<int> Graph::LastUses(std::span<const Value> outputs) const {
+std::vector<int> ValueGraph::LastUses(std::span<const Value> outputs) const {
   const auto count = static_cast<int>(nodes_.size());
   std::vector<int> last_use(count, -1);
   for (const Value output : outputs) last_use[Raw(output)] = count;
@@ -54,7 +55,8 @@ std::vector<int> Graph::LastUses(std::span<const Value> outputs) const {
   return last_use;
 }
 
-absl::StatusOr<Bytecode> Graph::Lower(Value output, std::span<const Value> state_outputs) const {
+absl::StatusOr<Bytecode> ValueGraph::Lower(Value output,
+                                           std::span<const Value> state_outputs) const {
   std::vector<Value> outputs(state_outputs.begin(), state_outputs.end());
   outputs.push_back(output);
   const std::vector<int> last_use = LastUses(outputs);

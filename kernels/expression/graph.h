@@ -13,11 +13,11 @@ namespace rowfleet {
 
 // The values that an expression computes, each from earlier ones, on their way to a Bytecode.
 // Operations on constants are done at once, in float64 or int64, so `1 - beta` is rounded once.
-class Graph {
+class ValueGraph {
  public:
   enum class Value : int {};
 
-  explicit Graph(bool floating) : floating_(floating) {}
+  explicit ValueGraph(bool floating) : floating_(floating) {}
 
   bool floating() const { return floating_; }
 

@@ -13,7 +13,7 @@ bool IsAssignment(const Token& token) {
   return text == "=" || text == "+=" || text == "-=" || text == "*=" || text == "/=";
 }
 
-Scope::Scope(const ExpressionSource& source, std::span<const Token> tokens, Graph& graph)
+Scope::Scope(const ExpressionSource& source, std::span<const Token> tokens, ValueGraph& graph)
     : source_(source), graph_(graph) {
   for (size_t i = 1; i < tokens.size(); ++i) {
     if (IsAssignment(tokens[i])) assigned_.insert(tokens[i - 1].text);
@@ -23,13 +23,13 @@ Scope::Scope(const ExpressionSource& source, std::span<const Token> tokens, Grap
 absl::StatusOr<Term> Scope::Read(std::string_view name) {
   read_.insert(name);
   if (!bound_.contains(name)) {
-    RF_ASSIGN_OR_RETURN(const Graph::Value value, Introduce(name));
+    RF_ASSIGN_OR_RETURN(const ValueGraph::Value value, Introduce(name));
     bound_[name] = {value, Type::kNumber};
   }
   return Term{bound_[name].value, bound_[name].type, name};
 }
 
-absl::StatusOr<Graph::Value> Scope::Introduce(std::string_view name) {
+absl::StatusOr<ValueGraph::Value> Scope::Introduce(std::string_view name) {
   const auto error = [&](const auto&... parts) {
     return ErrorAt(source_.text, name, Cat(parts...));
   };
@@ -54,7 +54,7 @@ absl::StatusOr<Graph::Value> Scope::Introduce(std::string_view name) {
   return graph_.Input(Bytecode::kFirstState + state_.size() - 1);
 }
 
-absl::StatusOr<Graph::Value> Scope::ReadParameter(std::string_view name, double number) {
+absl::StatusOr<ValueGraph::Value> Scope::ReadParameter(std::string_view name, double number) {
   if (graph_.floating() && !std::isnan(number)) return graph_.Real(number);
   if (std::floor(number) == number && std::abs(number) <= 0x1p53) {
     return graph_.Integer(static_cast<int64_t>(number));
@@ -99,7 +99,7 @@ absl::StatusOr<Expression> Scope::Finish() const {
                              ", and has no such parameter");
     }
   }
-  std::vector<Graph::Value> state_outputs;
+  std::vector<ValueGraph::Value> state_outputs;
   state_outputs.reserve(state_.size());
   for (const std::string_view name : state_) state_outputs.push_back(bound_.at(name).value);
   RF_ASSIGN_OR_RETURN(const Bytecode program,

@@ -16,7 +16,7 @@ namespace rowfleet {
 
 // A part of an expression that has been read.
 struct Term {
-  Graph::Value value;
+  ValueGraph::Value value;
   Type type;
   std::string_view where;  // Its first token.
 };
@@ -26,7 +26,7 @@ struct Term {
 class Scope {
  public:
   // All three arguments must outlive this object.
-  Scope(const ExpressionSource& source, std::span<const Token> tokens, Graph& graph);
+  Scope(const ExpressionSource& source, std::span<const Token> tokens, ValueGraph& graph);
 
   absl::StatusOr<Term> Read(std::string_view name);
   absl::Status Assign(std::string_view name, const Term& term);
@@ -35,14 +35,14 @@ class Scope {
   absl::StatusOr<Expression> Finish() const;
 
  private:
-  absl::StatusOr<Graph::Value> Introduce(std::string_view name);
-  absl::StatusOr<Graph::Value> ReadParameter(std::string_view name, double number);
+  absl::StatusOr<ValueGraph::Value> Introduce(std::string_view name);
+  absl::StatusOr<ValueGraph::Value> ReadParameter(std::string_view name, double number);
   bool pushes() const { return source_.use == ExpressionSource::Use::kPush; }
   std::string_view output_name() const { return pushes() ? "row" : "value"; }
   std::string_view input_name() const { return pushes() ? "value" : "row"; }
 
   const ExpressionSource& source_;
-  Graph& graph_;
+  ValueGraph& graph_;
   std::set<std::string_view> assigned_;  // Anywhere in the source.
   std::map<std::string_view, Term> bound_;
   std::set<std::string_view> read_;

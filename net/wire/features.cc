@@ -21,8 +21,8 @@ FeaturesOverride& TestFeatures() {
 Features OwnFeatures() {
   FeaturesOverride& test = TestFeatures();
   MutexLock lock(test.mutex);
-  return test.features.value_or(
-      Features{kFeatureGates, kSpreadCopies, kKeyedTables, kPartialRestore});
+  return test.features.value_or(Features{kFeatureGates, kSpreadCopies, kKeyedTables,
+                                         kPartialRestore, kGraphFeature, kOutgoingEdges});
 }
 
 void SetOwnFeaturesForTest(std::optional<Features> features) {

@@ -34,6 +34,11 @@ inline constexpr const char* kKeyedTables = "keyed_tables";
 // The server can restore some of a checkpoint's tables, and leave the others.
 inline constexpr const char* kPartialRestore = "partial_restore";
 
+// The server can hold the graph's incoming edges, or its outgoing ones. A client enables each once
+// it has opened them, and from then on every copy that joins loads them too.
+inline constexpr const char* kGraphFeature = "graph";
+inline constexpr const char* kOutgoingEdges = "outgoing_edges";
+
 template <typename List>
 bool HasFeature(const List& features, std::string_view feature) {
   return std::find(features.begin(), features.end(), feature) != features.end();

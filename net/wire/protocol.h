@@ -57,6 +57,8 @@ inline constexpr Method<v1::SaveShardRequest, v1::SavedShard> kSaveShard{
     "/rowfleet.v1.Peer/SaveShard"};
 inline constexpr Method<v1::SaveShardRequest, v1::SavedShard> kSaveSnapshot{
     "/rowfleet.v1.Peer/SaveSnapshot"};
+inline constexpr Method<v1::ShareGraphRequest, v1::GraphPiece> kShareGraph{
+    "/rowfleet.v1.Peer/ShareGraph"};
 
 }  // namespace methods
 }  // namespace rowfleet

@@ -95,9 +95,10 @@ struct DiskThread::Shared {
   bool left_behind ABSL_GUARDED_BY(mutex) = false;
 };
 
-DiskThread::DiskThread(std::string directory, Duration timeout, Watch watch)
+DiskThread::DiskThread(std::string directory, Duration timeout, Watch watch, Wording wording)
     : timeout_(std::min(timeout, kLongestWait)),
       watch_(std::move(watch)),
+      wording_(wording),
       shared_(std::make_shared<Shared>(std::move(directory))) {}
 
 DiskThread::~DiskThread() {
@@ -129,13 +130,13 @@ absl::Status DiskThread::Spawn() {
   constexpr int kMostLeftBehind = 8;
   if (const int count = CountLeftBehind(shared_->directory, 0); count >= kMostLeftBehind) {
     return FailedPrecondition(
-        "the checkpoint directory ", Quote(shared_->directory), " is stalled: ", count,
+        wording_.directory, " ", Quote(shared_->directory), " is stalled: ", count,
         " earlier calls on it have not returned; check its disk or its mount");
   }
   try {
     thread_ = std::thread([shared = shared_] { shared->Serve(); });
   } catch (const std::system_error& error) {
-    return ResourceExhausted("cannot start a thread for the checkpoint directory: ", error.what());
+    return ResourceExhausted("cannot start a thread for ", wording_.directory, ": ", error.what());
   }
   return absl::OkStatus();
 }
@@ -167,10 +168,9 @@ absl::Status DiskThread::Await() {
     const bool moved = std::exchange(seen, shared.last_progress) != shared.last_progress;
     stalled = moved ? Duration(0) : stalled + kWatchPeriod;
     if (stalled < timeout_) continue;
-    return error_ =
-               FailedPrecondition("the checkpoint directory ", Quote(shared.directory),
-                                  " is stalled: no progress for ", FormatDuration(timeout_),
-                                  "; check its disk or its mount, or raise --checkpoint-timeout");
+    return error_ = FailedPrecondition(wording_.directory, " ", Quote(shared.directory),
+                                       " is stalled: no progress for ", FormatDuration(timeout_),
+                                       "; check its disk or its mount", wording_.advice);
   }
   return error_;
 }

@@ -1,10 +1,10 @@
-// A DiskThread makes the system calls of one save or restore. A call on a stalled file system may
-// never return and cannot be interrupted, so its owner gives up instead, and leaves the thread to
-// end by itself.
+// A DiskThread makes the system calls of one save, restore or load. A call on a stalled file system
+// may never return and cannot be interrupted, so its owner gives up instead, and leaves the thread
+// to end by itself.
 //
 // Threads: one thread owns the object. Jobs run one at a time, on a thread of their own.
 //
-// Invariants: no method waits for longer than --checkpoint-timeout without progress. A job may
+// Invariants: no method waits for longer than its timeout without progress. A job may
 // outlive its owner and the whole server, so it uses only what it has captured by value and what
 // Make() has made. Only a few threads are left behind on one directory; after that, jobs fail at
 // once until some of them have ended.
@@ -28,8 +28,17 @@ class DiskThread {
   // A long job calls `progress` between its steps, and stops if that gives an error.
   using Job = std::function<absl::Status(const Watch& progress)>;
 
+  // How errors speak of the directory, and what they advise after a timeout.
+  struct Wording {
+    const char* directory;
+    const char* advice;
+  };
+  static constexpr Wording kOfCheckpoints{"the checkpoint directory",
+                                          ", or raise --checkpoint-timeout"};
+
   // An error from `watch`, which is called on the owner's thread, ends any wait.
-  DiskThread(std::string directory, Duration timeout, Watch watch);
+  DiskThread(std::string directory, Duration timeout, Watch watch,
+             Wording wording = kOfCheckpoints);
   ~DiskThread();
   DiskThread(const DiskThread&) = delete;
   DiskThread& operator=(const DiskThread&) = delete;
@@ -75,6 +84,7 @@ class DiskThread {
 
   const Duration timeout_;
   const Watch watch_;
+  const Wording wording_;
   const std::shared_ptr<Shared> shared_;
   absl::Status error_;
   std::thread thread_;

@@ -11,13 +11,26 @@ namespace rowfleet {
 
 using v1::ServerInfo;
 
-ReplicaManager::ReplicaManager(ServerContext& server)
-    : server_(server), options_(server.options), lease_renewer_([this] {
+ReplicaManager::ReplicaManager(ServerContext& server, const FleetConfig& dialled)
+    : server_(server), options_(server.options), graph_(server, dialled), lease_renewer_([this] {
         if (server_.shutdown.requested().IsSet()) Stop();  // So that a backup takes over.
         if (const std::shared_ptr<PartitionReplica> replica = assignment().replica)
           replica->RenewLeases();
+        if (graph_.schema().ok()) MaintainGraph();
         return options_.fleet.copies > 1 ? Duration(100) : Segment::kLease / 4;
       }) {}
+
+void ReplicaManager::MaintainGraph() {
+  const Assignment current = assignment();
+  const Generation generation = current.generation_key.generation;
+  graph_.Maintain(generation);
+  if (current.replica == nullptr || options_.fleet.copies == 1) return;
+  const v1::Directive directive = current.replica->state().directive();
+  for (const bool outgoing : {false, true}) {
+    if (HasFeature(directive.enabled_features(), outgoing ? kOutgoingEdges : kGraphFeature))
+      graph_.Preload(IndexSpec::Plain(generation, outgoing));
+  }
+}
 
 void ReplicaManager::Stop() {
   if (const std::shared_ptr<PartitionReplica> replica = assignment().replica) replica->Stop();
@@ -154,7 +167,7 @@ std::shared_ptr<Segment> ReplicaManager::FindSegment(const SegmentId& id) const 
   const std::shared_ptr<PartitionReplica> replica = assignment().replica;
   if (replica == nullptr || !CheckServes(id.generation).ok()) return nullptr;
   const absl::StatusOr<Shard::TablePtr> table = replica->state().shard().FindTable(id.table);
-  return table.ok() ? (*table)->store->segment() : nullptr;
+  return table.ok() ? (*table)->store->segment() : graph_.FindSegment(id);
 }
 
 v1::ServerInfo ReplicaManager::Info(Detail detail) const {
@@ -180,6 +193,7 @@ v1::ServerInfo ReplicaManager::Info(Detail detail) const {
     stuck.set_kind(call.use.is_push ? "push" : "pull");
     stuck.set_seconds(ToSeconds(call.age));
   }
+  if (graph_.schema().ok()) *info.mutable_graph() = graph_.Describe();
   if (current.replica == nullptr) return info;
 
   ReplicaStateMachine& state = current.replica->state();

@@ -1,7 +1,7 @@
 // ReplicaManager tracks which generation of the fleet this server belongs to, and owns its
-// PartitionReplica in that generation. The RPC services reach the replica through it. It follows
-// directives: v1::Directive is the message that carries the cluster state from the controller to
-// the servers.
+// PartitionReplica in that generation, and its GraphStore. The RPC services reach both through it.
+// It follows directives: v1::Directive is the message that carries the cluster state from the
+// controller to the servers.
 //
 // Threads: after LoadHandlersAndDevice(), any thread may call any method. A thread of its own
 // renews the leases in shared memory.
@@ -13,6 +13,7 @@
 #include <set>
 
 #include "base/periodic.h"
+#include "server/graph/graph_store.h"
 #include "server/replica/partition_replica.h"
 
 namespace rowfleet {
@@ -25,8 +26,8 @@ class ReplicaManager {
     std::shared_ptr<PartitionReplica> replica;  // Null until this server can have a copy.
   };
 
-  // `server` must outlive this object.
-  explicit ReplicaManager(ServerContext& server);
+  // `server` must outlive this object. `dialled` has the addresses that this server calls.
+  ReplicaManager(ServerContext& server, const FleetConfig& dialled);
 
   // Stops the replica, so that this server takes no more part in its partition.
   void Stop();
@@ -55,11 +56,15 @@ class ReplicaManager {
   v1::ServerInfo Info(Detail detail = Detail::kWithTables) const;
   Assignment assignment() const;
   ServerContext& server() const { return server_; }
+  GraphStore& graph() { return graph_; }
 
   // A wait that also ends when the server stops.
   WaitLimit Limit(Duration wait) const { return {After(wait), &server_.shutdown.requested()}; }
 
  private:
+  // Also loads what clients have opened, which a copy that has joined since then lacks.
+  void MaintainGraph();
+
   // Updates the assignment from a directive, and gives the replica that it is for, or null.
   std::shared_ptr<PartitionReplica> UpdateAssignment(const v1::Directive& directive);
   std::shared_ptr<PartitionReplica> StartReplica(const v1::Directive& directive)
@@ -79,6 +84,7 @@ class ReplicaManager {
   Assignment assignment_ ABSL_GUARDED_BY(mutex_);
 
   Event refuses_clients_;
+  GraphStore graph_;
   Periodic lease_renewer_;
 };
 

@@ -12,6 +12,7 @@
 #include "server/metrics/readings.h"
 #include "server/rpc/aggregate_service.h"
 #include "server/rpc/checkpoint_service.h"
+#include "server/rpc/graph_service.h"
 #include "server/rpc/peer_service.h"
 #include "server/rpc/probe_service.h"
 #include "server/rpc/rows_service.h"
@@ -186,6 +187,9 @@ Routes MakeRoutes(ReplicaManager& manager, const ControllerHost& controller_host
   AddRoute(routes, methods::kVerify,
            [&](const v1::VerifyRequest& request) { return ServeVerify(manager, request); });
   routes[kLinkPath] = [&](ServerStream& stream) { return ServeLink(manager, stream); };
+  routes[methods::kShareGraph.path] = [&](ServerStream& stream) {
+    return ServeShareGraph(manager, stream);
+  };
   AddSaveShardRoute(routes, manager);
   AddProbeRoutes(routes, manager);
   AddAggregateRoute(routes, manager);

@@ -1,6 +1,7 @@
 #include "server/rpc/rows_service.h"
 
 #include "base/status.h"
+#include "server/rpc/graph_service.h"
 #include "server/rpc/key_reads.h"
 #include "server/rpc/nearest_search.h"
 #include "server/rpc/ordered_reply_queue.h"
@@ -81,6 +82,12 @@ class RowsExchange {
     RF_RETURN_IF_ERROR(manager_.CheckServes(Generation{request.header.generation()}));
     const Time began = Clock::now();
     RF_ASSIGN_OR_RETURN(const PrimaryLease lease, manager_.AwaitPrimaryLease(limit_));
+    if (request.header.operation() == RowsRequest::OPERATION_GRAPH) {
+      RF_RETURN_IF_ERROR(reply_queue_.Drain());
+      const absl::Status status = ServeGraphQuery(manager_, lease, limit_, request, replies_);
+      if (!status.ok() && !EndsStream(status)) RF_RETURN_IF_ERROR(lease.Confirm(limit_));
+      return status;
+    }
     const auto table = lease.shard().FindTable(TableId{request.header.table_id()});
     absl::Status status = table.status();
     if (table.ok()) {

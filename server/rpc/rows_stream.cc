@@ -100,10 +100,11 @@ absl::StatusOr<std::optional<ReceivedRequest>> ReadRequest(ServerStream& stream,
 }
 
 void ReplyWriter::SendInParts(Header header, std::span<const std::byte> rows, size_t reply_bytes) {
+  const bool more_follows = header.more();
   do {
     const auto part = rows.first(std::min(rows.size(), ReplyBytesFor(reply_bytes)));
     rows = rows.subspan(part.size());
-    header.set_more(!rows.empty());
+    header.set_more(more_follows || !rows.empty());
     RowsDraft reply = Draft(header, part.size());
     std::ranges::copy(part, reply.rows);
     Send(std::move(reply));

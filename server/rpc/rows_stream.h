@@ -45,6 +45,7 @@ class ReplyWriter {
   void Send(RowsDraft reply) { open_ = stream_.Write(std::move(reply.frame)); }
 
   // Sends `rows` in as many replies as a request's `reply_bytes` calls for, each with the header.
+  // If that says `more`, so does the last of them.
   void SendInParts(Header header, std::span<const std::byte> rows, size_t reply_bytes);
 
   // A reply with no rows.

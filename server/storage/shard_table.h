@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -58,6 +59,9 @@ struct ShardTable {
   HandlerPool* handler_pool = nullptr;
   std::shared_ptr<RowStore> store = nullptr;
   std::shared_ptr<Meter> meter = std::make_shared<Meter>();
+  // Rises after each push or assignment. Each copy starts from a random number of its own.
+  std::shared_ptr<std::atomic<uint64_t>> version =
+      std::make_shared<std::atomic<uint64_t>>(RandomId());
 };
 
 }  // namespace rowfleet

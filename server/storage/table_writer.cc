@@ -60,6 +60,7 @@ absl::Status TableWriter::AssignOutcome(const CustomHandlerResult& outcome) {
 absl::Status TableWriter::Write(const UpdateRule& rule, ArrayIndex array,
                                 const PushedRows& pushed) {
   fault_ = table_.store->Apply(rule, array, pushed, options_);
+  ++*table_.version;
   return fault_;
 }
 

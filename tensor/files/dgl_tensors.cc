@@ -1,16 +1,14 @@
 #include "tensor/files/dgl_tensors.h"
 
 #include <algorithm>
-#include <cstring>
 
-#include "base/status.h"
+#include "tensor/files/dgl_cursor.h"
 
 namespace rowfleet {
 namespace {
 
 constexpr uint64_t kDglFileMagic = 0xDD5A9FBE3FA2443F;
 constexpr uint64_t kDglTensorMagic = 0xDD5E40F096B4A13F;
-constexpr uint64_t kDglGraphMagic = 0xDD2E4FF046B4A13F;
 
 struct DglFileStart {
   uint64_t magic = kDglFileMagic;
@@ -49,37 +47,24 @@ std::string BytesOf(const T& value) {
   return {reinterpret_cast<const char*>(&value), sizeof(value)};
 }
 
-struct DglCursor {
-  absl::StatusOr<std::string> Take(uint64_t bytes, std::string_view what) {
-    RF_ASSIGN_OR_RETURN(std::string part, file.ReadPart(offset, bytes, what));
-    offset += std::ssize(part);
-    return part;
-  }
+}  // namespace
 
-  template <typename T>
-  absl::StatusOr<T> Take(std::string_view what) {
-    RF_ASSIGN_OR_RETURN(const std::string part, Take(sizeof(T), what));
-    T value;
-    std::memcpy(static_cast<void*>(&value), part.data(), sizeof(T));
-    return value;
-  }
+absl::StatusOr<StoredTensor> DglCursor::TakeNamedTensor() {
+  RF_ASSIGN_OR_RETURN(const auto length, Take<uint64_t>("the length of a name"));
+  RF_ASSIGN_OR_RETURN(std::string name, Take(length, "a name"));
+  return TakeTensor(std::move(name));
+}
 
-  const InputFile& file;
-  int64_t offset = 0;
-};
-
-absl::StatusOr<StoredTensor> TakeDglTensor(DglCursor& cursor) {
+absl::StatusOr<StoredTensor> DglCursor::TakeTensor(std::string name) {
   constexpr int kHighestRank = 64;
-  StoredTensor tensor;
-  const int64_t at = cursor.offset;
+  StoredTensor tensor{std::move(name)};
+  const int64_t at = offset;
   const auto damaged = [&](const auto&... parts) {
-    return InvalidArgument(Quote(cursor.file.path()), ": the tensor ", Quote(tensor.name),
-                           ", at byte ", at, ", ", parts...);
+    return InvalidArgument(Quote(file.path()), ": the tensor ", Quote(tensor.name), ", at byte ",
+                           at, ", ", parts...);
   };
-  RF_ASSIGN_OR_RETURN(const auto length, cursor.Take<uint64_t>("the length of a name"));
-  RF_ASSIGN_OR_RETURN(tensor.name, cursor.Take(length, "a name"));
   const std::string header = Cat("the header of ", Quote(tensor.name));
-  RF_ASSIGN_OR_RETURN(const auto start, cursor.Take<DglTensorStart>(header));
+  RF_ASSIGN_OR_RETURN(const auto start, Take<DglTensorStart>(header));
   if (start.magic != kDglTensorMagic) return damaged("has the wrong magic number");
   if (start.rank < 0 || start.rank > kHighestRank) return damaged("has ", start.rank, " axes");
   // Search from the end, so that uint8 is found before bool.
@@ -91,30 +76,28 @@ absl::StatusOr<StoredTensor> TakeDglTensor(DglCursor& cursor) {
   }
   tensor.dtype = *dtype;
   for (int axis = 0; axis < start.rank; ++axis) {
-    RF_ASSIGN_OR_RETURN(tensor.shape.emplace_back(), cursor.Take<int64_t>(header));
+    RF_ASSIGN_OR_RETURN(tensor.shape.emplace_back(), Take<int64_t>(header));
   }
-  RF_ASSIGN_OR_RETURN(const auto bytes, cursor.Take<int64_t>(header));
-  tensor.offset = cursor.offset;
-  RF_ASSIGN_OR_RETURN(cursor.offset, tensor.PlaceIn(cursor.file));
-  if (cursor.offset - tensor.offset == bytes) return tensor;
+  RF_ASSIGN_OR_RETURN(const auto bytes, Take<int64_t>(header));
+  tensor.offset = offset;
+  RF_ASSIGN_OR_RETURN(offset, tensor.PlaceIn(file));
+  if (offset - tensor.offset == bytes) return tensor;
   return damaged("is ", NameOf(tensor.dtype), " ", FormatShape(tensor.shape), " but has ", bytes,
                  " bytes");
 }
-
-}  // namespace
 
 absl::StatusOr<std::vector<StoredTensor>> FindDglTensors(const std::string& path) {
   RF_ASSIGN_OR_RETURN(const InputFile file, InputFile::Open(path));
   DglCursor cursor{file};
   RF_ASSIGN_OR_RETURN(const auto start, cursor.Take<DglFileStart>("the header"));
   if (start.magic != kDglFileMagic) {
-    return InvalidArgument(
-        Quote(path), " is not a file of DGL's tensors: ",
-        start.magic == kDglGraphMagic ? "it holds a graph" : "byte 0 has the wrong magic number");
+    return InvalidArgument(Quote(path), " is not a file of DGL's tensors: ",
+                           start.magic == kDglGraphFileMagic ? "it holds a graph"
+                                                             : "byte 0 has the wrong magic number");
   }
   std::vector<StoredTensor> tensors;
   while (tensors.size() < start.count) {
-    RF_ASSIGN_OR_RETURN(tensors.emplace_back(), TakeDglTensor(cursor));
+    RF_ASSIGN_OR_RETURN(tensors.emplace_back(), cursor.TakeNamedTensor());
   }
   if (cursor.offset == file.size()) return tensors;
   return InvalidArgument(Quote(path), " goes on after its ", start.count,

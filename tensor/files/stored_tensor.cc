@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <numeric>
 
 #include "base/status.h"
 #include "tensor/files/npy.h"
@@ -94,6 +95,27 @@ absl::Status StoredTensor::ReadRows(std::span<const int64_t> ids, std::byte* out
     std::transform(out, end, out, [](std::byte b) { return std::min(b, std::byte{1}); });
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<int64_t>> StoredTensor::ReadIntegers(int64_t first,
+                                                                int64_t count) const {
+  if (dtype != DType::kInt64 && dtype != DType::kInt32)
+    return InvalidArgument(Describe(), " is ", NameOf(dtype), ", and not int64 or int32");
+  constexpr int64_t kBlockRows = 1 << 16;
+  const size_t width = RowElements(shape);
+  std::vector<int64_t> values(count * width);
+  std::vector<int32_t> narrow;
+  std::vector<int64_t> ids;
+  for (int64_t done = 0; done < count; done += kBlockRows) {
+    ids.resize(std::min(kBlockRows, count - done));
+    std::iota(ids.begin(), ids.end(), first + done);
+    int64_t* const out = values.data() + done * width;
+    if (dtype == DType::kInt32) narrow.resize(ids.size() * width);
+    RF_RETURN_IF_ERROR(ReadRows(ids, narrow.empty() ? reinterpret_cast<std::byte*>(out)
+                                                    : reinterpret_cast<std::byte*>(narrow.data())));
+    std::ranges::copy(narrow, out);
+  }
+  return values;
 }
 
 std::string StoredTensor::Describe() const {

@@ -22,6 +22,9 @@ struct StoredTensor {
   // sorted, and below shape[0]. Uses a few MB of scratch memory. Fails if the file has changed.
   absl::Status ReadRows(std::span<const int64_t> ids, std::byte* out) const;
 
+  // Reads `count` rows of a tensor of integers, from the row `first`, as int64.
+  absl::StatusOr<std::vector<int64_t>> ReadIntegers(int64_t first, int64_t count) const;
+
   size_t row_bytes() const { return RowElements(shape) * SizeOf(dtype); }
 
   void SetUnsigned(size_t bytes) {

@@ -16,6 +16,7 @@
 #include "rowfleet/client_options.h"
 #include "rowfleet/fleet_config.h"
 #include "rowfleet/future.h"
+#include "rowfleet/graph.h"
 #include "rowfleet/group.h"
 #include "rowfleet/partition_book.h"
 #include "rowfleet/table.h"
@@ -72,6 +73,10 @@ class Client {
   absl::StatusOr<Table> OpenTable(const std::string& name) const;
   absl::StatusOr<std::vector<TableInfo>> ListTables() const;
   absl::Status DeleteTable(const std::string& name) const;
+
+  // Opens the graph of the servers' --part-config, for sampling. The first call in a fleet waits
+  // while the servers read the edges.
+  absl::StatusOr<Graph> OpenGraph() const;
 
   absl::Status Run(const Batch& batch) const;
   Future RunAsync(const Batch& batch) const;

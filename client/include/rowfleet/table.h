@@ -193,7 +193,7 @@ class Table {
 
  private:
   friend class Batch;
-  friend class Client;
+  friend struct TableAccess;
 
   Table(std::shared_ptr<ClientCore> core, std::shared_ptr<const TableHandle> handle);
 

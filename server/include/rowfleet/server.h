@@ -47,6 +47,7 @@ struct PreloadedTable {
 struct ServedGraph {
   std::string part_config;  // An absolute path.
   std::string numbering = {};
+  std::string name = {};
 };
 
 // For restoring a checkpoint onto another partitioning of the same graph.
