@@ -3,7 +3,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core NB_DOMAIN rowfleet NB_SUPPRESS_WARNINGS NOMINSIZE
   native/client.cc native/definitions.cc native/dense_array.cc native/groups.cc native/keys.cc
-  native/module.cc native/row_calls.cc native/server.cc native/waiting.cc)
+  native/module.cc native/row_calls.cc native/sampling.cc native/server.cc native/waiting.cc)
 get_directory_property(nanobinds_own BUILDSYSTEM_TARGETS)
 list(REMOVE_ITEM nanobinds_own _core)
 target_compile_options(${nanobinds_own} PRIVATE -w)

@@ -34,7 +34,8 @@ add_executable(rowfleet_tests
   operations/limits_test.cc operations/machine_limits_test.cc operations/monitoring_test.cc
   operations/tls_test.cc
   keyed/calls_test.cc keyed/checkpoints_test.cc keyed/eviction_test.cc keyed/failover_test.cc
-  keyed/files_test.cc)
+  keyed/files_test.cc
+  sampling/graph_test.cc)
 # In these, no two threads share anything.
 if(NOT ROWFLEET_SANITIZE STREQUAL thread)
   target_sources(rowfleet_tests PRIVATE
@@ -45,7 +46,7 @@ if(NOT ROWFLEET_SANITIZE STREQUAL thread)
     partition/balance_test.cc partition/edge_list_test.cc partition/graph_partition_test.cc
     partition/network_test.cc partition/part_config_test.cc partition/partition_book_test.cc
     partition/placement_test.cc partition/policy_test.cc
-    net/copy_placement_test.cc
+    sampling/hop_sampler_test.cc net/copy_placement_test.cc
     net/authenticator_test.cc net/fleet_config_test.cc net/rows_codec_test.cc
     collective/plan_test.cc
     server/dedup_table_test.cc server/matchmaker_test.cc server/membership_test.cc server/sync_step_buffer_test.cc

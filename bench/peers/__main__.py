@@ -1,18 +1,21 @@
 """Times Rowfleet and its peers on the same work, in turns. A ratio is a time over Rowfleet's."""
 
 import argparse
+import itertools
+import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
-from peers import chart
+from peers import chart, skewed_graph
 from peers.contestant import ENTRIES, Contestant
 from peers.results import HEADING, Result, best_of_each_system, describe
-from peers.work import WORKS, Work
+from peers.work import EDGES, ROWS, WIDTH, WORKS, Work
 
 TURN_SECONDS = 0.15
 FIRST_PULL = """
@@ -35,8 +38,12 @@ def race(work: Work, contestants: list[Contestant], turns: int) -> list[Result]:
 
 
 def race_all(works: list[Work], only: str, turns: int) -> Iterator[tuple[Work, list[Result]]]:
-    for trainers in (1, 2):
-        some = [work for work in works if work.trainers == trainers]
+    # Only the systems of one group are in memory at a time.
+    def group_of(work: Work) -> tuple[bool, bool, int]:
+        return work.samples, work.call == "pyg batch", work.trainers
+
+    for (_, _, trainers), group in itertools.groupby(sorted(works, key=group_of), group_of):
+        some = list(group)
         entries = [one for one in ENTRIES if only in one.system and any(map(one.does, some))]
         with ExitStack() as held:
             running = [Contestant(entry, trainers, held) for entry in entries]
@@ -66,13 +73,18 @@ def main() -> None:
 
     print(HEADING)
     finished = []
-    for work, results in race_all(works, "Rowfleet" if arguments.alone else "", arguments.turns):
-        print(describe(work, results), flush=True)
-        finished.append((work, results))
+    with tempfile.TemporaryDirectory() as folder:
+        if any(work.samples for work in works):
+            os.environ["GRAPH"] = skewed_graph.write(Path(folder), ROWS, EDGES, WIDTH)
+        for work, results in race_all(
+            works, "Rowfleet" if arguments.alone else "", arguments.turns
+        ):
+            print(describe(work, results), flush=True)
+            finished.append((work, results))
     starts = [seconds_to_first_pull() for _ in range(arguments.turns)]
     print(f"start to first pull: {statistics.median(starts):.2f} s, at most {max(starts):.2f}")
     if arguments.chart:
-        chart.draw(finished, arguments.chart)
+        chart.draw([one for one in finished if not one[0].samples], arguments.chart)
 
 
 if __name__ == "__main__":

@@ -30,6 +30,7 @@ class Entry:
     server_hosts: tuple[int, ...]
     settings: str = "defaults"
     environment: dict[str, str] = field(default_factory=dict)
+    python: str = sys.executable
 
     def does(self, work: Work) -> bool:
         if self.module == "ours" and self.system != work.ours:
@@ -44,6 +45,10 @@ def _tuned_too(entry: Entry) -> list[Entry]:
 
 
 _ALL = ("pull", "push", "step", "barrier")
+_BLOCKS = ("blocks", "dgl script")
+_TWO = {"OMP_NUM_THREADS": "2"}
+_BOLT = {"GRAPHBOLT": "1"}
+_PYG = os.environ.get("PYG_PYTHON", sys.executable)  # PyG needs a newer PyTorch than DGL can have.
 ENTRIES = [
     Entry("Rowfleet", "ours", _ALL, (0, 1)),
     Entry("Rowfleet x2", "ours", ("step",), (0, 1), "--copies 2", {"COPIES": "2"}),
@@ -52,6 +57,12 @@ ENTRIES = [
     *_tuned_too(Entry("torch RPC", "torch_rpc", ("pull",), (1,), "mpt_uv", {"CHANNEL": "mpt_uv"})),
     Entry("Redis", "redis_store", ("pull",), (1,)),
     Entry("Gloo", "gloo", ("barrier",), ()),
+    Entry("Rowfleet", "our_graph", _BLOCKS, (0, 1)),
+    *_tuned_too(Entry("DGL", "dgl_graph", _BLOCKS, (0, 1))),
+    Entry("DGL", "dgl_graph", _BLOCKS, (0, 1), "2 threads, malloc tuned", _TWO | KEEP_MEMORY),
+    Entry("DGL", "dgl_graph", _BLOCKS, (0, 1), "GraphBolt, malloc tuned", _BOLT | KEEP_MEMORY),
+    Entry("Rowfleet", "pyg", ("pyg batch",), (), environment={"LOADER": "ours"}, python=_PYG),
+    *_tuned_too(Entry("PyG", "pyg", ("pyg batch",), (), "2 threads", _TWO, _PYG)),
 ]
 
 
@@ -64,6 +75,7 @@ class Contestant:
         self._hosts = wired_pair(held)
         environment = {
             **{name: os.environ[name] for name in ("PATH", "PYTHONPATH")},
+            "GRAPH": os.environ.get("GRAPH", ""),
             "HOME": str(folder),
             "OMP_NUM_THREADS": "1",
             "GLOO_SOCKET_IFNAME": WIRE,
@@ -73,7 +85,7 @@ class Contestant:
         }
 
         def start(role: str, host: int) -> "subprocess.Popen[str]":
-            command = [sys.executable, "-B", "-m", "peers.worker", entry.module, role]
+            command = [entry.python, "-B", "-m", "peers.worker", entry.module, role]
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self._log}
             return self._hosts[host].start(*command, host, trainers, env=environment, **pipes)
 

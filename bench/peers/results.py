@@ -32,7 +32,7 @@ def describe(work: Work, results: list[Result]) -> str:
     lines = [work.title]
     for result in results:
         gigabytes = len(result.times) * work.ids * WIDTH * 4e-9 * (2 if work.call == "step" else 1)
-        cpu = f"{result.cpu_seconds / gigabytes:.2f}" if work.ids > 1 else ""
+        cpu = f"{result.cpu_seconds / gigabytes:.2f}" if work.ids > 1 and not work.samples else ""
         ratio = result.ms() / results[0].ms()
         target = work.targets.get(result.entry.system)
         verdict = f"{target} {'met' if ratio >= target else 'MISSED'}, " if target else ""

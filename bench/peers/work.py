@@ -11,8 +11,10 @@ WIDTH = 128
 HALF = ROWS // 2  # Host 0 holds the rows below it, and host 1 the rest.
 ADDRESSES = ("10.0.0.1", "10.0.0.2")
 WIRE = "wire"  # The name of each host's network device.
+EDGES = 20_000_000  # Of the graph, whose nodes are the rows.
+FANOUTS = [15, 10, 5]
 
-Call = Literal["pull", "push", "step", "barrier"]
+Call = Literal["pull", "push", "step", "barrier", "blocks", "dgl script", "pyg batch"]
 
 
 @dataclass(frozen=True)
@@ -31,12 +33,19 @@ class Work:
         return 2 if self.call in ("step", "barrier") else 1
 
     @property
+    def samples(self) -> bool:
+        return self.call in ("blocks", "dgl script", "pyg batch")
+
+    @property
     def is_local(self) -> bool:
-        return self.last == HALF
+        return self.last == HALF and not self.samples
 
     def draw(self, calls: int, seed: int) -> NDArray[np.int64]:
         """The ids of each call."""
         random = np.random.default_rng(seed)
+        if self.samples:
+            ids = [random.choice(self.last, self.ids, replace=False) for _ in range(calls)]
+            return np.stack(ids)
         if not self.zipf:
             return random.integers(self.first, self.last, (calls, self.ids))
         rows = self.last - self.first
@@ -60,4 +69,7 @@ WORKS = [
     Work("Adam step, 2 trainers", "step", 16384, 0, targets={"DGL": 4}),
     Work("Adam step, with backups", "step", 16384, 0, targets={"DGL": 2.5}, ours="Rowfleet x2"),
     Work("barrier of 2", "barrier", targets={"DGL": 2}),
+    Work("graph batch, two hosts", "blocks", 1024, 0, HALF, targets={"DGL": 4}),
+    Work("graph batch, DGL's script", "dgl script", 1024, 0, HALF),
+    Work("graph batch, one host", "pyg batch", 1024, 0, HALF, targets={"PyG": 1}),
 ]

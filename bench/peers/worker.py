@@ -8,8 +8,9 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
 import torch
 
 from peers.work import HALF, ROWS, WIDTH, WORKS, Work
@@ -22,6 +23,11 @@ class Place:
     host: int  # Also a trainer's rank.
     trainers: int
     ip_config: str = str(Path.home() / "ip_config.txt")
+
+    @property
+    def graph(self) -> Path:
+        """The partitioned graph's JSON."""
+        return Path(os.environ["GRAPH"])
 
     def shard(self) -> torch.Tensor:
         return first_rows(torch.arange(self.host * HALF, (self.host + 1) * HALF))
@@ -51,6 +57,11 @@ def check(work: Work, actions: dict[str, Action], ids: torch.Tensor) -> None:
     """That the call does the work."""
     if work.call == "pull":
         assert torch.equal(torch.as_tensor(actions["pull"](ids)), first_rows(ids))
+    elif work.samples:
+        nodes, rows = cast(tuple[torch.Tensor, torch.Tensor], actions[work.call](ids))
+        originals = np.load(Path(os.environ["GRAPH"]).with_name("original_node_id.npy"))
+        assert len(nodes) > 100 * len(ids) and torch.equal(nodes[: len(ids)], ids)
+        assert torch.equal(rows, first_rows(torch.from_numpy(originals)[nodes]))
     elif work.call in ("push", "step"):
         read = actions["pull" if work.call == "push" else "weights"]
         before = torch.as_tensor(read(ids)).clone()

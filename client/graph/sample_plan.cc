@@ -94,24 +94,31 @@ absl::StatusOr<size_t> FindReverseType(const SeedLinks& links, const GraphSchema
                          " to ", Quote(parts[0]));
 }
 
-absl::Status PlanLinks(const SeedLinks& links, const GraphSchema& schema, int64_t max_edges,
-                       SamplePlan& plan) {
-  RF_ASSIGN_OR_RETURN(plan.link_type, schema.FindEdgeType(links.type));
-  const GraphSchema::Relation& type = schema.edge_types[plan.link_type];
-  const bool by_id = !links.edge_ids.empty();
-  if (links.sources.size() != links.targets.size() || (by_id && !links.sources.empty()))
+absl::StatusOr<SamplePlan::LinkTypes> CheckLinks(const SeedLinks& links,
+                                                 const GraphSchema& schema) {
+  SamplePlan::LinkTypes types;
+  RF_ASSIGN_OR_RETURN(types.type, schema.FindEdgeType(links.type));
+  const GraphSchema::Relation& type = schema.edge_types[types.type];
+  if (links.sources.size() != links.targets.size() ||
+      (!links.edge_ids.empty() && !links.sources.empty()))
     return InvalidArgument("give edge ids, or else as many sources as targets");
   RF_RETURN_IF_ERROR(type.policy.CheckIds(links.edge_ids));
   RF_RETURN_IF_ERROR(Annotate(schema.node_types[type.source].CheckIds(links.sources), "sources"));
   RF_RETURN_IF_ERROR(Annotate(schema.node_types[type.target].CheckIds(links.targets), "targets"));
+  if (links.exclude == SeedLinks::Exclude::kLinksAndReverses) {
+    RF_ASSIGN_OR_RETURN(types.reverse, FindReverseType(links, schema, types.type));
+  }
+  return types;
+}
+
+absl::Status PlanLinks(const SeedLinks& links, const GraphSchema& schema, int64_t max_edges,
+                       SamplePlan& plan) {
+  RF_ASSIGN_OR_RETURN(plan.links, CheckLinks(links, schema));
   const size_t count = links.edge_ids.size() + links.sources.size();
   if (links.negatives < 0 || links.negatives > max_edges / std::max<int64_t>(count, 1))
     return InvalidArgument("there cannot be ", links.negatives, " negatives for each of ", count);
-  if (links.exclude == SeedLinks::Exclude::kLinksAndReverses) {
-    RF_ASSIGN_OR_RETURN(plan.reverse_type, FindReverseType(links, schema, plan.link_type));
-  }
-  return CheckSeedTimes(links.times, count, by_id ? plan.edge_values[plan.link_type] : nullptr,
-                        plan);
+  const Table* const own = links.edge_ids.empty() ? nullptr : plan.edge_values[plan.links.type];
+  return CheckSeedTimes(links.times, count, own, plan);
 }
 
 }  // namespace
@@ -136,6 +143,10 @@ absl::StatusOr<SamplePlan> SamplePlan::Of(const SampleRequest& request, const Gr
   if (request.links) {
     RF_RETURN_IF_ERROR(
         Annotate(PlanLinks(*request.links, schema, request.max_edges, plan), "the links"));
+  }
+  if (request.excluded_links) {
+    RF_ASSIGN_OR_RETURN(plan.excluded_links, Annotate(CheckLinks(*request.excluded_links, schema),
+                                                      "the excluded links"));
   }
   plan.excluded_ids.resize(schema.edge_types.size());
   for (const auto& [name, ids] : request.excluded_edges) {

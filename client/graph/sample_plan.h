@@ -17,6 +17,11 @@ struct SamplePlan {
     size_t type;
   };
 
+  struct LinkTypes {
+    size_t type = 0;
+    std::optional<size_t> reverse = {};  // Set if the links' reverses are excluded.
+  };
+
   // Checks all that can be checked without a server.
   static absl::StatusOr<SamplePlan> Of(const SampleRequest& request, const GraphSchema& schema);
 
@@ -27,8 +32,8 @@ struct SamplePlan {
   std::vector<std::vector<int64_t>> fanouts;  // By edge type and hop.
 
   std::vector<size_t> seed_types;  // For each of the request's `nodes`.
-  size_t link_type = 0;
-  std::optional<size_t> reverse_type;              // Set if the links' reverses are excluded.
+  LinkTypes links;
+  LinkTypes excluded_links;
   std::vector<std::vector<int64_t>> excluded_ids;  // By edge type.
 
   // The request's weights or times, or null: each node type's own, and each edge type's own.

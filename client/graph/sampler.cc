@@ -45,6 +45,8 @@ class Sampler {
     RF_RETURN_IF_ERROR(AddSeedNodes());
     if (request_.links) RF_RETURN_IF_ERROR(AddSeedLinks(*request_.links));
     builder_.EndHopOfNodes();
+    if (request_.excluded_links)
+      RF_RETURN_IF_ERROR(FindAndExclude(*request_.excluded_links, plan_.excluded_links).status());
     for (size_t type = 0; type < schema_.edge_types.size(); ++type) {
       for (const int64_t id : plan_.excluded_ids[type]) builder_.ExcludeEdge(type, id);
     }
@@ -93,16 +95,27 @@ class Sampler {
     return absl::OkStatus();
   }
 
-  absl::Status AddSeedLinks(const SeedLinks& links) {
-    const GraphSchema::Relation& type = schema_.edge_types[plan_.link_type];
+  // Finds the links' ends, and leaves out the edges between them that the links say.
+  absl::StatusOr<EdgeEnds> FindAndExclude(const SeedLinks& links, SamplePlan::LinkTypes types) {
     EdgeEnds ends{links.sources, links.targets};
     if (!links.edge_ids.empty()) {
-      RF_ASSIGN_OR_RETURN(ends, FindEdgeEnds(graph_, plan_.link_type, links.edge_ids));
+      RF_ASSIGN_OR_RETURN(ends, FindEdgeEnds(graph_, types.type, links.edge_ids));
     }
+    for (size_t i = 0; i < ends.sources.size() && links.exclude != SeedLinks::Exclude::kNothing;
+         ++i) {
+      builder_.ExcludeEnds(types.type, ends.sources[i], ends.targets[i]);
+      if (types.reverse) builder_.ExcludeEnds(*types.reverse, ends.targets[i], ends.sources[i]);
+    }
+    return ends;
+  }
+
+  absl::Status AddSeedLinks(const SeedLinks& links) {
+    const GraphSchema::Relation& type = schema_.edge_types[plan_.links.type];
+    RF_ASSIGN_OR_RETURN(const EdgeEnds ends, FindAndExclude(links, plan_.links));
     std::vector<int64_t> times;
     if (plan_.by_time) {
       RF_ASSIGN_OR_RETURN(
-          times, TimesOfSeeds(links.times, links.edge_ids, plan_.edge_values[plan_.link_type]));
+          times, TimesOfSeeds(links.times, links.edge_ids, plan_.edge_values[plan_.links.type]));
     }
     const auto add = [&](size_t node_type, int64_t id, size_t link) {
       if (plan_.by_time) seed_times_.push_back(times[link]);
@@ -117,11 +130,6 @@ class Sampler {
     for (size_t i = 0; i < count * links.negatives; ++i) {
       const int64_t id = RandomBelow(RandomBits(key, i), schema_.node_types[type.target].rows());
       out_.negative_targets.push_back(add(type.target, id, i / links.negatives));
-    }
-    for (size_t i = 0; i < count && links.exclude != SeedLinks::Exclude::kNothing; ++i) {
-      builder_.ExcludeEnds(plan_.link_type, ends.sources[i], ends.targets[i]);
-      if (plan_.reverse_type)
-        builder_.ExcludeEnds(*plan_.reverse_type, ends.targets[i], ends.sources[i]);
     }
     return absl::OkStatus();
   }

@@ -25,6 +25,7 @@ void BindDefinitions(nb::module_& module);
 void BindClient(nb::module_& module);
 void BindRowCalls(nb::module_& module);
 void BindKeys(nb::module_& module);
+void BindSampling(nb::module_& module);
 void BindGroups(nb::module_& module);
 void BindServer(nb::module_& module);
 

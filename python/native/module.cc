@@ -18,6 +18,7 @@ NB_MODULE(_core, module) {
   rowfleet::BindClient(module);
   rowfleet::BindRowCalls(module);
   rowfleet::BindKeys(module);
+  rowfleet::BindSampling(module);
   rowfleet::BindGroups(module);
   rowfleet::BindServer(module);
 }

@@ -5,7 +5,8 @@ graph's node features. Each table is split by row into *partitions*, and each pa
 several *copies*, so that it survives the loss of a server. Trainers `connect`, then *pull* (fetch)
 and *push* (update) rows by id. A table's *push handler* runs on the servers and decides what a push
 does: overwrite the row, add to it, or take an optimizer step. A *dense* table has a fixed number of
-rows, and a *keyed* table gains a row for each 64-bit id that is pushed.
+rows, and a *keyed* table gains a row for each 64-bit id that is pushed. The servers can
+also hold a partitioned `Graph`, and sample it.
 
 `rowfleet.torch`, `rowfleet.pyg` and `rowfleet.dgl` need PyTorch, so import them separately.
 
@@ -46,8 +47,10 @@ from rowfleet.graph import Columns, partition_graph
 from rowfleet.group import Group
 from rowfleet.hashing import hash_keys
 from rowfleet.local_fleet import LocalFleet
+from rowfleet.sampling import Graph
 from rowfleet.server import HandlerCall, Preload, Server
 from rowfleet.specs import Constant, Handler, KeyedOptions, Normal, TableSpec, Uniform
+from rowfleet.subgraph import Links, Subgraph
 from rowfleet.table import Table
 from rowfleet.tls import Tls
 
@@ -67,6 +70,7 @@ __all__ = [
     "FailedPrecondition",
     "ForkError",
     "Future",
+    "Graph",
     "Group",
     "Handler",
     "HandlerCall",
@@ -74,6 +78,7 @@ __all__ = [
     "InvalidArgument",
     "JobInfo",
     "KeyedOptions",
+    "Links",
     "LocalFleet",
     "Normal",
     "NotFound",
@@ -83,6 +88,7 @@ __all__ = [
     "Preload",
     "ResourceExhausted",
     "Server",
+    "Subgraph",
     "Table",
     "TableSpec",
     "Tls",

@@ -22,7 +22,7 @@ from rowfleet import _core
 from rowfleet._calls import ASSIGN, PUSH
 from rowfleet.errors import ForkError, raise_forked
 
-_NATIVE = (_core.Client, _core.Table, _core.Policy, _core.ScanCursor)
+_NATIVE = (_core.Client, _core.Table, _core.Policy, _core.ScanCursor, _core.Graph)
 
 # The Python objects whose attributes are native clients and tables.
 owners: "weakref.WeakSet[Any]" = weakref.WeakSet()
@@ -210,14 +210,19 @@ def _run_one(*arguments: Any) -> Any:
 class _FinishedCall:
     """A child's asynchronous call ends, or raises, before it returns."""
 
-    def __init__(self, client: _Remote, calls: list[_RowCall]) -> None:
-        _run(client, calls)
-
     def wait_for(self, milliseconds: int) -> bool:
         return True
 
     def wait(self) -> None:
         pass
+
+
+FINISHED_CALL: Any = _FinishedCall()
+
+
+def _run_now(client: _Remote, calls: list[_RowCall]) -> Any:
+    _run(client, calls)
+    return FINISHED_CALL
 
 
 def _contains(table: _Remote, keys: Any, found: Any) -> None:
@@ -226,11 +231,14 @@ def _contains(table: _Remote, keys: Any, found: Any) -> None:
 
 _IN_A_CHILD = {
     "RowCall": _RowCall,
-    "PendingCall": _FinishedCall,
+    "PendingCall": _run_now,
     "run": _run,
     "run_one": _run_one,
     "contains": _contains,
-    **{name: partial(_ask, _call_core, name) for name in ("erase", "scan_piece", "ScanCursor")},
+    **{
+        name: partial(_ask, _call_core, name)
+        for name in ("erase", "scan_piece", "ScanCursor", "open_graph")
+    },
     **dict.fromkeys(["join_group", "make_averager"], lambda *_: raise_forked()),
 }
 

@@ -3,7 +3,7 @@
 import threading
 import uuid
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Number
 from typing import Any, Literal, get_args
@@ -18,6 +18,7 @@ from rowfleet.checkpoint import Checkpoint, checkpoint_from_native
 from rowfleet.errors import FailedPrecondition, InvalidArgument
 from rowfleet.futures import milliseconds
 from rowfleet.group import Compression, Group
+from rowfleet.sampling import Graph
 from rowfleet.specs import (
     Eviction,
     Handler,
@@ -75,6 +76,7 @@ class Client(Connection):
         self._options = options
         self._key = key or uuid.uuid4().hex
         self._own_fleet: Any = None
+        self._graph: Callable[[], Graph | None] = lambda: None
         self._is_closed = False
         self._at_barrier: set[int] = set()  # The threads that are in barrier().
         _clients_by_key[self._key] = self
@@ -230,6 +232,18 @@ class Client(Connection):
     def policy(self, name: str) -> Policy:
         """Returns a registered book's policy, such as "node~user", or raises `NotFound`."""
         return Policy(self._native.policy(name))
+
+    def graph(self) -> Graph:
+        """Opens the graph of the servers' `--part-config`, for sampling.
+
+        The first call in a fleet waits while the servers read the edges. It raises
+        `FailedPrecondition` if they were given no graph, or lack its files.
+        """
+        graph = self._graph()
+        if graph is None:
+            graph = Graph(self)
+            self._graph = weakref.ref(graph)
+        return graph
 
     def batch(self) -> Batch:
         """Returns an empty `Batch`, which sends calls on several tables in one round trip."""

@@ -12,6 +12,7 @@
 #include "rowfleet/fleet_config.h"
 #include "rowfleet/network.h"
 #include "server/checkpoint/table_reader.h"
+#include "tensor/files/dgl_graph_file.h"
 #include "tensor/files/dgl_tensors.h"
 
 namespace rowfleet::fuzz {
@@ -101,6 +102,14 @@ void EdgeLists(const std::string& bytes, const std::string& folder) {
 
 void TensorFiles(const std::string& bytes, const std::string& folder) {
   const std::string path = Put(folder + "/tensors", bytes);
+  if (const absl::StatusOr<DglGraphFile> graph = DglGraphFile::Open(path); graph.ok()) {
+    const absl::Status read = graph->ForEachBlock([](const DglGraphFile::Block& block) {
+      Require(block.sources.size() == block.ids.size() && block.targets.size() == block.ids.size(),
+              "each edge has two ends");
+      return absl::OkStatus();
+    });
+    read.IgnoreError();
+  }
   for (const auto& found : {FindTensors(path), FindDglTensors(path)}) {
     for (const StoredTensor& tensor : found.value_or(std::vector<StoredTensor>())) {
       if (tensor.shape.empty() || tensor.shape[0] == 0) continue;

@@ -1,6 +1,7 @@
 import os
 import signal
 
+import graphs
 import pytest
 
 import rowfleet
@@ -36,3 +37,15 @@ def client(fleet):
         yield connected
         for spec in connected.tables():
             connected.delete_table(spec.name)
+
+
+@pytest.fixture(scope="module")
+def one_type(tmp_path_factory):
+    with graphs.one_type(tmp_path_factory.mktemp("one_type")) as served:
+        yield served
+
+
+@pytest.fixture(scope="module")
+def two_types(tmp_path_factory):
+    with graphs.two_types(tmp_path_factory.mktemp("two_types")) as served:
+        yield served

@@ -80,6 +80,8 @@ struct SampleRequest {
 
   // Ids by edge type. Like the links, these edges are dropped after they have been drawn.
   std::map<std::string, std::vector<int64_t>> excluded_edges = {};
+  // Links that are not seeds, and are left out as their `exclude` says.
+  std::optional<SeedLinks> excluded_links = {};
 
   // Tables of the graph's types, from which to pull the rows of the sampled nodes and edges.
   std::vector<Table> features = {};

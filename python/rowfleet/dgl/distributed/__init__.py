@@ -1,4 +1,4 @@
-"""DGL's distributed tensors, embeddings and partition books, stored in a Rowfleet fleet.
+"""DGL's distributed graph, tensors, embeddings and partition books, in a Rowfleet fleet.
 
 Call `initialize` first. A call that is described as *collective* has a barrier inside, so every
 trainer must make it, in the same order. A *machine* is a line of the ip_config, and holds one
@@ -9,15 +9,28 @@ Example::
     import rowfleet.dgl as dgl
 
     dgl.distributed.initialize("ip_config.txt")
-    book, *_ = dgl.distributed.load_partition_book("graph.json", dgl.distributed.get_machine_id())
-    dgl.distributed.kvstore.get_kvstore().map_shared_data(book)
-    feat = dgl.distributed.DistTensor(shape, torch.float32, "feat", attach=False)
-    rows = feat[torch.tensor([0, 5])]
+    g = dgl.distributed.DistGraph("graph", part_config="graph.json")
+    rows = g.ndata["feat"][torch.tensor([0, 5])]
 """
 
+from typing import Any
+
+from rowfleet.dgl import _real
 from rowfleet.dgl.distributed import graph_partition_book, kvstore, optim, role
 from rowfleet.dgl.distributed.context import connect_to_server, exit_client, initialize
+from rowfleet.dgl.distributed.dist_dataloader import (
+    DistDataLoader,
+    DistEdgeDataLoader,
+    DistNodeDataLoader,
+)
 from rowfleet.dgl.distributed.dist_embedding import DistEmbedding
+from rowfleet.dgl.distributed.dist_graph import (
+    DistGraph,
+    find_edges,
+    in_subgraph,
+    sample_etype_neighbors,
+    sample_neighbors,
+)
 from rowfleet.dgl.distributed.dist_tensor import DistTensor
 from rowfleet.dgl.distributed.graph_partition_book import (
     EdgePartitionPolicy,
@@ -39,7 +52,11 @@ from rowfleet.dgl.distributed.serving import ServerState, start_server
 from rowfleet.dgl.distributed.split import edge_split, node_split
 
 __all__ = [
+    "DistDataLoader",
+    "DistEdgeDataLoader",
     "DistEmbedding",
+    "DistGraph",
+    "DistNodeDataLoader",
     "DistTensor",
     "EdgePartitionPolicy",
     "GraphPartitionBook",
@@ -52,17 +69,28 @@ __all__ = [
     "connect_to_server",
     "edge_split",
     "exit_client",
+    "find_edges",
     "get_group_id",
     "get_machine_id",
     "get_num_client",
     "get_num_machines",
     "get_rank",
     "graph_partition_book",
+    "in_subgraph",
     "initialize",
     "kvstore",
     "load_partition_book",
     "node_split",
     "optim",
     "role",
+    "sample_etype_neighbors",
+    "sample_neighbors",
     "start_server",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    # These only read and write files. DGL's other names here would talk to DGL's servers.
+    if name in ("partition_graph", "load_partition", "load_partition_feats"):
+        return _real.attribute(__name__, name)
+    raise AttributeError(f"{__name__} has no {name!r}; docs/dgl.md lists what it has")

@@ -28,15 +28,36 @@ def _serve() -> None:
         server.wait()
 
 
+def _stand_alone(client: rowfleet.Client, group_id: int) -> None:
+    session.replace(joined := session.Session(client, [], group_id))
+    joined.kvstore = KVClient("", 1)
+    joined.is_standalone = True
+
+
 def _connect(ip_config: StrPath, num_servers: int, samplers: int, group_id: int, mode: str) -> None:
     if session.find() is not None:
         raise FailedPrecondition("this process is connected already; call exit_client first")
     if mode == "standalone":
-        client = rowfleet.connect(rank=0, world_size=1)
-        session.replace(session.Session(client, [], group_id))
+        _stand_alone(rowfleet.connect(rank=0, world_size=1), group_id)
     else:
         session.replace(session.Session.join(ip_config, samplers, group_id))
-    session.current().kvstore = KVClient(ip_config, num_servers)
+        session.current().kvstore = KVClient(ip_config, num_servers)
+
+
+def serve_standalone(part_config: StrPath | None) -> None:
+    """Replaces the empty private fleet of standalone mode by one that holds a graph."""
+    old = session.current()
+    if part_config is None or old.client.tables():
+        raise FailedPrecondition(
+            "DGL_DIST_MODE is not distributed, so DistGraph starts a private fleet: give it the "
+            "part_config, and make it before any DistTensor"
+        )
+    fleet = rowfleet.LocalFleet(part_config=part_config)
+    client = rowfleet.connect(fleet, rank=0, world_size=1)
+    client._own_fleet = fleet
+    old.client.close()
+    _stand_alone(client, old.group_id)
+    session.current().is_standalone = False
 
 
 def initialize(

@@ -129,7 +129,7 @@ class ServerState:
 
     Attributes:
         kv_store: The tables and handlers, or None to start with none.
-        local_g: Has no effect, as graph structure is not served.
+        local_g: Has no effect. Servers read the edges from the files of DGL_CONF_PATH.
         partition_book: The graph's book, which is used if `kv_store` has no policies.
         use_graphbolt: Has no effect.
     """

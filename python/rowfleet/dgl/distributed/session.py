@@ -24,6 +24,7 @@ class Session:
         machine_id: The one of those that this trainer treats as local.
         temporary: The tables to delete when the job ends.
         optimized: The tables whose push handler is an optimizer.
+        is_standalone: Whether the fleet is this process's own, and has no graph yet.
         kvstore: The `KVClient` that `get_kvstore` returns.
     """
 
@@ -43,13 +44,14 @@ class Session:
         self.machine_id = by_rank if by_rank in self.own_partitions else self.own_partitions[0]
         self.temporary: set[str] = set()
         self.optimized: set[str] = set()
+        self.is_standalone = False
         self.kvstore: Any = None
 
     @classmethod
     def join(cls, ip_config: StrPath, samplers: int, group_id: int) -> "Session":
         """Connects to the fleet, and returns once all the job's clients have.
 
-        DGL's launcher counts the samplers among the servers' clients. Nothing is sampled here, so
+        DGL's launcher counts the samplers among the servers' clients. Here the servers sample, so
         the trainer opens an idle connection for each of its `samplers`.
         """
         common: dict[str, Any] = {
