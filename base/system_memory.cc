@@ -1,5 +1,6 @@
 #include "base/system_memory.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -62,6 +63,14 @@ uint64_t ResidentBytes() {
   uint64_t resident_pages = 0;
   std::istringstream(ReadKernelFile("/proc/self/statm")) >> mapped_pages >> resident_pages;
   return resident_pages * sysconf(_SC_PAGESIZE);
+}
+
+void AdviseHugePages(void* block, size_t bytes) {
+  constexpr size_t kHugePage = 2 << 20;
+  if (bytes < 2 * kHugePage) return;
+  const size_t lead = -reinterpret_cast<uintptr_t>(block) % kHugePage;
+  madvise(static_cast<std::byte*>(block) + lead, (bytes - lead) / kHugePage * kHugePage,
+          MADV_HUGEPAGE);
 }
 
 absl::Status CheckSpareMemory(uint64_t bytes) {

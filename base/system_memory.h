@@ -27,6 +27,10 @@ SystemMemory ReadSystemMemory(const std::string& root = "");
 // Returns this process's resident memory, or 0 if that cannot be read.
 uint64_t ResidentBytes();
 
+// Asks for huge pages behind a large block that has yet to be touched, as NumPy does for its
+// arrays. They are several times quicker to fault in, and spare random accesses their TLB misses.
+void AdviseHugePages(void* block, size_t bytes);
+
 // Fails unless the system could provide `bytes` now and keep a margin. Other processes take memory
 // too, so code that fills a large reservation should check again at each step.
 absl::Status CheckSpareMemory(uint64_t bytes);

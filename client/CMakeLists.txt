@@ -9,5 +9,5 @@ rowfleet_library(client
           api/keyed_table.cc api/nearest.cc api/table.cc
           groups/averager.cc groups/group.cc groups/rendezvous.cc groups/state_provider.cc
           graph/graph.cc graph/graph_connection.cc graph/sample_plan.cc graph/sample_queue.cc
-          graph/sampler.cc graph/subgraph_builder.cc
+          graph/feature_puller.cc graph/sampler.cc graph/subgraph_builder.cc
   PUBLIC rowfleet::collective rowfleet::sampling)

@@ -26,9 +26,12 @@ bool GatherRows(const RowArray& source, const RowVersions& versions, std::span<c
                 std::span<const Position> positions, std::byte* out) {
   const std::byte* const data = source.data;
   const size_t row_bytes = source.row_bytes();
+  const bool scatters = positions.size() * row_bytes >= kUncachedOutputBytes;
   for (size_t i = 0; i < rows.size(); ++i) {
     if (i + kPrefetchDistance < rows.size()) {
       PrefetchRow(data + Raw(rows[i + kPrefetchDistance]) * row_bytes, row_bytes);
+      // The hardware does not foresee scattered targets, and reads each line before it writes it.
+      if (scatters) PrefetchRow(out + positions[i + kPrefetchDistance] * row_bytes, row_bytes);
     }
     const LocalRow row = rows[i];
     std::byte* target = out + (positions.empty() ? i : positions[i]) * row_bytes;

@@ -74,6 +74,9 @@ struct RowArray {
 // Random rows miss the cache, so loops ask for the row this many places ahead.
 inline constexpr size_t kPrefetchDistance = 16;
 
+// An output of this size is not in the cache, so loops that scatter rows prefetch their targets.
+inline constexpr size_t kUncachedOutputBytes = 8 << 20;
+
 // The same for a row in each of several arrays.
 constexpr size_t PrefetchDistanceFor(size_t arrays) {
   return arrays == 1 ? kPrefetchDistance : kPrefetchDistance / 2;

@@ -39,7 +39,7 @@ class PackedInts {
     std::memcpy(data_ + index * stride_, &value, width_);
   }
 
-  void Prefetch(int64_t index) const { __builtin_prefetch(data_ + index * stride_); }
+  void Prefetch(int64_t index) const { __builtin_prefetch(data_ + index * stride_, 0, 2); }
 
  private:
   std::byte* data_ = nullptr;

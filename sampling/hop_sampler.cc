@@ -12,7 +12,7 @@ namespace rowfleet {
 namespace {
 
 // Enough loads in flight to hide the latency of memory.
-constexpr size_t kLookAhead = 16;
+constexpr size_t kLookAhead = 32;
 
 class NodeDice {
  public:

@@ -19,19 +19,16 @@ class GraphCore final : public Dependent {
     return absl::OkStatus();
   }
 
-  absl::Status Sample(const SampleRequest& request, Subgraph& out) const {
+  absl::Status Sample(const SampleRequest& request, Subgraph& out) {
     return Annotate(CatchExceptions([&] {
-                      RF_ASSIGN_OR_RETURN(out, RunSample(*connection, request, *buffers));
+                      RF_ASSIGN_OR_RETURN(out, RunSample(*connection, request, resources));
                       return absl::OkStatus();
                     }),
                     "sample");
   }
 
-  // Faulting fresh memory in would take longer than filling it with a batch's features.
-  static constexpr size_t kMostIdleBytes = size_t{2} << 30;
-
   const std::unique_ptr<GraphConnection> connection;
-  const std::shared_ptr<BufferPool> buffers = std::make_shared<BufferPool>(kMostIdleBytes);
+  SamplingResources resources;
   SampleQueue queue;  // Last, as its samples use the others.
 };
 

@@ -1,7 +1,7 @@
 #include "client/graph/sampler.h"
 
 #include "base/status.h"
-#include "base/system_memory.h"
+#include "client/graph/feature_puller.h"
 #include "client/graph/sample_plan.h"
 #include "client/graph/subgraph_builder.h"
 #include "kernels/arithmetic.h"
@@ -33,14 +33,16 @@ absl::StatusOr<std::vector<int64_t>> TimesOfSeeds(const std::vector<int64_t>& gi
 
 class Sampler {
  public:
-  Sampler(GraphConnection& graph, const SampleRequest& request, const SamplePlan& plan)
+  Sampler(GraphConnection& graph, const SampleRequest& request, const SamplePlan& plan,
+          SamplingResources& resources)
       : graph_(graph),
         schema_(graph.schema()),
         request_(request),
         plan_(plan),
-        builder_(schema_, plan.outgoing, plan.disjoint, out_) {}
+        resources_(resources),
+        builder_(schema_, plan.outgoing, plan.disjoint, *resources.buffers, out_) {}
 
-  absl::StatusOr<Subgraph> Run(BufferPool& buffers) {
+  absl::StatusOr<Subgraph> Run() {
     RF_RETURN_IF_ERROR(OpenTheIndex());
     RF_RETURN_IF_ERROR(AddSeedNodes());
     if (request_.links) RF_RETURN_IF_ERROR(AddSeedLinks(*request_.links));
@@ -58,7 +60,9 @@ class Sampler {
       out_.edges.assign(schema_.edge_types.size(), {});
       RF_RETURN_IF_ERROR(Annotate(Expand(plan_.hops), "the induced edges"));
     }
-    RF_RETURN_IF_ERROR(PullFeatures(buffers));
+    RF_ASSIGN_OR_RETURN(out_.features,
+                        PullFeatures(*graph_.client(), request_.features, FeatureIds(),
+                                     *resources_.buffers, resources_.pullers));
     return std::move(out_);
   }
 
@@ -207,33 +211,18 @@ class Sampler {
                              "; use smaller fanouts or fewer seeds, or raise it");
   }
 
-  absl::Status PullFeatures(BufferPool& buffers) {
-    constexpr size_t kCacheLine = 64;
-    constexpr int64_t kWorthChecking = int64_t{1} << 30;
-    std::vector<Operation> pulls;
-    for (size_t i = 0; i < request_.features.size(); ++i) {
-      const Table& table = request_.features[i];
-      const auto [is_of_nodes, type] = plan_.feature_types[i];
-      const Ids ids = is_of_nodes ? out_.nodes[type].ids : out_.edges[type].ids;
-      Shape shape = table.shape();
-      shape[0] = std::ssize(ids);
-      RF_ASSIGN_OR_RETURN(const int64_t bytes, ByteSize(table.dtype(), shape));
-      if (bytes > kWorthChecking)
-        RF_RETURN_IF_ERROR(Annotate(CheckSpareMemory(bytes), "the rows of ", Quote(table.name())));
-      const auto memory = std::make_shared<Buffer>(buffers.Take(bytes + kCacheLine));
-      const size_t lead = -reinterpret_cast<uintptr_t>(memory->data()) % kCacheLine;
-      const MutableTensorView rows(memory->data() + lead, table.dtype(), shape);
-      out_.features.push_back({rows, memory});
-      pulls.push_back(
-          Operation::Fetch(Operation::Kind::kPull, TableAccess::HandleOf(table), ids, rows));
-    }
-    return graph_.client()->Run(pulls);
+  std::vector<Ids> FeatureIds() const {
+    std::vector<Ids> ids;
+    for (const auto [is_of_nodes, type] : plan_.feature_types)
+      ids.emplace_back(is_of_nodes ? out_.nodes[type].ids : out_.edges[type].ids);
+    return ids;
   }
 
   GraphConnection& graph_;
   const GraphSchema& schema_;
   const SampleRequest& request_;
   const SamplePlan& plan_;
+  SamplingResources& resources_;
   OpenIndex index_;
   Subgraph out_;
   SubgraphBuilder builder_;
@@ -243,9 +232,9 @@ class Sampler {
 }  // namespace
 
 absl::StatusOr<Subgraph> RunSample(GraphConnection& graph, const SampleRequest& request,
-                                   BufferPool& buffers) {
+                                   SamplingResources& resources) {
   RF_ASSIGN_OR_RETURN(const SamplePlan plan, SamplePlan::Of(request, graph.schema()));
-  return Sampler(graph, request, plan).Run(buffers);
+  return Sampler(graph, request, plan, resources).Run();
 }
 
 absl::StatusOr<EdgeEnds> FindEdgeEnds(GraphConnection& graph, size_t type, Ids ids) {

@@ -2,16 +2,27 @@
 
 #include <numeric>
 
+#include "base/system_memory.h"
+
 namespace rowfleet {
+namespace {
+
+void ReserveColumn(std::vector<int64_t>& column, size_t size) {
+  if (size <= column.capacity()) return;
+  column.reserve(std::max(size, 2 * column.size()));
+  AdviseHugePages(column.data(), column.capacity() * sizeof(int64_t));
+}
+
+}  // namespace
 
 SubgraphBuilder::SubgraphBuilder(const GraphSchema& schema, bool outgoing, bool disjoint,
-                                 Subgraph& out)
+                                 BufferPool& buffers, Subgraph& out)
     : schema_(schema),
       outgoing_(outgoing),
       disjoint_(disjoint),
       out_(out),
-      positions_(schema.node_types.size()),
       excluded_(schema.edge_types.size()) {
+  while (positions_.size() < schema.node_types.size()) positions_.emplace_back(buffers).Reserve(0);
   out_.nodes.resize(schema.node_types.size());
   out_.edges.resize(schema.edge_types.size());
 }
@@ -19,16 +30,17 @@ SubgraphBuilder::SubgraphBuilder(const GraphSchema& schema, bool outgoing, bool 
 int64_t SubgraphBuilder::AppendSeed(size_t type, int64_t id) {
   Subgraph::Nodes& nodes = out_.nodes[type];
   const int64_t subgraph = disjoint_ ? seeds_++ : 0;
-  positions_[type].try_emplace(subgraph * schema_.node_types[type].rows() + id,
-                               std::ssize(nodes.ids));
+  positions_[type].Reserve(nodes.ids.size() + 1);
+  positions_[type].FindOrAdd(subgraph * schema_.node_types[type].rows() + id,
+                             std::ssize(nodes.ids));
   nodes.ids.push_back(id);
   if (disjoint_) nodes.subgraphs.push_back(subgraph);
   return std::ssize(nodes.ids) - 1;
 }
 
 int64_t SubgraphBuilder::FindOrAppendSeed(size_t type, int64_t id) {
-  const auto found = positions_[type].find(id);
-  return disjoint_ || found == positions_[type].end() ? AppendSeed(type, id) : found->second;
+  PositionMap& positions = positions_[type];
+  return disjoint_ || !positions.Contains(id) ? AppendSeed(type, id) : positions.FindOrAdd(id, 0);
 }
 
 void SubgraphBuilder::AddEdges(size_t type, int64_t first,
@@ -37,7 +49,7 @@ void SubgraphBuilder::AddEdges(size_t type, int64_t first,
   const GraphSchema::Relation& relation = schema_.edge_types[type];
   const Subgraph::Nodes& expanded = out_.nodes[relation.Expanded(outgoing_)];
   Subgraph::Nodes& found = out_.nodes[relation.Neighbor(outgoing_)];
-  absl::flat_hash_map<int64_t, int64_t>& positions = positions_[relation.Neighbor(outgoing_)];
+  PositionMap& positions = positions_[relation.Neighbor(outgoing_)];
   const int64_t limit = schema_.node_types[relation.Neighbor(outgoing_)].rows();
   Subgraph::Edges& edges = out_.edges[type];
   std::vector<int64_t>& near = outgoing_ ? edges.sources : edges.targets;
@@ -48,8 +60,7 @@ void SubgraphBuilder::AddEdges(size_t type, int64_t first,
   const size_t before = far.size();
   size_t most = before;
   for (const std::span<const int64_t> answer : answers) most += answer.size() / 2;
-  for (std::vector<int64_t>* column : {&near, &far, &edges.ids}) column->resize(most);
-  size_t count = before;
+  for (std::vector<int64_t>* column : {&near, &far, &edges.ids}) ReserveColumn(*column, most);
   for (int64_t node = first; const std::span<const int64_t> answer : answers) {
     const int64_t base = disjoint_ ? expanded.subgraphs[node] * limit : 0;
     for (size_t i = 0; i < answer.size(); i += 2) {
@@ -60,23 +71,25 @@ void SubgraphBuilder::AddEdges(size_t type, int64_t first,
                                              : std::pair(answer[i], own)))
           continue;
       }
-      if (neighbors == Neighbors::kOnlyKnown && !positions.contains(base + answer[i])) continue;
-      near[count] = node;
-      far[count] = base + answer[i];
-      edges.ids[count++] = answer[i + 1];
+      if (neighbors == Neighbors::kOnlyKnown && !positions.Contains(base + answer[i])) continue;
+      near.push_back(node);
+      far.push_back(base + answer[i]);
+      edges.ids.push_back(answer[i + 1]);
     }
     ++node;
   }
-  for (std::vector<int64_t>* column : {&near, &far, &edges.ids}) column->resize(count);
-
+  const size_t most_nodes =
+      found.ids.size() + std::min<size_t>(far.size() - before, disjoint_ ? most : limit);
+  positions.Reserve(most_nodes);
+  ReserveColumn(found.ids, most_nodes);
   // Keys become positions in a pass of their own, so that the lookups can miss the cache together.
-  constexpr size_t kLookAhead = 16;
-  for (size_t i = before; i < count; ++i) {
-    if (i + kLookAhead < count) positions.prefetch(far[i + kLookAhead]);
-    const auto [entry, is_new] = positions.try_emplace(far[i], std::ssize(found.ids));
-    if (is_new) found.ids.push_back(disjoint_ ? far[i] % limit : far[i]);
-    if (is_new && disjoint_) found.subgraphs.push_back(far[i] / limit);
-    far[i] = entry->second;
+  constexpr size_t kLookAhead = 32;
+  for (size_t i = before; i < far.size(); ++i) {
+    if (i + kLookAhead < far.size()) positions.Prefetch(far[i + kLookAhead]);
+    const int64_t key = std::exchange(far[i], positions.FindOrAdd(far[i], std::ssize(found.ids)));
+    if (far[i] < std::ssize(found.ids)) continue;
+    found.ids.push_back(disjoint_ ? key % limit : key);
+    if (disjoint_) found.subgraphs.push_back(key / limit);
   }
 }
 

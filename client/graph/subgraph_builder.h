@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "client/graph/position_map.h"
 #include "rowfleet/graph.h"
 #include "sampling/graph_schema.h"
 
@@ -18,8 +18,9 @@ class SubgraphBuilder {
  public:
   enum class Neighbors { kAll, kOnlyKnown };
 
-  // `schema` and `out` must outlive this object.
-  SubgraphBuilder(const GraphSchema& schema, bool outgoing, bool disjoint, Subgraph& out);
+  // `schema`, `buffers` and `out` must outlive this object.
+  SubgraphBuilder(const GraphSchema& schema, bool outgoing, bool disjoint, BufferPool& buffers,
+                  Subgraph& out);
 
   // Each returns the seed's position. The first always adds one, and the second only if the node is
   // new, or if each seed has a subgraph of its own.
@@ -51,7 +52,7 @@ class SubgraphBuilder {
   int64_t seeds_ = 0;
   // By node type and key. A node's key is its subgraph times the type's number of nodes, plus its
   // id.
-  std::vector<absl::flat_hash_map<int64_t, int64_t>> positions_;
+  std::vector<PositionMap> positions_;
   std::vector<Exclusions> excluded_;  // By edge type.
 };
 

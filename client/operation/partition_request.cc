@@ -8,6 +8,7 @@
 #include "client/operation/partial_sums.h"
 #include "kernels/reduce.h"
 #include "kernels/repeat_index.h"
+#include "kernels/rows.h"
 
 namespace rowfleet {
 namespace {
@@ -220,12 +221,21 @@ absl::Status CopyReplyRows(const ReplyView& reply, const Operation& operation,
   if (bytes > due || (ends && bytes < due) || (cast && (bytes | received) % sizeof(float) != 0)) {
     return Internal("a reply has ", bytes, " bytes of rows where ", due, " are due");
   }
-  ForEachExtent(targets, operation.fetched_row_bytes(), received, bytes,
-                [&](size_t offset, size_t length) {
-                  if (cast)
-                    return Widen(rows, dtype, length / sizeof(float), operation.out + offset);
-                  rows.CopyTo(operation.out + offset, length);
-                });
+  const size_t row_bytes = operation.fetched_row_bytes();
+  const bool scatters = operation.ids.size() * row_bytes >= kUncachedOutputBytes;
+  size_t done = received;
+  size_t prefetched = scatters ? received / row_bytes : targets.size();
+  ForEachExtent(targets, row_bytes, received, bytes, [&](size_t offset, size_t length) {
+    // A long extent is one that the hardware follows by itself.
+    done += length;
+    if (scatters && length > kPrefetchDistance * row_bytes) prefetched = done / row_bytes;
+    for (; prefetched < targets.size() &&
+           prefetched * row_bytes < done + kPrefetchDistance * row_bytes;
+         ++prefetched)
+      PrefetchRow(operation.out + targets[prefetched] * row_bytes, row_bytes);
+    if (cast) return Widen(rows, dtype, length / sizeof(float), operation.out + offset);
+    rows.CopyTo(operation.out + offset, length);
+  });
   received += bytes;
   return absl::OkStatus();
 }

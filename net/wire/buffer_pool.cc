@@ -3,6 +3,8 @@
 #include <bit>
 #include <utility>
 
+#include "base/system_memory.h"
+
 namespace rowfleet {
 namespace {
 
@@ -11,7 +13,9 @@ constexpr size_t kMinPooledBytes = 32 << 10;  // malloc keeps smaller ones well 
 }  // namespace
 
 Buffer::Buffer(size_t capacity)
-    : bytes_(std::make_unique_for_overwrite<std::byte[]>(capacity)), capacity_(capacity) {}
+    : bytes_(std::make_unique_for_overwrite<std::byte[]>(capacity)), capacity_(capacity) {
+  AdviseHugePages(bytes_.get(), capacity);
+}
 
 Buffer::~Buffer() {
   if (const std::shared_ptr<BufferPool> pool = std::move(pool_)) pool->GiveBack(std::move(*this));
