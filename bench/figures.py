@@ -56,6 +56,7 @@ BENCHMARKS: dict[str, Callable[[], str]] = {
     "growth": lambda: script("scaling.py"),
     "keyed": lambda: script("keyed.py"),
     "collection": lambda: script("collection.py"),
+    "sampling": lambda: script("sampling.py"),
     "backups": lambda: run(ROWFLEET, "bench", "--backups", "--seconds=1"),
     "tls": with_tls,
     "kernels": lambda: run(ROWFLEET.with_name("kernel_bench")),

@@ -5,64 +5,71 @@
 #include "base/system_memory.h"
 
 namespace rowfleet {
-namespace {
 
-absl::StatusOr<Subgraph::Rows> AllocateRows(const Table& table, int64_t count,
-                                            BufferPool& buffers) {
-  constexpr size_t kCacheLine = 64;
-  constexpr int64_t kWorthChecking = int64_t{1} << 30;
-  Shape shape = table.shape();
-  shape[0] = count;
-  RF_ASSIGN_OR_RETURN(const int64_t bytes, ByteSize(table.dtype(), shape));
-  if (bytes > kWorthChecking)
-    RF_RETURN_IF_ERROR(Annotate(CheckSpareMemory(bytes), "the rows of ", Quote(table.name())));
-  const auto memory = std::make_shared<Buffer>(buffers.Take(bytes + kCacheLine));
-  const size_t lead = -reinterpret_cast<uintptr_t>(memory->data()) % kCacheLine;
-  return Subgraph::Rows{{memory->data() + lead, table.dtype(), shape}, memory};
+MutableTensorView FeaturePuller::ViewOf(size_t table, size_t first, size_t count) const {
+  const TableHandle& handle = *TableAccess::HandleOf(tables_[table]);
+  Shape shape = handle.shape;
+  shape[0] = static_cast<int64_t>(count);
+  return {rows_[table].data + first * handle.row_bytes(), handle.dtype, std::move(shape)};
 }
 
-// The pull of one of `slices` equal parts of the ids.
-Operation PullOfSlice(const Table& table, Ids ids, const MutableTensorView& out, int slice,
-                      int slices) {
-  const size_t first = ids.size() * slice / slices;
-  Shape shape = out.shape();
-  shape[0] = ids.size() * (slice + 1) / slices - first;
-  const std::shared_ptr<const TableHandle>& handle = TableAccess::HandleOf(table);
-  return Operation::Fetch(Operation::Kind::kPull, handle, ids.subspan(first, shape[0]),
-                          {out.data() + first * handle->row_bytes(), out.dtype(), shape});
-}
-
-}  // namespace
-
-absl::StatusOr<std::vector<Subgraph::Rows>> PullFeatures(ClientCore& client,
-                                                         std::span<const Table> tables,
-                                                         std::span<const Ids> ids,
-                                                         BufferPool& buffers, ThreadPool& pool) {
-  constexpr size_t kSliceBytes = 24 << 20;
-  std::vector<Subgraph::Rows> rows(tables.size());
-  size_t bytes = 0;
-  for (size_t i = 0; i < tables.size(); ++i) {
-    RF_ASSIGN_OR_RETURN(rows[i], AllocateRows(tables[i], std::ssize(ids[i]), buffers));
-    bytes += rows[i].view.size() * SizeOf(rows[i].view.dtype());
+absl::Status FeaturePuller::PullSlice(std::span<const Wanted> wanted, size_t slice,
+                                      size_t slices) const {
+  std::vector<Operation> pulls;
+  for (size_t table = 0; table < tables_.size(); ++table) {
+    const size_t before = rows_[table].count;
+    const size_t fresh = wanted[table].ids.size() - before;
+    const size_t first = before + fresh * slice / slices;
+    const size_t count = before + fresh * (slice + 1) / slices - first;
+    pulls.push_back(Operation::Fetch(Operation::Kind::kPull, TableAccess::HandleOf(tables_[table]),
+                                     wanted[table].ids.subspan(first, count),
+                                     ViewOf(table, first, count)));
   }
-  std::vector<absl::Status> results(std::max<size_t>(bytes / kSliceBytes, 1));
-  const int slices = static_cast<int>(results.size());
+  return client_.Run(pulls);
+}
+
+absl::Status FeaturePuller::Pull(std::span<const Wanted> wanted,
+                                 const std::function<absl::Status()>& meanwhile) {
+  constexpr size_t kCacheLine = 64;
+  constexpr size_t kWorthChecking = size_t{1} << 30;
+  size_t bytes = 0;
+  for (size_t table = 0; table < tables_.size(); ++table) {
+    const size_t row_bytes = TableAccess::HandleOf(tables_[table])->row_bytes();
+    bytes += (wanted[table].ids.size() - rows_[table].count) * row_bytes;
+    if (bytes > kWorthChecking)
+      RF_RETURN_IF_ERROR(Annotate(CheckSpareMemory(bytes), "the features"));
+    if (rows_[table].count > 0) continue;
+    // Room that is never written takes only address space.
+    const size_t room = std::max(wanted[table].most, wanted[table].ids.size()) * row_bytes;
+    const auto memory = std::make_shared<Buffer>(buffers_.Take(room + kCacheLine));
+    rows_[table] = {memory,
+                    memory->data() + -reinterpret_cast<uintptr_t>(memory->data()) % kCacheLine};
+  }
+
+  const size_t slices = std::max<size_t>(bytes / kSliceBytes, 1);
+  const size_t others = meanwhile ? 1 : 0;
   const std::thread::id caller = std::this_thread::get_id();
   std::atomic<bool> failed = false;
-  pool.Run(slices, [&](int slice) {
+  absl::Status failure;
+  pool_.Run(static_cast<int>(others + slices), [&](size_t task) {
     if (failed) return;
-    std::vector<Operation> pulls;
-    pulls.reserve(tables.size());
-    for (size_t i = 0; i < tables.size(); ++i)
-      pulls.push_back(PullOfSlice(tables[i], ids[i], rows[i].view, slice, slices));
     // Only the caller's thread hears of a Ctrl-C, so its failure ends the others' waits.
     std::optional<Interruptible> follower;
     if (std::this_thread::get_id() != caller) follower.emplace([&] { return failed.load(); });
-    const absl::Status status = client.Run(pulls);
-    if (!status.ok() && !failed.exchange(true)) results[slice] = status;
+    const absl::Status status =
+        task < others ? meanwhile() : PullSlice(wanted, task - others, slices);
+    if (!status.ok() && !failed.exchange(true)) failure = status;
   });
-  for (const absl::Status& status : results) RF_RETURN_IF_ERROR(status);
-  return rows;
+  for (size_t table = 0; table < tables_.size(); ++table)
+    rows_[table].count = wanted[table].ids.size();
+  return failure;
+}
+
+std::vector<Subgraph::Rows> FeaturePuller::Take() const {
+  std::vector<Subgraph::Rows> all(tables_.size());
+  for (size_t table = 0; table < all.size(); ++table)
+    all[table] = {ViewOf(table, 0, rows_[table].count), rows_[table].memory};
+  return all;
 }
 
 }  // namespace rowfleet

@@ -39,7 +39,7 @@ class Sampler {
         schema_(graph.schema()),
         request_(request),
         plan_(plan),
-        resources_(resources),
+        features_(*graph.client(), request.features, *resources.buffers, resources.pullers),
         builder_(schema_, plan.outgoing, plan.disjoint, *resources.buffers, out_) {}
 
   absl::StatusOr<Subgraph> Run() {
@@ -53,16 +53,19 @@ class Sampler {
       for (const int64_t id : plan_.excluded_ids[type]) builder_.ExcludeEdge(type, id);
     }
     for (size_t hop = 0; hop < plan_.hops; ++hop) {
-      RF_RETURN_IF_ERROR(Annotate(Expand(hop), "hop ", hop + 1));
+      RF_RETURN_IF_ERROR(
+          Annotate(hop + 1 < plan_.hops ? Expand(hop) : ExpandWhilePulling(hop), "hop ", hop + 1));
       builder_.EndHopOfNodes();
     }
     if (request_.induced) {
       out_.edges.assign(schema_.edge_types.size(), {});
       RF_RETURN_IF_ERROR(Annotate(Expand(plan_.hops), "the induced edges"));
     }
-    RF_ASSIGN_OR_RETURN(out_.features,
-                        PullFeatures(*graph_.client(), request_.features, FeatureIds(),
-                                     *resources_.buffers, resources_.pullers));
+    std::vector<FeaturePuller::Wanted> wanted;
+    for (const auto [is_of_nodes, type] : plan_.feature_types)
+      wanted.push_back({is_of_nodes ? out_.nodes[type].ids : out_.edges[type].ids});
+    RF_RETURN_IF_ERROR(features_.Pull(wanted));
+    out_.features = features_.Take();
     return std::move(out_);
   }
 
@@ -144,8 +147,9 @@ class Sampler {
     std::vector<GraphQuery> queries;
     std::deque<std::vector<int64_t>> times;
     for (size_t type = 0; type < schema_.edge_types.size(); ++type) {
-      const Subgraph::Nodes& nodes = out_.nodes[schema_.edge_types[type].Expanded(plan_.outgoing)];
-      const size_t count = induces || request_.expand_all ? nodes.ids.size() : nodes.per_hop.back();
+      const size_t expanded = schema_.edge_types[type].Expanded(plan_.outgoing);
+      const Subgraph::Nodes& nodes = out_.nodes[expanded];
+      const size_t count = induces ? nodes.ids.size() : FrontierSize(expanded);
       const int64_t fanout = induces ? kAllEdges : plan_.fanouts[type][hop];
       out_.edges[type].per_hop.push_back(0);
       if (count == 0 || fanout == 0) continue;
@@ -211,18 +215,50 @@ class Sampler {
                              "; use smaller fanouts or fewer seeds, or raise it");
   }
 
-  std::vector<Ids> FeatureIds() const {
-    std::vector<Ids> ids;
-    for (const auto [is_of_nodes, type] : plan_.feature_types)
-      ids.emplace_back(is_of_nodes ? out_.nodes[type].ids : out_.edges[type].ids);
-    return ids;
+  // How many of a type's nodes the next hop expands. They are the last ones.
+  size_t FrontierSize(size_t node_type) const {
+    const Subgraph::Nodes& nodes = out_.nodes[node_type];
+    return request_.expand_all ? nodes.ids.size() : nodes.per_hop.back();
+  }
+
+  // The most nodes of a type that there can be after a hop.
+  size_t MostNodesAfter(size_t hop, size_t node_type) const {
+    size_t most = out_.nodes[node_type].ids.size();
+    for (size_t type = 0; type < schema_.edge_types.size(); ++type) {
+      const GraphSchema::Relation& relation = schema_.edge_types[type];
+      const int64_t fanout = plan_.fanouts[type][hop];
+      if (relation.Neighbor(plan_.outgoing) != node_type) continue;
+      most += fanout == kAllEdges ? request_.max_edges
+                                  : fanout * FrontierSize(relation.Expanded(plan_.outgoing));
+    }
+    return most;
+  }
+
+  // The last hop is most of the sampling, so other threads pull the rows of the nodes that are
+  // known already. Those go where they will stay, which takes room for all the nodes that may yet
+  // come.
+  absl::Status ExpandWhilePulling(size_t hop) {
+    std::vector<FeaturePuller::Wanted> wanted(request_.features.size());
+    std::deque<std::vector<int64_t>> ids;  // Copies, as the hop moves the originals.
+    size_t bytes = 0;
+    for (size_t i = 0; i < wanted.size(); ++i) {
+      const auto [is_of_nodes, type] = plan_.feature_types[i];
+      if (!is_of_nodes) continue;
+      const size_t row_bytes = TableAccess::HandleOf(request_.features[i])->row_bytes();
+      const size_t most = MostNodesAfter(hop, type);
+      if (most > SamplingResources::kMostIdleBytes / 2 / row_bytes) continue;
+      wanted[i] = {ids.emplace_back(out_.nodes[type].ids), most};
+      bytes += wanted[i].ids.size() * row_bytes;
+    }
+    if (bytes < FeaturePuller::kSliceBytes) return Expand(hop);
+    return features_.Pull(wanted, [&] { return Expand(hop); });
   }
 
   GraphConnection& graph_;
   const GraphSchema& schema_;
   const SampleRequest& request_;
   const SamplePlan& plan_;
-  SamplingResources& resources_;
+  FeaturePuller features_;
   OpenIndex index_;
   Subgraph out_;
   SubgraphBuilder builder_;

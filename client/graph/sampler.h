@@ -1,5 +1,5 @@
 // Runs one request for a sample, on the calling thread: finds the seeds, asks all partitions for
-// one hop after another, and then pulls the features, on a few threads if they are large.
+// one hop after another, and pulls the features.
 #pragma once
 
 #include "base/thread_pool.h"

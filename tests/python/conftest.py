@@ -1,7 +1,6 @@
 import os
 import signal
 
-import graphs
 import pytest
 
 import rowfleet
@@ -41,11 +40,15 @@ def client(fleet):
 
 @pytest.fixture(scope="module")
 def one_type(tmp_path_factory):
+    import graphs  # It needs PyG, which the tests with DGL do not have.
+
     with graphs.one_type(tmp_path_factory.mktemp("one_type")) as served:
         yield served
 
 
 @pytest.fixture(scope="module")
 def two_types(tmp_path_factory):
+    import graphs
+
     with graphs.two_types(tmp_path_factory.mktemp("two_types")) as served:
         yield served

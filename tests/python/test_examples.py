@@ -3,25 +3,32 @@ import subprocess
 import sys
 
 import torch
-from test_pyg import needs_sampler
 
 from support import CORA, CRITEO, PATIENCE, ROOT, needs_cora, needs_criteo
 
 
-def _last_figure(name, *arguments):
+def _output(name, *arguments):
     command = [sys.executable, "-B", ROOT / "examples/python" / name, *arguments]
-    return float(subprocess.check_output(command, text=True, timeout=PATIENCE).split()[-1])
+    return subprocess.check_output(command, text=True, timeout=PATIENCE)
 
 
-@needs_sampler
-def test_graphsage_learns_a_graph_of_its_own():
-    assert _last_figure("graphsage.py", "--epochs=5") > 0.9
+def _last_figure(name, *arguments):
+    return float(_output(name, *arguments).split()[-1])
 
 
-@needs_sampler
+def test_graphsage_learns_a_graph_of_its_own_just_the_same_when_a_server_is_killed():
+    output = _output("graphsage.py", "--epochs=5")
+    assert float(output.split()[-1]) > 0.9
+    assert _output("graphsage.py", "--epochs=5", "--kill-a-server") == output
+
+
 @needs_cora
 def test_graphsage_on_cora():
-    assert _last_figure("graphsage.py", f"--data={CORA}") >= 0.77
+    assert _last_figure("graphsage.py", f"--data={CORA}", "--epochs=15") >= 0.77
+
+
+def test_links_are_predicted_on_a_graph_of_two_types():
+    assert _last_figure("link_prediction.py") > 0.8
 
 
 def test_the_recommender_is_trained_by_two_processes():

@@ -40,6 +40,20 @@ def test_a_batch_has_real_edges_and_their_features(one_type):
     assert graph.sample([], [1], features="x").features["x"].shape == (0, 3)
 
 
+def test_features_that_take_several_threads_and_steps_are_whole(one_type):
+    wide = one_type.client.create_table(
+        "wide", (200, 1 << 16), policy="node", initializer=rowfleet.Normal()
+    )
+    batch = one_type.graph.sample(
+        range(40), [3, 3], features=[wide, "y"], edge_features="edge_time"
+    )
+    assert sum(batch.nodes_per_hop[:2]) << 18 > 12 << 20 and batch.nodes_per_hop[2] > 0
+    assert np.array_equal(batch.features["wide"], wide[batch.nodes])
+    assert np.array_equal(batch.features["y"], one_type.data.y[batch.nodes])
+    assert np.array_equal(batch.edge_features["edge_time"], one_type.data.edge_time[batch.edge_ids])
+    one_type.client.delete_table("wide")
+
+
 def test_degrees_and_ends(one_type):
     graph, (sources, targets) = one_type.graph, one_type.data.edge_index
     everyone = torch.arange(graph.num_nodes())
