@@ -53,6 +53,8 @@ enum class EdgeOrder : int64_t { kNone = 0, kWeight = 1, kTime = 2 };
 
 // What decides the size of one edge type's arrays. An index begins with these.
 struct AdjacencyShape {
+  friend bool operator==(const AdjacencyShape&, const AdjacencyShape&) = default;
+
   IdRun nodes;             // The nodes whose edges are listed.
   int64_t neighbor_limit;  // The number of nodes of the neighbours' type.
   IdRun edge_ids;          // Every edge's id is one of these.

@@ -11,6 +11,7 @@ namespace rowfleet {
 
 // Consecutive ids of one type.
 struct IdRun {
+  friend bool operator==(IdRun, IdRun) = default;
   bool Contains(int64_t id) const { return id >= first && id - first < count; }
 
   int64_t first = 0;

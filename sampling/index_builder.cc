@@ -15,7 +15,9 @@ namespace {
 template <typename Value>
 class ValueCursor {
  public:
-  ValueCursor(const Adjacency& plain, const EdgeValues& values) : plain_(plain), values_(values) {}
+  ValueCursor(const Adjacency& plain, const EdgeValues& values,
+              const std::function<absl::Status()>& check)
+      : plain_(plain), values_(values), check_(check) {}
 
   int64_t IdAt(int64_t position) const {
     return values_.of_neighbors ? plain_.neighbors[position]
@@ -23,8 +25,8 @@ class ValueCursor {
   }
 
   absl::StatusOr<Value> At(int64_t position) {
-    if (values_.read == nullptr) return Value{};
     if (!loaded_.Contains(position)) RF_RETURN_IF_ERROR(LoadFrom(position));
+    if (values_.read == nullptr) return Value{};
     return VisitDType(values_.dtype, [&]<typename T>(std::type_identity<T>) {
       return static_cast<Value>(LoadElement<T>(block_.data(), position - loaded_.first));
     });
@@ -34,6 +36,8 @@ class ValueCursor {
   absl::Status LoadFrom(int64_t position) {
     constexpr int64_t kBlockValues = 1 << 18;
     loaded_ = {position, std::min(kBlockValues, plain_.edges - position)};
+    RF_RETURN_IF_ERROR(check_());
+    if (values_.read == nullptr) return absl::OkStatus();
     std::vector<int64_t> ids(loaded_.count);
     for (int64_t i = 0; i < loaded_.count; ++i) ids[i] = IdAt(position + i);
     block_.resize(ids.size() * SizeOf(values_.dtype));
@@ -42,6 +46,7 @@ class ValueCursor {
 
   const Adjacency& plain_;
   const EdgeValues& values_;
+  const std::function<absl::Status()>& check_;
   IdRun loaded_;
   std::vector<std::byte> block_;
 };
@@ -49,9 +54,10 @@ class ValueCursor {
 // `Value` is double for weights, and otherwise int64_t.
 template <typename Value>
 absl::Status SortEachNodesEdges(const Adjacency& plain, const EdgeValues& values,
-                                const Adjacency& ordered) {
+                                const Adjacency& ordered,
+                                const std::function<absl::Status()>& check) {
   constexpr bool kIsWeight = std::is_same_v<Value, double>;
-  ValueCursor<Value> cursor(plain, values);
+  ValueCursor<Value> cursor(plain, values, check);
   std::vector<std::pair<Value, int64_t>> edges;  // Each with its position in `plain`.
   int64_t next = 0;
   for (int64_t node = 0; node < plain.nodes.count; ++node) {
@@ -108,19 +114,27 @@ absl::Status IndexBuilder::ForEachOwnEdge(Visitor visit) {
   });
 }
 
-absl::StatusOr<IndexBuilder> IndexBuilder::Count(const GraphSchema& schema, int partition,
-                                                 bool outgoing, EdgeSource source) {
-  IndexBuilder builder(outgoing, std::move(source));
+std::vector<AdjacencyShape> PlainShapes(const GraphSchema& schema, int partition, bool outgoing) {
+  std::vector<AdjacencyShape> shapes;
+  shapes.reserve(schema.edge_types.size());
   for (const GraphSchema::Relation& type : schema.edge_types) {
-    const IdRun nodes = RunOf(schema.node_types[type.Expanded(outgoing)], partition);
-    builder.shapes_.push_back(
-        {.nodes = nodes,
+    shapes.push_back(
+        {.nodes = RunOf(schema.node_types[type.Expanded(outgoing)], partition),
          .neighbor_limit = schema.node_types[type.Neighbor(outgoing)].rows(),
          .edge_ids = outgoing ? IdRun{0, type.policy.rows()} : RunOf(type.policy, partition),
          .edges = 0,
          .has_positions = outgoing ? 0 : 1});
-    RF_RETURN_IF_ERROR(CheckSpareMemory(nodes.count * sizeof(int64_t)));
-    builder.slots_.emplace_back(nodes.count);
+  }
+  return shapes;
+}
+
+absl::StatusOr<IndexBuilder> IndexBuilder::Count(const GraphSchema& schema, int partition,
+                                                 bool outgoing, EdgeSource source) {
+  IndexBuilder builder(outgoing, std::move(source));
+  builder.shapes_ = PlainShapes(schema, partition, outgoing);
+  for (const AdjacencyShape& shape : builder.shapes_) {
+    RF_RETURN_IF_ERROR(CheckSpareMemory(shape.nodes.count * sizeof(int64_t)));
+    builder.slots_.emplace_back(shape.nodes.count);
   }
   RF_RETURN_IF_ERROR(builder.ForEachOwnEdge([&](const TypedEdge& edge, int64_t& degree) {
     ++degree;
@@ -177,12 +191,12 @@ std::vector<AdjacencyShape> OrderedShapes(const GraphIndex& plain, EdgeOrder ord
 }
 
 absl::Status FillOrdered(const GraphIndex& plain, std::span<const EdgeValues> values,
-                         const GraphIndex& ordered) {
+                         const GraphIndex& ordered, const std::function<absl::Status()>& check) {
   for (size_t type = 0; type < values.size(); ++type) {
     const Adjacency& out = ordered.types()[type];
     const auto sort =
         out.order == EdgeOrder::kWeight ? SortEachNodesEdges<double> : SortEachNodesEdges<int64_t>;
-    RF_RETURN_IF_ERROR(sort(plain.types()[type], values[type], out));
+    RF_RETURN_IF_ERROR(sort(plain.types()[type], values[type], out, check));
   }
   return absl::OkStatus();
 }

@@ -13,6 +13,9 @@
 
 namespace rowfleet {
 
+// The shapes of a partition's plain index, but for their numbers of edges, which are 0.
+std::vector<AdjacencyShape> PlainShapes(const GraphSchema& schema, int partition, bool outgoing);
+
 // Reads the edges twice: to count each node's, and to put them in their places. Beside the index it
 // needs 8 bytes for each node and edge type.
 class IndexBuilder {
@@ -56,7 +59,8 @@ std::vector<AdjacencyShape> OrderedShapes(const GraphIndex& plain, EdgeOrder ord
                                           std::span<const EdgeValues> values);
 
 // `ordered` must be new, and have the OrderedShapes(). Weights must be finite and not negative.
+// `check` is called every so many edges, and an error from it ends the work.
 absl::Status FillOrdered(const GraphIndex& plain, std::span<const EdgeValues> values,
-                         const GraphIndex& ordered);
+                         const GraphIndex& ordered, const std::function<absl::Status()>& check);
 
 }  // namespace rowfleet

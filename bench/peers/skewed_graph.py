@@ -25,8 +25,15 @@ def write(folder: Path, nodes: int, edges: int, width: int) -> str:
     for first in range(0, nodes, _PIECE):
         rows[first : first + _PIECE] = np.arange(first, min(first + _PIECE, nodes))[:, None]
     inputs = folder / "edges.npy", folder / "feat.npy"
-    options = {"node_features": {"feat": inputs[1]}, "nodes": nodes, "undirected": True}
-    report = rowfleet.partition_graph(inputs[0], folder / "parts", 2, method="random", **options)
+    report = rowfleet.partition_graph(
+        inputs[0],
+        folder / "parts",
+        2,
+        node_features={"feat": inputs[1]},
+        nodes=nodes,
+        undirected=True,
+        method="random",
+    )
     for path in inputs:
         path.unlink()
     return str(report["config"])

@@ -3,8 +3,40 @@
 #include "base/interrupt.h"
 #include "base/status.h"
 #include "base/system_memory.h"
+#include "base/thread.h"
 
 namespace rowfleet {
+namespace {
+
+// Runs the tasks in order, on the pool, until one fails. Only the calling thread can hear of a
+// Ctrl-C, so it keeps listening after its last task, and a failure ends the others' waits.
+absl::Status RunTasks(ThreadPool& pool, size_t tasks,
+                      const std::function<absl::Status(size_t)>& run) {
+  if (tasks == 1) return run(0);
+  const std::thread::id caller = std::this_thread::get_id();
+  std::atomic<size_t> started = 0;
+  std::atomic<size_t> finished = 0;
+  Event all_finished;
+  std::atomic<bool> failed = false;
+  absl::Status failure;
+  const auto note = [&](const absl::Status& status) {
+    if (!status.ok() && !failed.exchange(true)) failure = status;
+  };
+  pool.Run(pool.threads(), [&](int /*thread*/) {
+    const bool is_caller = std::this_thread::get_id() == caller;
+    std::optional<Interruptible> follower;
+    if (!is_caller) follower.emplace([&] { return failed.load(); });
+    for (size_t task = started++; task < tasks; task = started++) {
+      if (!failed) note(CatchExceptions([&] { return run(task); }));
+      if (++finished == tasks) all_finished.Set();
+    }
+    while (is_caller && !all_finished.WaitUntil(Interruptible::NextCheck()))
+      note(Interruptible::Check());
+  });
+  return failure;
+}
+
+}  // namespace
 
 MutableTensorView FeaturePuller::ViewOf(size_t table, size_t first, size_t count) const {
   const TableHandle& handle = *TableAccess::HandleOf(tables_[table]);
@@ -48,21 +80,12 @@ absl::Status FeaturePuller::Pull(std::span<const Wanted> wanted,
 
   const size_t slices = std::max<size_t>(bytes / kSliceBytes, 1);
   const size_t others = meanwhile ? 1 : 0;
-  const std::thread::id caller = std::this_thread::get_id();
-  std::atomic<bool> failed = false;
-  absl::Status failure;
-  pool_.Run(static_cast<int>(others + slices), [&](size_t task) {
-    if (failed) return;
-    // Only the caller's thread hears of a Ctrl-C, so its failure ends the others' waits.
-    std::optional<Interruptible> follower;
-    if (std::this_thread::get_id() != caller) follower.emplace([&] { return failed.load(); });
-    const absl::Status status =
-        task < others ? meanwhile() : PullSlice(wanted, task - others, slices);
-    if (!status.ok() && !failed.exchange(true)) failure = status;
+  const absl::Status status = RunTasks(pool_, others + slices, [&](size_t task) {
+    return task < others ? meanwhile() : PullSlice(wanted, task - others, slices);
   });
   for (size_t table = 0; table < tables_.size(); ++table)
     rows_[table].count = wanted[table].ids.size();
-  return failure;
+  return status;
 }
 
 std::vector<Subgraph::Rows> FeaturePuller::Take() const {

@@ -46,7 +46,7 @@ def make_loaders(client: rowfleet.Client, options: argparse.Namespace) -> list[A
     loaders = []
     for part, fanouts, size in ((1, [15, 10], 64), (2, [-1, -1], 1024), (3, [-1, -1], 1024)):
         seeds = split_seeds(split == part, client, even=part == 1)
-        batches = {"batch_size": size, "shuffle": part == 1}
+        batches: dict[str, Any] = {"batch_size": size, "shuffle": part == 1}
         if options.local_sampling:
             stores = FeatureStore(client, ["x", "y"]), GraphStore(options.part_config)
             loaders.append(torch_geometric.loader.NeighborLoader(stores, fanouts, seeds, **batches))

@@ -64,7 +64,7 @@ class Model(torch.nn.Module):
 
 def train(graph: rowfleet.Graph, held_out: Tensor, epochs: int) -> float:
     """Returns how often a held-out rating scores above a random pair."""
-    options = {"neg_sampling": "binary", "batch_size": 1024}
+    options: dict[str, Any] = {"neg_sampling": "binary", "batch_size": 1024}
     # The model must not see the edge that it is asked about, in either direction.
     training = LinkNeighborLoader(graph, [10, 5], RATES, exclude="reverse", shuffle=True, **options)
     test = LinkNeighborLoader(graph, [10, 5], (RATES, held_out), **options)

@@ -65,8 +65,10 @@ SampleRequest ToSampleRequest(const nb::dict& given) {
 // A flat NumPy array of `count` elements at `data`, which `owner` keeps alive.
 template <typename T, typename Owner>
 nb::object ArrayOwning(T* data, size_t count, Owner owner) {
-  const nb::capsule keeper(new Owner(std::move(owner)),
-                           [](void* kept) noexcept { delete static_cast<Owner*>(kept); });
+  const nb::capsule keeper(new Owner(std::move(owner)), [](void* kept) noexcept {
+    // In a forked child, the lock of the memory's pool may be held by a thread that is not there.
+    if (!IsForked()) delete static_cast<Owner*>(kept);
+  });
   return nb::cast(nb::ndarray<nb::numpy, T, nb::ndim<1>>(data, {count}, keeper));
 }
 

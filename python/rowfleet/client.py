@@ -3,7 +3,7 @@
 import threading
 import uuid
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Number
 from typing import Any, Literal, get_args
@@ -76,7 +76,7 @@ class Client(Connection):
         self._options = options
         self._key = key or uuid.uuid4().hex
         self._own_fleet: Any = None
-        self._graph: Callable[[], Graph | None] = lambda: None
+        self._native_graph: _core.Graph | None = None
         self._is_closed = False
         self._at_barrier: set[int] = set()  # The threads that are in barrier().
         _clients_by_key[self._key] = self
@@ -239,11 +239,9 @@ class Client(Connection):
         The first call in a fleet waits while the servers read the edges. It raises
         `FailedPrecondition` if they were given no graph, or lack its files.
         """
-        graph = self._graph()
-        if graph is None:
-            graph = Graph(self)
-            self._graph = weakref.ref(graph)
-        return graph
+        if self._native_graph is None:
+            self._native_graph = _core.open_graph(self._native)
+        return Graph(self, self._native_graph)
 
     def batch(self) -> Batch:
         """Returns an empty `Batch`, which sends calls on several tables in one round trip."""
@@ -451,6 +449,7 @@ class Client(Connection):
         finally:
             self._write_backs.write_back_finished()
             _core.release_finished()
+            self._native_graph = None
             fleet, self._own_fleet = self._own_fleet, None
             if fleet is not None:
                 fleet.close()

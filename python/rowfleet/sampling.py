@@ -61,9 +61,9 @@ class Graph:
         edge_types: The `(source, relation, target)` triple of each edge type.
     """
 
-    def __init__(self, client: Connection) -> None:
+    def __init__(self, client: Connection, native: _core.Graph) -> None:
         self.client: Any = client
-        self._native = _core.open_graph(client._native)
+        self._native = native
         self.name, nodes, edges = self._native.attributes()
         self._types = Types([*map(Policy, nodes)], [*map(Policy, edges)])
         self.node_types: list[str] = list(self._types.nodes)

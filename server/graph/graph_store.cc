@@ -22,6 +22,16 @@ struct GraphStore::Load {
   LoadedIndexPtr IfLoaded() const { return done.IsSet() ? result.value_or(nullptr) : nullptr; }
   bool HasFailed() const { return done.IsSet() && !result.ok(); }
 
+  bool IsStale(Generation generation) const {
+    constexpr Duration kLongestIdle = std::chrono::minutes(10);
+    if (!done.IsSet()) return false;
+    return spec.generation != generation ||
+           (!spec.is_plain() && (!result.ok() || Clock::now() > last_used.load() + kLongestIdle));
+  }
+
+  // A load that keeps failing then takes at most a tenth of the time.
+  Time next_try() const { return ended + std::chrono::seconds(5) + 10 * (ended - began); }
+
   const IndexSpec spec;
   const Time began = Clock::now();
   const LoadProgress progress = std::make_shared<std::atomic<uint64_t>>();
@@ -32,6 +42,7 @@ struct GraphStore::Load {
   absl::Status files_error;
   Event files_have_failed;
   absl::StatusOr<LoadedIndexPtr> result;
+  Time ended;
   Event done;
 
   std::thread thread;
@@ -78,16 +89,39 @@ absl::StatusOr<LoadedIndexPtr> GraphStore::Run(Load& load) {
                                 load.files_error.message(), others));
 }
 
+void GraphStore::DropOrderedFor(const IndexSpec& spec) {
+  constexpr size_t kMostOrderedIndexes = 8;
+  std::multimap<Time, Loads::iterator, std::greater<>> others;
+  for (auto next = loads_.begin(); next != loads_.end();) {
+    const auto entry = next++;
+    const Load& load = *entry->second;
+    if (load.spec.is_plain()) continue;
+    if (load.spec.id_without_version() == spec.id_without_version()) {
+      loads_.erase(entry);
+    } else {
+      others.emplace(load.last_used.load(), entry);
+    }
+  }
+  if (others.size() >= kMostOrderedIndexes) loads_.erase(others.rbegin()->second);
+}
+
 absl::StatusOr<std::shared_ptr<GraphStore::Load>> GraphStore::FindOrBegin(const IndexSpec& spec,
-                                                                          Duration pause) {
+                                                                          AfterFailure after) {
   const std::pair key(spec.generation, spec.id());
   MutexLock lock(mutex_);
   if (stopping_.IsSet()) return Unavailable("the server is stopping");
   absl::Status last_failure;
   if (const auto found = loads_.find(key); found != loads_.end()) {
     const Load& last = *found->second;
-    if (!last.HasFailed() || Clock::now() < last.began + pause) return found->second;
+    if (!last.HasFailed() || (after == AfterFailure::kPause && Clock::now() < last.next_try()))
+      return found->second;
     last_failure = last.result.status();
+  }
+  if (!spec.is_plain()) {
+    for (const auto& [other_key, other] : loads_) {
+      if (!other->spec.is_plain() && !other->done.IsSet()) return other;
+    }
+    DropOrderedFor(spec);
   }
   const auto load = std::make_shared<Load>(spec);
   load->last_failure = last_failure;
@@ -104,6 +138,7 @@ absl::StatusOr<std::shared_ptr<GraphStore::Load>> GraphStore::FindOrBegin(const 
       own.result = status;
       if (status != own.last_failure && !stopping_.IsSet()) LogWarning(status.message());
     }
+    own.ended = Clock::now();
     own.done.Set();
   };
   RF_ASSIGN_OR_RETURN(load->thread, StartThread("the loading of the graph", work));
@@ -112,20 +147,36 @@ absl::StatusOr<std::shared_ptr<GraphStore::Load>> GraphStore::FindOrBegin(const 
 
 absl::StatusOr<LoadedIndexPtr> GraphStore::Await(const IndexSpec& spec, const OnWait& on_wait,
                                                  Sources sources) {
-  RF_ASSIGN_OR_RETURN(const std::shared_ptr<Load> load, FindOrBegin(spec, Duration(0)));
-  load->last_used = Clock::now();
-  for (uint64_t seen = 0; !load->done.WaitUntil(After(kLimitCheckPeriod));) {
-    if (sources == Sources::kOwnFiles && load->files_have_failed.IsSet()) return load->files_error;
-    const uint64_t now = *load->progress;
-    RF_RETURN_IF_ERROR(on_wait(std::exchange(seen, now) != now));
-  }
+  std::shared_ptr<Load> load;
+  do {
+    load.reset();  // So that its memory can go, if the next load drops it.
+    RF_ASSIGN_OR_RETURN(load, FindOrBegin(spec, AfterFailure::kTryAgain));
+    load->last_used = Clock::now();
+    for (uint64_t seen = 0; !load->done.WaitUntil(After(kLimitCheckPeriod));) {
+      if (sources == Sources::kOwnFiles && load->files_have_failed.IsSet())
+        return load->files_error;
+      const uint64_t now = *load->progress;
+      RF_RETURN_IF_ERROR(on_wait(std::exchange(seen, now) != now));
+    }
+  } while (load->spec.id() != spec.id());
   if (sources == Sources::kOwnFiles && load->HasFailed() && load->files_have_failed.IsSet())
     return load->files_error;
   return load->result;
 }
 
 void GraphStore::Preload(const IndexSpec& spec) {
-  FindOrBegin(spec, std::chrono::seconds(5)).IgnoreError();
+  FindOrBegin(spec, AfterFailure::kPause).IgnoreError();
+}
+
+IndexSpec GraphStore::AsItIsHeld(IndexSpec spec) const {
+  if (spec.is_plain()) return spec;
+  const TableId id = spec.id_without_version();
+  MutexLock lock(mutex_);
+  for (const auto& [key, load] : loads_) {
+    if (load->spec.id_without_version() == id && load->spec.own_version == spec.own_version)
+      spec.key.set_version(load->spec.key.version());
+  }
+  return spec;
 }
 
 void GraphStore::NoteUse(const IndexSpec& spec) {
@@ -136,25 +187,12 @@ void GraphStore::NoteUse(const IndexSpec& spec) {
   }
 }
 
-bool GraphStore::IsStale(const Load& load, Generation generation) const {
-  constexpr Duration kLongestIdle = std::chrono::minutes(10);
-  if (!load.done.IsSet()) return false;
-  if (load.spec.generation != generation) return true;
-  if (load.spec.is_plain()) return false;
-  if (load.HasFailed() || Clock::now() > load.last_used.load() + kLongestIdle) return true;
-  return std::ranges::any_of(loads_, [&](const auto& entry) {
-    const Load& other = *entry.second;
-    return other.began > load.began && other.IfLoaded() != nullptr &&
-           other.spec.id_without_version() == load.spec.id_without_version();
-  });
-}
-
 void GraphStore::Maintain(Generation generation) {
   Loads stale;  // Unmapping is slow, so it waits until the lock is released.
   MutexLock lock(mutex_);
   for (auto next = loads_.begin(); next != loads_.end();) {
     const auto entry = next++;
-    if (IsStale(*entry->second, generation)) {
+    if (entry->second->IsStale(generation)) {
       stale.insert(loads_.extract(entry));
     } else if (const LoadedIndexPtr index = entry->second->IfLoaded()) {
       index->segment->Renew(LeaseTime() + Segment::kLease);

@@ -2,8 +2,8 @@
 //
 // The graph never changes, so it is not in the replicated log. Each copy of a partition reads the
 // plain indexes from its own files, or else gets them from another copy. An index in the order of
-// weight or of time is made by the server that is asked for it, and kept while it is in use and its
-// tables stay as they are.
+// weight or of time is made by the server that is asked for it. Only one of those is made at a
+// time, and only a few are kept, each in its latest version, and for as long as it is in use.
 //
 // Threads: any thread may call any method. Each load has a thread of its own.
 //
@@ -30,15 +30,20 @@ class GraphStore {
   GraphStore(ServerContext& server, FleetConfig fleet);
   ~GraphStore();
 
-  // An error if the server was given no graph. Call the next three only if it was.
+  // An error if the server was given no graph. Call Await(), Preload() and Describe() only if it
+  // was.
   const absl::StatusOr<GraphSchema>& schema() const { return schema_; }
 
   // Waits for the index, and begins to load it unless it is there or on its way.
   absl::StatusOr<LoadedIndexPtr> Await(const IndexSpec& spec, const OnWait& on_wait,
                                        Sources sources = Sources::kAny);
 
-  // Begins to load the index, unless that has been done, or has failed in the last few seconds.
+  // Begins to load the index, unless that has been done, or has failed lately.
   void Preload(const IndexSpec& spec);
+
+  // `spec` with the version that this server has or is making, if that has this partition's latest
+  // rows. Otherwise it is unchanged.
+  IndexSpec AsItIsHeld(IndexSpec spec) const;
 
   // Keeps the index, in any version. Clients that map it make no other call.
   void NoteUse(const IndexSpec& spec);
@@ -56,10 +61,13 @@ class GraphStore {
   struct Load;
   using Loads = std::map<std::pair<Generation, TableId>, std::shared_ptr<Load>>;
 
-  // A load that has failed is begun again once `pause` has passed.
-  absl::StatusOr<std::shared_ptr<Load>> FindOrBegin(const IndexSpec& spec, Duration pause);
+  enum class AfterFailure { kTryAgain, kPause };
+
+  // Gives another index's load instead, if that must end before this one can begin.
+  absl::StatusOr<std::shared_ptr<Load>> FindOrBegin(const IndexSpec& spec, AfterFailure after);
+  // Drops the other versions of an ordered index, and the least recently used if there are many.
+  void DropOrderedFor(const IndexSpec& spec) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::StatusOr<LoadedIndexPtr> Run(Load& load);
-  bool IsStale(const Load& load, Generation generation) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   ServerContext& server_;
   const FleetConfig fleet_;

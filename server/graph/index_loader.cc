@@ -112,6 +112,10 @@ absl::StatusOr<LoadedIndexPtr> IndexLoader::FromServer(int server_id) const {
   if (index == nullptr || received < index->segment->bytes())
     return Unavailable("it has sent only a part of its index");
   RF_ASSIGN_OR_RETURN(index->view, GraphIndex::Open(MemoryOf(*index)));
+  std::vector<AdjacencyShape> shapes(index->view.types().begin(), index->view.types().end());
+  for (AdjacencyShape& shape : shapes) shape.edges = 0;
+  if (shapes != PlainShapes(schema_, server_.partition(), spec_.key.outgoing()))
+    return FailedPrecondition("it was started with another partitioning");
   return index;
 }
 
@@ -122,7 +126,6 @@ absl::StatusOr<LoadedIndexPtr> IndexLoader::FromTables(const GraphIndex& plain) 
     if (!spec_.values[type]) continue;
     const IndexSpec::Values& table = *spec_.values[type];
     const auto read = [&](std::span<const int64_t> ids, std::byte* out) {
-      ++*progress_;
       return Annotate(reader.Read(table.id, table.policy, SizeOf(table.dtype), ids, out), "table ",
                       Quote(table.name));
     };
@@ -131,7 +134,10 @@ absl::StatusOr<LoadedIndexPtr> IndexLoader::FromTables(const GraphIndex& plain) 
   RF_ASSIGN_OR_RETURN(
       const std::shared_ptr<LoadedIndex> index,
       Allocate(OrderedShapes(plain, static_cast<EdgeOrder>(spec_.key.order()), values)));
-  RF_RETURN_IF_ERROR(FillOrdered(plain, values, index->view));
+  RF_RETURN_IF_ERROR(FillOrdered(plain, values, index->view, [this] {
+    ++*progress_;
+    return CheckWanted();
+  }));
   return index;
 }
 

@@ -36,6 +36,19 @@ TableId HashIndexKey(const v1::GraphIndexKey& key, uint64_t version) {
 
 }  // namespace
 
+absl::Status CheckSchemaIsTheFleets(const GraphSchema& schema, const Shard& shard) {
+  for (const std::vector<Policy>& types : {schema.node_types, schema.EdgePolicies()}) {
+    for (const Policy& own : types) {
+      const absl::StatusOr<Policy> fleets = shard.FindPolicy(own.name());
+      if (fleets.ok() && IsSamePolicy(*fleets, own)) continue;
+      return FailedPrecondition(
+          "a server's --part-config divides ", Quote(own.name()),
+          " otherwise than the fleet does; restart it with the fleet's files");
+    }
+  }
+  return absl::OkStatus();
+}
+
 IndexSpec IndexSpec::Plain(Generation generation, bool outgoing) {
   IndexSpec spec{generation};
   spec.key.set_outgoing(outgoing);
@@ -44,6 +57,7 @@ IndexSpec IndexSpec::Plain(Generation generation, bool outgoing) {
 
 absl::StatusOr<IndexSpec> IndexSpec::Of(Generation generation, const v1::GraphIndexKey& key,
                                         const GraphSchema& schema, const Shard& shard) {
+  RF_RETURN_IF_ERROR(CheckSchemaIsTheFleets(schema, shard));
   IndexSpec spec{generation, key};
   if (spec.is_plain()) return Plain(generation, key.outgoing());
   if (!v1::GraphIndexKey::Order_IsValid(key.order()))

@@ -9,6 +9,9 @@
 
 namespace rowfleet {
 
+// A server that has rejoined got its tables from the fleet, and its schema from its own files.
+absl::Status CheckSchemaIsTheFleets(const GraphSchema& schema, const Shard& shard);
+
 // A GraphIndexKey that has been checked, with the tables that it names.
 struct IndexSpec {
   // A table of weights or of times. It does not keep the table's rows alive.

@@ -210,6 +210,12 @@ v1::ServerInfo ReplicaManager::Info(Detail detail) const {
   if (const ReplicatedLog* log = current.replica->log())
     replication_state = log->replication_state();
   if (current.open) info.set_state(replication_state.state);
+  if (info.has_graph() &&
+      (info.state() == ServerInfo::STATE_SERVING || info.state() == ServerInfo::STATE_BACKUP)) {
+    const absl::Status fits = CheckSchemaIsTheFleets(*graph_.schema(), state.shard());
+    if (!fits.ok()) info.mutable_graph()->set_state("failed");
+    if (!fits.ok()) info.mutable_graph()->set_error(MessageOf(fits));
+  }
   info.set_reign(replication_state.view.term);
   for (const replication::ReplicaId& member : replication_state.view.members)
     info.add_in_sync(member.server);

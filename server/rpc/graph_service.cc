@@ -20,6 +20,7 @@ void DescribeGraphTypes(const std::string& name, const GraphSchema& schema, v1::
 // holds up nobody: it shows in `status`, and keeps trying.
 absl::Status AwaitBackupsIndexes(ReplicaManager& manager, const IndexSpec& spec,
                                  const GraphStore::OnWait& on_wait) {
+  constexpr Duration kPatienceWithABackup = std::chrono::seconds(10);
   v1::ShareGraphRequest request;
   request.set_generation(Raw(spec.generation));
   request.set_outgoing(spec.key.outgoing());
@@ -28,7 +29,7 @@ absl::Status AwaitBackupsIndexes(ReplicaManager& manager, const IndexSpec& spec,
     if (backup == own.server_id()) continue;
     const absl::Status status = CallShareGraph(
         manager.graph().fleet().servers[backup], manager.server().credentials, request,
-        kDirectiveTimeout, [&] { return on_wait(false); },
+        kPatienceWithABackup, [&] { return on_wait(false); },
         [&](const v1::GraphPiece& /*empty*/) { return on_wait(true); });
     RF_RETURN_IF_ERROR(on_wait(true));
     if (!status.ok()) LogWarning("server ", backup, " lacks the graph: ", status.message());
@@ -91,9 +92,11 @@ absl::Status ServeGraphQuery(ReplicaManager& manager, const PrimaryLease& lease,
     store.NoteUse(spec);
     reply.set_version(spec.own_version);
   } else {
-    RF_ASSIGN_OR_RETURN(const LoadedIndexPtr index, store.Await(spec, on_wait));
-    if (query.query() != GraphRequest::QUERY_OPEN)
-      return SendGraphAnswer(index->view, request, replies);
+    const bool opens = query.query() == GraphRequest::QUERY_OPEN;
+    // A sample that a write has overtaken goes on with the newer index.
+    RF_ASSIGN_OR_RETURN(const LoadedIndexPtr index,
+                        store.Await(opens ? spec : store.AsItIsHeld(spec), on_wait));
+    if (!opens) return SendGraphAnswer(index->view, request, replies);
     if (spec.is_plain()) RF_RETURN_IF_ERROR(AwaitBackupsIndexes(manager, spec, on_wait));
     reply.set_edges(index->view.edges());
     reply.set_segment(Raw(spec.id()));

@@ -8,9 +8,19 @@
 namespace rowfleet {
 namespace {
 
-absl::StatusOr<std::vector<int64_t>> ReadWholeArray(const StoredTensor& array) {
+absl::StatusOr<std::vector<int64_t>> ReadWholeArray(const StoredTensor& array,
+                                                    const DglGraphFile::Visitor& visit) {
+  constexpr int64_t kPiece = 1 << 18;
   RF_RETURN_IF_ERROR(CheckSpareMemory(array.shape[0] * sizeof(int64_t)));
-  return array.ReadIntegers(0, array.shape[0]);
+  std::vector<int64_t> values;
+  values.reserve(array.shape[0]);
+  for (int64_t first = 0; first < array.shape[0]; first += kPiece) {
+    RF_ASSIGN_OR_RETURN(const std::vector<int64_t> piece,
+                        array.ReadIntegers(first, std::min(kPiece, array.shape[0] - first)));
+    values.insert(values.end(), piece.begin(), piece.end());
+    RF_RETURN_IF_ERROR(visit({}));
+  }
+  return values;
 }
 
 // Replaces each of `indices` by that element of `values`.
@@ -122,19 +132,20 @@ absl::StatusOr<DglGraphFile> DglGraphFile::Open(const std::string& path) {
   return Parser(file).Parse();
 }
 
-absl::Status DglGraphFile::ForEachBlock(
-    const std::function<absl::Status(const Block&)>& visit) const {
+absl::Status DglGraphFile::ForEachBlock(const Visitor& visit) const {
   constexpr int64_t kBlockEdges = 1 << 16;
   const int64_t edges = edge_ids_.shape[0];
   const bool is_permuted = matrix_.edges.shape[0] > 0;
-  RF_ASSIGN_OR_RETURN(const std::vector<int64_t> node_ids, ReadWholeArray(node_ids_));
+  RF_ASSIGN_OR_RETURN(const std::vector<int64_t> node_ids, ReadWholeArray(node_ids_, visit));
   std::vector<int64_t> edge_ids;
   std::vector<int64_t> row_starts;
   if (is_permuted) {
-    RF_ASSIGN_OR_RETURN(edge_ids, ReadWholeArray(edge_ids_));
+    RF_ASSIGN_OR_RETURN(edge_ids, ReadWholeArray(edge_ids_, visit));
   }
   if (matrix_.format != kCoordinates) {
-    RF_ASSIGN_OR_RETURN(row_starts, ReadWholeArray(matrix_.rows));
+    RF_ASSIGN_OR_RETURN(row_starts, ReadWholeArray(matrix_.rows, visit));
+    if (row_starts[0] != 0 || row_starts.back() != edges || !std::ranges::is_sorted(row_starts))
+      return InvalidArgument("its rows do not begin at rising places from 0 to ", edges);
   }
   int64_t row = 0;
   for (int64_t first = 0; first < edges; first += kBlockEdges) {

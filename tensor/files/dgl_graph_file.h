@@ -19,12 +19,15 @@ class DglGraphFile {
     std::vector<int64_t> targets;
   };
 
+  using Visitor = std::function<absl::Status(const Block&)>;
+
   // Reads only the headers.
   static absl::StatusOr<DglGraphFile> Open(const std::string& path);
 
   // Visits all edges, in the file's order. It holds 8 bytes for each node meanwhile, and for a
-  // compressed file 8 more for each node and each edge. An error from `visit` ends it.
-  absl::Status ForEachBlock(const std::function<absl::Status(const Block&)>& visit) const;
+  // compressed file 8 more for each node and each edge. Empty blocks come while it reads those.
+  // An error from `visit` ends it.
+  absl::Status ForEachBlock(const Visitor& visit) const;
 
  private:
   // The numbers are DGL's.

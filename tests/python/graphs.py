@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 import numpy as np
 import torch
+from partitioned import Parts
 from torch_geometric.data import Data, HeteroData
 
 import rowfleet
-from partitioned import Parts
 
 BUYS, BOUGHT = ("user", "buys", "item"), ("item", "rev_buys", "user")
 FOLLOWS = "user", "follows", "user"

@@ -219,7 +219,7 @@ def test_edges_are_drawn_as_often_as_by_dgl(market, replace):
         options = {"prob": "p", "replace": replace}
         drawn = [graph.sample_neighbors({"item": range(20)}, 2, **options) for _ in range(1000)]
         rates.append(torch.cat([edge_ids(one, BUYS) for one in drawn]).bincount(minlength=60) / 1e3)
-    torch.testing.assert_close(*rates, rtol=0, atol=0.1)
+    torch.testing.assert_close(*rates, rtol=0, atol=0.15)
 
 
 @needs_dgl

@@ -14,11 +14,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+import torch_geometric
 from safetensors.numpy import save_file
 from test_pyg import needs_sampler
 from torch.nn.parallel import DistributedDataParallel
 from torch_geometric.data import Data
-from torch_geometric.loader import NeighborLoader
 
 import rowfleet
 import rowfleet.dgl
@@ -218,9 +218,12 @@ def test_trainers_that_come_and_go(fleet):
 
 
 def test_dgl(graph):
-    shutil.copytree(graph.parent, ".", dirs_exist_ok=True)
     try:
-        feat = run("dgl-0", shape=(30, 2))["feat"]
+        names = run("dgl-0")
+        assert len(names["x"]) == names["blocks"][0].num_src_nodes() > 0
+        feat = rowfleet.dgl.distributed.DistTensor(
+            (30, 2), torch.float32, part_policy=names["g"].get_node_partition_policy("_N")
+        )
         store = rowfleet.dgl.distributed.kvstore.get_kvstore()
         store.register_push_handler(feat.kvstore_key, run("dgl-1")["add"])
         for _ in range(2):
@@ -318,8 +321,22 @@ def graph():
 @needs_sampler
 def test_pyg(graph):
     with rowfleet.LocalFleet(part_config=graph) as fleet, rowfleet.connect(fleet) as client:
-        (batch,) = run("pyg-0", client=client, NeighborLoader=NeighborLoader)["loader"]
+        names = run("pyg-0", client=client)
+        (batch,), (links,) = names["loader"], names["links"]
+        assert batch.batch_size == 9 and len(links.edge_label) == 2 * names["graph"].num_edges()
+        (batch,) = run("pyg-1", client=client, torch_geometric=torch_geometric)["loader"]
         assert batch.batch_size == 9
+
+
+def test_sampling(graph):
+    with rowfleet.LocalFleet(part_config=graph) as fleet, rowfleet.connect(fleet) as client:
+        names = run("sampling-0", client=client)
+        assert len(names["x"]) == len(names["batch"].nodes) > 2
+        seen = []
+        run("sampling-1", graph=names["graph"], seed_batches=[[0], [1]] * 2, train=seen.append)
+        assert [batch.nodes[0] for batch in seen] == [0, 1] * 2
+        batch = run("sampling-2", graph=names["graph"], edge_ids=[0, 1])["batch"]
+        assert batch.negative_targets.shape == (2, 5) and not {0, 1} & set(batch.edge_ids)
 
 
 def test_yaml():

@@ -98,6 +98,18 @@ def test_weights_are_those_of_the_moment_and_old_indexes_are_dropped(one_type):
     client.delete_table("allowed")
 
 
+def test_a_server_keeps_only_a_few_ordered_indexes(one_type):
+    sizes = []
+    for _ in range(12):
+        weights = one_type.client.create_table(
+            "w", 1500, policy="edge", initializer=1, if_exists="replace"
+        )
+        assert len(one_type.graph.sample(range(200), [-1], weight=weights).edge_ids) == 1500
+        sizes.append(one_type.fleet.status()["graph"][0]["bytes"])
+    assert sizes[-1] == sizes[-4]
+    one_type.client.delete_table("w")
+
+
 def test_links_have_negatives_and_can_be_hidden_from_their_own_batch(two_types):
     graph, data = two_types.graph, two_types.data
     ids = torch.arange(0, 300, 7)

@@ -161,9 +161,14 @@ TEST(TheServedGraph, GivesOneSampleThroughFailoversWithNoFilesButThoseOfTheFirst
     }
     return edges;
   };
+  ASSERT_OK(graph.Degrees({}, "", EdgeDirection::kOutgoing));
+  const uint64_t plain_bytes = GraphAt(fleet.config(), PrimaryOf(fleet.config(), 0)).bytes();
+  const auto has_both_directions = [&](int id) {
+    return Eventually([&] { return GraphAt(fleet.config(), id).bytes() >= plain_bytes; });
+  };
+  for (const int id : {0, 3}) ASSERT_TRUE(has_both_directions(id));
   const std::vector<IdList> before = sample_all_ways();
   std::filesystem::remove(parts + "edges.npy");
-  const uint64_t plain_bytes = GraphAt(fleet.config(), 3).bytes();
 
   // Servers 0 and 3 hold partition 0. Each in turn is the only one that has its graph.
   for (const int victim : {0, 3}) {
@@ -171,29 +176,47 @@ TEST(TheServedGraph, GivesOneSampleThroughFailoversWithNoFilesButThoseOfTheFirst
     EXPECT_EQ(sample_all_ways(), before);
     fleet.Start(victim, {"--part-config", without_edges + "graph.json"});
     ASSERT_TRUE(AwaitWhole(fleet.config()));
-    ASSERT_TRUE(Eventually([&] { return GraphAt(fleet.config(), victim).bytes() == plain_bytes; }));
+    ASSERT_TRUE(has_both_directions(victim));
   }
 }
 
+TEST(TheServedGraph, IsNotServedByACopyThatHasRejoinedWithAnotherPartitioning) {
+  const TempDir folder;
+  const std::string parts = CopyOfParts("partition_1", folder);
+  TestFleet fleet({.flags = {"--part-config", parts + "graph.json"}, .copies = 2});
+  const Client client = fleet.Connect({.same_host = false});
+  const Graph graph = Must(client.OpenGraph());
+  nlohmann::json other = LoadJson(parts + "graph.json");
+  other["edge_map"]["_N:_E:_N"] = {{0, 2}, {2, 7}};
+  folder.Write("partition_1/graph.json", other.dump());
+  fleet.Kill(3);
+  fleet.Start(3);
+  ASSERT_TRUE(AwaitWhole(fleet.config()));
+  ASSERT_TRUE(Eventually([&] { return GraphAt(fleet.config(), 3).state() == "failed"; }));
+  EXPECT_THAT(GraphAt(fleet.config(), 3).error(), HasSubstr("otherwise than the fleet does"));
+  fleet.Kill(0);
+  EXPECT_ERROR(graph.Degrees(Iota(6)), kFailedPrecondition, "otherwise than the fleet does");
+}
+
 TEST(TheServedGraph, ThatIsSlowToReadHoldsUpNeitherPushesNorTheServersEnd) {
-  const auto stalled = std::make_shared<Event>();
-  const auto mended = std::make_shared<Event>();
-  DiskThread::SetHookForTest([stalled, mended] {
-    stalled->Set();
-    mended->WaitUntil(After(10 * kPatience));
+  const auto stalled = std::make_shared<std::atomic<int>>();
+  DiskThread::SetHookForTest([stalled] {
+    ++*stalled;
+    while (true) pause();
   });
   {
     const EmbeddedFleet fleet([](ServerOptions& options) {
       ASSERT_OK(AddPartConfig(InSource("tests/data/partition_1/graph.json"), options));
     });
-    EXPECT_ERROR(fleet.Connect({.timeout = std::chrono::seconds(1)}).OpenGraph(), kDeadlineExceeded,
-                 "no progress");
-    EXPECT_TRUE(stalled->WaitUntil(After(kPatience)));
+    const Client impatient = fleet.Connect({.timeout = std::chrono::seconds(1)});
+    EXPECT_TRUE(Eventually([&] {
+      EXPECT_ERROR(impatient.OpenGraph(), kDeadlineExceeded, "no progress");
+      return *stalled == 2;
+    }));
     EXPECT_EQ(GraphAt(fleet.config(), 0).state(), "loading");
     const Client client = fleet.Connect();
     EXPECT_OK(Must(client.CreateTable({.name = "t", .shape = {2}})).Push(Iota(2), Floats{1, 2}));
   }
-  mended->Set();
   DiskThread::SetHookForTest(nullptr);
 }
 

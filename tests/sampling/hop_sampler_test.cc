@@ -47,7 +47,7 @@ class IndexedEdges {
     const std::vector<EdgeValues> values = {{read, DTypeOf<T>()}};
     const GraphIndex plain = Must(Plain());
     const GraphIndex index = Allocate(OrderedShapes(plain, order, values));
-    RF_RETURN_IF_ERROR(FillOrdered(plain, values, index));
+    RF_RETURN_IF_ERROR(FillOrdered(plain, values, index, absl::OkStatus));
     return index;
   }
 

@@ -157,13 +157,15 @@ class NeighborLoader(_FleetLoader, torch_geometric.loader.NodeLoader):  # type: 
     """`torch_geometric.loader.NeighborLoader`, sampling on the servers.
 
     It takes PyG's arguments, and gives the same `Data`, or `HeteroData` if the graph has several
-    types or `input_nodes` names one. The next `prefetch_factor` batches, two by default, are sampled
-    on threads while you train, so `num_workers` has no effect. These arguments differ or are new:
+    types or `input_nodes` names one. The next `prefetch_factor` batches, two by default, are
+    sampled on threads while you train, so `num_workers` has no effect. These arguments differ or
+    are new:
 
     Args:
         data: `client.graph()`, or the client.
         input_nodes: As in PyG, or a table that holds a mask. The ids are those of the fleet.
-        attributes: The names of the node and edge features to put in a batch. By default it has all.
+        attributes: The names of the node and edge features to put in a batch. By default it has
+            all.
         split: Whether each rank takes its own share of `input_nodes`, as `split_seeds` cuts them.
             By default it does, unless they come from `split_seeds` or a `DistributedSampler`.
         even: Give all ranks equally many seeds, and so equally many batches, by repeating a few.
@@ -247,8 +249,8 @@ class LinkNeighborLoader(_FleetLoader, torch_geometric.loader.LinkLoader):  # ty
     """`torch_geometric.loader.LinkNeighborLoader`, sampling on the servers.
 
     It takes PyG's arguments, and `data`, `attributes`, `split` and `even` as `NeighborLoader` does.
-    With no `edge_label_index`, or only its type, the seeds are all the edges of the type, whose ends
-    are looked up batch by batch. As in PyG, a batch may contain its own seed edges, unless you
+    With no `edge_label_index`, or only its type, the seeds are all the edges of the type, whose
+    ends are looked up batch by batch. As in PyG, a batch may contain its own seed edges, unless you
     `exclude` them.
 
     Args:
@@ -261,7 +263,8 @@ class LinkNeighborLoader(_FleetLoader, torch_geometric.loader.LinkLoader):  # ty
     Example::
 
         loader = LinkNeighborLoader(
-            client.graph(), [10, 5], ("user", "rates", "film"), neg_sampling="binary", batch_size=256
+            client.graph(), [10, 5], ("user", "rates", "film"), neg_sampling="binary",
+            batch_size=256
         )
     """
 

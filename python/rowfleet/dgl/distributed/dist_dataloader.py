@@ -202,7 +202,8 @@ class DistEdgeDataLoader(_BlockLoader):
         exclude: "self" keeps a batch's edges out of its blocks. "reverse_id" also keeps out the
             edges that `reverse_eids` has at their ids, and "reverse_types" those of the same ids in
             the types that `reverse_etypes` maps theirs to.
-        negative_sampler: Is called with `g` and a batch's edge ids, and returns sources and targets.
+        negative_sampler: Is called with `g` and a batch's edge ids, and returns sources and
+            targets.
     """
 
     def __init__(

@@ -40,8 +40,8 @@ class _TypeViews:
 class DistGraph:
     """The graph that the servers were started with. Making one is collective.
 
-    Ids are those of each type. An edge type is a triple, or a relation's name if that is unique, and
-    may be left out if the graph has only one.
+    Ids are those of each type. An edge type is a triple, or a relation's name if that is unique,
+    and may be left out if the graph has only one.
 
     Args:
         graph_name: The name in the graph's JSON file.
