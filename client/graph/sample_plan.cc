@@ -36,8 +36,9 @@ absl::Status PlanFanouts(const SampleRequest& request, const GraphSchema& schema
   for (size_t type = 0; type < plan.fanouts.size(); ++type) {
     if (plan.fanouts[type].size() != plan.hops) {
       return InvalidArgument("the edge type ", Quote(TypeNameOf(schema.edge_types[type].policy)),
-                             " has ", plan.fanouts[type].size(), " fanouts, and another has ",
-                             plan.hops, "; give each type one for each hop, and 0 to leave it out");
+                             " has fanouts for ", plan.fanouts[type].size(),
+                             " hops, and another for ", plan.hops,
+                             "; give each type one for each hop, and 0 to leave it out");
     }
     for (const int64_t fanout : plan.fanouts[type]) RF_RETURN_IF_ERROR(CheckFanout(fanout));
   }
@@ -74,8 +75,9 @@ absl::Status CheckSeedTimes(std::span<const int64_t> times, size_t seeds, const 
     return InvalidArgument("they have times, but the sample is not by time");
   if (!plan.by_time || times.size() == seeds || (times.empty() && own != nullptr))
     return absl::OkStatus();
-  return InvalidArgument("to sample by time, each needs a time, and there are ", times.size(),
-                         " for ", seeds);
+  return InvalidArgument(
+      "to sample by time, each needs a time (in PyG, its input_time), and there are ", times.size(),
+      " times for ", seeds, " seeds");
 }
 
 absl::StatusOr<size_t> FindReverseType(const SeedLinks& links, const GraphSchema& schema,

@@ -57,6 +57,10 @@ def flat_ids(ids: Ids, policy: Policy, what: str) -> Dense:
     """Takes ids, or a mask of all the policy's ids."""
     if is_mask(ids, policy):
         return np.flatnonzero(to_numpy(ids))
+    if str(getattr(ids, "dtype", "")).endswith("bool"):
+        raise InvalidArgument(
+            f"{what}: a mask of {policy.rows} ids has the shape {list(ids.shape)}"
+        )
     try:
         array = as_ids(ids, policy.rows)
     except InvalidArgument as error:

@@ -42,7 +42,7 @@ tested = g.ndata["train_mask"][torch.arange(g.num_nodes())] == 0
 with torch.no_grad():
     for inputs, seeds, blocks in batches(g, tested, [-1, -1]):
         guesses[seeds] = model.module(blocks, features[inputs]).argmax(1)
-g.barrier()
+g._client.barrier()
 if g.rank() == 0:
     ids = tested.nonzero()[:, 0]
     print((guesses[ids] == labels[ids]).float().mean().item())

@@ -74,6 +74,20 @@ def test_a_dist_graph_has_dgls_counts_features_and_edges(market):
         dist.DistGraph("shop")
 
 
+def test_a_lone_trainer_gets_the_seeds_of_all_parts(market):
+    mask = torch.arange(30) % 2 == 0
+    for force_even in (False, True):
+        seeds = dist.node_split(mask, market.get_partition_book(), "user", force_even=force_even)
+        assert seeds.tolist() == list(range(0, 30, 2))
+
+
+def test_trainers_that_would_each_start_a_fleet_are_told(monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.warns(UserWarning, match="set DGL_DIST_MODE=distributed"):
+        dist.initialize("ip_config.txt")
+    dist.exit_client()
+
+
 def test_one_hop_is_a_graph_in_global_ids(market):
     seeds = {"item": torch.tensor([3, 15]), "user": torch.arange(30)}
     frontier = dist.sample_neighbors(market, seeds, -1)

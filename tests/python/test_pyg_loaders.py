@@ -3,6 +3,7 @@
 import copy
 from collections import Counter
 
+import numpy as np
 import pytest
 import torch
 import torch_geometric.loader as stock
@@ -206,6 +207,23 @@ def test_ranks_share_the_seeds_once(one_type, caplog):
     assert [len(share) for share in even] == [17] * 3 and set(sum(even, [])) == set(seeds.tolist())
     assert Counter(sum(exact, [])) == Counter(seeds.tolist())
     assert len(caplog.messages) == 1 and "split=False" in caplog.text
+
+
+@pytest.mark.filterwarnings("error")
+def test_features_stand_for_masks_and_labels_and_their_old_order_is_noticed(one_type):
+    graph, data = one_type.graph, one_type.data
+    for mask in ("mask", data.mask):
+        (batch,) = NeighborLoader(graph, [0], mask, batch_size=200)
+        assert torch.equal(batch.n_id, data.mask.nonzero()[:, 0])
+    (batch,) = LinkNeighborLoader(graph, [0], edge_ids=[9, 4], edge_label="edge_time", batch_size=2)
+    assert torch.equal(batch.edge_label, data.edge_time[[9, 4]])
+    new_ids = np.load(one_type.config.with_name("new_node_id.npy"))
+    with pytest.warns(UserWarning, match="another order.*pass the name 'mask'"):
+        NeighborLoader(graph, [0], data.mask[new_ids])
+    with pytest.warns(UserWarning, match="edge_label has the values of .*edge_time"):
+        LinkNeighborLoader(graph, [0], edge_label=data.edge_time.flip(0))
+    with pytest.raises(rowfleet.InvalidArgument, match="a mask is bool or uint8"):
+        NeighborLoader(graph, [0], "y")
 
 
 def test_a_local_graph_is_refused_with_what_to_do(one_type):

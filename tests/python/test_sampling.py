@@ -169,7 +169,7 @@ def test_mistakes_are_named(one_type, two_types):
         (one, Links([1500]), [1], {}, "the links: id 1500"),
         (two, [1], [1], {}, "which node type"),
         (two, {"shop": [1]}, [1], {}, "no node type 'shop'"),
-        (two, {"user": [1]}, {"buys": [1]}, {}, "has 0 fanouts"),
+        (two, {"user": [1]}, {"buys": [1]}, {}, "has fanouts for 0 hops"),
     ]:
         with pytest.raises(rowfleet.Error, match=words):
             graph.sample(seeds, fanouts, **options)

@@ -20,7 +20,7 @@ def is_installed() -> bool:
 
 def attribute(own_module: str, name: str) -> Any:
     """Returns `name` from DGL's module that has the place of `own_module`."""
-    if name.startswith("__"):
+    if name.startswith("__") and name != "__version__":
         raise AttributeError(name)
     if not is_installed():
         raise AttributeError(f"{own_module}.{name} comes from DGL, which is not installed")

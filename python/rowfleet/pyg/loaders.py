@@ -12,11 +12,11 @@ from torch.utils.data import DataLoader, DistributedSampler
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.sampler.base import SubgraphType
 
-from rowfleet._sample_call import flat_ids, is_mask
 from rowfleet.client import Client
 from rowfleet.errors import InvalidArgument, NotFound
+from rowfleet.pyg._inputs import seed_ids, seed_values
 from rowfleet.pyg._sampler import FleetSampler, StartedSample
-from rowfleet.pyg.seeds import is_a_share, selected_by, share_of
+from rowfleet.pyg.seeds import is_a_share, share_of
 from rowfleet.sampling import Graph
 from rowfleet.table import Table
 
@@ -69,6 +69,8 @@ class _FleetLoader:
         """Takes its own keys out of `options`. Returns a graph with no edges, and the sampler."""
         if options.pop("neighbor_sampler", None) is not None:
             raise InvalidArgument("a neighbor_sampler holds a local graph, so it cannot be used")
+        if options.get("batch_size", 1) is None:
+            raise InvalidArgument("batch_size cannot be None")
         for name in _IGNORED:
             options.pop(name, None)
         kind = sampling.pop("subgraph_type") if options.pop("directed", True) else "induced"
@@ -147,10 +149,8 @@ class _FleetLoader:
             yield self.filter_fn(started.popleft())
 
 
-def _select(values: Any, positions: Tensor, count: int, name: str) -> Any:
-    if values is not None and len(values) != count:
-        raise InvalidArgument(f"{name} has {len(values)} entries, for {count} seeds")
-    return None if values is None else torch.as_tensor(values).cpu()[positions]
+def _select(values: Any, positions: Tensor) -> Any:
+    return None if values is None else torch.as_tensor(values)[positions]
 
 
 class NeighborLoader(_FleetLoader, torch_geometric.loader.NodeLoader):  # type: ignore[misc]
@@ -163,7 +163,8 @@ class NeighborLoader(_FleetLoader, torch_geometric.loader.NodeLoader):  # type: 
 
     Args:
         data: `client.graph()`, or the client.
-        input_nodes: As in PyG, or a table that holds a mask. The ids are those of the fleet.
+        input_nodes: As in PyG, in the fleet's ids. A mask may be a feature's name or table.
+        input_time: It too may be a feature's name or table.
         attributes: The names of the node and edge features to put in a batch. By default it has
             all.
         split: Whether each rank takes its own share of `input_nodes`, as `split_seeds` cuts them.
@@ -181,7 +182,7 @@ class NeighborLoader(_FleetLoader, torch_geometric.loader.NodeLoader):  # type: 
         data: Graph | Client,
         num_neighbors: Any,
         input_nodes: Any = None,
-        input_time: Tensor | None = None,
+        input_time: Any = None,
         replace: bool = False,
         subgraph_type: Any = "directional",
         disjoint: bool = False,
@@ -200,22 +201,20 @@ class NeighborLoader(_FleetLoader, torch_geometric.loader.NodeLoader):  # type: 
         if input_time is not None and time_attr is None:
             raise InvalidArgument("input_time needs a time_attr")
         named, given = None, input_nodes
-        if isinstance(given, str):
+        if isinstance(given, str) and (given in graph.node_types or graph._types.several):
             named, given = given, None
         elif isinstance(given, tuple | list) and len(given) == 2 and isinstance(given[0], str):
             named, given = given
         elif isinstance(given, Table) and graph._types.several:
             named = graph._types.by_policy.get(given.policy.name)
+        if named is None and len(graph.node_types) > 1:
+            raise InvalidArgument(
+                f"input_nodes must be TYPE or (TYPE, seeds), of {graph.node_types}"
+            )
         node_type = graph._types.node(named)
         policy = graph._types.nodes[node_type]
-        if isinstance(given, Table):
-            ids = selected_by(given, policy.rows)
-        else:
-            ids = torch.tensor(
-                flat_ids(slice(None) if given is None else given, policy, "input_nodes")
-            )
-        # As in PyG, a mask's seeds are known by their ids, and others by their places.
-        by_mask = isinstance(given, Table) or is_mask(given, policy)
+        ids, by_mask = seed_ids(graph, policy, given, "input_nodes")
+        times = seed_values(graph, policy, input_time, ids, len(ids), "input_time")
         kwargs["transform_sampler_output"] = transform_sampler_output
         is_hetero = graph._types.several or named is not None
         empty, sampler = self._prepare(
@@ -233,12 +232,12 @@ class NeighborLoader(_FleetLoader, torch_geometric.loader.NodeLoader):  # type: 
             weight_attr=weight_attr,
         )
         own = self._own_share(given, ids, split, even, kwargs)
-        input_id = _select(kwargs.pop("input_id", None), own, len(ids), "input_id")
+        input_id = _select(kwargs.pop("input_id", None), own)
         super().__init__(
             empty,
             sampler,
             input_nodes=(node_type, ids[own]) if is_hetero else ids[own],
-            input_time=_select(input_time, own, len(ids), "input_time"),
+            input_time=_select(times, own),
             input_id=(ids[own] if by_mask else own) if input_id is None else input_id,
             filter_per_worker=False,
             **kwargs,
@@ -256,6 +255,9 @@ class LinkNeighborLoader(_FleetLoader, torch_geometric.loader.LinkLoader):  # ty
     Args:
         edge_ids: The seeds as edges of the graph: their ids, a mask, or a table that holds a mask.
             `edge_label_index` then gives at most their type.
+        edge_label, edge_label_time: If the seeds are edges of the graph, each may be a feature's
+        name
+            or table.
         exclude: "links" drops the sampled edges that join the ends of a batch's positive seeds, and
             "reverse" also those that join them the other way.
         reverse_type: The type of those, as in `rowfleet.Links`.
@@ -273,8 +275,8 @@ class LinkNeighborLoader(_FleetLoader, torch_geometric.loader.LinkLoader):  # ty
         data: Graph | Client,
         num_neighbors: Any,
         edge_label_index: Any = None,
-        edge_label: Tensor | None = None,
-        edge_label_time: Tensor | None = None,
+        edge_label: Any = None,
+        edge_label_time: Any = None,
         replace: bool = False,
         subgraph_type: Any = "directional",
         disjoint: bool = False,
@@ -305,6 +307,10 @@ class LinkNeighborLoader(_FleetLoader, torch_geometric.loader.LinkLoader):  # ty
             named, given = given, None
         elif isinstance(given, tuple | list) and isinstance(given[0], tuple | str | None):
             named, given = given
+        if named is None and len(graph.edge_types) > 1:
+            raise InvalidArgument(
+                f"edge_label_index must be TYPE or (TYPE, pairs), of {graph.edge_types}"
+            )
         edge_type = graph._types.edge(named)
         policy = graph._types.edges[edge_type]
         if given is not None:
@@ -314,11 +320,11 @@ class LinkNeighborLoader(_FleetLoader, torch_geometric.loader.LinkLoader):  # ty
                     f"edge_label_index has the shape {list(pairs.shape)}; give one of the shape "
                     "[2, links], or else edge_ids"
                 )
-        elif isinstance(edge_ids, Table):
-            pairs = selected_by(edge_ids, policy.rows).expand(2, -1)
         else:
-            chosen = flat_ids(slice(None) if edge_ids is None else edge_ids, policy, "edge_ids")
-            pairs = torch.tensor(chosen).expand(2, -1)
+            pairs = seed_ids(graph, policy, edge_ids, "edge_ids")[0].expand(2, -1)
+        ids = pairs[0] if given is None else None
+        labels = seed_values(graph, policy, edge_label, ids, pairs.shape[1], "edge_label")
+        times = seed_values(graph, policy, edge_label_time, ids, pairs.shape[1], "edge_label_time")
         kwargs["transform_sampler_output"] = transform_sampler_output
         is_hetero = graph._types.several or named is not None
         empty, sampler = self._prepare(
@@ -338,16 +344,15 @@ class LinkNeighborLoader(_FleetLoader, torch_geometric.loader.LinkLoader):  # ty
             exclude=exclude,
             reverse_type=reverse_type,
         )
-        count = pairs.shape[1]
         own = self._own_share(edge_ids, pairs[1], split, even, kwargs)
         pairs = pairs[0, own].expand(2, -1) if given is None else pairs[:, own]
-        input_id = _select(kwargs.pop("input_id", None), own, count, "input_id")
+        input_id = _select(kwargs.pop("input_id", None), own)
         super().__init__(
             empty,
             sampler,
             edge_label_index=(edge_type, pairs) if is_hetero else pairs,
-            edge_label=_select(edge_label, own, count, "edge_label"),
-            edge_label_time=_select(edge_label_time, own, count, "edge_label_time"),
+            edge_label=_select(labels, own),
+            edge_label_time=_select(times, own),
             neg_sampling=neg_sampling,
             neg_sampling_ratio=neg_sampling_ratio,
             input_id=own if input_id is None else input_id,
@@ -356,5 +361,5 @@ class LinkNeighborLoader(_FleetLoader, torch_geometric.loader.LinkLoader):  # ty
         )
         # PyG moves labels that begin at 0 up by one, to make room for the negatives' 0. All ranks
         # must agree on that, whichever labels their shares have.
-        if edge_label is not None and self.neg_sampling is not None and count > 0:
-            self.input_data.label = _select(edge_label + int(edge_label.min() == 0), own, count, "")
+        if labels is not None and self.neg_sampling is not None:
+            self.input_data.label = _select(labels + int(labels.min() == 0), own)

@@ -38,6 +38,12 @@ def _connect(ip_config: StrPath, num_servers: int, samplers: int, group_id: int,
     if session.find() is not None:
         raise FailedPrecondition("this process is connected already; call exit_client first")
     if mode == "standalone":
+        if os.environ.get("WORLD_SIZE", "1") != "1":
+            warnings.warn(
+                "each of this job's trainers starts a private fleet, and is its rank 0; to share "
+                f"the servers of {ip_config}, set DGL_DIST_MODE=distributed",
+                stacklevel=3,
+            )
         _stand_alone(rowfleet.connect(rank=0, world_size=1), group_id)
     else:
         session.replace(session.Session.join(ip_config, samplers, group_id))
@@ -57,7 +63,7 @@ def serve_standalone(part_config: StrPath | None) -> None:
     client._own_fleet = fleet
     old.client.close()
     _stand_alone(client, old.group_id)
-    session.current().is_standalone = False
+    session.current().has_own_graph = True
 
 
 def initialize(

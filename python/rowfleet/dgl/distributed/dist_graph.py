@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -25,6 +25,11 @@ from rowfleet.dgl.distributed.names import EID, NID, EdgeType
 from rowfleet.table import Table
 
 _ALL = "__ALL__"  # DGL's word for all nodes.
+
+
+class _Scheme(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: torch.dtype
 
 
 class _TypeViews:
@@ -67,7 +72,7 @@ class DistGraph:
     def __init__(
         self, graph_name: str, gpb: object = None, part_config: StrPath | None = None
     ) -> None:
-        if session.current().is_standalone:
+        if session.current().is_standalone and not session.current().has_own_graph:
             context.serve_standalone(part_config)
         joined = session.current()
         self.graph_name = graph_name
@@ -81,11 +86,11 @@ class DistGraph:
         self.ntypes = self._book.ntypes
         self.canonical_etypes = self._book.canonical_etypes
         self.etypes = self._book.etypes
-        self._store = joined.kvstore
-        self._store.map_shared_data(self._book)
+        self._client = joined.kvstore  # DGL's own examples use this name.
+        self._client.map_shared_data(self._book)
         features: dict[Any, dict[str, DistTensor]] = {key: {} for key in types.by_policy.values()}
-        for name in sorted(self._store.gdata_name_list()):
-            dtype, shape, policy = self._store.get_data_meta(name)
+        for name in sorted(self._client.gdata_name_list()):
+            dtype, shape, policy = self._client.get_data_meta(name)
             short = name.removeprefix(f"{policy.policy_str}~")
             if short != name and policy.type_name in features:
                 tensor = DistTensor(shape, dtype, short, part_policy=policy, attach=False)
@@ -103,6 +108,14 @@ class DistGraph:
         """The features of the only edge type, by name."""
         return self.edges[None].data
 
+    def node_attr_schemes(self) -> dict[str, Any]:
+        """Returns the `shape` of a row and the `dtype` of each of `ndata`."""
+        return {name: _Scheme(one.shape[1:], one.dtype) for name, one in self.ndata.items()}
+
+    def edge_attr_schemes(self) -> dict[str, Any]:
+        """Returns the `shape` of a row and the `dtype` of each of `edata`."""
+        return {name: _Scheme(one.shape[1:], one.dtype) for name, one in self.edata.items()}
+
     def is_pinned(self) -> bool:
         """Returns False."""
         return False
@@ -113,7 +126,7 @@ class DistGraph:
 
     def barrier(self) -> None:
         """Waits until every trainer has called it."""
-        self._store.barrier()
+        self._client.barrier()
 
     def get_partition_book(self) -> GraphPartitionBook:
         """Returns the book, whose local partition is this machine's."""
@@ -250,7 +263,7 @@ class DistGraph:
         found = [tensor for tensor in tensors if tensor is not None]
         if prob is not None and (not found or not all(isinstance(t, DistTensor) for t in found)):
             raise Refused(f"the edges have no DistTensor {prob!r} to sample by")
-        return [self._store._table(tensor.kvstore_key) for tensor in found]
+        return [self._client._table(tensor.kvstore_key) for tensor in found]
 
     def _sampling_arguments(
         self, seeds: Any, fanouts: list[Any], prob: str | None, excluded: Any

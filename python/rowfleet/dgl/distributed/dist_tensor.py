@@ -90,7 +90,9 @@ class DistTensor:
                 weakref.finalize(self, _delete, joined, self.kvstore_key).atexit = False
         elif self.kvstore.get_data_meta(self.kvstore_key)[:2] != (dtype, self.shape):
             raise Refused(
-                f"{self.kvstore._table(self.kvstore_key)!r} is not {dtype} {list(self.shape)}"
+                f"{self.kvstore._table(self.kvstore_key)!r} is not {dtype} {list(self.shape)}; "
+                "if an earlier job has left it in the fleet, use another name, or delete it with "
+                f"get_kvstore().delete_data({self.kvstore_key!r})"
             )
 
     def __getitem__(self, idx: Ids) -> Tensor:

@@ -24,7 +24,8 @@ class Session:
         machine_id: The one of those that this trainer treats as local.
         temporary: The tables to delete when the job ends.
         optimized: The tables whose push handler is an optimizer.
-        is_standalone: Whether the fleet is this process's own, and has no graph yet.
+        is_standalone: Whether the fleet is this process's own.
+        has_own_graph: Whether `DistGraph` has started that fleet.
         kvstore: The `KVClient` that `get_kvstore` returns.
     """
 
@@ -44,7 +45,7 @@ class Session:
         self.machine_id = by_rank if by_rank in self.own_partitions else self.own_partitions[0]
         self.temporary: set[str] = set()
         self.optimized: set[str] = set()
-        self.is_standalone = False
+        self.is_standalone = self.has_own_graph = False
         self.kvstore: Any = None
 
     @classmethod

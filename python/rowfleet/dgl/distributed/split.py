@@ -82,6 +82,8 @@ def _split_here(
 ) -> torch.Tensor:
     client = session.current().client
     selected = to_numpy(mask[:] if isinstance(mask, DistTensor) else mask)
+    if session.current().has_own_graph and len(selected) == policy.rows:
+        return torch.from_numpy(np.flatnonzero(selected))  # Every part is this one trainer's.
     rank = client.rank if rank is None else rank
     return torch.tensor(
         split(selected, policy, part, rank, client.world_size, force_even, trainer_ids)
