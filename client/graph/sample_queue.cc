@@ -16,8 +16,8 @@ Future SampleQueue::Submit(std::function<absl::Status()> work) {
     state->status = FailedPrecondition("the client is closed");
   } else if (workers_.size() <= unfinished_ && workers_.size() < most_workers) {
     absl::StatusOr<std::thread> worker = StartThread("sampling", [this] { Work(); });
-    if (worker.ok()) workers_.push_back(*std::move(worker));
     if (workers_.empty()) state->status = worker.status();
+    if (worker.ok()) workers_.push_back(*std::move(worker));
   }
   if (state->status.ok()) {
     waiting_.push_back({std::move(work), state});
