@@ -256,18 +256,15 @@ class LinkNeighborLoader(_FleetLoader, torch_geometric.loader.LinkLoader):  # ty
         edge_ids: The seeds as edges of the graph: their ids, a mask, or a table that holds a mask.
             `edge_label_index` then gives at most their type.
         edge_label, edge_label_time: If the seeds are edges of the graph, each may be a feature's
-        name
-            or table.
+            name or table.
         exclude: "links" drops the sampled edges that join the ends of a batch's positive seeds, and
             "reverse" also those that join them the other way.
         reverse_type: The type of those, as in `rowfleet.Links`.
 
     Example::
 
-        loader = LinkNeighborLoader(
-            client.graph(), [10, 5], ("user", "rates", "film"), neg_sampling="binary",
-            batch_size=256
-        )
+        rates = "user", "rates", "film"
+        loader = LinkNeighborLoader(graph, [10, 5], rates, neg_sampling="binary", batch_size=256)
     """
 
     def __init__(
