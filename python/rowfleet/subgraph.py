@@ -18,8 +18,8 @@ class Links:
 
     Attributes:
         edge_ids: Edges of the graph.
-        pairs: In place of `edge_ids`, any sources and targets, as two arrays or one of shape [2,
-            n].
+        pairs: In place of `edge_ids`, any sources and targets, as two arrays or one of the
+            shape [2, n].
         edge_type: The links' type, if the graph has several.
         times: For sampling by time, each link's. By default they are the edges' own.
         negatives: The number of other targets to draw for each link, uniformly. They may happen to
