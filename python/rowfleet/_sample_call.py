@@ -156,6 +156,11 @@ def example_of(seeds: Any) -> Any:
     return next(iter(_by_type(seeds).values()), None)
 
 
+def typed_field(value: Any, types: list[Any]) -> dict[Any, Any]:
+    """Returns a field of a `Subgraph` as a dict by type, even if the graph has only one."""
+    return value if isinstance(value, dict) else {types[0]: value}
+
+
 @dataclass
 class WantedFeature:
     name: str

@@ -73,6 +73,17 @@ class Future(Generic[Result]):
         return None
 
 
+def read_ahead(items: Iterable[Item], depth: int) -> Iterator[Item]:
+    """Yields the items in order, each once the next `depth` have been taken from `items`."""
+    taken: deque[Item] = deque()
+    for item in items:
+        taken.append(item)
+        if len(taken) > depth:
+            yield taken.popleft()
+    while taken:
+        yield taken.popleft()
+
+
 def prefetch(
     items: Iterable[Item], start: Callable[[Item], Future[Result]], depth: int = 2
 ) -> Iterator[tuple[Item, Result]]:
@@ -95,12 +106,5 @@ def prefetch(
     """
     if depth < 0:
         raise InvalidArgument(f"the depth is {depth}, and must be 0 or more")
-    started: deque[tuple[Item, Future[Result]]] = deque()
-    for item in items:
-        started.append((item, start(item)))
-        if len(started) > depth:
-            first, future = started.popleft()
-            yield first, future.result()
-    while started:
-        first, future = started.popleft()
-        yield first, future.result()
+    for item, future in read_ahead(((item, start(item)) for item in items), depth):
+        yield item, future.result()

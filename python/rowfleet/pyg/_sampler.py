@@ -11,6 +11,7 @@ from torch_geometric.sampler import BaseSampler, HeteroSamplerOutput, SamplerOut
 from torch_geometric.sampler.base import NumNeighbors, SubgraphType
 from torch_geometric.sampler.neighbor_sampler import edge_sample, node_sample
 
+from rowfleet._sample_call import typed_field
 from rowfleet.errors import InvalidArgument
 from rowfleet.futures import Future
 from rowfleet.pyg.seeds import pieces_of
@@ -125,7 +126,7 @@ class FleetSampler(BaseSampler):  # type: ignore[misc]
         several = self.graph._types.several
 
         def typed(value: Any, keys: list[Any]) -> Any:
-            return {keys[0]: value} if self.is_hetero and not several else value
+            return typed_field(value, keys) if self.is_hetero else value
 
         nodes, edges = self.graph.node_types, self.graph.edge_types
         batch = typed(sample.subgraphs, nodes) if self.disjoint else None

@@ -1,7 +1,6 @@
 """PyG's neighbour loaders, for a graph whose edges and features stay on the servers."""
 
 import logging
-from collections import deque
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, Literal
 
@@ -14,6 +13,7 @@ from torch_geometric.sampler.base import SubgraphType
 
 from rowfleet.client import Client
 from rowfleet.errors import InvalidArgument, NotFound
+from rowfleet.futures import read_ahead
 from rowfleet.pyg._inputs import seed_ids, seed_values
 from rowfleet.pyg._sampler import FleetSampler, StartedSample
 from rowfleet.pyg.seeds import is_a_share, share_of
@@ -140,13 +140,8 @@ class _FleetLoader:
         self._graph._tables.clear()
         self._open_features()
         depth = 2 if self._depth is None else self._depth
-        started: deque[StartedSample] = deque()
-        for sample in DataLoader._get_iterator(self):  # type: ignore[arg-type]
-            started.append(sample)
-            if len(started) > depth:
-                yield self.filter_fn(started.popleft())
-        while started:
-            yield self.filter_fn(started.popleft())
+        started = DataLoader._get_iterator(self)  # type: ignore[arg-type]
+        yield from map(self.filter_fn, read_ahead(started, depth))
 
 
 def _select(values: Any, positions: Tensor) -> Any:

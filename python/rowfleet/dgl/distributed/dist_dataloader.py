@@ -1,6 +1,5 @@
 """DGL's distributed loaders, which give the blocks of one batch of seeds after another."""
 
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from itertools import accumulate
 from typing import Any
@@ -8,11 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from rowfleet._sample_call import typed_field
 from rowfleet.dgl._graphs import make_block
 from rowfleet.dgl.distributed.dist_graph import DistGraph
 from rowfleet.dgl.distributed.graph_partition_book import as_tensor
 from rowfleet.dgl.distributed.kvstore import Refused
 from rowfleet.dgl.distributed.names import EID, NID, EdgeType
+from rowfleet.futures import read_ahead
 from rowfleet.subgraph import Subgraph
 
 # Waits for a batch that has been started, and returns it.
@@ -64,13 +65,9 @@ class DistDataLoader:
 
     def _one_epoch(self) -> Iterator[Any]:
         order = (torch.randperm if self.shuffle else torch.arange)(len(self.dataset))
-        started: deque[_Finish] = deque()
-        for places in order.split(self.batch_size)[: len(self)]:
-            started.append(self._start(places))
-            if len(started) > self.queue_size:
-                yield started.popleft()()
-        while started:
-            yield started.popleft()()
+        started = map(self._start, order.split(self.batch_size)[: len(self)])
+        for finish in read_ahead(started, self.queue_size):
+            yield finish()
 
     def _start(self, places: Tensor) -> _Finish:
         def collate() -> Any:
@@ -91,11 +88,11 @@ def _as_scalars(item: Any) -> Any:
 
 def _to_blocks(g: DistGraph, sample: Subgraph) -> list[Any]:
     """Returns a block for each hop of a sample that expanded all nodes. The seeds' is the last."""
-    nodes, node_ends = (g._typed(one, g.ntypes) for one in (sample.nodes, sample.nodes_per_hop))
+    nodes, node_ends = (typed_field(one, g.ntypes) for one in (sample.nodes, sample.nodes_per_hop))
     node_ends = {ntype: list(accumulate(counts)) for ntype, counts in node_ends.items()}
-    counts = g._typed(sample.edges_per_hop, g.canonical_etypes)
+    counts = typed_field(sample.edges_per_hop, g.canonical_etypes)
     sources, targets, ids = (
-        {key: one.split(counts[key]) for key, one in g._typed(field, g.canonical_etypes).items()}
+        {key: one.split(counts[key]) for key, one in typed_field(field, g.canonical_etypes).items()}
         for field in (sample.sources, sample.targets, sample.edge_ids)
     )
     blocks = []

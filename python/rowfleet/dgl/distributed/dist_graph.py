@@ -9,6 +9,7 @@ from torch import Tensor
 
 from rowfleet._arrays import Ids
 from rowfleet._program import StrPath
+from rowfleet._sample_call import typed_field
 from rowfleet.dgl._graphs import Edges, make_graph
 from rowfleet.dgl.distributed import context, role, session
 from rowfleet.dgl.distributed.dist_tensor import DistTensor
@@ -217,9 +218,9 @@ class DistGraph:
         """
         arguments = self._sampling_arguments(seed_nodes, [fanout], prob, exclude_edges)
         sample = self._graph.sample(**arguments, direction=edge_dir, replace=replace)
-        nodes = self._typed(sample.nodes, self.ntypes)
+        nodes = typed_field(sample.nodes, self.ntypes)
         sources, targets, ids = (
-            self._typed(field, self.canonical_etypes)
+            typed_field(field, self.canonical_etypes)
             for field in (sample.sources, sample.targets, sample.edge_ids)
         )
         ends = {key: (nodes[key[0]][sources[key]], nodes[key[2]][targets[key]]) for key in ids}
@@ -227,10 +228,6 @@ class DistGraph:
         for etype, own in ids.items():
             frontier.edges[etype].data[EID] = own
         return frontier if output_device is None else frontier.to(output_device)
-
-    def _typed(self, value: Any, keys: list[Any]) -> dict[Any, Any]:
-        """Returns a field of a `Subgraph` as a dict by type, even if there is only one."""
-        return value if isinstance(value, dict) else {keys[0]: value}
 
     def _node_counts(self) -> dict[str, int]:
         return {ntype: self.num_nodes(ntype) for ntype in self.ntypes}
