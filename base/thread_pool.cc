@@ -65,8 +65,10 @@ void ThreadPool::Run(int tasks, const std::function<void(int)>& task) {
   Loop loop{guarded, tasks};
   MutexLock lock(mutex_);
   open_loops_.push_back(&loop);
+  ++loops_;
   for (int i = 1; i < std::min(tasks, threads()); ++i) work_arrived_.NotifyOne();
   while (loop.started < tasks) RunNextTask(loop);
+  SpinBriefly([&] { return loop.finished == tasks; });
   while (loop.finished < tasks) task_finished_.Wait(mutex_);
   if (failure) std::rethrow_exception(failure);
 }
@@ -78,8 +80,17 @@ void ThreadPool::Work() {
       work_arrived_.Wait(mutex_);
     } else {
       RunNextTask(*open_loops_.front());
+      if (open_loops_.empty()) SpinBriefly([&, seen = loops_.load()] { return loops_ != seen; });
     }
   }
+}
+
+void ThreadPool::SpinBriefly(absl::FunctionRef<bool()> is_over) {
+  if (is_over()) return;
+  mutex_.Unlock();
+  for (const Time end = Clock::now() + std::chrono::microseconds(100); !is_over() && Clock::now() < end;)
+    std::this_thread::yield();
+  mutex_.Lock();
 }
 
 void ThreadPool::RunNextTask(Loop& loop) {

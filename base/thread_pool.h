@@ -1,10 +1,12 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <list>
 #include <thread>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "base/mutex.h"
 
 namespace rowfleet {
@@ -31,16 +33,20 @@ class ThreadPool {
     const std::function<void(int)>& task;
     int tasks;
     int started = 0;
-    int finished = 0;
+    std::atomic<int> finished = 0;
   };
 
   void Work();
+  // Loops often follow each other, and waking a thread takes about as long as this waits. It offers
+  // its core to other threads meanwhile.
+  void SpinBriefly(absl::FunctionRef<bool()> is_over) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void RunNextTask(Loop& loop) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Mutex mutex_;
   CondVar work_arrived_;
   CondVar task_finished_;
   std::list<Loop*> open_loops_ ABSL_GUARDED_BY(mutex_);  // Loops with tasks left to start.
+  std::atomic<uint64_t> loops_ = 0;  // How many have been opened.
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::vector<std::thread> workers_;
 };

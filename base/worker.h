@@ -8,6 +8,7 @@
 
 #include <deque>
 #include <functional>
+#include <optional>
 #include <thread>
 #include <utility>
 
@@ -46,6 +47,42 @@ class Worker {
     (has_work ? added_ : finished_).NotifyAll();
   }
 
+  // The same, but the thread is not woken. Call Wake() or HandleHere() soon after.
+  template <typename Function>
+  void EditQuietly(Function edit) {
+    MutexLock lock(mutex_);
+    edit(waiting_);
+  }
+
+  void Wake() {
+    Edit([](std::deque<Item>& /*waiting*/) {});
+  }
+
+  // Spares the hand-off for quick items. While the thread is idle, calls `attempt` on the first item
+  // in its place. An item for which that returns false is left to the thread, with those after it.
+  template <typename Function>
+  void HandleHere(Function attempt) {
+    constexpr size_t kMostItems = 4;  // The thread gets through a backlog faster.
+    MutexLock lock(mutex_);
+    for (size_t i = 0; i < kMostItems && !handling_ && !waiting_.empty(); ++i) {
+      if (waiting_.size() > kMostItems) break;
+      std::optional<Item> item = std::move(waiting_.front());
+      waiting_.pop_front();
+      handling_ = true;
+      mutex_.Unlock();
+      LogExceptions("a queued task", [&] {
+        if (attempt(*item)) item.reset();
+      });
+      mutex_.Lock();
+      handling_ = false;
+      finished_.NotifyAll();
+      if (!item) continue;
+      waiting_.push_front(*std::move(item));
+      break;
+    }
+    if (!handling_ && !waiting_.empty()) added_.NotifyOne();
+  }
+
   void Push(Item item) {
     Edit([&](std::deque<Item>& waiting) { waiting.push_back(std::move(item)); });
   }
@@ -74,7 +111,7 @@ class Worker {
     const DefaultFloatMode float_mode;
     MutexLock lock(mutex_);
     while (true) {
-      while (waiting_.empty() && !stopping_) added_.Wait(mutex_);
+      while ((waiting_.empty() || handling_) && !stopping_) added_.Wait(mutex_);
       if (stopping_) return;
       handling_ = true;
       HandleFirst();

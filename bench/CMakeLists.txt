@@ -4,6 +4,9 @@ target_link_libraries(kernel_bench PRIVATE rowfleet::net rowfleet_race)
 add_executable(gpu_bench gpu_bench.cc)
 target_link_libraries(gpu_bench PRIVATE rowfleet::gpu)
 
+add_executable(apply_bench apply_bench.cc)
+target_link_libraries(apply_bench PRIVATE rowfleet::server rowfleet_race)
+
 add_executable(server_scaling server_scaling.cc)
 target_link_libraries(server_scaling PRIVATE rowfleet::client rowfleet::server)
 

@@ -58,6 +58,8 @@ BENCHMARKS: dict[str, Callable[[], str]] = {
     "collection": lambda: script("collection.py"),
     "sampling": lambda: script("sampling.py"),
     "backups": lambda: run(ROWFLEET, "bench", "--backups", "--seconds=1"),
+    "crowd": lambda: run(ROWFLEET, "bench", "--clients=1000"),
+    "apply": lambda: run(ROWFLEET.with_name("apply_bench")),
     "tls": with_tls,
     "kernels": lambda: run(ROWFLEET.with_name("kernel_bench")),
     "python": lambda: script("python_overhead.py"),

@@ -13,7 +13,8 @@ add_executable(rowfleet
   status/activity.cc status/report.cc status/status_command.cc
   launch/agent.cc launch/job_plan.cc launch/launch_command.cc launch/agent_protocol.cc
   launch/piped_process.cc
-  bench/backups.cc bench/bench_command.cc bench/floors.cc bench/bench_fleet.cc bench/report.cc bench/saves.cc)
+  bench/backups.cc bench/bench_command.cc bench/floors.cc bench/bench_fleet.cc
+  bench/crowd.cc bench/report.cc bench/saves.cc)
 target_link_libraries(rowfleet PRIVATE
   rowfleet::client rowfleet::planning rowfleet::server absl::flat_hash_set absl::str_format
   absl::synchronization CLI11::CLI11 rowfleet_race)

@@ -221,6 +221,7 @@ struct BenchFlags {
   int width = 128;
   double seconds = 2;
   bool backups = false;
+  int clients = 0;  // If not 0, it measures so many through a failover.
 };
 
 absl::Status RunBench(const BenchFlags& flags);

@@ -3,6 +3,7 @@
 #include <exception>
 #include <iostream>
 
+#include "absl/synchronization/mutex.h"
 #include "base/log_queue.h"
 #include "base/system_limits.h"
 #include "cli/flags/flags.h"
@@ -64,6 +65,8 @@ int main(int argc, char** argv) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGCHLD, SIG_DFL);
+  // Debian's Abseil checks each of gRPC's locks for cycles, under one lock for the whole process.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   rowfleet::FlushLogOnAbort();
   rowfleet::CaptureGrpcLog();
   try {

@@ -5,7 +5,6 @@
 #include <cmath>
 #include <thread>
 
-#include "absl/synchronization/mutex.h"
 #include "base/log.h"
 #include "base/log_queue.h"
 #include "base/status.h"
@@ -25,8 +24,6 @@ namespace {
 void TuneProcess() {
   // gRPC reads on whichever thread is free, and each arena would keep buffers of its own.
   mallopt(M_ARENA_MAX, std::max(1, UsableCores() / 8));
-  // Debian's Abseil checks each of gRPC's locks for cycles, under one lock for the whole process.
-  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
 }
 
 Duration FromSeconds(double seconds) { return Duration(std::llround(seconds * 1000)); }

@@ -214,6 +214,7 @@ class Communicator::Worker {
     }
     if (current_) pending.push_front(std::move(current_->round_calls));
     current_.reset();
+    mesh_.Reclaim();
     for (const CallMatcher::RoundCalls& round_calls : pending) round_calls.Complete(status);
   }
 

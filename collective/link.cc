@@ -97,6 +97,7 @@ void Link::Write() {
     outbox_.pop_front();
   }
   last_write_matters_ = next_header_.chunks_size() > 0 || next_header_.has_verdict();
+  if (data.owner == nullptr && !data.bytes.empty()) data.owner = call_->Loan();
   call_->Write(FrameHeaderAndRows(next_header_, std::move(data.bytes), std::move(data.owner)));
   next_header_.Clear();
   must_write_ = false;
@@ -165,6 +166,11 @@ void Link::DropRoundsBefore(uint64_t first_live_round) {
     ReleaseUnacked(outbox_.front().chunk.ack_id);
     outbox_.pop_front();
   }
+}
+
+void Link::Reclaim() {
+  DropRoundsBefore(UINT64_MAX);
+  if (is_open() && !call_->AwaitLoan()) Close(Unavailable("it has stopped reading"));
 }
 
 bool Link::IsFlushed() const {

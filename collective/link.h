@@ -58,7 +58,8 @@ class Link {
 
   // Whether the flow's window and the socket have room for another chunk.
   bool CanSend(const Flow& flow) const;
-  // Queues a chunk for Write(). `to_follow` is how many more chunks the flow has.
+  // Queues a chunk for Write(). `to_follow` is how many more chunks the flow has. A payload with no
+  // owner lies in a caller's tensor, and is lent until the link is flushed or reclaimed.
   void Send(const Flow& flow, Payload payload, size_t to_follow);
 
   // The flow's next chunk, or null if it has not arrived. It stays valid until Pop(), which acks
@@ -68,6 +69,9 @@ class Link {
 
   // Drops the queued chunks of earlier rounds, and any that arrive later.
   void DropRoundsBefore(uint64_t first_live_round);
+
+  // Ends the use of the callers' tensors, after a failure. It may wait briefly, and close the link.
+  void Reclaim();
 
   // Whether all chunks and verdicts have left this process, or the link has closed.
   bool IsFlushed() const;

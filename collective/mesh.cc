@@ -118,6 +118,10 @@ void Mesh::DropRoundsBefore(uint64_t first_live_round) {
   for (auto& [node, link] : links_) link.DropRoundsBefore(first_live_round);
 }
 
+void Mesh::Reclaim() {
+  for (auto& [node, link] : links_) link.Reclaim();
+}
+
 size_t Mesh::BytesRead() const {
   size_t bytes = 0;
   for (const auto& [node, link] : links_) bytes += link.bytes_read();

@@ -42,6 +42,7 @@ class Mesh {
   // The nodes for which a chunk or a verdict has yet to leave this process.
   std::vector<int> Unflushed() const;
   void DropRoundsBefore(uint64_t first_live_round);
+  void Reclaim();
   size_t BytesRead() const;
 
   // Allocates a chunk that will be sent to `nodes`: in shared memory if any of them can read it

@@ -129,9 +129,14 @@ absl::StatusOr<bool> Round::Combine(Task& task, bool may_store) {
       spec.weights.resize(spec.inputs.size(), plan_.weights[node]);
     }
   }
-  RF_ASSIGN_OR_RETURN(const Payload payload, context_.reducer.Reduce(spec, [&](size_t bytes) {
-    return mesh.Allocate(bytes, next);
-  }));
+  // A leaf's input leaves from the caller's tensor. The result may overwrite it, but cannot come
+  // before the input has gone.
+  const bool lends = !route.is_centre() && route.inputs == std::vector{context_.self} &&
+                     spec.inputs.size() == 1 && compression_ == Compression::kNone &&
+                     !mesh.To(route.parent).shares_memory() && IsWorthLending(spec.inputs[0].bytes);
+  const auto allocate = [&](size_t bytes) { return mesh.Allocate(bytes, next); };
+  RF_ASSIGN_OR_RETURN(const Payload payload,
+                      lends ? spec.inputs[0] : context_.reducer.Reduce(spec, allocate));
   for (const int node : route.inputs) {
     if (node != context_.self) mesh.To(node).Pop(in);
   }

@@ -99,6 +99,22 @@ void ConvertElements(const std::byte* from, DType from_dtype, size_t elements, s
   })(from, elements, to);
 }
 
+template <typename From, typename To>
+void DivideTyped(const std::byte* HWY_RESTRICT from, size_t elements, double divisor,
+                 std::byte* HWY_RESTRICT to) {
+  if constexpr (kIsFloating<To>) {
+    const auto by = static_cast<Wide<To>>(divisor);
+    for (size_t i = 0; i < elements; ++i) StoreElement<To>(LoadElement<From>(from, i) / by, to, i);
+  }
+}
+
+void DivideElements(const std::byte* from, DType from_dtype, size_t elements, double divisor,
+                    std::byte* to, DType to_dtype) {
+  VisitDType(to_dtype, [narrows = from_dtype != to_dtype]<typename T>(std::type_identity<T>) {
+    return narrows ? &DivideTyped<Wide<T>, T> : &DivideTyped<T, T>;
+  })(from, elements, divisor, to);
+}
+
 void StreamBytes(const std::byte* HWY_RESTRICT from, size_t bytes, std::byte* HWY_RESTRICT to) {
   const hwy::HWY_NAMESPACE::ScalableTag<uint8_t> tag;
   const size_t lanes = Lanes(tag);
@@ -121,6 +137,7 @@ namespace rowfleet {
 HWY_EXPORT(ReduceRange);
 HWY_EXPORT(AddWeightedRow);
 HWY_EXPORT(ConvertElements);
+HWY_EXPORT(DivideElements);
 HWY_EXPORT(StreamBytes);
 
 void Reduce(const Reduction& reduction, ThreadPool& pool) {
@@ -143,6 +160,12 @@ void Convert(const std::byte* from, DType from_dtype, size_t elements, std::byte
              DType to_dtype) {
   const DefaultFloatMode float_mode;
   HWY_DYNAMIC_DISPATCH(ConvertElements)(from, from_dtype, elements, to, to_dtype);
+}
+
+void Divide(const std::byte* from, DType from_dtype, size_t elements, double divisor, std::byte* to,
+            DType to_dtype) {
+  const DefaultFloatMode float_mode;
+  HWY_DYNAMIC_DISPATCH(DivideElements)(from, from_dtype, elements, divisor, to, to_dtype);
 }
 
 void CopyPastCache(const std::byte* from, size_t bytes, std::byte* to) {

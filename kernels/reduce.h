@@ -32,6 +32,11 @@ void AddWeighted(const std::byte* row, DType dtype, size_t elements, float weigh
 void Convert(const std::byte* from, DType from_dtype, size_t elements, std::byte* to,
              DType to_dtype);
 
+// to[i] = from[i] / divisor, which is worked out in the ExactDType() of the floating `from_dtype`.
+// `to_dtype` is `from_dtype`, or a 16-bit float if that is float32.
+void Divide(const std::byte* from, DType from_dtype, size_t elements, double divisor, std::byte* to,
+            DType to_dtype);
+
 // As memcpy, for a piece of something too large to stay in the cache. It does not read `to` first.
 void CopyPastCache(const std::byte* from, size_t bytes, std::byte* to);
 

@@ -18,9 +18,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace rowfleet::HWY_NAMESPACE {
 
-// Asks for the row, with its value and its state, that comes a few places after share[i].
-HWY_INLINE void PrefetchAhead(const Update& update, std::span<const Position> share, size_t i) {
-  const size_t next = i + PrefetchDistanceFor(1 + update.state.size());
+// Asks for the row of share[next], with its value and its state.
+HWY_INLINE void Prefetch(const Update& update, std::span<const Position> share, size_t next) {
   if (next >= share.size()) return;
   const int64_t ahead = Raw(update.rows[share[next]]);
   const size_t row_bytes = update.target.row_bytes();
@@ -29,6 +28,12 @@ HWY_INLINE void PrefetchAhead(const Update& update, std::span<const Position> sh
   for (const RowArray& state : update.state) {
     PrefetchRow(state.data + ahead * state.row_bytes(), state.row_bytes());
   }
+}
+
+// Keeps the prefetches a few places ahead of share[i].
+HWY_INLINE void PrefetchAhead(const Update& update, std::span<const Position> share, size_t i) {
+  const size_t last = i + PrefetchDistanceFor(1 + update.state.size());
+  for (size_t next = i == 0 ? 0 : last; next <= last; ++next) Prefetch(update, share, next);
 }
 
 HWY_INLINE std::byte* StateOf(const Update& update, size_t array, Position at) {

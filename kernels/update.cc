@@ -101,31 +101,85 @@ namespace rowfleet {
 
 HWY_EXPORT(UpdateShare);
 
-void ApplyUpdate(const Update& update, ThreadPool& pool) {
-  // Waking a thread for less costs more than it saves.
-  constexpr size_t kMinTaskBytes = 512 << 10;
-  size_t row_bytes = update.target.row_bytes();
-  for (const RowArray& state : update.state) row_bytes += state.row_bytes();
-  const size_t tasks =
-      std::clamp<size_t>(update.rows.size() * row_bytes / kMinTaskBytes, 1, pool.threads());
+namespace {
 
-  RepeatIndex repeats;
-  const bool combines = update.rule.combines();
-  if (combines) repeats.Build(update.rows);
-
-  // A task takes whole stripes, so each counter has one writer and each row keeps its order.
-  std::vector<std::vector<Position>> shares(tasks);
-  for (std::vector<Position>& share : shares) share.reserve(update.rows.size() / tasks);
-  for (Position at = 0; at < update.rows.size(); ++at) {
-    if (combines && repeats.IsRepeat(at)) continue;
-    shares[RowVersions::StripeOf(update.rows[at]) * tasks / RowVersions::kStripes].push_back(at);
+// One thread's rows of an update, or of several in a row that have the effect of one.
+struct Share {
+  // Whether `next` can be appended. Joining small updates lets the loop prefetch across them.
+  bool Takes(const Update& next) const {
+    return update.rule.kind < UpdateRule::Kind::kExpression && next.rule.kind == update.rule.kind &&
+           next.target.data == update.target.data;
   }
-  pool.Run(static_cast<int>(tasks), [&](int task) {
-    if (update.rule.kind == UpdateRule::Kind::kExpression) {
-      UpdateByExpression(update, repeats, shares[task]);
-    } else {
-      HWY_DYNAMIC_DISPATCH(UpdateShare)(update, repeats, shares[task]);
+
+  void Index() {
+    update.rows = rows;
+    update.values = values;
+    const bool combines = update.rule.combines();
+    if (combines) repeats.Build(update.rows);
+    firsts.reserve(rows.size());
+    for (Position at = 0; at < rows.size(); ++at) {
+      if (!combines || !repeats.IsRepeat(at)) firsts.push_back(at);
     }
+  }
+
+  void Apply() const {
+    if (update.rule.kind == UpdateRule::Kind::kExpression)
+      return UpdateByExpression(update, repeats, firsts);
+    HWY_DYNAMIC_DISPATCH(UpdateShare)(update, repeats, firsts);
+  }
+
+  Update update;
+  std::vector<LocalRow> rows = {};
+  std::vector<const std::byte*> values = {};
+  RepeatIndex repeats = {};
+  std::vector<Position> firsts = {};
+};
+
+// A task takes a run of whole stripes. So each row keeps its order, and each counter, and nearly
+// each cache line of them, has one writer.
+std::vector<Share> SharesOf(std::span<const Update> updates, size_t task, size_t tasks) {
+  std::vector<Share> shares;
+  for (const Update& update : updates) {
+    if (shares.empty() || !shares.back().Takes(update)) {
+      // A share that got no rows makes way.
+      if (shares.empty() || !shares.back().rows.empty()) shares.emplace_back();
+      shares.back().update = update;
+    }
+    Share& share = shares.back();
+    // Each row is written, and kept only if it is this task's, as a branch could not be foreseen.
+    constexpr size_t kBlock = 1024;
+    for (size_t first = 0; first < update.rows.size(); first += kBlock) {
+      const size_t end = std::min(first + kBlock, update.rows.size());
+      size_t kept = share.rows.size();
+      share.rows.resize(kept + end - first);
+      share.values.resize(kept + end - first);
+      for (size_t at = first; at < end; ++at) {
+        share.rows[kept] = update.rows[at];
+        share.values[kept] = update.values[at];
+        kept += RowVersions::StripeOf(update.rows[at]) * tasks / RowVersions::kStripes == task ? 1 : 0;
+      }
+      share.rows.resize(kept);
+      share.values.resize(kept);
+    }
+  }
+  for (Share& share : shares) share.Index();
+  return shares;
+}
+
+}  // namespace
+
+void ApplyUpdates(std::span<const Update> updates, ThreadPool& pool) {
+  size_t bytes = 0;
+  for (const Update& update : updates) {
+    bytes += update.rows.size() * update.target.row_bytes();
+    for (const RowArray& state : update.state) bytes += update.rows.size() * state.row_bytes();
+  }
+  const auto tasks = static_cast<int>(std::clamp<size_t>(bytes / kMinTaskBytes, 1, pool.threads()));
+  // All the memory is taken before any row changes.
+  std::vector<std::vector<Share>> shares(tasks);
+  pool.Run(tasks, [&](int task) { shares[task] = SharesOf(updates, task, tasks); });
+  pool.Run(tasks, [&](int task) {
+    for (const Share& share : std::exchange(shares[task], {})) share.Apply();
   });
 }
 

@@ -21,8 +21,13 @@ struct Update {
   std::span<const std::byte* const> values;  // A row for each of `rows`, at any alignment.
 };
 
-// On the CPU. The result does not depend on the number of threads or on the instruction set.
-// Gathers may run meanwhile; other updates of the same table may not.
-void ApplyUpdate(const Update& update, ThreadPool& pool);
+// Waking a thread to change fewer bytes of rows and state costs more than it saves.
+inline constexpr size_t kMinTaskBytes = 256 << 10;
+
+// Applies updates of one table in turn, on the CPU. The result does not depend on the number of
+// threads or on the instruction set. Gathers may run meanwhile; other updates of the table may not.
+void ApplyUpdates(std::span<const Update> updates, ThreadPool& pool);
+
+inline void ApplyUpdate(const Update& update, ThreadPool& pool) { ApplyUpdates({&update, 1}, pool); }
 
 }  // namespace rowfleet

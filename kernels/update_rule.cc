@@ -46,6 +46,7 @@ std::vector<BuiltIn> BuiltIns() {
           {"add", Kind::kAdd},
           {"min", Kind::kMin},
           {"max", Kind::kMax},
+          {kReadOnlyHandler, Kind::kReadOnly},
           {"sgd",
            Kind::kSgd,
            {{"lr", &Parameters::lr, 0.01}, {"momentum", &Parameters::momentum, 0, 0, 1}, coupled}},

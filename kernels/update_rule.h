@@ -20,6 +20,9 @@ struct StateSpec {
   Shape shape;
 };
 
+// No custom handler can have this name.
+inline constexpr const char* kReadOnlyHandler = "read only";
+
 // A push handler that has been checked against a dtype, with its defaults filled in.
 struct UpdateRule {
   enum class Kind {
@@ -27,6 +30,7 @@ struct UpdateRule {
     kAdd,
     kMin,
     kMax,
+    kReadOnly,  // Servers refuse every write, so no kernel runs it.
     kExpression,
     kCustom,  // Any other name. Only a server knows whether it exists, and no kernel runs it.
     kSgd,     // The optimizers come last.

@@ -7,6 +7,7 @@ rowfleet_library(server
           storage/key_directory.cc storage/keyed_row_store.cc storage/repeat_reducer.cc
           storage/shard.cc storage/snapshot_buffer.cc storage/sync_step_buffer.cc
           storage/table_builder.cc storage/table_writer.cc storage/write_tracker.cc
+          storage/write_batch.cc
           replication/protocol/failover.cc replication/protocol/follower.cc
           replication/protocol/follower_progress.cc replication/protocol/primary.cc
           replication/protocol/handover.cc replication/protocol/replica.cc
@@ -32,8 +33,9 @@ rowfleet_library(server
           rpc/aggregate_service.cc rpc/checkpoint_service.cc rpc/peer_service.cc
           rpc/probe_service.cc rpc/routes.cc rpc/rows_reads.cc rpc/rows_service.cc
           rpc/graph_service.cc rpc/key_reads.cc rpc/nearest_search.cc rpc/rows_stream.cc
+          rpc/barrier_service.cc rpc/meet_service.cc rpc/session_service.cc rpc/write_replies.cc
           graceful_stop.cc preload.cc server.cc startup.cc
-  PUBLIC rowfleet::collective rowfleet::sampling
+  PUBLIC rowfleet::collective rowfleet::sampling absl::btree
   PRIVATE rowfleet::gpu absl::str_format prometheus-cpp::core OpenSSL::SSL
           ${ROWFLEET_EVENT_OPENSSL} ${ROWFLEET_EVENT} ${CMAKE_DL_LIBS})
 

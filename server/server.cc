@@ -80,7 +80,7 @@ class RunningServer final : public Server {
     segment_server_ = std::move(segments).value_or(nullptr);
     RF_ASSIGN_OR_RETURN(rpc_server_,
                         RpcServer::Start({plan.listen, plan.authenticator, options.client_timeout,
-                                          Reserve::For(options.fleet)},
+                                          Reserve::For(options.fleet), server_.pool.threads()},
                                          MakeRoutes(manager_, controller_host_)));
     RF_RETURN_IF_ERROR(Annotate(ServeMetrics(plan), "--metrics-port"));
     const bool has_backups = options.fleet.copies > 1;

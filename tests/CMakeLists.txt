@@ -16,13 +16,14 @@ add_executable(rowfleet_tests
   base/thread_pool_test.cc base/thread_test.cc base/worker_test.cc
   kernels/conformance.cc kernels/initialize_test.cc kernels/key_index_test.cc
   kernels/lookup_test.cc kernels/reduce_test.cc kernels/update_test.cc
-  net/admission_test.cc net/dns_cache_test.cc net/segment_fork_test.cc net/segment_test.cc
+  net/admission_test.cc net/call_scheduler_test.cc net/push_ring_test.cc
+  net/dns_cache_test.cc net/segment_fork_test.cc net/segment_test.cc
   server/catalogue_test.cc server/checkpoints_test.cc server/custom_handlers_test.cc
   server/embedded_test.cc server/features_test.cc server/gpu_tables_test.cc server/repeats_test.cc
-  server/slow_disk_test.cc server/stock_client_test.cc server/stuck_handlers_test.cc
+  server/shard_batch_test.cc server/slow_disk_test.cc server/stock_client_test.cc server/stuck_handlers_test.cc
   client/concurrency_test.cc client/faults_test.cc client/handlers_test.cc client/jobs_test.cc
   client/large_test.cc client/model_test.cc client/nearest_test.cc client/pooling_test.cc
-  client/steps_test.cc client/tables_test.cc
+  client/steps_test.cc client/tables_test.cc client/cache_test.cc client/push_paths_test.cc
   collective/averager_test.cc collective/faults_test.cc collective/mismatch_test.cc
   collective/rounds_test.cc
   cli/plan_and_probe_test.cc cli/server_command_test.cc cli/serving_files_test.cc
@@ -32,7 +33,7 @@ add_executable(rowfleet_tests
   failover/view_store_test.cc
   examples/examples_test.cc
   operations/limits_test.cc operations/machine_limits_test.cc operations/monitoring_test.cc
-  operations/tls_test.cc
+  operations/tls_test.cc operations/crowd_test.cc
   keyed/calls_test.cc keyed/checkpoints_test.cc keyed/eviction_test.cc keyed/failover_test.cc
   keyed/files_test.cc
   sampling/graph_test.cc)

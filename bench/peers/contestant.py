@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from peers.host import wired_pair
-from peers.work import ADDRESSES, WIRE, WORKS, Work
+from peers.work import ADDRESSES, ROWS, WIDTH, WIRE, WORKS, Work
 
 # With these glibc never gives memory back, and so never has to fault it in again.
 KEEP_MEMORY = {
@@ -33,7 +33,7 @@ class Entry:
     python: str = sys.executable
 
     def does(self, work: Work) -> bool:
-        if self.module == "ours" and self.system != work.ours:
+        if self.module in ("ours", "our_graph") and self.system != work.ours:
             return False
         return work.call in self.calls and (0 in self.server_hosts or not work.is_local)
 
@@ -47,17 +47,21 @@ def _tuned_too(entry: Entry) -> list[Entry]:
 _ALL = ("pull", "push", "step", "barrier")
 _BLOCKS = ("blocks", "dgl script")
 _TWO = {"OMP_NUM_THREADS": "2"}
+_CACHE = {"CACHE_BYTES": str(ROWS * WIDTH * 4 // 10)}
 _BOLT = {"GRAPHBOLT": "1"}
 _PYG = os.environ.get("PYG_PYTHON", sys.executable)  # PyG needs a newer PyTorch than DGL can have.
 ENTRIES = [
     Entry("Rowfleet", "ours", _ALL, (0, 1)),
     Entry("Rowfleet x2", "ours", ("step",), (0, 1), "--copies 2", {"COPIES": "2"}),
+    Entry("Rowfleet bf16", "ours", ("step",), (0, 1), "wire_dtype", {"WIRE_DTYPE": "bfloat16"}),
+    Entry("Rowfleet cached", "ours", ("pull",), (0, 1), "a tenth of the table", _CACHE),
     *_tuned_too(Entry("DGL", "dgl_store", _ALL, (0, 1))),
     *_tuned_too(Entry("torch RPC", "torch_rpc", ("pull",), (1,), "basic", {"CHANNEL": "basic"})),
     *_tuned_too(Entry("torch RPC", "torch_rpc", ("pull",), (1,), "mpt_uv", {"CHANNEL": "mpt_uv"})),
     Entry("Redis", "redis_store", ("pull",), (1,)),
     Entry("Gloo", "gloo", ("barrier",), ()),
     Entry("Rowfleet", "our_graph", _BLOCKS, (0, 1)),
+    Entry("Rowfleet cached", "our_graph", ("blocks",), (0, 1), "a tenth of the table", _CACHE),
     *_tuned_too(Entry("DGL", "dgl_graph", _BLOCKS, (0, 1))),
     Entry("DGL", "dgl_graph", _BLOCKS, (0, 1), "2 threads, malloc tuned", _TWO | KEEP_MEMORY),
     Entry("DGL", "dgl_graph", _BLOCKS, (0, 1), "GraphBolt, malloc tuned", _BOLT | KEEP_MEMORY),

@@ -5,6 +5,7 @@
 #include "base/status.h"
 #include "base/system_memory.h"
 #include "cli/bench/backups.h"
+#include "cli/bench/crowd.h"
 #include "cli/bench/floors.h"
 #include "cli/bench/report.h"
 #include "cli/commands.h"
@@ -45,6 +46,9 @@ absl::StatusOr<std::vector<BenchReport::Line>> CompareWithFloors(const BenchTarg
                              all.memory.Gather(ids, buffer.data());
                              return absl::OkStatus();
                            }});
+    comparisons.push_back({{"push", "same-host", 0, "network"},
+                           [&](Ids ids) { return all.same_host->Push(ids, rows_for(ids)); },
+                           comparisons[1].product});
   }
   InterleavedTimer timer(all.network.policy().RowsIn(0), seconds);
   std::vector<BenchReport::Line> lines;
@@ -111,8 +115,9 @@ absl::StatusOr<BenchReport> MeasureBesideFloors(const BenchFlags& flags) {
 }  // namespace
 
 absl::Status RunBench(const BenchFlags& flags) {
-  RF_ASSIGN_OR_RETURN(const BenchReport report,
-                      (flags.backups ? MeasureBackups : MeasureBesideFloors)(flags));
+  auto* measure = flags.backups ? MeasureBackups : MeasureBesideFloors;
+  if (flags.clients > 0) measure = MeasureCrowd;
+  RF_ASSIGN_OR_RETURN(const BenchReport report, measure(flags));
   std::cout << (flags.json ? report.ToJson() : report.ToText());
   return absl::OkStatus();
 }

@@ -28,6 +28,7 @@ class BenchFleet {
 
   const FleetConfig& config() const { return ports_.config; }
 
+  pid_t pid(int id) const { return servers_[id]->pid(); }
   void Signal(int id, int signal) const { servers_[id]->Signal(signal); }
 
   void Kill(int id) { servers_[id].reset(); }

@@ -31,9 +31,19 @@ std::string FormatSave(const BenchReport::Save& save) {
                        absl::StrFormat("%.2f%% of the bytes", increment * 100)}});
 }
 
+std::string FormatCrowd(const BenchReport::Crowd& crowd) {
+  return Cat(crowd.clients, " processes push 2 rows at a time, with a backup, ", UsableCores(),
+             " cores here; every count is exact\n\n",
+             FormatTable({{"pushes a second", "longest push", "at SIGKILL", "most threads in a server"},
+                          {absl::StrFormat("%.0f", crowd.pushes_per_second),
+                           absl::StrFormat("%.3f s", crowd.longest_push_seconds),
+                           absl::StrFormat("%.3f s", crowd.pause_seconds), Cat(crowd.most_threads)}}));
+}
+
 }  // namespace
 
 std::string BenchReport::ToText() const {
+  if (crowd) return FormatCrowd(*crowd);
   TextRows speeds = {{"operation", "path", "rows", "ms", "GB/s", "floor", "floor ms", "ratio"}};
   for (const Line& line : lines) {
     speeds.push_back({line.operation, line.path, Cat(line.rows),
@@ -90,6 +100,13 @@ std::string BenchReport::ToJson() const {
                     {"longest_push_seconds", save->longest_push_seconds},
                     {"push_rate_kept", save->push_rate_kept},
                     {"increment_bytes", save->increment_bytes}};
+  }
+  if (crowd) {
+    json["crowd"] = {{"clients", crowd->clients},
+                     {"pushes_per_second", crowd->pushes_per_second},
+                     {"longest_push_seconds", crowd->longest_push_seconds},
+                     {"pause_seconds", crowd->pause_seconds},
+                     {"most_threads", crowd->most_threads}};
   }
   return json.dump(2) + "\n";
 }

@@ -37,6 +37,15 @@ struct BenchReport {
     uint64_t increment_bytes;  // Of an incremental one, after 1% of the rows have changed.
   };
 
+  // Many clients that pushed without pause while their primary was killed.
+  struct Crowd {
+    int clients;
+    double pushes_per_second;     // These two are from before the kill.
+    double longest_push_seconds;
+    double pause_seconds;   // The longest push from the kill on.
+    uint64_t most_threads;  // In a server, at any time.
+  };
+
   std::string ToText() const;
   std::string ToJson() const;
 
@@ -47,6 +56,7 @@ struct BenchReport {
   std::vector<ServerCost> servers;  // Empty for a fleet that the benchmark did not start.
   std::vector<Pause> pauses;
   std::optional<Save> save = {};
+  std::optional<Crowd> crowd = {};
 };
 
 }  // namespace rowfleet

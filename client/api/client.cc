@@ -34,7 +34,9 @@ Create::IfExists ToIfExistsProto(IfExists if_exists) {
 
 absl::Status FlushThenBarrier(ClientCore& core, BarrierScope scope) {
   RF_RETURN_IF_ERROR(Annotate(core.queue().Flush(), "before the barrier"));
-  return Annotate(core.control().Barrier(scope), "barrier");
+  RF_RETURN_IF_ERROR(Annotate(core.control().Barrier(scope), "barrier"));
+  core.caches().ExpireAll();
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -158,6 +160,7 @@ absl::Status Client::DeleteTable(const std::string& name) const {
   RF_RETURN_IF_ERROR(CheckName("table name", name));
   v1::ChangeRequest request;
   request.set_delete_table(name);
+  core_->caches().Drop(name);
   return Annotate(core_->control().Change({request}).status(), "delete ", Quote(name));
 }
 

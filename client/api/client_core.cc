@@ -1,6 +1,7 @@
 #include "client/api/client_core.h"
 
 #include "base/status.h"
+#include "net/wire/features.h"
 #include "net/wire/table_codec.h"
 
 namespace rowfleet {
@@ -13,13 +14,17 @@ ClientCore::ClientCore(ClientOptions options, std::unique_ptr<Session> session)
       executor_(options_, *session_, connection_pool_, control_),
       queue_(executor_) {}
 
-absl::Status ClientCore::Prepare(std::span<Operation> operations) const {
+absl::Status ClientCore::Prepare(std::span<Operation> operations) {
   RF_RETURN_IF_ERROR(session_->CheckLive());
   for (const Operation& operation : operations) {
     RF_RETURN_IF_ERROR(operation.Check(session_->generation()));
     if (operation.options.step && session_->welcome().world_size() == 0) {
       return FailedPrecondition(
           "an observer is a member of no job, and takes no synchronous steps");
+    }
+    if (operation.options.wire_dtype && !has_narrow_pushes_) {
+      RF_RETURN_IF_ERROR(control_.RequireFeature(kNarrowPushes));
+      has_narrow_pushes_ = true;
     }
   }
   for (Operation& operation : operations) operation.Prepare();
@@ -61,6 +66,7 @@ absl::Status ClientCore::Close() {
   }
   session_->Leave();
   executor_.UnmapAll();
+  caches().DropAll();
   connection_pool_.CloseIdle();
   return status;
 }

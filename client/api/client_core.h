@@ -38,11 +38,12 @@ class ClientCore {
   const FleetConfig& fleet() const { return session_->fleet(); }
   const Session& session() const { return *session_; }
   ControlClient& control() { return control_; }
+  RowCaches& caches() { return executor_.caches(); }
   AsyncQueue& queue() { return queue_; }
 
  private:
   // Validates all the operations, and then prepares them to run as one batch.
-  absl::Status Prepare(std::span<Operation> operations) const;
+  absl::Status Prepare(std::span<Operation> operations);
 
   const ClientOptions options_;
   const std::unique_ptr<Session> session_;
@@ -50,6 +51,8 @@ class ClientCore {
   ControlClient control_;
   RequestExecutor executor_;
   AsyncQueue queue_;
+
+  std::atomic<bool> has_narrow_pushes_ = false;  // The fleet has enabled the feature.
 
   Mutex dependents_mutex_;
   std::vector<std::weak_ptr<Dependent>> dependents_ ABSL_GUARDED_BY(dependents_mutex_);

@@ -1,6 +1,7 @@
 #include "rowfleet/table.h"
 
 #include "base/status.h"
+#include "base/system_memory.h"
 #include "client/api/client_core.h"
 #include "kernels/pull_rule.h"
 #include "kernels/update_rule.h"
@@ -34,7 +35,9 @@ absl::Status SetHandler(ClientCore& core, const std::shared_ptr<const TableHandl
   set.set_table_id(Raw(handle->id));
   *set.mutable_handler() = ToProto(handler);
   set.set_mode(mode);
-  return core.control().Change({request}).status();
+  absl::Status status = core.control().Change({request}).status();
+  if (const std::shared_ptr<RowCache> cache = core.caches().Find(*handle)) cache->Expire();
+  return status;
 }
 
 absl::Status ChangePushHandler(ClientCore& core, const std::shared_ptr<const TableHandle>& handle,
@@ -43,6 +46,41 @@ absl::Status ChangePushHandler(ClientCore& core, const std::shared_ptr<const Tab
   if (status.ok())
     status = SetHandler(core, handle, handler, &v1::ChangeRequest::mutable_set_push_handler, mode);
   return Annotate(status, "set the push handler of ", Quote(handle->name));
+}
+
+absl::Status ReplaceCache(ClientCore& core, const std::shared_ptr<const TableHandle>& handle,
+                          CacheOptions options) {
+  if (!handle->state.empty()) return InvalidArgument("this handle is to its state");
+  RF_ASSIGN_OR_RETURN(const v1::Table table, FetchTableRecord(core, *handle));
+  if (options.max_bytes == 0) {
+    core.caches().Drop(handle->name);
+    return absl::OkStatus();
+  }
+  const size_t bytes_per_row = handle->row_bytes() + RowCache::kOverheadBytes;
+  if (options.max_bytes < bytes_per_row)
+    return InvalidArgument("a row takes ", bytes_per_row, " bytes, and it has ", options.max_bytes);
+  if (options.staleness && *options.staleness <= Duration(0))
+    return InvalidArgument("the staleness must be at least a millisecond");
+  if (table.spec().push_handler().name() == kReadOnlyHandler) {
+    // The record is partition 0's. A change that changes nothing waits for all the others.
+    RF_RETURN_IF_ERROR(ChangePushHandler(core, handle, {kReadOnlyHandler}, HandlerChange::MODE_SET));
+    options.staleness.reset();
+  } else if (!options.staleness) {
+    return FailedPrecondition("its rows may change; make the table read-only, or give the staleness ",
+                              "for which another client's write may go unseen");
+  }
+  if (!handle->keyed()) {
+    const size_t rows = std::max<int64_t>(handle->shape[0], 1);
+    options.max_bytes = std::min(options.max_bytes / bytes_per_row, rows) * bytes_per_row;
+  }
+  RF_RETURN_IF_ERROR(CheckSpareMemory(options.max_bytes));
+  // Asynchronous writes made before this call are not known to the new cache.
+  const Operation as_read{Kind::kPull, handle};
+  RF_RETURN_IF_ERROR(core.queue().AwaitConflicts({&as_read, 1}));
+  RF_ASSIGN_OR_RETURN(const TableSpec spec, FromProto(table.spec()));
+  const bool serves_reads = !options.staleness && spec.pull_handler == TableSpec().pull_handler;
+  core.caches().Set(*handle, std::make_shared<RowCache>(handle->row_bytes(), options, serves_reads));
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -121,6 +159,17 @@ absl::Status Table::SetPullHandler(const Handler& handler) const {
     status = SetHandler(*core_, handle_, handler, &v1::ChangeRequest::mutable_set_pull_handler);
   }
   return Annotate(status, "set the pull handler of ", Quote(name()));
+}
+
+absl::Status Table::MakeReadOnly() const { return SetPushHandler({kReadOnlyHandler}); }
+
+absl::Status Table::SetCache(const CacheOptions& options) const {
+  return Annotate(ReplaceCache(*core_, handle_, options), "cache ", Quote(name()));
+}
+
+CacheStats Table::cache_stats() const {
+  const std::shared_ptr<RowCache> cache = core_->caches().Find(*handle_);
+  return cache == nullptr ? CacheStats() : cache->stats();
 }
 
 absl::StatusOr<Table> Table::State(const std::string& state_name) const {

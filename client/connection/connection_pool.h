@@ -12,15 +12,23 @@
 #include "base/mutex.h"
 #include "net/rpc/persistent_call.h"
 #include "net/rpc/rpc_client.h"
+#include "net/shm/push_ring.h"
 #include "net/wire/buffer_pool.h"
 
 namespace rowfleet {
+
+// A stream of Rows.Exchange. Its ring, if the server has given it one, ends with it.
+struct RowsCall : Call {
+  using Call::Call;
+
+  std::optional<PushRing> ring;
+};
 
 // A connection to each server, used by one thread at a time. Its streams stay open between calls.
 struct ConnectionSet {
   struct Stream {
     int server = 0;
-    std::unique_ptr<Call> call;  // Null until a request needs the stream.
+    std::unique_ptr<RowsCall> call;  // Null until a request needs the stream.
   };
 
   Poller poller;

@@ -29,7 +29,9 @@ std::invoke_result_t<Attempt, Channel&, WaitLimit> CallThroughOutage(ConnectionS
     const PrimaryResolver::Primary primary = resolver.Find(0);
     const int controller = primary.server;
     Channel& channel = connections.channels[controller];
-    auto reply = attempt(channel, WaitLimit{deadline, nullptr, resolver.Watch(controller)});
+    // A long wait here is usual. It is the session's heartbeats that notice a silent controller.
+    auto reply = attempt(
+        channel, WaitLimit{deadline, nullptr, [&] { return resolver.CheckNotReplaced(controller); }, resolver.check_period()});
     const absl::Status& status = reply.status();
     if (absl::IsDeadlineExceeded(status)) {
       return DeadlineExceeded(channel.address().ToString(), " gave no answer for ",
@@ -37,14 +39,14 @@ std::invoke_result_t<Attempt, Channel&, WaitLimit> CallThroughOutage(ConnectionS
     }
     if (!IsOutage(status) && !IsAtLimit(status)) return reply;
     RF_RETURN_IF_ERROR(Interruptible::Check());
-    RF_RETURN_IF_ERROR(resolver.NoteFailure(0));
+    RF_RETURN_IF_ERROR(resolver.NoteFailure(0, IsAtLimit(status) ? std::nullopt : std::optional(controller)));
     if (std::exchange(term, primary.term) != primary.term) retry.Reset();  // A new failover.
     // If a call waited long before it failed, as at a barrier, the earlier outage had probably
     // ended, so the retry budget starts again. A stalled server looks the same, so that happens
     // only once.
     const bool waited = !first && Clock::now() - start > std::min(patience, kLongestWait);
     if (waited && !std::exchange(renewed, true)) retry.Reset();
-    const std::optional<Time> next_try = retry.NextTry();
+    const std::optional<Time> next_try = retry.NextTry(resolver.least_pause());
     if (!next_try && IsAtLimit(status)) return reply;
     if (!next_try) {
       return resolver.Explain(

@@ -43,6 +43,7 @@ absl::StatusOr<v1::SessionRequest> MakeJoinRequest(const FleetConfig& fleet,
 
 absl::Status AwaitFleet(const Address& first, Duration timeout,
                         const std::function<absl::Status(Time deadline)>& attempt) {
+  const Time began = Clock::now();
   const Time deadline = After(timeout);
   Time next_log = After(std::chrono::seconds(3));
   Retry retry(timeout);
@@ -53,7 +54,10 @@ absl::Status AwaitFleet(const Address& first, Duration timeout,
     if (!IsOutage(status) && !absl::IsDeadlineExceeded(status)) return status;
     RF_RETURN_IF_ERROR(Interruptible::Check());
     if (IsOutage(status) && Clock::now() < deadline) last_error = MessageOf(status);
-    std::this_thread::sleep_until(std::min(deadline, retry.NextTry().value_or(deadline)));
+    // A fleet that is starting may have any number of clients waiting for it.
+    const Duration pause =
+        std::min(std::chrono::ceil<Duration>(Clock::now() - began) / 5, Duration(1000));
+    std::this_thread::sleep_until(std::min(deadline, retry.NextTry(pause).value_or(deadline)));
     if (Clock::now() >= next_log) {
       LogInfo("waiting for the fleet at ", first.ToString(), ": ", last_error);
       next_log = After(std::chrono::seconds(30));
@@ -101,6 +105,7 @@ absl::Status Session::AskToJoin(const v1::SessionRequest& join, Time deadline) {
 }
 
 void Session::LearnPrimaries(const v1::SessionReply& reply) {
+  resolver_.SetClients(reply.clients());
   for (int partition = 0; partition < std::min(reply.primaries_size(), fleet().partitions());
        ++partition) {
     // The reply has the ids of the rotated placement, which tell which of the copies a server has.
@@ -120,7 +125,12 @@ Duration Session::SendHeartbeat() {
     return kHeartbeatPeriod;
   }
   if (IsOutage(status) || absl::IsDeadlineExceeded(status)) {
-    return std::min(kHeartbeatPeriod / 2, Duration(50) * failures_++);
+    // A crowd's sessions come back after its rows have, and well within their grace.
+    const Duration for_crowd = failures_ == 0
+                                   ? std::min(4 * resolver_.least_pause(), kReconnectGrace / 2)
+                                   : std::min(resolver_.least_pause(), kHeartbeatPeriod / 2);
+    const Duration pause = std::min(kHeartbeatPeriod / 2, Duration(50) * failures_++);
+    return std::chrono::ceil<Duration>(WithJitter(std::max(pause, for_crowd)));
   }
   // Only ABORTED is fatal: after DATA_LOSS of partition 0, the other partitions can still be read.
   if (absl::IsAborted(status)) declared_dead_.Set();
@@ -150,7 +160,7 @@ absl::StatusOr<v1::SessionReply> Session::Exchange(const v1::SessionRequest& req
     controller_ = resolver_.Find(0).server;
     call_.emplace(channels_[controller_], methods::kSession.path);
   }
-  const WaitLimit limit{deadline, abandon, resolver_.Watch(controller_)};
+  const WaitLimit limit{deadline, abandon, resolver_.Watch(controller_), resolver_.check_period()};
   absl::Status failure;
   for (bool sent = false; failure.ok();) {
     if (!sent && call_->writable()) {
@@ -163,13 +173,15 @@ absl::StatusOr<v1::SessionReply> Session::Exchange(const v1::SessionRequest& req
       if (failure.ok()) return reply;
     } else if (const std::optional<absl::Status>& outcome = call_->outcome()) {
       failure = outcome->ok() ? Unavailable("the server ended the session") : *outcome;
-    } else if (!poller_.Poll(std::min(deadline, After(kLimitCheckPeriod)))) {
+    } else if (!poller_.Poll(limit.NextCheck())) {
       failure = limit.Check();
       if (!failure.ok()) channels_[controller_].DialAfresh();
     }
   }
   call_.reset();
-  if (IsOutage(failure)) RF_RETURN_IF_ERROR(resolver_.NoteFailure(0));
+  // In a crowd, a stream that has worked is first tried again where it was, and nobody is asked.
+  const bool is_first_cut = !request.has_resume() && resolver_.least_pause() > Duration(0);
+  if (IsOutage(failure) && !is_first_cut) RF_RETURN_IF_ERROR(resolver_.NoteFailure(0, controller_));
   return failure;
 }
 

@@ -5,8 +5,8 @@
 #include "base/status.h"
 #include "client/execution/mapped_read.h"
 #include "client/operation/partial_sums.h"
+#include "client/operation/request_rows.h"
 #include "net/discovery/discovery.h"
-#include "net/rpc/typed_call.h"
 
 namespace rowfleet {
 namespace {
@@ -53,7 +53,9 @@ void PartitionStream::Advance() {
       OnStreamEnded(*outcome);
     }
   }
-  PlanNextRequest();
+  // A request that the cache has served whole leaves nothing to wait for, so the next follows.
+  for (size_t planned = SIZE_MAX; std::exchange(planned, next_request_) != next_request_;)
+    PlanNextRequest();
   if (!pending_.empty()) {
     const TableId first = requests_[pending_.front().request_index].operation->table->id;
     if (std::exchange(first_table_, first) != first) first_since_ = Clock::now();
@@ -63,7 +65,7 @@ void PartitionStream::Advance() {
   if (stream_ != nullptr && stream_->outcome()) stream_.reset();
   if (stream_ == nullptr && Clock::now() >= next_try_) {
     server_ = context_.resolver.Find(partition_).server;
-    stream_ = std::make_unique<Call>(context_.connections.channels[server_], kExchangePath);
+    stream_ = std::make_unique<RowsCall>(context_.connections.channels[server_], kExchangePath);
     last_progress_ = Clock::now();
   }
   const bool has_room = bytes_in_flight_ < kMaxBytesInFlight && sent_ < kMaxChunksInFlight;
@@ -96,7 +98,11 @@ bool PartitionStream::MustWait(const Operation& operation) const {
   });
 }
 
-bool PartitionStream::ServeMapped() {
+bool PartitionStream::ServeLocally() {
+  if (next_request_ > 0) {
+    const PartitionRequest& last = requests_[next_request_ - 1];
+    if (last.cached != nullptr && last.cached->CopyHits()) return true;
+  }
   const std::shared_ptr<const Segment> segment = std::move(mapped_);
   if (segment == nullptr) return false;
   const Time began = Clock::now();
@@ -119,6 +125,14 @@ bool PartitionStream::ServeMapped() {
 void PartitionStream::QueueChunks() {
   if (pending_.empty()) last_progress_ = Clock::now();
   PartitionRequest& request = requests_[next_request_];
+  if (const Operation& operation = *request.operation; operation.cache && !operation.writes()) {
+    request.cached = std::make_unique<RowCache::Lookup>(*operation.cache, operation.ids,
+                                                        request.positions, operation.out);
+    if (request.positions.empty()) {
+      ++next_request_;
+      return Finish(request);
+    }
+  }
   const std::vector<PartitionRequest::Chunk> chunks =
       request.SplitIntoChunks(context_.options.chunk_bytes);
   const auto count = static_cast<uint32_t>(chunks.size());
@@ -143,37 +157,63 @@ void PartitionStream::Send() {
       (inquiry != nullptr ? inquiry->rows.size() : positions.size() * operation.sent_row_bytes()) -
       pending.bytes_sent;
   const size_t ids_due = positions.size() - pending.ids_sent;
-  const size_t bytes = std::min(bytes_due, chunk_bytes);
+  const size_t bytes = std::min(bytes_due, chunk_bytes / sizeof(double) * sizeof(double));
   const size_t ids = std::min(ids_due, chunk_bytes / sizeof(int64_t));
 
   RowsRequest::Header header =
       RequestHeader(operation, context_.session_info, pending.index, pending.count, chunk_bytes);
   if (operation.writes())
     header.set_acknowledged(context_.sequencer.Acknowledged(operation.table->id));
-  header.set_more(bytes < bytes_due || ids < ids_due);
-  RowsDraft draft =
-      DraftRowsMessage(header, ids * sizeof(int64_t), bytes, *context_.connections.buffers);
-  for (const Position position : positions.subspan(pending.ids_sent, ids)) {
-    std::memcpy(draft.ids, &operation.ids[position], sizeof(int64_t));
-    draft.ids += sizeof(int64_t);
-  }
-  if (inquiry != nullptr) {
-    std::ranges::copy(inquiry->rows.subspan(pending.bytes_sent, bytes), draft.rows);
-  } else {
-    ForEachExtent(positions, operation.sent_row_bytes(), pending.bytes_sent, bytes,
-                  [&](size_t offset, size_t length) {
-                    std::memcpy(draft.rows, operation.values + offset, length);
-                    draft.rows += length;
-                  });
-  }
-  stream_->Write(std::move(draft.frame));
+  const bool more = bytes < bytes_due || ids < ids_due;
+  header.set_more(more);
+  std::optional<OutFrame> message = MakeMessage(pending, std::move(header), ids, bytes);
+  if (!message) return;
+  stream_->Write(*std::move(message));
 
   pending.ids_sent += ids;
   pending.bytes_sent += bytes;
   last_progress_ = Clock::now();
-  if (header.more()) return;
+  if (more) return;
   ++sent_;
   bytes_in_flight_ += pending.row_bytes;
+}
+
+std::optional<OutFrame> PartitionStream::MakeMessage(PendingChunk& pending,
+                                                     RowsRequest::Header header, size_t ids,
+                                                     size_t bytes) {
+  constexpr size_t kLeastBytesInRing = 16 << 10;
+  const Operation& operation = *requests_[pending.request_index].operation;
+  const RequestRows rows{operation, pending.chunk.positions, pending.bytes_sent, bytes};
+  const bool suits_ring = context_.options.same_host && operation.sends_rows() && !header.more() &&
+                          pending.ids_sent == 0 && bytes >= kLeastBytesInRing;
+  Pieces lent;
+  if (suits_ring && stream_->ring) {
+    const std::optional<size_t> offset = stream_->ring->Take(bytes);
+    if (!offset) return std::nullopt;
+    pending.is_in_ring = true;
+    rows.CopyTo(stream_->ring->data() + *offset);
+    header.mutable_in_ring()->set_offset(*offset);
+    header.mutable_in_ring()->set_bytes(bytes);
+  } else {
+    header.set_wants_ring(suits_ring);
+    lent = rows.InPlace();
+  }
+  const bool copies = !pending.is_in_ring && lent.empty();
+  RowsDraft draft = DraftRowsMessage(header, ids * sizeof(int64_t), copies ? bytes : 0,
+                                     *context_.connections.buffers, std::move(lent));
+  for (const Position position : pending.chunk.positions.subspan(pending.ids_sent, ids)) {
+    std::memcpy(draft.ids, &operation.ids[position], sizeof(int64_t));
+    draft.ids += sizeof(int64_t);
+  }
+  if (copies) rows.CopyTo(draft.rows);
+  if (!draft.frame.tail.empty()) draft.frame.tail_owner = stream_->Loan();
+  return std::move(draft.frame);
+}
+
+void PartitionStream::OpenRing(uint64_t name) {
+  absl::StatusOr<PushRing> ring = PushRing::Open(context_.resolver.Find(partition_).incarnation,
+                                                 name, context_.resolver.credentials().token);
+  if (ring.ok() && !stream_->ring) stream_->ring = *std::move(ring);
 }
 
 absl::Status PartitionStream::Receive(const InFrame& frame) {
@@ -183,6 +223,7 @@ absl::Status PartitionStream::Receive(const InFrame& frame) {
   PartitionRequest& request = requests_[pending.request_index];
   Operation& operation = *request.operation;
   if (sent_ == 0) return Internal("a reply came before its request had been sent");
+  if (reply.header.ring() != 0) OpenRing(reply.header.ring());
   if (operation.inquiry != nullptr) {
     AppendToInquiry(reply, operation.inquiry->replies[partition_], pending.bytes_received);
   } else {
@@ -194,6 +235,9 @@ absl::Status PartitionStream::Receive(const InFrame& frame) {
   if (reply.header.more()) return absl::OkStatus();
 
   RecordFinalReply(reply.header, partition_, operation);
+  if (pending.is_in_ring) stream_->ring->FreeOldest();
+  if (request.cached != nullptr && reply.header.code() == 0)
+    request.cached->Offer(pending.chunk.positions);
   const bool last = pending.index + 1 == pending.count;
   bytes_in_flight_ -= pending.row_bytes;
   pending_.pop_front();
@@ -207,10 +251,11 @@ absl::Status PartitionStream::Receive(const InFrame& frame) {
 void PartitionStream::OnStreamEnded(const absl::Status& outcome) {
   // A full server may soon have room, and may hold a push that was sent before a failover.
   if (!outcome.ok() && !IsOutage(outcome) && !IsAtLimit(outcome)) return FailAll(outcome);
-  if (const absl::Status loss = context_.resolver.NoteFailure(partition_); !loss.ok()) {
+  const auto suspect = IsAtLimit(outcome) ? std::nullopt : std::optional(server_);
+  if (const absl::Status loss = context_.resolver.NoteFailure(partition_, suspect); !loss.ok()) {
     return FailAll(loss);
   }
-  const std::optional<Time> next_try = retry_.NextTry(context_.outages.NoteFailure(partition_));
+  const std::optional<Time> next_try = retry_.NextTry(context_.resolver.least_pause(), context_.outages.NoteFailure(partition_));
   if (!next_try && IsAtLimit(outcome)) return FailAll(outcome);
   if (!next_try) {
     const bool has_backups = context_.resolver.fleet().copies > 1;
@@ -228,6 +273,7 @@ void PartitionStream::ResetForResend() {
   stream_.reset();
   for (PendingChunk& pending : pending_) {
     pending.ids_sent = pending.bytes_sent = pending.bytes_received = 0;
+    pending.is_in_ring = false;
     // The rows may have changed by the next reply, so their repeats are copied again.
     requests_[pending.request_index].copies_made = 0;
   }
@@ -238,7 +284,7 @@ Time PartitionStream::wake_time() const {
   if (pending_.empty()) return Time::max();
   if (stream_ == nullptr) return next_try_;
   const Time limit = last_progress_ + std::min(context_.options.timeout, kLongestWait);
-  return context_.resolver.fleet().copies > 1 ? std::min(limit, After(kLimitCheckPeriod)) : limit;
+  return context_.resolver.fleet().copies > 1 ? std::min(limit, After(context_.resolver.check_period())) : limit;
 }
 
 void PartitionStream::CheckProgress() {
@@ -310,6 +356,7 @@ void PartitionStream::FailAll(const absl::Status& status) {
 }
 
 void PartitionStream::Finish(PartitionRequest& request) {
+  if (const std::unique_ptr<RowCache::Lookup> cached = std::move(request.cached)) cached->CopyHits();
   request.finished = true;
   context_.on_request_finished(*request.operation);
 }

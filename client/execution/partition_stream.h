@@ -1,12 +1,14 @@
 // A PartitionStream sends one partition's requests to its primary, in order, with a bounded number
-// of bytes in flight. Reads of a shard on this host are served from shared memory instead.
+// of bytes in flight. Reads of a shard on this host are served from shared memory instead, and
+// large writes to it go through a ring there. Large writes to other hosts are sent from the caller's
+// own memory, where their rows lie in order.
 //
 // If the gRPC stream is cut or the primary is replaced, every unanswered chunk is sent again. That
 // is safe because each copy deduplicates writes by client, sequence number and chunk index.
 //
 // A PartitionStream belongs to the one thread that is in RequestExecutor::Run(), which polls all
 // partitions in one loop. So its methods never wait for rows or replies. They block only to map a
-// shard, and to ask a server that has timed out whether it is saving a checkpoint.
+// shard or a ring, to get lent memory back from a stream that is given up, and to ask a server that has timed out whether it is saving a checkpoint.
 #pragma once
 
 #include <deque>
@@ -82,9 +84,9 @@ class PartitionStream {
   // Handles a reply if one has arrived, and sends the next message if there is room.
   void Advance();
 
-  // If the next request is to be read from shared memory, tries that and returns true. A read that
-  // fails there falls back to the network.
-  bool ServeMapped();
+  // Copies rows from the cache, or from shared memory, and returns true if there were any to copy. A
+  // read that fails in shared memory falls back to the network.
+  bool ServeLocally();
 
   // The time at which the caller should stop polling, and call CheckProgress() if nothing happened.
   Time wake_time() const;
@@ -112,12 +114,17 @@ class PartitionStream {
     size_t ids_sent = 0;
     size_t bytes_sent = 0;
     size_t bytes_received = 0;
+    bool is_in_ring = false;
   };
 
   void PlanNextRequest();
   bool MustWait(const Operation& operation) const;
   void QueueChunks();
   void Send();
+  // Gives nothing if the rows must wait for room in the ring.
+  std::optional<OutFrame> MakeMessage(PendingChunk& pending, v1::RowsRequest::Header header,
+                                      size_t ids, size_t bytes);
+  void OpenRing(uint64_t name);
   absl::Status Receive(const InFrame& frame);
   void OnStreamEnded(const absl::Status& outcome);
   void ResetForResend();
@@ -125,7 +132,7 @@ class PartitionStream {
 
   const ExecutionContext& context_;
   const int partition_;
-  std::unique_ptr<Call>& stream_;
+  std::unique_ptr<RowsCall>& stream_;
   int& server_;  // The server of the current stream, or of the last one.
 
   std::vector<PartitionRequest> requests_;

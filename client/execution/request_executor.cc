@@ -49,10 +49,10 @@ void RunStreams(PartitionStreams& streams, Poller& poller, const RequestExecutor
   Time next_slow = on_slow ? After(kSlow) : Time::max();
   Time next_check = Interruptible::NextCheck();
   while (true) {
-    // Send first, so that remote servers work while this thread reads from shared memory.
+    // Send first, so that remote servers work while this thread reads from memory.
     for (auto& [partition, stream] : streams) stream.Advance();
     bool gathered = false;
-    for (auto& [partition, stream] : streams) gathered |= stream.ServeMapped();
+    for (auto& [partition, stream] : streams) gathered |= stream.ServeLocally();
     std::erase_if(streams, [](const auto& entry) { return entry.second.done(); });
     if (streams.empty()) return;
     if (gathered) continue;
@@ -99,6 +99,7 @@ void RequestExecutor::Run(std::span<Operation* const> operations, const OnDone& 
     if (operation.sequence != 0) sequencer_.End(operation.table->id, operation.sequence);
     if (operation.sums != nullptr && operation.status.ok()) operation.sums->Finish();
     operation.sums.reset();
+    ReleaseCache(operation);
     if (on_done) on_done(operation);
   };
   if (std::ranges::none_of(operations, [](const Operation* one) { return one->step != nullptr; })) {
@@ -121,6 +122,26 @@ void RequestExecutor::Run(std::span<Operation* const> operations, const OnDone& 
       return true;
     });
   }
+}
+
+void RequestExecutor::UseCache(Operation& operation) {
+  using Kind = Operation::Kind;
+  std::shared_ptr<RowCache> cache = caches_.Find(*operation.table);
+  if (cache == nullptr) return;
+  const bool fetches =
+      operation.kind == Kind::kPull || (operation.kind == Kind::kRead && cache->serves_reads());
+  const bool wants_zeros = operation.table->keyed() && operation.table->missing == Missing::kZeros;
+  if (operation.writes()) cache->BeginWrite(operation.ids);
+  if (operation.writes() || (fetches && !wants_zeros)) operation.cache = std::move(cache);
+}
+
+void RequestExecutor::ReleaseCache(Operation& operation) {
+  const std::shared_ptr<RowCache> known = std::move(operation.cache);
+  if (!operation.writes()) return;
+  if (known != nullptr) known->EndWrite();
+  // Another thread may have made a cache during the write.
+  const std::shared_ptr<RowCache> present = caches_.Find(*operation.table);
+  if (present != nullptr && present != known) present->Expire();
 }
 
 void RequestExecutor::AwaitSteps(std::span<SyncStepWaiter> waiters) {
@@ -158,6 +179,7 @@ void RequestExecutor::SendAndReceive(std::span<Operation* const> operations,
   PartitionStreams streams;
   for (Operation* operation : operations) {
     if (operation->writes()) operation->sequence = sequencer_.Begin(operation->table->id);
+    UseCache(*operation);
     // The extra count is held during the split, so that an operation with no ids ends too.
     operation->unfinished_partitions = 1;
     SplitByPartition(*operation, context, streams);

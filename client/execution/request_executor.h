@@ -43,6 +43,7 @@ class RequestExecutor {
   void Run(std::span<Operation* const> operations, const OnDone& on_done,
            const OnSlow& on_slow = nullptr);
 
+  RowCaches& caches() { return caches_; }
   void UnmapAll() { shm_cache_.Clear(); }
 
  private:
@@ -50,6 +51,8 @@ class RequestExecutor {
   // failed. A synchronous step may still be waiting for other ranks at that point.
   void SendAndReceive(std::span<Operation* const> operations, const OnDone& on_answered,
                       const OnSlow& on_slow = nullptr);
+  void UseCache(Operation& operation);
+  void ReleaseCache(Operation& operation);
   void AwaitSteps(std::span<SyncStepWaiter> waiters);
 
   const ClientOptions& options_;
@@ -57,6 +60,7 @@ class RequestExecutor {
   ConnectionPool& connection_pool_;
   ControlClient& control_;
   ShmCache shm_cache_;
+  RowCaches caches_;
   Sequencer sequencer_;
   Outages outages_;
 };

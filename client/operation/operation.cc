@@ -7,6 +7,7 @@
 
 #include "base/status.h"
 #include "client/operation/partial_sums.h"
+#include "client/operation/request_rows.h"
 #include "kernels/repeat_index.h"
 #include "kernels/rows.h"
 
@@ -50,6 +51,7 @@ absl::Status ValidateOperation(const Operation& operation, Generation generation
   }
   if (pools) RF_RETURN_IF_ERROR(CheckBags(operation.bags, table.dtype));
   RF_RETURN_IF_ERROR(operation.status);
+  RF_RETURN_IF_ERROR(CheckEncoding(operation));
   return table.policy.CheckIds(operation.ids);
 }
 
@@ -95,7 +97,8 @@ Operation Operation::Inquire(Kind kind, std::shared_ptr<const TableHandle> table
 
 size_t Operation::sent_row_bytes() const {
   if (kind == Kind::kPullPooled) return sizeof(BagTerm);
-  return sends_rows() ? table->row_bytes() : 0;
+  if (!sends_rows()) return 0;
+  return table->row_elements * SizeOf(options.wire_dtype.value_or(table->dtype));
 }
 
 DType Operation::fetched_dtype() const {

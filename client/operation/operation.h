@@ -25,6 +25,7 @@
 namespace rowfleet {
 
 class PartialSums;
+class RowCache;
 class Segment;
 
 // What a client knows about a table, or about one array of its handler's state. Immutable.
@@ -115,7 +116,7 @@ struct Operation {
   bool sends_rows() const { return kind == Kind::kPush || kind == Kind::kAssign; }
   bool writes() const { return sends_rows() || kind == Kind::kErase; }
 
-  // The bytes of `values` that are sent with each id.
+  // The bytes that are sent with each id.
   size_t sent_row_bytes() const;
   // The type and size of the row that is written to `out` for each id or bag.
   DType fetched_dtype() const;
@@ -152,6 +153,7 @@ struct Operation {
   std::vector<TableId> other_tables = {};        // For a write: the other tables of its batch.
   std::shared_ptr<PartialSums> sums = nullptr;   // For a pooled pull: where the replies go.
   std::shared_ptr<StepProgress> step = nullptr;  // Shared by a step and its kAwaitStep calls.
+  std::shared_ptr<RowCache> cache = nullptr;     // For a pull or a write, if the table has one.
   uint64_t sequence = 0;
   int unfinished_partitions = 0;
 };

@@ -9,6 +9,7 @@
 #include "kernels/reduce.h"
 #include "kernels/repeat_index.h"
 #include "kernels/rows.h"
+#include "net/wire/narrow_rows.h"
 
 namespace rowfleet {
 namespace {
@@ -142,18 +143,6 @@ void DescribeStep(const Operation& operation, const v1::SessionReply& session_in
   step.set_highest_used(operation.step->highest_used);
 }
 
-void Widen(PieceReader& halves, DType dtype, size_t elements, std::byte* out) {
-  std::array<std::byte, 4096> joined;
-  while (elements > 0) {
-    const size_t count = std::min(elements, joined.size() / 2);
-    const std::byte* from = halves.TakeContiguous(2 * count);
-    if (from == nullptr) halves.CopyTo(joined.data(), 2 * count);
-    Convert(from == nullptr ? joined.data() : from, dtype, count, out, DType::kFloat32);
-    out += count * sizeof(float);
-    elements -= count;
-  }
-}
-
 }  // namespace
 
 std::vector<PartitionRequest::Chunk> PartitionRequest::SplitIntoChunks(size_t chunk_bytes) {
@@ -202,6 +191,8 @@ RowsRequest::Header RequestHeader(const Operation& operation, const v1::SessionR
   header.set_chunk(chunk_index);
   for (const TableId other : operation.other_tables) header.add_batch_table_ids(Raw(other));
   if (operation.options.learning_rate) header.set_learning_rate(*operation.options.learning_rate);
+  if (operation.writes() && operation.options.wire_dtype)
+    header.set_rows_dtype(static_cast<v1::DType>(*operation.options.wire_dtype));
   if (operation.step != nullptr)
     DescribeStep(operation, session_info, chunk_count, *header.mutable_step());
   return header;

@@ -15,6 +15,7 @@
 
 #include "base/ids.h"
 #include "client/operation/operation.h"
+#include "client/operation/row_cache.h"
 #include "net/wire/rows_codec.h"
 #include "rowfleet/v1/control.pb.h"
 
@@ -47,6 +48,7 @@ struct PartitionRequest {
   // position of the repeat).
   std::vector<std::pair<Position, Position>> copies = {};
   size_t copies_made = 0;
+  std::unique_ptr<RowCache::Lookup> cached = nullptr;  // `positions` are then only its misses.
   bool finished = false;
 };
 

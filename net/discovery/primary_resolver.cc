@@ -50,7 +50,7 @@ PrimaryResolver::~PrimaryResolver() {
   {
     MutexLock lock(mutex_);
     stopping_ = true;
-    wanted_.NotifyOne();
+    WakeThread();
   }
   if (thread_.joinable()) thread_.join();
 }
@@ -64,7 +64,29 @@ void PrimaryResolver::Follow(Generation generation) {
 
 PrimaryResolver::Primary PrimaryResolver::Find(int partition) const {
   MutexLock lock(mutex_);
-  return primaries_[partition];
+  const Primary& known = primaries_[partition];
+  const auto guess = guesses_.find(partition);
+  if (guess == guesses_.end() || guess->second.server == known.server) return known;
+  return {guess->second.server, {}, known.term};
+}
+
+Duration PrimaryResolver::least_pause() const {
+  constexpr int kLeastCrowd = 32;
+  const int clients = clients_;
+  return Duration(clients < kLeastCrowd ? 0 : std::min(clients * 2 / 5, 1000));
+}
+
+Duration PrimaryResolver::check_period() const { return std::max(kLimitCheckPeriod, least_pause()); }
+
+bool PrimaryResolver::KeepsGuessing(int partition, int called) {
+  const Time now = Clock::now();
+  Guess& guess = guesses_.try_emplace(partition, Guess{primaries_[partition].server, now}).first->second;
+  if (called == guess.server) {
+    int copy = 0;
+    while (fleet_.ServerOf(partition, copy) != called) ++copy;
+    guess.server = fleet_.ServerOf(partition, (copy + 1) % fleet_.copies);
+  }
+  return now - guess.since < 5 * least_pause();
 }
 
 void PrimaryResolver::Learn(const Primary& primary) {
@@ -72,7 +94,9 @@ void PrimaryResolver::Learn(const Primary& primary) {
   MutexLock lock(mutex_);
   Primary& known = primaries_[fleet_.PartitionOf(primary.server)];
   // Terms of different generations cannot be compared.
-  if (primary.term > known.term || generation_ == Generation::kNone) known = primary;
+  if (primary.term <= known.term && generation_ != Generation::kNone) return;
+  known = primary;
+  guesses_.erase(fleet_.PartitionOf(primary.server));
 }
 
 void PrimaryResolver::Learn(const v1::ServerInfo& server) {
@@ -84,9 +108,10 @@ void PrimaryResolver::Learn(const v1::ServerInfo& server) {
   Learn({server.server_id(), Incarnation{server.incarnation()}, server.reign()});
 }
 
-absl::Status PrimaryResolver::NoteFailure(int partition) {
+absl::Status PrimaryResolver::NoteFailure(int partition, std::optional<int> called) {
   MutexLock lock(mutex_);
-  Ask(partition, kPeriodAfterFailure);
+  if (called && least_pause() > Duration(0) && KeepsGuessing(partition, *called)) return {};
+  Ask(partition, std::max(kPeriodAfterFailure, 2 * least_pause()));
   for (int copy = 0; copy < fleet_.copies; ++copy) {
     if (observations_[fleet_.ServerOf(partition, copy)].incarnation == Incarnation{}) return {};
   }
@@ -112,11 +137,24 @@ bool PrimaryResolver::AllWereEmpty(int partition) const {
 }
 
 absl::Status PrimaryResolver::NoteSilence(int server, Time since) {
-  const int partition = fleet_.PartitionOf(server);
+  {
+    MutexLock lock(mutex_);
+    // In a crowd, even a server that is well may take a while. One who is joining cannot tell.
+    const Duration period = generation_ == Generation::kNone
+                                ? kProbeTimeout
+                                : std::max(kPeriodInSilence, 5 * least_pause());
+    if (Clock::now() - since >= period) Ask(fleet_.PartitionOf(server), period);
+  }
+  return CheckNotReplaced(server);
+}
+
+absl::Status PrimaryResolver::CheckNotReplaced(int server) const {
+  const int wanted = Find(fleet_.PartitionOf(server)).server;
   MutexLock lock(mutex_);
-  if (Clock::now() - since >= kPeriodInSilence) Ask(partition, kPeriodInSilence);
-  if (primaries_[partition].server == server) return absl::OkStatus();
-  return Unavailable("server ", primaries_[partition].server, " has taken over from it");
+  // A guess is no reason to give up on the known primary.
+  if (server == wanted || server == primaries_[fleet_.PartitionOf(server)].server)
+    return absl::OkStatus();
+  return Unavailable("server ", wanted, " has taken over from it");
 }
 
 std::function<absl::Status()> PrimaryResolver::Watch(int server) {
@@ -130,9 +168,10 @@ void PrimaryResolver::Ask(int partition, Duration period) {
     if (Clock::now() - observation.asked < period) continue;
     observation.wanted = true;
     observation.asked = Clock::now();
-    wanted_.NotifyOne();
+    WakeThread();
   }
   if (thread_.joinable()) return;
+  poller_ = std::make_unique<Poller>();
   absl::StatusOr<std::thread> thread = StartThread("the resolver", [this] {
     while (!LogExceptions("finding a primary", [this] { Run(); })) {
       std::this_thread::sleep_for(kPeriodAfterFailure);
@@ -141,9 +180,15 @@ void PrimaryResolver::Ask(int partition, Duration period) {
   if (thread.ok()) thread_ = *std::move(thread);  // Otherwise the next question tries again.
 }
 
+void PrimaryResolver::WakeThread() {
+  if (!thread_.joinable()) return;
+  wanted_.NotifyOne();
+  poller_->Wake();
+}
+
 void PrimaryResolver::Run() {
   const v1::Greeting greeting = PlainGreeting();
-  Poller poller;
+  Poller& poller = *poller_;
   std::map<int, Channel> channels;
   std::map<int, Probe> probes;
   while (true) {
@@ -164,10 +209,10 @@ void PrimaryResolver::Run() {
           channels.try_emplace(server, poller, fleet_.servers[server], credentials_);
       probes.try_emplace(server, server, channel.first->second, greeting);
     }
-    poller.Poll(After(kPeriodAfterFailure));
+    poller.Poll(After(kPeriodInSilence));
     for (auto at = probes.begin(); at != probes.end();) {
       Probe& probe = at->second;
-      const bool over = probe.call.Advance() || Clock::now() - probe.asked > kProbeTimeout;
+      const bool over = probe.call.Advance() || Clock::now() - probe.asked > kProbeTimeout + 8 * least_pause();
       if (over) Record(probe);
       if (over && !probe.call.HasEnded()) channels.at(probe.server).DialAfresh();
       at = over ? probes.erase(at) : std::next(at);
@@ -179,6 +224,8 @@ void PrimaryResolver::Record(const Probe& probe) {
   const absl::Status status = probe.call.Result(DeadlineExceeded("no answer"));
   if (status.ok() && probe.info.server_id() == probe.server) Learn(probe.info);
   MutexLock lock(mutex_);
+  if (status.ok() && probe.info.state() == v1::ServerInfo::STATE_SERVING)
+    guesses_.erase(fleet_.PartitionOf(probe.server));
   Observation& observation = observations_[probe.server];
   const Incarnation incarnation{probe.info.incarnation()};
   // A starting server has the generation only if the others are about to open it.
@@ -188,7 +235,7 @@ void PrimaryResolver::Record(const Probe& probe) {
   if (status.ok() ? holds : !IsRefusal(status)) {
     observation.empty_from = Time::max();
   } else if (observation.empty_from == Time::max() || incarnation != observation.incarnation ||
-             probe.asked - observation.empty_until > 2 * kPeriodInSilence) {
+             probe.asked - observation.empty_until > 2 * kPeriodInSilence + 4 * least_pause()) {
     observation.empty_from = Clock::now();
   }
   observation.empty_until = probe.asked;

@@ -9,7 +9,11 @@
 // higher term. Data is reported lost only if all of a partition's servers were empty at one moment.
 #pragma once
 
+#include <atomic>
 #include <functional>
+#include <map>
+#include <memory>
+#include <optional>
 #include <string>
 #include <thread>
 #include <vector>
@@ -21,6 +25,8 @@
 #include "rowfleet/fleet_config.h"
 
 namespace rowfleet {
+
+class Poller;
 
 namespace v1 {
 class ServerInfo;
@@ -48,6 +54,7 @@ class PrimaryResolver {
   // From now on only servers of `generation` count. Before the first call, any generation's do.
   void Follow(Generation generation);
 
+  // The server to call: the known primary, or else a guess.
   Primary Find(int partition) const;
 
   // Records a primary, unless one with the same or a higher term is known in this generation.
@@ -55,7 +62,8 @@ class PrimaryResolver {
   void Learn(const v1::ServerInfo& server);
 
   // Reports a failed call. DATA_LOSS if all the partition's servers have said that they are empty.
-  absl::Status NoteFailure(int partition);
+  // A client also says which server it called, unless that was only full.
+  absl::Status NoteFailure(int partition, std::optional<int> called = std::nullopt);
 
   // For a caller that is giving up with `failure`. DATA_LOSS instead if each of the partition's
   // servers holds nothing or has no process.
@@ -65,8 +73,20 @@ class PrimaryResolver {
   // replaced. Call it about ten times a second.
   absl::Status NoteSilence(int server, Time since);
 
+  // The same answer, for a caller that can leave the asking to another.
+  absl::Status CheckNotReplaced(int server) const;
+
   // Calls NoteSilence(), for a call that starts now.
   std::function<absl::Status()> Watch(int server);
+
+  // After a failure all of a fleet's clients try again, and each new connection takes a server about
+  // a millisecond. So the clients of a crowd wait the longer the more they are, and try the next
+  // copy before they ask anybody. `least_pause` is 0 unless they are a crowd.
+  void SetClients(int clients) { clients_ = clients; }
+  Duration least_pause() const;
+
+  // How often a caller that waits should see whether its server has been replaced.
+  Duration check_period() const;
 
   const Credentials& credentials() const { return credentials_; }
   const FleetConfig& fleet() const { return fleet_; }
@@ -83,19 +103,33 @@ class PrimaryResolver {
     Incarnation incarnation = {};  // 0 if the server refused the connection.
   };
 
+  // The copy whose turn it is to be tried, from when the known primary has failed until a server
+  // says who the primary is.
+  struct Guess {
+    int server;
+    Time since;
+  };
+
+  // Returns false once the guess has had its chance, and the servers are to be asked.
+  bool KeepsGuessing(int partition, int called) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Ask(int partition, Duration period) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool AllWereEmpty(int partition) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void WakeThread() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Run();
   void Record(const Probe& probe);
 
   const FleetConfig fleet_;
   const Credentials credentials_;
 
+  std::atomic<int> clients_ = 1;
+
   mutable Mutex mutex_;
   CondVar wanted_;
   Generation generation_ ABSL_GUARDED_BY(mutex_) = Generation::kNone;
   std::vector<Primary> primaries_ ABSL_GUARDED_BY(mutex_);
+  std::map<int, Guess> guesses_ ABSL_GUARDED_BY(mutex_);  // By partition.
   std::vector<Observation> observations_ ABSL_GUARDED_BY(mutex_);  // By server.
+  std::unique_ptr<Poller> poller_;  // The thread's. It is made just before the thread.
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::thread thread_;  // Started by the first Ask().
 };

@@ -12,6 +12,7 @@
 #include <fstream>
 #include <memory>
 
+#include "absl/strings/ascii.h"
 #include "base/status.h"
 
 namespace rowfleet {
@@ -157,11 +158,22 @@ absl::StatusOr<UniqueFd> ListenTcp(const Address& address) {
   return bound;
 }
 
-Address PeerOf(const UniqueFd& connection) {
+bool IsGrpcNameOf(const Address& address, std::string_view name) {
+  // Releases of gRPC differ in how they escape an IPv6 address, but all have it in the name.
+  for (size_t at = 0; !address.host.empty() && (at = name.find(address.host, at)) != name.npos;) {
+    at += address.host.size();
+    if (absl::ascii_isxdigit(name.substr(at).empty() ? '0' : name[at])) continue;
+    return name.ends_with(Cat(":", address.port));
+  }
+  return false;
+}
+
+Address PeerOf(int connection) {
   sockaddr_in6 address{};  // An IPv4 address is shorter, and has its port in the same place.
   auto* const generic = reinterpret_cast<sockaddr*>(&address);
   socklen_t size = sizeof address;
-  if (getpeername(connection.get(), generic, &size) != 0) return {};
+  if (getpeername(connection, generic, &size) != 0) return {};
+  if (generic->sa_family != AF_INET && generic->sa_family != AF_INET6) return {};
   return {Plain(IpOf(generic)), ntohs(address.sin6_port)};
 }
 

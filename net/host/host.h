@@ -48,7 +48,10 @@ absl::StatusOr<UniqueFd> ListenTcp(const Address& address);
 
 // The IP address and port at the other end of a connection, with IPv4 written as such. The host
 // is empty if the connection has been reset.
-Address PeerOf(const UniqueFd& connection);
+Address PeerOf(int connection);
+
+// Whether `name`, such as "ipv4:10.0.0.1:4000", is what gRPC calls the peer at `address`.
+bool IsGrpcNameOf(const Address& address, std::string_view name);
 
 // This host's IP address on the way to the fleet, where its servers' neighbours can reach it too.
 absl::StatusOr<std::string> IpTowards(const FleetConfig& fleet);

@@ -150,7 +150,7 @@ bool Acceptor::AcceptOne(int listener, const Receiver& receiver) {
   const auto timeout_ms = static_cast<int>(options_.send_timeout.count());
   setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
   setsockopt(socket.get(), IPPROTO_TCP, TCP_USER_TIMEOUT, &timeout_ms, sizeof timeout_ms);
-  Address peer = PeerOf(socket);
+  Address peer = PeerOf(socket.get());
   if (peer.host.empty()) return true;  // It has gone already.
   Remember(socket, std::move(peer), room.spare <= reserve);
   receiver(listener, std::move(socket));
@@ -170,12 +170,11 @@ void Acceptor::Remember(const UniqueFd& socket, Address peer, bool is_from_reser
 }
 
 Acceptor::Use Acceptor::Find(std::string_view peer) {
-  // Releases of gRPC differ in how they escape an IPv6 address, but all have it in the name.
   const auto port = static_cast<int>(ParseInteger(peer.substr(peer.rfind(':') + 1)).value_or(0));
   std::shared_ptr<Connection> newest;
   MutexLock lock(mutex_);
   for (auto [at, end] = by_peer_port_.equal_range(port); at != end; ++at) {
-    if (peer.find(at->second->peer.host) != std::string_view::npos) newest = at->second;
+    if (IsGrpcNameOf(at->second->peer, peer)) newest = at->second;
   }
   return newest == nullptr ? Use() : Use(std::move(newest));
 }

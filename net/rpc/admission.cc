@@ -10,8 +10,8 @@
 namespace rowfleet {
 namespace {
 
-// Each call holds a thread, and may hold a connection. A client has its session, a stream of rows,
-// and a barrier or another call to the controller.
+// Each call may hold a connection. A client has its session, a stream of rows, and a barrier or
+// another call to the controller.
 constexpr int64_t kCallsOfClient = 3;
 
 // Tables leave room for so many more clients.
@@ -35,8 +35,7 @@ Reserve Reserve::For(const FleetConfig& fleet) {
   Reserve reserve;
   reserve.threads += 2 * (fleet.copies - 1);
   reserve.descriptors += 4 * (fleet.copies - 1) + fleet.size();
-  reserve.has_backups = fleet.copies > 1;
-  reserve.memory = reserve.has_backups ? 64 << 20 : 0;
+  reserve.memory = fleet.copies > 1 ? 64 << 20 : 0;
   return reserve;
 }
 
@@ -56,15 +55,10 @@ bool Admission::IsClientCall(std::string_view path) {
 absl::StatusOr<Admission::Ticket> Admission::Admit(Demand demand, bool is_from_reserve) {
   {
     MutexLock lock(mutex_);
-    // Measuring reads several files, which is too slow to do for every call.
-    MeasureThreads(Duration(250));
-    absl::Status status = Check(demand, is_from_reserve);
+    const absl::Status status =
+        demand == Demand::kThread ? CheckThreads() : Check(demand, is_from_reserve);
     if (!status.ok()) {
-      MeasureThreads(Duration(10));
-      status = Check(demand, is_from_reserve);
-    }
-    if (!status.ok()) {
-      if (demand != Demand::kExtraThread && Clock::now() >= next_warning_) {
+      if (demand != Demand::kThread && Clock::now() >= next_warning_) {
         next_warning_ = After(std::chrono::seconds(10));
         LogWarning("refusing work: ", status.message());
       }
@@ -76,6 +70,17 @@ absl::StatusOr<Admission::Ticket> Admission::Admit(Demand demand, bool is_from_r
     MutexLock lock(mutex_);
     Count(demand, -1);
   });
+}
+
+absl::Status Admission::CheckThreads() {
+  // Measuring reads several files, which is too slow to do for every thread.
+  for (const Duration max_age : {Duration(250), Duration(10)}) {
+    MeasureThreads(max_age);
+    if (threads_.spare <= threads_.Share(reserve_.threads)) continue;
+    --threads_.spare;
+    return absl::OkStatus();
+  }
+  return NoRoom(threads_.ToString(), Demand::kThread);
 }
 
 void Admission::MeasureThreads(Duration max_age) {
@@ -99,28 +104,15 @@ absl::Status Admission::Check(Demand demand, bool is_from_reserve) const {
     if (demand == Demand::kNewClient) expected += kCallsOfClient;
     if (demand == Demand::kTable) expected += kCallsOfClient * kClientsAfterTables;
   }
-  // With backups each client may come to have an extra thread. After a failover those are taken in
-  // no particular order, so there must be room for them all.
-  const int64_t extra_threads = demand == Demand::kNewClient && reserve_.has_backups
-                                    ? std::max<int64_t>(load_.clients + 1 - load_.extra_threads, 0)
-                                    : 0;
-  // The server's own use varies, and differs after a failover, so admitted clients may take some of
-  // the reserve. Sessions may take the most, as one that cannot resume is declared dead.
-  const auto fits = [demand](const Headroom& room, int64_t wanted, int reserve) {
-    int64_t kept = room.Share(reserve);
+  const bool is_new = demand == Demand::kNewClient || demand == Demand::kTable;
+  if (is_new || is_from_reserve) {
+    const Headroom descriptors = DescriptorHeadroom(expected + reserve_.descriptors + 1);
+    // The server's own use varies, and differs after a failover, so admitted clients may take some
+    // of the reserve. Sessions may take the most, as one that cannot resume is declared dead.
+    int64_t kept = descriptors.Share(reserve_.descriptors);
     if (demand == Demand::kCall) kept -= kept / 4;
     if (demand == Demand::kReturningClient) kept -= kept / 3;
-    return room.spare > wanted + kept;
-  };
-  if (demand != Demand::kTable && !fits(threads_, expected + extra_threads, reserve_.threads)) {
-    return NoRoom(threads_.ToString(), demand);
-  }
-  const bool is_new = demand == Demand::kNewClient || demand == Demand::kTable;
-  if (is_new || (is_from_reserve && demand != Demand::kExtraThread)) {
-    const Headroom descriptors = DescriptorHeadroom(expected + reserve_.descriptors + 1);
-    if (!fits(descriptors, expected, reserve_.descriptors)) {
-      return NoRoom(descriptors.ToString(), demand);
-    }
+    if (descriptors.spare <= expected + kept) return NoRoom(descriptors.ToString(), demand);
   }
   if (!is_new) return absl::OkStatus();
   const SystemMemory memory = ReadSystemMemory(root_);
@@ -131,12 +123,7 @@ absl::Status Admission::Check(Demand demand, bool is_from_reserve) const {
 }
 
 void Admission::Count(Demand demand, int change) {
-  if (demand == Demand::kTable) return;
-  threads_.spare -= change;
-  if (demand == Demand::kExtraThread) {
-    load_.extra_threads += change;
-    return;
-  }
+  if (demand == Demand::kTable || demand == Demand::kThread) return;
   load_.calls += change;
   if (demand != Demand::kCall) load_.clients += change;
 }

@@ -3,7 +3,8 @@
 //
 // A server gives up work in this order: new tables, new clients, the calls of the clients that it
 // has, and clients that return after a failover. Its own work, which is replication, the
-// controller's calls, status and health, is never refused, and a reserve is kept for it.
+// controller's calls, status and health, is never refused, and a reserve is kept for it. Clients
+// cost no threads: short of those, their calls only wait longer for their turn.
 //
 // Threads: thread-safe.
 //
@@ -32,14 +33,13 @@ struct Reserve {
   int threads = 16;
   int descriptors = 24;
   uint64_t memory = 0;  // In bytes, beside SystemMemory::margin().
-  bool has_backups = false;
 };
 
 enum class Demand {
   kCall,             // A client's call.
   kNewClient,        // A session that joins, with the calls that it is going to make.
   kReturningClient,  // A session that resumes.
-  kExtraThread,      // A thread that makes a call faster, and that it can do without.
+  kThread,           // A thread for the work of clients.
   kTable,            // A table that has just taken its memory and descriptors.
 };
 
@@ -63,9 +63,9 @@ class Admission {
   struct Load {
     int64_t clients = 0;
     int64_t calls = 0;  // Sessions too.
-    int64_t extra_threads = 0;
   };
 
+  absl::Status CheckThreads() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void MeasureThreads(Duration max_age) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status Check(Demand demand, bool is_from_reserve) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "base/time.h"
 #include "net/wire/frame.h"
 
 namespace rowfleet {
@@ -42,6 +43,14 @@ inline void ExpectLargeAllocations() {
     void* volatile block = std::malloc(8 << 20);
     std::free(block);
   });
+}
+
+inline gpr_timespec ToTimespec(Time deadline) {
+  const auto wait = std::chrono::ceil<std::chrono::microseconds>(deadline - Clock::now());
+  // gRPC would round the present up to its next millisecond.
+  if (wait.count() <= 0) return gpr_inf_past(GPR_CLOCK_MONOTONIC);
+  return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
+                      gpr_time_from_micros(wait.count(), GPR_TIMESPAN));
 }
 
 inline absl::Status FromGrpc(const grpc::Status& status) {

@@ -1,6 +1,6 @@
-// The one gRPC server under RpcServer, which gives each call a thread, and Listener, whose calls
-// are polled. It binds, configures, starts and stops, and they bring the service. Only
-// rpc_server.cc and rpc_listener.cc include this. Not thread-safe.
+// The one gRPC server under RpcServer, which has threads for its calls, and Listener, whose owner
+// polls them. It binds, configures, starts and stops, and they bring the service. Only net/rpc/
+// includes this. Not thread-safe.
 #pragma once
 
 #include <grpcpp/server.h>

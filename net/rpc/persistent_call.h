@@ -31,18 +31,4 @@ class PersistentCall {
   std::unique_ptr<Call> call_;
 };
 
-// The server's end. `handler` takes a request, and gives a StatusOr of the reply.
-template <typename Request, typename Reply, typename Function>
-void AddPersistentCallRoute(Routes& routes, Method<Request, Reply> method, Function handler) {
-  routes[method.path] = [handler](ServerStream& stream) {
-    while (const std::optional<InFrame> frame = stream.Read()) {
-      Request request;
-      RF_RETURN_IF_ERROR(MergePieces(frame->pieces, request));
-      RF_ASSIGN_OR_RETURN(const Reply reply, handler(request));
-      stream.Write(ToFrame(reply));
-    }
-    return absl::OkStatus();
-  };
-}
-
 }  // namespace rowfleet

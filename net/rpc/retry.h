@@ -4,11 +4,20 @@
 #include <algorithm>
 #include <map>
 #include <optional>
+#include <random>
 
+#include "base/ids.h"
 #include "base/mutex.h"
 #include "base/time.h"
 
 namespace rowfleet {
+
+// A random time between a half and the whole of `pause`, so that callers who failed together do not
+// all come back together.
+inline Clock::duration WithJitter(Clock::duration pause) {
+  thread_local std::minstd_rand random(static_cast<uint32_t>(RandomId()));
+  return pause / 2 + pause / 2 * static_cast<int>(random() % 1024) / 1024;
+}
 
 // The backoff of one call.
 class Retry {
@@ -17,18 +26,19 @@ class Retry {
 
   // Call this after each failure. The first retry is always granted, and at once, as a cut
   // connection is usually all that is wrong. Returns nullopt once the patience has run out.
-  std::optional<Time> NextTry(Time outage_began = Clock::now()) {
+  // Every pause, even the first, is at least about `least_pause`.
+  std::optional<Time> NextTry(Duration least_pause = {}, Time outage_began = Clock::now()) {
     const Time now = Clock::now();
     if (!deadline_) {
       deadline_ = outage_began + patience_;
       first_failure_ = now;
-      return now;
+      return now + WithJitter(least_pause);
     }
     if (now >= *deadline_) return std::nullopt;
     // So a retry adds a tenth to an outage, be it a handover of milliseconds or a failover.
     const auto pause =
         std::clamp<Clock::duration>((now - first_failure_) / 10, Duration(2), Duration(100));
-    return std::min(now + pause, *deadline_);
+    return std::min(now + WithJitter(std::max<Clock::duration>(pause, least_pause)), *deadline_);
   }
 
   void Reset() { deadline_.reset(); }

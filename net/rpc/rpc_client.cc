@@ -12,17 +12,10 @@
 #include "net/host/dns_cache.h"
 #include "net/host/host.h"
 #include "net/rpc/call_state.h"
+#include "net/rpc/stalled_connections.h"
 
 namespace rowfleet {
 namespace {
-
-gpr_timespec ToTimespec(Time deadline) {
-  const auto wait = std::chrono::ceil<std::chrono::microseconds>(deadline - Clock::now());
-  // gRPC would round the present up to its next millisecond.
-  if (wait.count() <= 0) return gpr_inf_past(GPR_CLOCK_MONOTONIC);
-  return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
-                      gpr_time_from_micros(wait.count(), GPR_TIMESPAN));
-}
 
 // Names go to the system's resolver, as a server's own does. gRPC's knows only /etc/hosts and DNS,
 // and so can disagree with it.
@@ -71,8 +64,8 @@ void Call::State::OnFinished(bool /*ok*/) {
         "the server does not have this method; it may be of an older release, or no Rowfleet "
         "server");
   }
-  // gRPC's answer when it cannot start a thread. Another process has taken the server's reserve,
-  // and even its own work is refused, so this is an outage.
+  // An older server's answer when it cannot start a thread. Even its own work is refused, so this
+  // is an outage.
   if (absl::IsResourceExhausted(*outcome) && outcome->message() == "Server Threadpool Exhausted") {
     outcome = Unavailable("the server cannot start a thread; see its ulimit -u, ulimit -v and",
                           " pids.max");
@@ -174,7 +167,7 @@ absl::Status Channel::Dial() {
   return absl::OkStatus();
 }
 
-Call::Call(Channel& channel, const char* path) : state_(std::make_shared<State>()) {
+Call::Call(Channel& channel, const char* path) : poller_(channel.poller_), state_(std::make_shared<State>()) {
   State& state = *state_;
   State::Dialled& own = state.dialled.emplace();
   grpc::CompletionQueue* const events = channel.poller_.queue_->events.get();
@@ -201,6 +194,25 @@ Call::~Call() {
   } else if (!state_->outcome) {
     state_->dialled->context.TryCancel();
   }
+  if (loan_.expired()) return;
+  const std::string peer =
+      state_->accepted ? state_->accepted->context.peer() : state_->dialled->context.peer();
+  state_.reset();  // gRPC keeps what it has yet to write for as long as the call exists.
+  while (!AwaitLoan()) CutStalledConnections(peer);
+}
+
+std::shared_ptr<const void> Call::Loan() {
+  std::shared_ptr<const void> loan = loan_.lock();
+  if (loan == nullptr) loan_ = loan = std::make_shared<bool>();
+  return loan;
+}
+
+bool Call::AwaitLoan() {
+  if (loan_.expired()) return true;
+  for (const Time deadline = After(Duration(50)); !loan_.expired() && Clock::now() < deadline;)
+    poller_.Poll(After(Duration(1)));
+  poller_.Wake();  // Other calls may have moved on meanwhile, and their owner has not been told.
+  return loan_.expired();
 }
 
 bool Call::writable() const { return state_->writable; }

@@ -79,8 +79,8 @@ class Channel {
   bool target_may_be_stale_ = false;  // `target_` comes from an earlier DNS lookup.
 };
 
-// One bidirectional stream. No method waits, except that the constructor may wait briefly for the
-// lookup of a host name. The destructor cancels the call.
+// One bidirectional stream. No method waits, except briefly for the lookup of a host name, and for
+// a loan. The destructor cancels the call.
 class Call {
  public:
   Call(Channel& channel, const char* path);
@@ -94,6 +94,13 @@ class Call {
   void Write(OutFrame frame);
   void FinishWriting();
 
+  // The owner to give a frame whose tail lies in the caller's own memory. That memory is lent until
+  // the write has ended, or until the destructor has returned, which waits to get it back.
+  std::shared_ptr<const void> Loan();
+
+  // Polls briefly for the end of a write that has a loan. False if the loan is still out.
+  bool AwaitLoan();
+
   // The next reply, if it has come. The one after it is not read before this one is taken.
   std::optional<InFrame> TakeReply();
 
@@ -105,9 +112,11 @@ class Call {
   friend class Poller;
   struct State;
 
-  explicit Call(std::shared_ptr<State> state) : state_(std::move(state)) {}
+  Call(Poller& poller, std::shared_ptr<State> state) : poller_(poller), state_(std::move(state)) {}
 
+  Poller& poller_;
   std::shared_ptr<State> state_;
+  std::weak_ptr<const void> loan_;
 };
 
 // Whether the error came from the connection, so that the same call may yet succeed.

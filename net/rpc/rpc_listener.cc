@@ -76,7 +76,7 @@ std::unique_ptr<Call> Listener::Accept(std::string_view path) {
   own.connection = serving_->server->acceptor().Find(own.context.peer());
   state->writable = true;
   state->ReadNext();
-  return std::unique_ptr<Call>(new Call(std::move(state)));
+  return std::unique_ptr<Call>(new Call(*poller_, std::move(state)));
 }
 
 }  // namespace rowfleet

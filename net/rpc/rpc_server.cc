@@ -1,173 +1,103 @@
 #include "net/rpc/rpc_server.h"
 
-#include <grpcpp/impl/service_type.h>
-#include <grpcpp/support/method_handler.h>
-#include <grpcpp/support/sync_stream.h>
+#include <grpcpp/alarm.h>
 
-#include <atomic>
+#include <thread>
 
-#include "base/float_mode.h"
-#include "base/mutex.h"
 #include "base/status.h"
-#include "base/thread.h"
 #include "net/rpc/grpc_server.h"
+#include "net/rpc/server_call.h"
 
 namespace rowfleet {
 namespace {
 
-using RawStream = grpc::ServerReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
-
-class GrpcStream final : public ServerStream {
+class BlockingReactor final : public Reactor {
  public:
-  GrpcStream(grpc::ServerContext& context, RawStream& stream, Admission& admission,
-             Acceptor::Use connection)
-      : context_(context),
-        stream_(stream),
-        admission_(admission),
-        connection_(std::move(connection)) {}
+  using Serve = std::function<absl::Status(ServerStream&)>;
 
-  std::optional<InFrame> Read() override {
-    grpc::ByteBuffer bytes;
-    if (!stream_.Read(&bytes)) return std::nullopt;
-    return ToInFrame(bytes);
-  }
+  BlockingReactor(ServerStream& stream, const Serve& handler)
+      : stream_(stream), handler_(handler) {}
 
-  bool Write(OutFrame frame) override { return stream_.Write(ToByteBuffer(std::move(frame))); }
-  bool cancelled() const override { return context_.IsCancelled(); }
-
-  absl::Status Admit(Demand demand) override {
-    RF_ASSIGN_OR_RETURN(Admission::Ticket ticket,
-                        admission_.Admit(demand, connection_.is_from_reserve()));
-    tickets_.push_back(std::move(ticket));
-    return absl::OkStatus();
+  absl::StatusOr<Await> React() override {
+    RF_RETURN_IF_ERROR(handler_(stream_));
+    return Await::End();
   }
 
  private:
-  grpc::ServerContext& context_;
-  RawStream& stream_;
-  Admission& admission_;
-  const Acceptor::Use connection_;
-  std::vector<Admission::Ticket> tickets_;
+  ServerStream& stream_;
+  const Serve& handler_;
 };
 
-// A call whose one message gRPC has read already.
-class UnaryStream final : public ServerStream {
+class PolledServer final : public RpcServer {
  public:
-  UnaryStream(const grpc::ByteBuffer& request, grpc::ByteBuffer& reply)
-      : request_(ToInFrame(request)), reply_(reply) {}
-
-  std::optional<InFrame> Read() override { return std::exchange(request_, std::nullopt); }
-
-  bool Write(OutFrame frame) override {
-    reply_ = ToByteBuffer(std::move(frame));
-    return true;
+  PolledServer(const Options& options, Routes routes)
+      : host_{options.authenticator, std::move(routes), Admission(options.reserve)},
+        server_(GrpcServer::Start(options.listen, options.authenticator, options.silence_timeout,
+                                  options.reserve.descriptors, [this](auto& builder) {
+                                    builder.RegisterAsyncGenericService(&host_.service);
+                                    host_.events = builder.AddCompletionQueue();
+                                  })) {
+    host_.scheduler = &scheduler_.emplace(
+        options.cores,
+        CallScheduler::Host{[this](Time deadline) { Poll(deadline); }, [this] { Interrupt(); },
+                            [this] { return host_.admission.Admit(Demand::kThread, false).ok(); }});
   }
 
-  bool cancelled() const override { return false; }
-  absl::Status Admit(Demand /*demand*/) override { return absl::OkStatus(); }
-
- private:
-  std::optional<InFrame> request_;
-  grpc::ByteBuffer& reply_;
-};
-
-// Registers its methods as generated code does. Every call but a health check is authenticated
-// here.
-class RawService final : public grpc::Service {
- public:
-  RawService(const RpcServer::Options& options, Routes routes)
-      : authenticator_(options.authenticator),
-        routes_(std::move(routes)),
-        admission_(options.reserve) {
-    for (const auto& [path, handler] : routes_) {
-      if (path == kHealthCheckPath) {
-        AddUnauthenticated(path, handler);
-      } else {
-        AddAuthenticated(path, handler);
-      }
+  ~PolledServer() override {
+    constexpr Duration kTimeForLastReplies(100);
+    if (server_.ok()) server_->Stop(kTimeForLastReplies, std::bind_front(&PolledServer::Wait, this));
+    scheduler_.reset();
+    if (host_.events == nullptr) return;
+    host_.events->Shutdown();
+    while (Poll(After(kLongestWait))) {
     }
   }
 
-  // Call this before the first connection is accepted.
-  void SetAcceptor(Acceptor& acceptor) { acceptor_ = &acceptor; }
-
- private:
-  using Bytes = grpc::ByteBuffer;
-
-  void AddAuthenticated(const std::string& path, const StreamHandler& handler) {
-    const auto serve = [&handler, is_of_client = Admission::IsClientCall(path)](
-                           RawService* self, grpc::ServerContext* context, RawStream* raw) {
-      return Run([&] {
-        RF_RETURN_IF_ERROR(Admit(self->authenticator_, *context));
-        GrpcStream stream(*context, *raw, self->admission_,
-                          self->acceptor_.load()->Find(context->peer()));
-        if (is_of_client) RF_RETURN_IF_ERROR(stream.Admit(Demand::kCall));
-        return handler(stream);
-      });
-    };
-    AddMethod(new grpc::internal::RpcServiceMethod(
-        path.c_str(), grpc::internal::RpcMethod::BIDI_STREAMING,
-        new grpc::internal::BidiStreamingHandler<RawService, Bytes, Bytes>(serve, this)));
-  }
-
-  // An unauthenticated method is unary, so that a stranger who sends nothing holds no thread.
-  void AddUnauthenticated(const std::string& path, const StreamHandler& handler) {
-    const auto serve = [&handler](RawService* /*self*/, grpc::ServerContext* /*context*/,
-                                  const Bytes* request, Bytes* reply) {
-      return Run([&] {
-        UnaryStream stream(*request, *reply);
-        return handler(stream);
-      });
-    };
-    AddMethod(new grpc::internal::RpcServiceMethod(
-        path.c_str(), grpc::internal::RpcMethod::NORMAL_RPC,
-        new grpc::internal::RpcMethodHandler<RawService, Bytes, Bytes>(serve, this)));
-  }
-
-  static grpc::Status Run(absl::FunctionRef<absl::Status()> call) {
-    const DefaultFloatMode float_mode;
-    return ToGrpc(CatchExceptions(call));
-  }
-
-  const Authenticator authenticator_;
-  const Routes routes_;
-  Admission admission_;
-  std::atomic<Acceptor*> acceptor_ = nullptr;
-};
-
-class ThreadPerCallServer final : public RpcServer {
- public:
-  ThreadPerCallServer(const Options& options, Routes routes)
-      : service_(options, std::move(routes)),
-        server_(GrpcServer::Start(options.listen, options.authenticator, options.silence_timeout,
-                                  options.reserve.descriptors,
-                                  [this](auto& builder) { builder.RegisterService(&service_); })) {}
-
-  ~ThreadPerCallServer() override {
-    using Stopping = GrpcServer::Stopping;
-    constexpr Duration kTimeForLastReplies(100);
-    if (!server_.ok()) return;
-    server_->Stop(kTimeForLastReplies, [](const Event& stopped) {
-      return stopped.WaitUntil(After(std::chrono::seconds(1))) ? Stopping::kDone
-                                                               : Stopping::kStalled;
-    });
-  }
-
   absl::Status Open() {
+    constexpr int kCallsExpected = 4;
     RF_RETURN_IF_ERROR(server_.status());
-    service_.SetAcceptor(server_->acceptor());
+    host_.acceptor = &server_->acceptor();
+    RF_RETURN_IF_ERROR(scheduler_->Start());
+    for (int i = 0; i < kCallsExpected; ++i) ServerCall::Expect(host_);
     return server_->Open();
   }
 
  private:
-  RawService service_;
+  bool Poll(Time deadline) const {
+    void* tag = nullptr;
+    bool ok = false;
+    if (host_.events->AsyncNext(&tag, &ok, ToTimespec(deadline)) != grpc::CompletionQueue::GOT_EVENT)
+      return false;
+    ServerCall::Complete(tag, ok);
+    return true;
+  }
+
+  // The alarm's event comes even though the alarm is gone by then.
+  void Interrupt() const { grpc::Alarm().Set(host_.events.get(), ToTimespec({}), nullptr); }
+
+  GrpcServer::Stopping Wait(const Event& stopped) const {
+    using Stopping = GrpcServer::Stopping;
+    if (!stopped.WaitUntil(After(std::chrono::seconds(1)))) return Stopping::kStalled;
+    if (host_.calls == 0) return Stopping::kDone;
+    std::this_thread::sleep_for(Duration(1));
+    return Stopping::kMoving;
+  }
+
+  ServerCall::Host host_;
   absl::StatusOr<GrpcServer> server_;
+  std::optional<CallScheduler> scheduler_;
 };
 
 }  // namespace
 
+Route Route::Blocking(BlockingReactor::Serve handler) {
+  return {WorkKind::kBlocking, [handler = std::move(handler)](ServerStream& stream) {
+            return std::make_unique<BlockingReactor>(stream, handler);
+          }};
+}
+
 absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const Options& options, Routes routes) {
-  auto server = std::make_unique<ThreadPerCallServer>(options, std::move(routes));
+  auto server = std::make_unique<PolledServer>(options, std::move(routes));
   RF_RETURN_IF_ERROR(server->Open());
   return server;
 }

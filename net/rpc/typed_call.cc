@@ -45,7 +45,7 @@ std::vector<absl::Status> InvokeUntyped(std::span<Channel* const> channels, cons
     bool all_ended = true;
     for (Invocation& call : calls) all_ended &= call.Advance();
     if (all_ended) break;
-    if (!channels[0]->poller().Poll(std::min(limit.deadline, After(kLimitCheckPeriod)))) {
+    if (!channels[0]->poller().Poll(limit.NextCheck())) {
       cut_short = limit.Check();
     }
   }
@@ -58,26 +58,37 @@ std::vector<absl::Status> InvokeUntyped(std::span<Channel* const> channels, cons
   return statuses;
 }
 
-absl::Status ReadWhole(ServerStream& stream, Message& request) {
+absl::StatusOr<bool> RequestReader::Advance() {
+  while (!is_whole_ && stream_.readable()) RF_RETURN_IF_ERROR(ReadPart());
+  return is_whole_;
+}
+
+absl::Status RequestReader::Finish() {
+  while (!is_whole_) RF_RETURN_IF_ERROR(ReadPart());
+  return absl::OkStatus();
+}
+
+absl::Status RequestReader::ReadPart() {
   constexpr size_t kUncheckedBytes = 1 << 20;
   // Below this, no repeated field can overflow protobuf's int.
   constexpr size_t kMaxBytes = (size_t{1} << 31) - kMaxFrameBytes;
   // Parsed, a byte can become 32; and its handler keeps a few copies of the whole.
   constexpr size_t kGrowth = 32;
   constexpr size_t kCopies = 8;
-  size_t total = 0;
-  while (const std::optional<InFrame> frame = stream.Read()) {
-    const size_t bytes = TotalBytes(frame->pieces);
-    total += bytes;
-    if (total > kMaxBytes) return ResourceExhausted("the request is over ", FormatBytes(kMaxBytes));
-    if (total > kUncheckedBytes) {
-      const size_t needed = kGrowth * bytes + kCopies * total;
-      RF_RETURN_IF_ERROR(Annotate(CheckSpareMemory(needed), "the request"));
-      RF_RETURN_IF_ERROR(Annotate(CheckSpareAddressSpace(needed), "the request"));
-    }
-    RF_RETURN_IF_ERROR(MergePieces(frame->pieces, request));
+  const std::optional<InFrame> frame = stream_.Read();
+  if (!frame) {
+    is_whole_ = !stream_.cancelled();
+    return is_whole_ ? absl::OkStatus() : absl::CancelledError("the caller is gone");
   }
-  return stream.cancelled() ? absl::CancelledError("the caller is gone") : absl::OkStatus();
+  const size_t bytes = TotalBytes(frame->pieces);
+  total_ += bytes;
+  if (total_ > kMaxBytes) return ResourceExhausted("the request is over ", FormatBytes(kMaxBytes));
+  if (total_ > kUncheckedBytes) {
+    const size_t needed = kGrowth * bytes + kCopies * total_;
+    RF_RETURN_IF_ERROR(Annotate(CheckSpareMemory(needed), "the request"));
+    RF_RETURN_IF_ERROR(Annotate(CheckSpareAddressSpace(needed), "the request"));
+  }
+  return MergePieces(frame->pieces, request_);
 }
 
 }  // namespace rowfleet

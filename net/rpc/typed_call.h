@@ -3,7 +3,7 @@
 // large for one message is sent as several parts, which the receiver merges.
 //
 // Threads: Invoke() blocks, and polls the channel's Poller on the calling thread. A route's handler
-// runs on its call's own thread.
+// may wait as far as its WorkKind allows.
 //
 // Invariants: Invoke() ends by its WaitLimit, and never retries. A handler sees only a whole
 // request.
@@ -46,16 +46,18 @@ class Invocation {
   absl::Status parsed_;
 };
 
+inline constexpr Duration kLimitCheckPeriod(100);
+
 struct WaitLimit {
-  // Returns an error if the wait should end. Call it about ten times a second.
+  // Returns an error if the wait should end. Call it at each NextCheck().
   absl::Status Check() const;
+  Time NextCheck() const { return std::min(deadline, After(check_period)); }
 
   Time deadline;
   const Event* abandon = nullptr;  // Once this is set, the wait soon ends with CANCELLED.
   std::function<absl::Status()> watch = nullptr;  // An error from this ends the wait too.
+  Duration check_period = kLimitCheckPeriod;
 };
-
-inline constexpr Duration kLimitCheckPeriod(100);
 
 // Makes the same call on all channels at once. They must share a poller.
 std::vector<absl::Status> InvokeUntyped(std::span<Channel* const> channels, const char* path,
@@ -87,8 +89,30 @@ absl::StatusOr<Reply> Invoke(Channel& channel, Method<Request, Reply> method,
   return std::move(InvokeAll({&only, 1}, method, parts, limit).front());
 }
 
-// Merges all that the caller sends into `request`.
-absl::Status ReadWhole(ServerStream& stream, Message& request);
+// Merges all that the caller sends into a request.
+class RequestReader {
+ public:
+  // `stream` and `request` must outlive this object.
+  RequestReader(ServerStream& stream, Message& request) : stream_(stream), request_(request) {}
+
+  // Takes what has arrived, and returns whether the request is whole.
+  absl::StatusOr<bool> Advance();
+
+  // Waits for the rest.
+  absl::Status Finish();
+
+ private:
+  absl::Status ReadPart();
+
+  ServerStream& stream_;
+  Message& request_;
+  size_t total_ = 0;
+  bool is_whole_ = false;
+};
+
+inline absl::Status ReadWhole(ServerStream& stream, Message& request) {
+  return RequestReader(stream, request).Finish();
+}
 
 inline void WriteParts(ServerStream& stream, const Message& reply) { stream.Write(ToFrame(reply)); }
 
@@ -97,17 +121,44 @@ void WriteParts(ServerStream& stream, const std::vector<Reply>& parts) {
   for (const Reply& part : parts) stream.Write(ToFrame(part));
 }
 
+// A reactor for a call that does nothing until it has its whole request.
+template <typename Request>
+class RequestReactor : public Reactor {
+ public:
+  explicit RequestReactor(ServerStream& stream) : stream_(stream), reader_(stream, request_) {}
+
+  absl::StatusOr<Await> React() final {
+    RF_ASSIGN_OR_RETURN(const bool is_whole, reader_.Advance());
+    return is_whole ? Serve(stream_, request_) : Await::Request();
+  }
+
+ private:
+  virtual absl::StatusOr<Await> Serve(ServerStream& stream, const Request& request) = 0;
+
+  ServerStream& stream_;
+  Request request_;
+  RequestReader reader_;
+};
+
 // Serves `method` with `handler`, which takes the request and gives a StatusOr of the reply, or
 // of a vector of its parts.
 template <typename Request, typename Reply, typename Function>
-void AddRoute(Routes& routes, Method<Request, Reply> method, Function handler) {
-  routes[method.path] = [handler](ServerStream& stream) {
-    Request request;
-    RF_RETURN_IF_ERROR(ReadWhole(stream, request));
-    RF_ASSIGN_OR_RETURN(const auto reply, handler(request));
-    WriteParts(stream, reply);
-    return absl::OkStatus();
+void AddRoute(Routes& routes, Method<Request, Reply> method, Function handler,
+              WorkKind kind = WorkKind::kBlocking) {
+  struct Unary final : RequestReactor<Request> {
+    Unary(ServerStream& stream, const Function& given)
+        : RequestReactor<Request>(stream), function(given) {}
+
+    absl::StatusOr<Await> Serve(ServerStream& stream, const Request& request) override {
+      RF_ASSIGN_OR_RETURN(const auto reply, function(request));
+      WriteParts(stream, reply);
+      return Await::End();
+    }
+
+    const Function& function;
   };
+  routes[method.path] = {
+      kind, [handler](ServerStream& stream) { return std::make_unique<Unary>(stream, handler); }};
 }
 
 }  // namespace rowfleet

@@ -1,7 +1,5 @@
 #include "net/services/health.h"
 
-#include <thread>
-
 #include "base/status.h"
 #include "net/rpc/typed_call.h"
 #include "rowfleet/standard/health.pb.h"
@@ -29,26 +27,41 @@ Verdict RunHealthCheck(const std::string& check, const std::function<bool()>& is
   return verdict;
 }
 
+// Serves Check, which answers once, or Watch, which reports every change.
+class HealthCall final : public Reactor {
+ public:
+  HealthCall(ServerStream& stream, const std::function<bool()>& is_in_sync, bool watches)
+      : stream_(stream), is_in_sync_(is_in_sync), watches_(watches) {}
+
+  absl::StatusOr<Await> React() override {
+    if (!check_) {
+      RF_ASSIGN_OR_RETURN(check_, ReadCheck(stream_));
+    }
+    const Verdict now = RunHealthCheck(*check_, is_in_sync_);
+    if (!watches_ && now.status() == Verdict::SERVICE_UNKNOWN) {
+      return NotFound("the checks are ", Quote(kAliveCheck), " and ", Quote(kInSyncCheck));
+    }
+    if (now.status() != told_.status()) WriteParts(stream_, told_ = now);
+    return watches_ ? Await::Wake(After(kLimitCheckPeriod)) : Await::End();
+  }
+
+ private:
+  ServerStream& stream_;
+  const std::function<bool()>& is_in_sync_;
+  const bool watches_;
+  std::optional<std::string> check_;
+  Verdict told_;
+};
+
 }  // namespace
 
 void AddHealthRoutes(Routes& routes, const std::function<bool()>& is_in_sync) {
-  routes[kHealthCheckPath] = [=](ServerStream& stream) {
-    RF_ASSIGN_OR_RETURN(const std::string check, ReadCheck(stream));
-    const Verdict verdict = RunHealthCheck(check, is_in_sync);
-    if (verdict.status() == Verdict::SERVICE_UNKNOWN) {
-      return NotFound("the checks are ", Quote(kAliveCheck), " and ", Quote(kInSyncCheck));
-    }
-    WriteParts(stream, verdict);
-    return absl::OkStatus();
-  };
-  routes["/grpc.health.v1.Health/Watch"] = [=](ServerStream& stream) {
-    RF_ASSIGN_OR_RETURN(const std::string check, ReadCheck(stream));
-    for (Verdict told; !stream.cancelled(); std::this_thread::sleep_for(kLimitCheckPeriod)) {
-      const Verdict now = RunHealthCheck(check, is_in_sync);
-      if (now.status() != told.status()) WriteParts(stream, told = now);
-    }
-    return absl::OkStatus();
-  };
+  for (const bool watches : {false, true}) {
+    routes[watches ? "/grpc.health.v1.Health/Watch" : kHealthCheckPath] = {
+        WorkKind::kShort, [is_in_sync, watches](ServerStream& stream) {
+          return std::make_unique<HealthCall>(stream, is_in_sync, watches);
+        }};
+  }
 }
 
 absl::Status CheckHealth(const Address& address, const Credentials& credentials,

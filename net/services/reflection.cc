@@ -100,7 +100,7 @@ class Schema {
 void AddReflectionRoutes(Routes& routes) {
   std::set<std::string> services;
   for (const auto& [path, handler] : routes) services.insert(path.substr(1, path.rfind('/') - 1));
-  const StreamHandler serve = [services](ServerStream& stream) {
+  const auto serve = [services](ServerStream& stream) {
     const Schema schema(services);
     while (const std::optional<InFrame> frame = stream.Read()) {
       ReflectionRequest request;
@@ -110,7 +110,7 @@ void AddReflectionRoutes(Routes& routes) {
     return absl::OkStatus();
   };
   for (const char* version : {"v1", "v1alpha"}) {
-    routes[Cat("/grpc.reflection.", version, ".ServerReflection/ServerReflectionInfo")] = serve;
+    routes[Cat("/grpc.reflection.", version, ".ServerReflection/ServerReflectionInfo")] = Route::Blocking(serve);
   }
 }
 

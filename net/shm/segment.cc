@@ -140,7 +140,7 @@ void Segment::DropInChild() {
   fd_ = UniqueFd();
 }
 
-absl::StatusOr<std::shared_ptr<Segment>> Segment::Create(const SegmentId& id, size_t bytes) {
+absl::StatusOr<std::shared_ptr<Segment>> Segment::Create(const SegmentId& id, size_t bytes, Writer writer) {
   static_assert(sizeof(Header) <= kHeaderBytes);
   // Segments last, so they never take the descriptors that a server needs to make connections.
   constexpr int kDescriptorsKept = 16;
@@ -157,6 +157,7 @@ absl::StatusOr<std::shared_ptr<Segment>> Segment::Create(const SegmentId& id, si
                       MapAligned(fd.get(), FileBytes(bytes), PROT_READ | PROT_WRITE));
   std::shared_ptr<Segment> segment(new Segment(data, bytes, std::move(fd)));
   new (&segment->header()) Header{.id = id};
+  segment->writer_ = writer;
   return segment;
 }
 
@@ -167,7 +168,7 @@ absl::StatusOr<std::shared_ptr<Segment>> Segment::CreateSparse(const SegmentId& 
 }
 
 absl::StatusOr<std::shared_ptr<const Segment>> Segment::Map(const UniqueFd& fd, const SegmentId& id,
-                                                            std::optional<size_t> expected_bytes) {
+                                                            std::optional<size_t> expected_bytes, Writer writer) {
   struct stat file = {};
   if (fstat(fd.get(), &file) != 0) return ErrnoError("cannot inspect a segment");
   const size_t bytes = expected_bytes.value_or(file.st_size / kHugePage * kHugePage);
@@ -177,7 +178,8 @@ absl::StatusOr<std::shared_ptr<const Segment>> Segment::Map(const UniqueFd& fd, 
     return FailedPrecondition("the segment has ", file.st_size, " bytes, not ", FileBytes(bytes));
   }
   const ForkLock no_fork;
-  RF_ASSIGN_OR_RETURN(std::byte* const data, MapAligned(fd.get(), FileBytes(bytes), PROT_READ));
+  const int protection = writer == Writer::kClient ? PROT_READ | PROT_WRITE : PROT_READ;
+  RF_ASSIGN_OR_RETURN(std::byte* const data, MapAligned(fd.get(), FileBytes(bytes), protection));
   std::shared_ptr<const Segment> segment(new Segment(data, bytes, UniqueFd()));
   if (!expected_bytes) madvise(data, bytes, MADV_DONTDUMP);
   if (segment->header().layout_version != Header::kLayoutVersion || segment->header().id != id) {
@@ -206,10 +208,17 @@ absl::Status Segment::Populate(size_t offset, size_t bytes) {
 }
 
 absl::StatusOr<int> Segment::Share() {
-  if (fcntl(fd_.get(), F_ADD_SEALS, F_SEAL_FUTURE_WRITE | F_SEAL_SHRINK | F_SEAL_GROW) != 0) {
+  const int read_only = writer_ == Writer::kServer ? F_SEAL_FUTURE_WRITE : 0;
+  if (fcntl(fd_.get(), F_ADD_SEALS, read_only | F_SEAL_SHRINK | F_SEAL_GROW) != 0) {
     return ErrnoError("cannot seal a segment");
   }
   return fd_.get();
+}
+
+void Segment::OnShared() {
+  if (writer_ == Writer::kServer) return;
+  const ForkLock no_fork;
+  fd_ = UniqueFd();
 }
 
 void Segment::Renew(Time expiry) { header().expiry = expiry.time_since_epoch().count(); }

@@ -4,7 +4,7 @@
 //
 // Threads: any thread may call any method. Readers use versions() to get whole rows.
 //
-// Invariants: only the server that created a segment writes to it. What a client has read is valid
+// Invariants: only the server that created a table's segment writes to it. What a client has read is valid
 // only if IsCurrent() is true afterwards: the server has renewed the lease, and has not retired the
 // segment. A forked child has neither its memory nor its descriptor, which would keep a deleted
 // table in RAM: there a Segment holds zeros, and is never current.
@@ -37,6 +37,9 @@ class Segment {
 
   static constexpr size_t kHugePage = 2 << 20;
 
+  // Who writes the data. A client does only in a push ring, of which the server trusts nothing.
+  enum class Writer { kServer, kClient };
+
   // Makes fork() wait while it exists, for as long as a segment's descriptor belongs to no Segment.
   class ForkLock {
    public:
@@ -47,16 +50,16 @@ class Segment {
   };
 
   // A new segment of zeros, which takes no memory until Populate().
-  static absl::StatusOr<std::shared_ptr<Segment>> Create(const SegmentId& id, size_t bytes);
+  static absl::StatusOr<std::shared_ptr<Segment>> Create(const SegmentId& id, size_t bytes, Writer writer = Writer::kServer);
 
   // The same, for a keyed table. It is far larger than the memory that it will ever take, so core
   // dumps leave it out. `bytes` is a multiple of kHugePage.
   static absl::StatusOr<std::shared_ptr<Segment>> CreateSparse(const SegmentId& id, size_t bytes);
 
-  // A read-only view of another process's segment, if it is the expected one. With no size it
+  // A view of another process's segment, if it is the expected one. With no size it
   // is a sparse one, of any size.
   static absl::StatusOr<std::shared_ptr<const Segment>> Map(const UniqueFd& fd, const SegmentId& id,
-                                                            std::optional<size_t> expected_bytes);
+                                                            std::optional<size_t> expected_bytes, Writer writer = Writer::kServer);
 
   ~Segment();
   Segment(const Segment&) = delete;
@@ -70,8 +73,11 @@ class Segment {
   // kHugePage.
   absl::Status Populate(size_t offset, size_t bytes);
 
-  // Returns a descriptor that can only be read. The segment still owns it.
+  // Returns a descriptor that can only be read, unless the client is the writer. The segment still owns it.
   absl::StatusOr<int> Share();
+
+  // Says that the descriptor has been sent. A ring has only one client, and closes it.
+  void OnShared();
 
   // `expiry` is a LeaseTime(), at most kLease away.
   void Renew(Time expiry);
@@ -94,7 +100,8 @@ class Segment {
 
   std::byte* const data_;  // The rows, and then the header on a page of its own.
   const size_t bytes_;
-  UniqueFd fd_;  // Invalid in a client's read-only view.
+  UniqueFd fd_;  // Invalid in a client's view.
+  Writer writer_ = Writer::kServer;
 };
 
 }  // namespace rowfleet

@@ -140,11 +140,12 @@ void SegmentServer::Answer(const UniqueFd& connection) {
   rights->cmsg_len = CMSG_LEN(sizeof(int));
   std::memcpy(CMSG_DATA(rights), &*fd, sizeof(int));
   sendmsg(connection.get(), &reply.header, MSG_NOSIGNAL);
+  segment->OnShared();
 }
 
 absl::StatusOr<std::shared_ptr<const Segment>> FetchSegment(const SegmentId& id,
                                                             std::optional<size_t> bytes,
-                                                            const std::string& token) {
+                                                            const std::string& token, Segment::Writer writer) {
   const UniqueFd connection(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
   if (!connection.valid()) return ErrnoError("cannot open a Unix socket");
   LimitWaits(connection);
@@ -174,7 +175,7 @@ absl::StatusOr<std::shared_ptr<const Segment>> FetchSegment(const SegmentId& id,
   if (!token.empty() && !ProofsMatch(Prove(token, "server", id), reply.proof)) {
     return absl::PermissionDeniedError("the server has another token");
   }
-  return Segment::Map(shared, id, bytes);
+  return Segment::Map(shared, id, bytes, writer);
 }
 
 }  // namespace rowfleet

@@ -39,6 +39,12 @@ inline constexpr const char* kPartialRestore = "partial_restore";
 inline constexpr const char* kGraphFeature = "graph";
 inline constexpr const char* kOutgoingEdges = "outgoing_edges";
 
+// The server can apply a push whose rows are 16-bit floats, to a table of float32.
+inline constexpr const char* kNarrowPushes = "narrow_pushes";
+
+// The server refuses every write to a table whose push handler is "read only".
+inline constexpr const char* kReadOnlyTables = "read_only_tables";
+
 template <typename List>
 bool HasFeature(const List& features, std::string_view feature) {
   return std::find(features.begin(), features.end(), feature) != features.end();

@@ -16,6 +16,11 @@ size_t TotalBytes(const Pieces& pieces) {
   return bytes;
 }
 
+bool IsWorthLending(const Pieces& pieces) {
+  constexpr size_t kLeastBytes = 64 << 10;
+  return TotalBytes(pieces) >= std::max(kLeastBytes, pieces.size() * kLeastLentPieceBytes);
+}
+
 PieceReader::PieceReader(const Pieces& pieces)
     : next_piece_(pieces.begin()), remaining_(TotalBytes(pieces)) {}
 

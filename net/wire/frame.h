@@ -24,6 +24,10 @@ using Pieces = std::vector<std::span<const std::byte>>;
 
 size_t TotalBytes(const Pieces& pieces);
 
+// Whether sending the pieces from where they lie costs less than copying them together.
+inline constexpr size_t kLeastLentPieceBytes = 4 << 10;  // On average.
+bool IsWorthLending(const Pieces& pieces);
+
 // A message that was received, in the memory that it arrived in.
 struct InFrame {
   Pieces pieces;

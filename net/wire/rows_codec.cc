@@ -100,12 +100,13 @@ OutFrame FrameHeaderAndRows(const google::protobuf::MessageLite& header, Pieces 
 }
 
 RowsDraft DraftRowsMessage(const google::protobuf::MessageLite& header, size_t id_bytes,
-                           size_t row_bytes, BufferPool& pool) {
+                           size_t row_bytes, BufferPool& pool, Pieces more_rows) {
+  const size_t all_row_bytes = row_bytes + TotalBytes(more_rows);
   constexpr size_t kAlignment = 64;
   const size_t header_bytes = header.ByteSizeLong();
   const size_t before_rows = PrefixSize(header_bytes) + header_bytes +
                              (id_bytes > 0 ? PrefixSize(id_bytes) + id_bytes : 0) +
-                             PrefixSize(row_bytes);
+                             PrefixSize(all_row_bytes);
   Buffer buffer = pool.Take(kAlignment + before_rows + row_bytes);
   const uintptr_t unshifted_rows = reinterpret_cast<uintptr_t>(buffer.data()) + before_rows;
   std::byte* const start = buffer.data() + (kAlignment - unshifted_rows % kAlignment);
@@ -114,8 +115,8 @@ RowsDraft DraftRowsMessage(const google::protobuf::MessageLite& header, size_t i
   std::ignore = header.SerializeWithCachedSizesToArray(reinterpret_cast<uint8_t*>(ids));
   ids += header_bytes;
   if (id_bytes > 0) ids = WritePrefix(kIdsField, id_bytes, ids);
-  std::byte* const rows = WritePrefix(kRowsField, row_bytes, ids + id_bytes);
-  return {{std::move(buffer), {start, before_rows + row_bytes}}, ids, rows};
+  std::byte* const rows = WritePrefix(kRowsField, all_row_bytes, ids + id_bytes);
+  return {{std::move(buffer), {start, before_rows + row_bytes}, std::move(more_rows)}, ids, rows};
 }
 
 absl::Status StatusOf(const v1::RowsReply::Header& header) {

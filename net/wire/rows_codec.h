@@ -52,8 +52,10 @@ struct RowsDraft {
   std::byte* rows;  // Aligned to a cache line.
 };
 
+// The rows are `row_bytes` to fill in, and then `more_rows`, which are not copied. The caller gives
+// the frame their owner.
 RowsDraft DraftRowsMessage(const google::protobuf::MessageLite& header, size_t id_bytes,
-                           size_t row_bytes, BufferPool& pool);
+                           size_t row_bytes, BufferPool& pool, Pieces more_rows = {});
 
 // The error that a reply carries, or OK.
 absl::Status StatusOf(const v1::RowsReply::Header& header);

@@ -74,6 +74,19 @@ void BindTable(nb::module_& module) {
       .def("claim_push_handler", setter(&Table::ClaimPushHandler))
       .def("suggest_push_handler", setter(&Table::SuggestPushHandler))
       .def("set_pull_handler", setter(&Table::SetPullHandler))
+      .def("make_read_only",
+           [](const PyTable& table) { Blocking([&] { return table->MakeReadOnly(); }); })
+      .def("set_cache",
+           [](const PyTable& table, size_t max_bytes, std::optional<int64_t> staleness_ms) {
+             CacheOptions options{max_bytes};
+             if (staleness_ms) options.staleness = Duration(*staleness_ms);
+             Blocking([&] { return table->SetCache(options); });
+           })
+      .def("cache_stats",
+           [](const PyTable& table) {
+             const CacheStats stats = table->cache_stats();
+             return nb::make_tuple(stats.hits, stats.misses, stats.rows, stats.capacity);
+           })
       .def("state",
            [](const PyTable& table, const std::string& name) {
              return PyTable(Blocking([&] { return table->State(name); }));

@@ -26,8 +26,8 @@ enum class CallTiming { kImmediate, kDeferred };
 // `convert`, which is Converter.convert in _calls.py, and which also reports what is wrong.
 class RowCall {
  public:
-  // `rows` is the values of a write, or else `out`, which may be None. `options` is (step, lr) for
-  // a push, (offsets, weights, mode) for a pooled pull, and otherwise empty.
+  // `rows` is the values of a write, or else `out`, which may be None. `options` is (step, lr,
+  // wire_dtype, divisor) for a push, (offsets, weights, mode) for a pooled pull, and otherwise empty.
   RowCall(const Threaded<Table>& table, nb::handle convert, int kind, nb::handle ids,
           nb::handle rows, const nb::tuple& options, CallTiming timing)
       : table_(*table), kind_(static_cast<CallKind>(kind)), shape_(table_.shape()) {
@@ -64,10 +64,7 @@ class RowCall {
              (timing == CallTiming::kImmediate && memory.TryBorrowTensor(given, dtype));
     };
     if (kind_ == CallKind::kPullPooled) return false;
-    if (kind_ == CallKind::kPush &&
-        !(nb::try_cast(options[0], push_.step) && nb::try_cast(options[1], push_.learning_rate))) {
-      return false;
-    }
+    if (kind_ == CallKind::kPush && !TryPushOptions(options)) return false;
     if (!borrow(id_memory_, ids, DType::kInt64, PyBUF_SIMPLE) || id_memory_.shape().size() != 1 ||
         reinterpret_cast<uintptr_t>(id_memory_.data()) % alignof(int64_t) != 0) {
       return false;
@@ -87,6 +84,17 @@ class RowCall {
     return true;
   }
 
+  bool TryPushOptions(nb::handle options) {
+    std::optional<std::string> wire_dtype;
+    if (!(nb::try_cast(options[0], push_.step) && nb::try_cast(options[1], push_.learning_rate) &&
+          nb::try_cast(options[2], wire_dtype) && nb::try_cast(options[3], push_.divisor))) {
+      return false;
+    }
+    if (wire_dtype == "float16") push_.wire_dtype = DType::kFloat16;
+    if (wire_dtype == "bfloat16") push_.wire_dtype = DType::kBFloat16;
+    return wire_dtype.has_value() == push_.wire_dtype.has_value();
+  }
+
   // Takes a Converted of _calls.py, whose buffers have been checked against the table.
   void TakeConverted(const nb::object& converted) {
     id_memory_.Borrow(converted[0], PyBUF_SIMPLE);
@@ -96,8 +104,7 @@ class RowCall {
     shape_[0] = row_memory_.bytes() / (table_.row_elements() * SizeOf(table_.dtype()));
     const nb::object options = converted[2];
     if (kind_ == CallKind::kPush) {
-      push_ = {nb::cast<std::optional<int64_t>>(options[0]),
-               nb::cast<std::optional<double>>(options[1])};
+      if (!TryPushOptions(options)) throw nb::cast_error();
     } else if (kind_ == CallKind::kPullPooled) {
       offsets_ = bag_memory_.emplace_back(options[0]).as<const int64_t>();
       weights_ = bag_memory_.emplace_back(options[1]).as<const float>();

@@ -51,7 +51,7 @@ from rowfleet.sampling import Graph
 from rowfleet.server import HandlerCall, Preload, Server
 from rowfleet.specs import Constant, Handler, KeyedOptions, Normal, TableSpec, Uniform
 from rowfleet.subgraph import Links, Subgraph
-from rowfleet.table import Table
+from rowfleet.table import CacheInfo, Table
 from rowfleet.tls import Tls
 
 __all__ = [
@@ -60,6 +60,7 @@ __all__ = [
     "Averaged",
     "Averager",
     "Batch",
+    "CacheInfo",
     "Checkpoint",
     "Client",
     "Columns",

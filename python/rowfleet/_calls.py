@@ -24,6 +24,23 @@ Finish = Callable[[], Array]
 Converted = tuple[Dense, Dense, tuple[Any, ...], Finish | None]
 
 
+def wire_dtype_name(dtype: Any) -> str | None:
+    """Takes None, or a 16-bit float as a name or as a dtype of NumPy or PyTorch."""
+    name = None if dtype is None else _arrays.dtype_name(dtype)
+    if name not in (None, "float16", "bfloat16"):
+        raise InvalidArgument(f'the wire_dtype is {name}, and not "bfloat16" or "float16"')
+    return name
+
+
+def _push_options(step: Any, lr: Any, wire_dtype: Any, divisor: Any) -> tuple[Any, ...]:
+    return (
+        None if step is None else int(step),
+        None if lr is None else float(lr),
+        wire_dtype_name(wire_dtype),
+        float(divisor),
+    )
+
+
 class Converter:
     """Checks arguments against one table's dtype and shape, and converts them."""
 
@@ -46,12 +63,9 @@ class Converter:
                 buffer, finish = self._output_buffer(shape, ids, rows)
                 return dense, buffer, (), finish
             values = _arrays.as_rows(rows, self._storage, shape, kind == ASSIGN)
+            return dense, values, _push_options(*options) if kind == PUSH else options, None
         except InvalidArgument as error:
             raise self.invalid(error) from None
-        if kind == PUSH:
-            step, lr = options
-            options = None if step is None else int(step), None if lr is None else float(lr)
-        return dense, values, options, None
 
     def keys(self, keys: Ids) -> Dense:
         """Converts the argument of a call that takes keys and no rows."""

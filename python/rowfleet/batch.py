@@ -83,9 +83,11 @@ class Batch:
         *,
         step: int | None = None,
         lr: float | None = None,
+        wire_dtype: Any = None,
+        divisor: float = 1,
     ) -> "Batch":
         """Adds a `Table.push`."""
-        return self._add(table, PUSH, ids, values, step, lr)
+        return self._add(table, PUSH, ids, values, step, lr, wire_dtype, divisor)
 
     def assign(self, table: Table, ids: Ids, values: Array) -> "Batch":
         """Adds a `Table.assign`."""

@@ -167,6 +167,17 @@ class Graph:
         call, result = self._native.start_sample(request)
         return _SampleFuture(self, call, lambda: finish(result.take()))
 
+    def feature_tables(self, name: str, *, of_edges: bool = False) -> list[Table]:
+        """Returns the tables of a feature: one for each type of node, or of edge, that has it.
+
+        Example::
+
+            for table in graph.feature_tables("feat"):
+                table.make_read_only()
+                table.set_cache(2 << 30)
+        """
+        return list(self._open(name, of_edges))
+
     def _open(self, feature: Feature, of_edges: bool) -> list[Table]:
         """Looks on the other side too, if the side that is asked for has no such feature."""
         if isinstance(feature, Table):

@@ -4,7 +4,7 @@ import contextlib
 import copy
 from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from rowfleet._calls import (
 from rowfleet._connection import Connection
 from rowfleet.books import Policy
 from rowfleet.errors import InvalidArgument, NotFound
-from rowfleet.futures import Future, prefetch
+from rowfleet.futures import Future, milliseconds, prefetch
 from rowfleet.specs import (
     KEYED_POLICY,
     Handler,
@@ -34,6 +34,15 @@ from rowfleet.specs import (
     as_integer,
     spec_from_native,
 )
+
+
+class CacheInfo(NamedTuple):
+    """How many ids a cache has and has not served, and how many rows it has and has room for."""
+
+    hits: int
+    misses: int
+    rows: int
+    capacity: int
 
 
 class Table:
@@ -139,7 +148,7 @@ class Table:
         return _core.run_one(self._handle(missing), self._convert, PULL, ids, out, ())
 
     def push(
-        self, ids: Ids, values: Array, *, step: int | None = None, lr: float | None = None
+        self, ids: Ids, values: Array, *, step: int | None = None, lr: float | None = None, wire_dtype: Any = None, divisor: float = 1,
     ) -> None:
         """Sends a value for each id to the push handler, and waits until they are applied.
 
@@ -155,6 +164,10 @@ class Table:
                 every client of this role, even an empty one, and apply them all as one update. The
                 number must rise from one step on this table to the next.
             lr: The handler's learning rate for this push alone.
+            wire_dtype: "bfloat16" or "float16" sends the values of a float32 table in half the
+                bytes. Rounding changes each by at most 2**-8 of itself, or 2**-11. Float16 keeps
+                fewer digits below 6.1e-5, and refuses a push with a value beyond 65,504.
+            divisor: The values are divided by this as they are sent, as for a mean over trainers.
 
         Raises:
             Unavailable, DeadlineExceeded: A server is down or stalled. Some rows may have been
@@ -163,7 +176,7 @@ class Table:
             ResourceExhausted: A server has no room for a keyed table's new keys. Other rows may
                 have been updated.
         """
-        _core.run_one(self._native, self._convert, PUSH, ids, values, (step, lr))
+        _core.run_one(self._native, self._convert, PUSH, ids, values, (step, lr, wire_dtype, divisor))
 
     def pull_pooled(
         self,
@@ -226,10 +239,10 @@ class Table:
         return self._start(PULL, ids, out, missing=missing)
 
     def push_async(
-        self, ids: Ids, values: Array, *, step: int | None = None, lr: float | None = None
+        self, ids: Ids, values: Array, *, step: int | None = None, lr: float | None = None, wire_dtype: Any = None, divisor: float = 1,
     ) -> Future[None]:
         """Starts a `push`, and returns a `Future`. Do not change `values` until it is done."""
-        return self._start(PUSH, ids, values, step, lr)
+        return self._start(PUSH, ids, values, step, lr, wire_dtype, divisor)
 
     def pull_pooled_async(
         self,
@@ -408,6 +421,43 @@ class Table:
             **parameters: The numbers that the expression or the registered code uses.
         """
         self._native.set_pull_handler(_override_handler(handler, parameters, "default"))
+
+    def make_read_only(self) -> None:
+        """Makes the servers refuse every change to the rows and the handlers, for every client.
+
+        A cache of the table is then exact. Optimizer state is dropped. It cannot be undone, except
+        by replacing the table, and checkpoints keep it.
+        """
+        self._native.make_read_only()
+
+    def set_cache(self, max_bytes: int, *, staleness: float | None = None) -> None:
+        """Keeps the most wanted rows in this client, so that pulls need not fetch them again.
+
+        It serves all of the client's handles to the table, and so its modules and loaders too. Rows
+        that are read from the memory of a server on this host are not kept. A new call starts a new
+        cache.
+
+        Args:
+            max_bytes: The most memory for it. 0 removes the cache.
+            staleness: For how many seconds a row is served after it was fetched, and so how long
+                another client's write may go unseen. This client always sees its own writes, and
+                after a barrier everyone's. A read-only table needs none.
+
+        Raises:
+            FailedPrecondition: The table is not read-only, and no staleness is given.
+
+        Example:
+            >>> features = client.create_table("cached features", (1000, 8), initializer=1)
+            >>> features.make_read_only()
+            >>> features.set_cache(64 << 20)
+        """
+        if staleness is not None and not staleness > 0:
+            raise self._converter.invalid(f"the staleness is {staleness} s, and must be positive")
+        self._native.set_cache(as_integer("max_bytes", max_bytes, 63), milliseconds(staleness))
+
+    def cache_info(self) -> CacheInfo:
+        """Returns how this client's cache of the table is doing, or zeros if it has none."""
+        return CacheInfo(*self._native.cache_stats())
 
     def state(self, name: str) -> "Table":
         """Returns a handle to an array of optimizer state, for `read`, `assign` and indexing.

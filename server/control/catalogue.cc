@@ -67,6 +67,13 @@ v1::ChangeReply ReplyWith(const ShardTable& table) {
   return reply;
 }
 
+std::set<std::string> FeaturesFor(const v1::TableSpec& spec) {
+  std::set<std::string> features;
+  if (spec.has_keyed()) features.insert(kKeyedTables);
+  if (spec.push_handler().name() == kReadOnlyHandler) features.insert(kReadOnlyTables);
+  return features;
+}
+
 }  // namespace
 
 v1::Table DescribeTable(const ShardTable& table) {
@@ -204,7 +211,7 @@ absl::StatusOr<Catalogue::Plan> Catalogue::CreateTable(const Create& create) con
   }
   RF_RETURN_IF_ERROR(policy.status());
   RF_ASSIGN_OR_RETURN(const UpdateRule rule, UpdateRule::From(spec.push_handler, spec.dtype));
-  Plan plan{.parts = {NewTable(create.spec())}, .has_keyed_table = spec.keyed.has_value()};
+  Plan plan{.parts = {NewTable(create.spec())}, .features = FeaturesFor(create.spec())};
   plan.reply = ReplyWith({TableId{plan.parts[0].create_table().table_id()}, spec, *policy, rule});
   plan.reply.set_created(true);
   return plan;
@@ -233,6 +240,8 @@ absl::StatusOr<Catalogue::Plan> Catalogue::SetHandler(const v1::ChangeRequest::S
   RF_ASSIGN_OR_RETURN(table.rule, UpdateRule::From(table.spec.push_handler, table.spec.dtype));
   Plan plan{.reply = ReplyWith(table)};
   if (table.spec == old->spec) return plan;
+  if (old->rule.kind == UpdateRule::Kind::kReadOnly) return ReadOnlyError();
+  if (table.rule.kind == UpdateRule::Kind::kReadOnly) plan.features = {kReadOnlyTables};
   v1::Change::SetHandlers& change = *plan.parts.emplace_back().mutable_set_handlers();
   change.set_table_id(set.table_id());
   *change.mutable_spec() = ToProto(table.spec);
@@ -292,7 +301,7 @@ absl::StatusOr<Catalogue::Plan> Catalogue::Restore(const SavedCheckpoint& saved,
     const v1::TableSpec& spec = saved.manifest.tables(index).spec();
     const Shard::TablePtr old = shard_.FindTable(spec.name()).value_or(nullptr);
     tables += old == nullptr ? 1 : 0;
-    plan.has_keyed_table |= spec.has_keyed();
+    plan.features.merge(FeaturesFor(spec));
     if (old == nullptr || restore.tables().empty()) continue;
     if (const auto other = sessions_->FindOtherClaim(ClientId{request.client_id()}, old->id)) {
       return FailedPrecondition(*other, " is training ", Quote(spec.name()),
@@ -329,8 +338,8 @@ absl::Status Catalogue::RestoreAtStart(const std::string& name) {
 
 absl::Status Catalogue::CarryOut(const Plan& plan, uint64_t request_id) {
   if (plan.parts.empty()) return absl::OkStatus();
-  if (plan.has_keyed_table)
-    RF_RETURN_IF_ERROR(EnableFeature(kKeyedTables, context_, publisher_, peers_));
+  for (const std::string& feature : plan.features)
+    RF_RETURN_IF_ERROR(EnableFeature(feature, context_, publisher_, peers_));
   if (!plan.parts[0].restore().tables().empty())
     RF_RETURN_IF_ERROR(EnableFeature(kPartialRestore, context_, publisher_, peers_));
   const uint64_t number = publisher_.decisions().directive().settled_change() + 1;
@@ -374,7 +383,7 @@ absl::Status Catalogue::Preload(const ServerOptions& options) {
                            ", and the checkpoint has ", Summary(spec));
     }
     Plan plan{.parts = {NewTable(ToProto(table.spec))},
-              .has_keyed_table = table.spec.keyed.has_value()};
+              .features = FeaturesFor(ToProto(table.spec))};
     plan.parts[0].mutable_create_table()->set_preload(true);
     RF_RETURN_IF_ERROR(Annotate(CarryOut(plan), DescribePreloading(table)));
   }

@@ -10,6 +10,7 @@
 // reply.
 #pragma once
 
+#include <set>
 #include <optional>
 #include <vector>
 
@@ -44,7 +45,7 @@ class Catalogue {
   struct Plan {
     std::vector<v1::Change> parts = {};  // None if there is nothing to change.
     v1::ChangeReply reply = {};
-    bool has_keyed_table = false;
+    std::set<std::string> features = {};  // What the servers need for it.
   };
 
   // Runs `work` while every partition knows the current catalogue, and that cannot change.

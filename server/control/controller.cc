@@ -34,11 +34,10 @@ absl::StatusOr<std::shared_ptr<Controller>> Controller::TakeOver(const Controlle
   return controller;
 }
 
-absl::StatusOr<v1::MeetReply> Controller::Meet(const v1::MeetRequest& request,
-                                               std::function<absl::Status()> watch) {
+v1::Lineup Controller::LineupTemplate() const {
   v1::Lineup blank;
   for (const double bandwidth : publisher_.bandwidths()) blank.add_server_bandwidths(bandwidth);
-  return rendezvous_.Meet(request, blank, context_.Limit(kLongestWait, std::move(watch)));
+  return blank;
 }
 
 Duration Controller::SaveIfDue() {

@@ -36,9 +36,8 @@ class Controller {
   Catalogue& catalogue() { return catalogue_; }
   GroupRendezvous& rendezvous() { return rendezvous_; }
 
-  // An error from `watch` ends the wait.
-  absl::StatusOr<v1::MeetReply> Meet(const v1::MeetRequest& request,
-                                     std::function<absl::Status()> watch);
+  // The fields that the controller adds to every group.
+  v1::Lineup LineupTemplate() const;
 
  private:
   Controller(ControllerContext context, Membership membership, v1::DecisionsImage decisions);

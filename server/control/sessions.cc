@@ -4,55 +4,61 @@
 
 #include "base/log.h"
 #include "base/status.h"
-#include "net/host/copy_placement.h"
 #include "server/control/membership_codec.h"
-#include "server/storage/table_meter.h"
 
 namespace rowfleet {
 namespace {
 
-// A client that resumes does not say which features it has, so all get the ids that any can read.
-v1::SessionReply WithRotatedIds(const FleetConfig& fleet, v1::SessionReply reply) {
-  if (fleet.placement.empty()) return reply;
-  for (v1::SessionReply::Primary& primary : *reply.mutable_primaries()) {
-    primary.set_server_id(RotatedIdOf(fleet, primary.server_id()));
-  }
-  const auto incarnations = reply.incarnations();
-  for (int id = 0; id < incarnations.size(); ++id) {
-    reply.set_incarnations(RotatedIdOf(fleet, id), incarnations[id]);
-  }
-  return reply;
+constexpr Duration kLongestSave = std::chrono::seconds(15);
+
+absl::Status AsOutage(const absl::Status& status) {
+  if (!absl::IsDeadlineExceeded(status)) return status;
+  return Unavailable("partition 0 is waiting for a backup, or for the view store");
 }
 
 }  // namespace
 
 Sessions::Sessions(const ControllerContext& context, Membership membership)
-    : context_(context), membership_(std::move(membership)), ticker_([this] { return Tick(); }) {}
+    : context_(context), membership_(std::move(membership)), ticker_([this] { return Tick(); }) {
+  if (context_.fleet.copies == 1) return;
+  saver_.emplace([this](const std::shared_ptr<CommitFuture>& saved) {
+    saved->Finish(CatchExceptions([this] { return Save(); }));
+  });
+}
 
-absl::Status Sessions::ReplicateMembership() {
-  if (context_.fleet.copies == 1) return absl::OkStatus();
-  const WaitLimit limit = context_.Limit(std::chrono::seconds(15));
-  uint64_t changes = 0;
+CommitFuturePtr Sessions::Replicate() {
+  if (!saver_) return CommitFuture::Done(absl::OkStatus());
+  bool is_saved = false;
   {
     MutexLock lock(mutex_);
+    is_saved = saved_changes_ == changes_;
+  }
+  if (is_saved && context_.lease.replica->IsReady(Access::kRead, {}))
+    return CommitFuture::Done(AsOutage(context_.lease.Confirm(context_.Limit(kLongestSave))));
+  CommitFuturePtr saved;
+  saver_->Edit([&](std::deque<std::shared_ptr<CommitFuture>>& waiting) {
+    if (waiting.empty()) waiting.push_back(std::make_shared<CommitFuture>());
+    saved = waiting.back();
+  });
+  return saved;
+}
+
+absl::Status Sessions::Save() {
+  const WaitLimit limit = context_.Limit(kLongestSave);
+  v1::LogEntry entry;
+  uint64_t changes = 0;
+  if (MutexLock lock(mutex_); saved_changes_ < changes_) {
     changes = changes_;
+    entry.set_members(MembershipCodec::Encode(membership_).SerializeAsString());
   }
-  absl::Status status;
-  if (MutexLock saving(save_mutex_); saved_changes_ < changes) {
-    v1::LogEntry entry;
-    {
-      MutexLock lock(mutex_);
-      changes = changes_;
-      entry.set_members(MembershipCodec::Encode(membership_).SerializeAsString());
-    }
-    status = limit.Check();
-    if (status.ok())
-      status = context_.lease.replica->ReplicateControllerState(context_.lease.id, entry, limit);
-    if (status.ok()) saved_changes_ = changes;
+  if (changes > 0) {
+    const PrimaryLease& lease = context_.lease;
+    RF_RETURN_IF_ERROR(limit.Check());
+    RF_RETURN_IF_ERROR(AsOutage(lease.replica->ReplicateControllerState(lease.id, entry, limit)));
+    MutexLock lock(mutex_);
+    saved_changes_ = changes;
   }
-  if (status.ok()) status = context_.lease.Confirm(limit);
-  if (!absl::IsDeadlineExceeded(status)) return status;
-  return Unavailable("partition 0 is waiting for a backup, or for the view store");
+  return AsOutage(context_.lease.Confirm(limit));
 }
 
 Duration Sessions::Tick() {
@@ -61,29 +67,11 @@ Duration Sessions::Tick() {
     MutexLock lock(mutex_);
     deaths = membership_.Tick(Clock::now());
     changes_ += deaths.size();
-    if (!deaths.empty() || context_.IsOver()) changed_.NotifyAll();
+    if (!deaths.empty() || context_.IsOver()) at_barriers_.WakeAll();
   }
   if (context_.IsOver()) return Duration(250);
   for (const std::string& death : deaths) LogWarning(death);
   return Duration(250);
-}
-
-absl::Status Sessions::Serve(const v1::SessionRequest& first, const SessionInfo& session_info,
-                             ServerStream& stream) {
-  const absl::StatusOr<Membership::Connection> connection = Open(first);
-  absl::Status status = connection.status();
-  const auto renumbered = [&] { return WithRotatedIds(context_.fleet, session_info()); };
-  if (connection.ok()) status = ServeHeartbeats(*connection, renumbered, stream);
-  // A stream that ends because of this server is no sign that its client has died.
-  if (absl::IsUnavailable(status) || context_.IsOver()) {
-    return status.ok() ? status : Unavailable(status.message());
-  }
-  if (connection.ok()) {
-    MutexLock lock(mutex_);
-    if (membership_.Disconnected(*connection, Clock::now())) ++changes_;
-  }
-  const absl::Status replicated = ReplicateMembership();
-  return status.ok() || replicated.ok() ? status : replicated;
 }
 
 absl::StatusOr<Membership::Connection> Sessions::Open(const v1::SessionRequest& first) {
@@ -95,47 +83,33 @@ absl::StatusOr<Membership::Connection> Sessions::Open(const v1::SessionRequest& 
   }
   if (!first.has_join()) return InvalidArgument("a session starts with a join or a resume");
   ++changes_;
-  changed_.NotifyAll();
-  return membership_.Join(FromProto(first.join()), Clock::now(),
-                          context_.server.options.max_clients);
+  RF_ASSIGN_OR_RETURN(const Membership::Connection connection,
+                      membership_.Join(FromProto(first.join()), Clock::now(),
+                                       context_.server.options.max_clients));
+  const absl::StatusOr<Membership::Placement> placement = membership_.Find(connection.client);
+  if (!placement.ok() || !placement->awaiting_rank) awaiting_ranks_.WakeAll();
+  return connection;
 }
 
-absl::Status Sessions::ServeHeartbeats(const Membership::Connection& connection,
-                                       const SessionInfo& session_info, ServerStream& stream) {
-  v1::SessionRequest request;
-  while (!request.leave()) {
-    RF_ASSIGN_OR_RETURN(const v1::SessionReply reply, Answer(connection, session_info()));
-    RF_RETURN_IF_ERROR(ReplicateMembership());
-    const std::optional<InFrame> frame =
-        stream.Write(ToFrame(reply)) ? stream.Read() : std::nullopt;
-    if (!frame) return absl::OkStatus();
-    request.Clear();
-    RF_RETURN_IF_ERROR(MergePieces(frame->pieces, request));
-    for (const auto& [id, traffic] : request.same_host_pulls()) {
-      const absl::StatusOr<Shard::TablePtr> table = context_.lease.shard().FindTable(TableId{id});
-      if (table.ok()) (*table)->meter->Add(kSameHostPullKey, traffic);
-    }
-  }
-  {
-    MutexLock lock(mutex_);
-    membership_.Leave(connection.client);
-    ++changes_;
-    changed_.NotifyAll();
-  }
-  RF_RETURN_IF_ERROR(ReplicateMembership());
-  stream.Write(ToFrame(session_info()));
-  return absl::OkStatus();
+void Sessions::Leave(ClientId client) {
+  MutexLock lock(mutex_);
+  membership_.Leave(client);
+  ++changes_;
+  at_barriers_.WakeAll();
 }
 
-absl::StatusOr<v1::SessionReply> Sessions::Answer(const Membership::Connection& connection,
-                                                  v1::SessionReply reply) {
-  const Time deadline = After(kHeartbeatPeriod);
+void Sessions::Disconnect(const Membership::Connection& connection) {
+  MutexLock lock(mutex_);
+  if (membership_.Disconnected(connection, Clock::now())) ++changes_;
+}
+
+absl::Status Sessions::Answer(const Membership::Connection& connection, const Waker& waker,
+                              v1::SessionReply& reply) {
   MutexLock lock(mutex_);
   membership_.Heard(connection, Clock::now());
-  Membership::Placement placement;
-  do {
-    RF_ASSIGN_OR_RETURN(placement, membership_.Find(connection.client));
-  } while (placement.awaiting_rank && changed_.WaitUntil(mutex_, deadline));
+  RF_ASSIGN_OR_RETURN(const Membership::Placement placement, membership_.Find(connection.client));
+  if (placement.awaiting_rank) awaiting_ranks_.Add(waker);
+  reply.set_clients(static_cast<int>(membership_.size()));
   reply.set_client_id(Raw(connection.client));
   reply.set_awaiting_rank(placement.awaiting_rank);
   if (placement.job != nullptr) {
@@ -145,7 +119,7 @@ absl::StatusOr<v1::SessionReply> Sessions::Answer(const Membership::Connection& 
     reply.set_rank(placement.role_rank.rank);
     reply.set_world_size(placement.job->sizes().at(placement.role_rank.role));
   }
-  return reply;
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Membership::Placement> Sessions::FindMember(ClientId client) {
@@ -154,37 +128,41 @@ absl::StatusOr<Membership::Placement> Sessions::FindMember(ClientId client) {
   return placement;
 }
 
-absl::StatusOr<v1::BarrierReply> Sessions::Barrier(const v1::BarrierRequest& request) {
+Sessions::BarrierWait::BarrierWait(v1::BarrierRequest given)
+    : request(std::move(given)),
+      deadline(After(std::min(Duration(request.wait_ms()), kLongestBarrierPoll))) {}
+
+absl::StatusOr<std::optional<v1::BarrierReply>> Sessions::Barrier(BarrierWait& wait,
+                                                                  const Waker& waker) {
+  const v1::BarrierRequest& request = wait.request;
   if (request.number() == 0) return InvalidArgument("barriers are numbered from 1");
   const BarrierScope scope = request.all_roles() ? BarrierScope::kAllRoles : BarrierScope::kRole;
-  const Time deadline = After(std::min(Duration(request.wait_ms()), kLongestBarrierPoll));
-  v1::BarrierReply reply;
+  const ClientId client{request.client_id()};
+  const bool first = !std::exchange(wait.has_arrived, true);
   MutexLock lock(mutex_);
-  for (bool first = true;; first = false) {
-    if (context_.IsOver()) return Unavailable("the server is stopping, or has been replaced");
-    const ClientId client{request.client_id()};
-    RF_ASSIGN_OR_RETURN(const Membership::Placement member, FindMember(client));
-    const Time since = membership_.NoteArrival(client, request.number(), Clock::now());
-    const absl::StatusOr<BarrierState> arrived =
-        member.job->Arrive(member.role_rank, request.number(), scope);
-    if (first || !arrived.ok()) ++changes_;
-    RF_ASSIGN_OR_RETURN(const BarrierState state, arrived);
-    if (state == BarrierState::kReleased) {
-      if (first) changed_.NotifyAll();  // Only an arrival can have released the others.
-      CountCall(barrier_waits_, since);
-      reply.set_released(true);
-      return reply;
-    }
-    if (state == BarrierState::kWithdrawn || Clock::now() >= deadline) {
-      reply.set_missing(member.job->Missing(member.role_rank, scope));
-      reply.set_withdrawn(state == BarrierState::kWithdrawn || request.withdraw());
-      if (!request.withdraw()) return reply;
+  if (context_.IsOver()) return Unavailable("the server is stopping, or has been replaced");
+  RF_ASSIGN_OR_RETURN(const Membership::Placement member, FindMember(client));
+  const Time since = membership_.NoteArrival(client, request.number(), Clock::now());
+  const absl::StatusOr<BarrierState> arrived =
+      member.job->Arrive(member.role_rank, request.number(), scope);
+  if (first || !arrived.ok()) ++changes_;
+  RF_ASSIGN_OR_RETURN(const BarrierState state, arrived);
+  std::optional<v1::BarrierReply> reply;
+  if (state == BarrierState::kReleased) {
+    if (first) at_barriers_.WakeAll();  // Only an arrival can have released the others.
+    CountCall(barrier_waits_, since);
+    reply.emplace().set_released(true);
+  } else if (state == BarrierState::kWithdrawn || Clock::now() >= wait.deadline) {
+    reply.emplace().set_missing(member.job->Missing(member.role_rank, scope));
+    reply->set_withdrawn(state == BarrierState::kWithdrawn || request.withdraw());
+    if (request.withdraw()) {
       member.job->Withdraw(member.role_rank, request.number());
       ++changes_;
-      return reply;
     }
-    changed_.WaitUntil(mutex_, deadline);
+  } else {
+    at_barriers_.Add(waker);
   }
+  return reply;
 }
 
 absl::StatusOr<v1::CheckRoleReply> Sessions::CheckRole(const v1::CheckRoleRequest& request) {
@@ -198,7 +176,7 @@ absl::StatusOr<v1::CheckRoleReply> Sessions::CheckRole(const v1::CheckRoleReques
   }
   if (status.ok()) return v1::CheckRoleReply();
   ++changes_;
-  changed_.NotifyAll();
+  at_barriers_.WakeAll();
   return status;
 }
 

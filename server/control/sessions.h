@@ -1,15 +1,17 @@
 // Sessions is the part of the controller that serves clients' heartbeats and barriers. It wraps
 // Membership, which is pure logic, with a lock, a clock, waiting and replication.
 //
-// Threads: any thread may call it. A thread of its own declares silent clients dead.
+// Threads: any thread may call it. A thread of its own declares silent clients dead, and with
+// backups another replicates the membership. No method but ReplicateMembership() waits.
 //
-// Invariant: no client is told anything that the next controller would not know. Serve() sees to
-// that itself, and callers of the other methods use ReplicateMembership().
+// Invariant: no client is told anything that the next controller would not know. Callers see to that
+// with Replicate() or ReplicateMembership().
 #pragma once
 
 #include "base/mutex.h"
 #include "base/periodic.h"
-#include "net/rpc/rpc_server.h"
+#include "base/waker.h"
+#include "base/worker.h"
 #include "rowfleet/v1/control.pb.h"
 #include "server/control/controller_context.h"
 #include "server/control/membership.h"
@@ -18,21 +20,36 @@ namespace rowfleet {
 
 class Sessions {
  public:
-  using SessionInfo = std::function<v1::SessionReply()>;
-
   // `context` must outlive this object. Every wait ends once the context is over.
   Sessions(const ControllerContext& context, Membership membership);
 
-  // Waits until the next controller would know all that this one knows now. Call it before telling
-  // anyone the result of a method other than Serve().
-  absl::Status ReplicateMembership();
+  // The result is done once the next controller would know all that this one knows now. Callers
+  // that come together share one entry of the log.
+  CommitFuturePtr Replicate();
+  absl::Status ReplicateMembership() { return Replicate()->Await({After(kLongestWait)}); }
 
-  // Serves a session stream to its end, given its first request. Each reply is built on the result
-  // of `session_info`.
-  absl::Status Serve(const v1::SessionRequest& first, const SessionInfo& session_info,
-                     ServerStream& stream);
+  // A session's stream begins with Open(), and ends with Leave() or Disconnect().
+  absl::StatusOr<Membership::Connection> Open(const v1::SessionRequest& first);
+  void Leave(ClientId client);
+  void Disconnect(const Membership::Connection& connection);
 
-  absl::StatusOr<v1::BarrierReply> Barrier(const v1::BarrierRequest& request);
+  // Notes a heartbeat, and fills in the client's part of its reply. If that says `awaiting_rank`,
+  // `waker` is woken when the ranks have been dealt.
+  absl::Status Answer(const Membership::Connection& connection, const Waker& waker,
+                      v1::SessionReply& reply);
+
+  // A request's wait at a barrier.
+  struct BarrierWait {
+    explicit BarrierWait(v1::BarrierRequest given);
+
+    v1::BarrierRequest request;
+    Time deadline;
+    bool has_arrived = false;
+  };
+
+  // Gives nothing while the wait goes on. Ask again when `waker` is woken, and at its deadline.
+  absl::StatusOr<std::optional<v1::BarrierReply>> Barrier(BarrierWait& wait, const Waker& waker);
+
   absl::StatusOr<v1::CheckRoleReply> CheckRole(const v1::CheckRoleRequest& request);
   absl::StatusOr<v1::JobInfo> DescribeJob(ClientId client);
 
@@ -46,25 +63,21 @@ class Sessions {
   v1::Readings::Jobs Read();
 
  private:
-  absl::StatusOr<Membership::Connection> Open(const v1::SessionRequest& first);
-  absl::Status ServeHeartbeats(const Membership::Connection& connection,
-                               const SessionInfo& session_info, ServerStream& stream);
-  absl::StatusOr<v1::SessionReply> Answer(const Membership::Connection& connection,
-                                          v1::SessionReply reply);
+  absl::Status Save();
   absl::StatusOr<Membership::Placement> FindMember(ClientId client)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   Duration Tick();
 
   const ControllerContext& context_;
 
-  Mutex save_mutex_;  // Taken before mutex_. Callers that queue for it share one save.
-  uint64_t saved_changes_ ABSL_GUARDED_BY(save_mutex_) = 0;
-
   Mutex mutex_;
-  CondVar changed_;  // A barrier was released, or a client came or went.
+  WaitList at_barriers_ ABSL_GUARDED_BY(mutex_);
+  WaitList awaiting_ranks_ ABSL_GUARDED_BY(mutex_);
   Membership membership_ ABSL_GUARDED_BY(mutex_);
   uint64_t changes_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t saved_changes_ ABSL_GUARDED_BY(mutex_) = 0;
   v1::Traffic barrier_waits_ ABSL_GUARDED_BY(mutex_);
+  std::optional<Worker<std::shared_ptr<CommitFuture>>> saver_;
   Periodic ticker_;
 };
 

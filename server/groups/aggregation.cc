@@ -76,14 +76,14 @@ void Aggregation::AdvanceWindow() {
       chunk_state.results_owed += Gets(work_, next_chunk_, node) ? 1 : 0;
     }
   }
-  changed_.NotifyAll();
+  waiting_.WakeAll();
 }
 
 bool Aggregation::Join(int node) {
   MutexLock lock(mutex_);
   if (nodes_[node].joined) {
     fault_.Update(Unavailable("node ", node, " has begun the round again"));
-    changed_.NotifyAll();
+    waiting_.WakeAll();
   }
   nodes_[node].joined = true;
   return fault_.ok();
@@ -106,17 +106,17 @@ std::optional<Aggregation::Step> Aggregation::FindStep(int node) {
   return std::nullopt;
 }
 
-absl::StatusOr<Aggregation::Step> Aggregation::Next(int node, Time deadline) {
+absl::StatusOr<Aggregation::Step> Aggregation::Next(int node, const Waker& waker) {
   MutexLock lock(mutex_);
-  do {
-    if (nodes_done_ == work_.nodes()) return Step{Step::Kind::kEnd};
-    RF_RETURN_IF_ERROR(fault_);
-    if (std::optional<Step> step = FindStep(node)) return *std::move(step);
-  } while (changed_.WaitUntil(mutex_, deadline));
-  return Step{.kind = Step::Kind::kReportWaiting, .waiting_for = SlowestNodes()};
+  if (nodes_done_ == work_.nodes()) return Step{Step::Kind::kEnd};
+  RF_RETURN_IF_ERROR(fault_);
+  if (std::optional<Step> step = FindStep(node)) return *std::move(step);
+  waiting_.Add(waker);
+  return Step{Step::Kind::kWait};
 }
 
-std::vector<int> Aggregation::SlowestNodes() const {
+std::vector<int> Aggregation::SlowestNodes() {
+  MutexLock lock(mutex_);
   std::vector<int> nodes;
   for (int node = 0; node < work_.nodes(); ++node) {
     const NodeState& state = nodes_[node];
@@ -149,14 +149,14 @@ void Aggregation::Publish(int chunk, Payload result) {
 void Aggregation::NoteHasAll(int node) {
   MutexLock lock(mutex_);
   nodes_[node].has_all = true;
-  if (++nodes_done_ == work_.nodes()) changed_.NotifyAll();
+  if (++nodes_done_ == work_.nodes()) waiting_.WakeAll();
 }
 
 void Aggregation::Leave(int node, const absl::Status& status) {
   MutexLock lock(mutex_);
   if (nodes_[node].has_all) return;
   fault_.Update(status);
-  changed_.NotifyAll();
+  waiting_.WakeAll();
 }
 
 absl::StatusOr<std::shared_ptr<Aggregation>> Aggregations::Join(const v1::Work& work, int node) {

@@ -7,26 +7,26 @@
 #include <vector>
 
 #include "base/mutex.h"
+#include "base/waker.h"
 #include "collective/chunk_reducer.h"
 
 namespace rowfleet {
 
 // One server's state for one round of the server strategy, or for comparing one round's claims.
-// Thread-safe: each node's Aggregate call has a thread, which loops on Next() and does the reading,
-// reducing and writing outside the lock.
+// Thread-safe: each node's Aggregate call loops on Next(), and does the reading, reducing and
+// writing outside the lock.
 //
 // Only a sliding window of a few chunks is held, so the slowest node sets the pace. A chunk leaves
 // the window once every node that needs its result has taken it. Nothing here is replicated.
 class Aggregation {
  public:
-  // What a node's thread is to do next.
+  // What a node's call is to do next.
   struct Step {
-    enum class Kind { kRead, kWrite, kReadHasAll, kReportWaiting, kEnd };
+    enum class Kind { kRead, kWrite, kReadHasAll, kWait, kEnd };
 
     Kind kind;
     int chunk = 0;
-    collective::Payload result = {};    // For kWrite.
-    std::vector<int> waiting_for = {};  // For kReportWaiting.
+    collective::Payload result = {};  // For kWrite.
   };
 
   static absl::Status Check(const v1::Work& work, int node);
@@ -39,8 +39,11 @@ class Aggregation {
   // Returns false if the aggregation has failed. A node that joins twice makes it fail.
   bool Join(int node);
 
-  // Waits for the node's next step, or returns kReportWaiting at the deadline.
-  absl::StatusOr<Step> Next(int node, Time deadline);
+  // Returns the node's next step. After kWait, `waker` is woken when there may be another.
+  absl::StatusOr<Step> Next(int node, const Waker& waker);
+
+  // The nodes that the others are waiting for.
+  std::vector<int> SlowestNodes();
 
   // Adds the input that a kRead step asked for. If it was the chunk's last, returns all the chunk's
   // inputs by node, and the caller must reduce them and Publish() the result.
@@ -74,13 +77,12 @@ class Aggregation {
   template <typename Predicate>
   int NextChunkFor(int from, int node, Predicate concerns) const;
   std::optional<Step> FindStep(int node) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  std::vector<int> SlowestNodes() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void AdvanceWindow() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const v1::Work work_;
 
   Mutex mutex_;
-  CondVar changed_;
+  WaitList waiting_ ABSL_GUARDED_BY(mutex_);
   std::vector<NodeState> nodes_ ABSL_GUARDED_BY(mutex_);
   std::map<int, ChunkState> window_ ABSL_GUARDED_BY(mutex_);  // By chunk.
   int next_chunk_ ABSL_GUARDED_BY(mutex_) = 0;

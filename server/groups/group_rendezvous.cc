@@ -2,42 +2,44 @@
 
 namespace rowfleet {
 
-absl::StatusOr<v1::MeetReply> GroupRendezvous::Meet(const v1::MeetRequest& request,
-                                                    const v1::Lineup& lineup_template,
-                                                    const WaitLimit& limit) {
-  constexpr Duration kCallerCheckPeriod(50);
-  const Time deadline = After(std::min(Duration(request.wait_ms()), collective::kLongestMeetPoll));
-  Time window_ends = Time::max();
+absl::StatusOr<GroupRendezvous::Visit> GroupRendezvous::Arrive(const v1::MeetRequest& request,
+                                                               const v1::Lineup& lineup_template) {
+  Visit visit{request, After(std::min(Duration(request.wait_ms()), collective::kLongestMeetPoll)),
+              Time::max()};
   if (request.has_open()) {
-    window_ends =
+    visit.window_ends =
         After(Duration(request.open().window_ms()) - Duration(request.waited_ms()) + Duration(1));
   }
   MutexLock lock(mutex_);
   matchmaker_.SetLineupTemplate(lineup_template);
   RF_RETURN_IF_ERROR(matchmaker_.Arrive(request, Clock::now()));
-  absl::StatusOr<v1::MeetReply> reply = v1::MeetReply();
-  for (bool should_match = true;; should_match = false) {
-    const Time now = Clock::now();
-    if (now >= window_ends) {
-      should_match = true;
-      window_ends = Time::max();
-    }
-    if (should_match && matchmaker_.Match(request, now)) decided_.NotifyAll();
-    if (const auto* outcome = matchmaker_.OutcomeOf(request.node().ticket())) {
-      RF_ASSIGN_OR_RETURN(*reply->mutable_lineup(), absl::StatusOr<v1::Lineup>(*outcome));
-      return reply;
-    }
-    if (const absl::Status status = limit.Check(); !status.ok()) {
-      reply = status;
-      break;
-    }
-    if (now >= deadline) {
-      reply->set_waiting(matchmaker_.Describe(request));
-      break;
-    }
-    decided_.WaitUntil(mutex_, std::min({deadline, window_ends, now + kCallerCheckPeriod}));
+  if (matchmaker_.Match(request, Clock::now())) undecided_.WakeAll();
+  return visit;
+}
+
+void GroupRendezvous::Depart(const Visit& visit) {
+  MutexLock lock(mutex_);
+  matchmaker_.Depart(visit.request);
+}
+
+std::optional<absl::StatusOr<v1::MeetReply>> GroupRendezvous::Poll(Visit& visit,
+                                                                   const Waker& waker) {
+  const Time now = Clock::now();
+  MutexLock lock(mutex_);
+  if (now >= visit.window_ends) {
+    visit.window_ends = Time::max();
+    if (matchmaker_.Match(visit.request, now)) undecided_.WakeAll();
   }
-  matchmaker_.Depart(request);
+  v1::MeetReply reply;
+  if (const auto* outcome = matchmaker_.OutcomeOf(visit.request.node().ticket())) {
+    if (!outcome->ok()) return outcome->status();
+    *reply.mutable_lineup() = **outcome;
+  } else if (now >= visit.deadline) {
+    reply.set_waiting(matchmaker_.Describe(visit.request));
+  } else {
+    undecided_.Add(waker);
+    return std::nullopt;
+  }
   return reply;
 }
 

@@ -15,11 +15,20 @@ namespace rowfleet {
 // here is replicated: after a failover, the nodes that were waiting ask again.
 class GroupRendezvous {
  public:
-  // Blocks until the caller has a group or the request's `wait_ms` is over. `lineup_template` has
-  // the fields that the controller adds to every group. `limit` ends the wait early, with its
-  // error.
-  absl::StatusOr<v1::MeetReply> Meet(const v1::MeetRequest& request,
-                                     const v1::Lineup& lineup_template, const WaitLimit& limit);
+  // A Meet call, from Arrive() to Depart(). `request` must outlive it.
+  struct Visit {
+    const v1::MeetRequest& request;
+    Time deadline;
+    Time window_ends;
+  };
+
+  // `lineup_template` has the fields that the controller adds to every group.
+  absl::StatusOr<Visit> Arrive(const v1::MeetRequest& request, const v1::Lineup& lineup_template);
+  void Depart(const Visit& visit);
+
+  // Gives the reply once the caller has a group or its `wait_ms` is over. Until then, ask again when
+  // `waker` is woken, and at the earlier of the visit's two times.
+  std::optional<absl::StatusOr<v1::MeetReply>> Poll(Visit& visit, const Waker& waker);
 
   // Reports the nodes whose clients are gone. It also stores the request's farewell or, if the
   // request has none, returns those stored.
@@ -33,7 +42,7 @@ class GroupRendezvous {
   };
 
   Mutex mutex_;
-  CondVar decided_;
+  WaitList undecided_ ABSL_GUARDED_BY(mutex_);
   Matchmaker matchmaker_ ABSL_GUARDED_BY(mutex_){RandomId()};
   std::map<uint64_t, Farewells> farewells_ ABSL_GUARDED_BY(mutex_);  // By group.
 };

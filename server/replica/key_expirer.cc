@@ -45,7 +45,7 @@ absl::Status KeyExpirer::Sweep(const Shard::TablePtr& table, double ttl, int64_t
     std::vector<int64_t> keys = store.FindExpired(piece, UnixMillis());
     if (keys.empty()) continue;
     RF_ASSIGN_OR_RETURN(const std::shared_ptr<ValidatedWrite> erase,
-                        ValidatedWrite::Expire(table, std::move(keys), manager_.server().budget));
+                        ValidatedWrite::Expire(table, std::move(keys), manager_.server()));
     const WaitLimit for_commit = manager_.Limit(std::chrono::seconds(10));
     RF_ASSIGN_OR_RETURN(const CommitFuturePtr commit,
                         lease.replica->Write(lease.id, erase, for_commit));

@@ -1,5 +1,6 @@
 #include "server/replica/partition_replica.h"
 
+#include "absl/cleanup/cleanup.h"
 #include "server/replica/state_transfer.h"
 
 namespace rowfleet {
@@ -134,9 +135,10 @@ absl::StatusOr<CommitFuturePtr> PartitionReplica::WriteNow(
     LeaseId lease_id, const ShardTable& table, const std::shared_ptr<ValidatedWrite>& write,
     const WaitLimit& limit) {
   if (!log_) {
-    Shard::Applied applied = write->ApplyTo(state_.shard(), &table);
+    Shard::Applied applied = state_.shard().Apply(write->AsChange(&table));
     return applied.is_stale ? nullptr : CommitFuture::Done(std::move(applied.status));
   }
+  const absl::Cleanup send_after_the_lock = [this] { log_->RunQueued(); };
   MutexLock lock(order_mutex_);
   if (pending_change_ != nullptr) {
     const absl::Status status = pending_change_->Await(limit);
@@ -145,7 +147,7 @@ absl::StatusOr<CommitFuturePtr> PartitionReplica::WriteNow(
   }
   if (!IsCurrent(table)) return CommitFuturePtr();
   write->Pack();
-  return log_->Append(lease_id, write, Kind::kWrite, limit);
+  return log_->Propose(lease_id, write, Kind::kWrite, limit);
 }
 
 absl::StatusOr<CommitFuturePtr> PartitionReplica::Submit(LeaseId lease_id,
@@ -154,9 +156,9 @@ absl::StatusOr<CommitFuturePtr> PartitionReplica::Submit(LeaseId lease_id,
   const auto payload = std::make_shared<LogPayload>();
   payload->Add(entry);
   if (log_) return log_->Append(lease_id, payload, kind, limit);
-  if (kind == Kind::kControl) return CommitFuture::Done(state_.Apply(*payload).status);
+  if (kind == Kind::kControl) return CommitFuture::Done(state_.ApplyEntry(*payload).status);
   MutexLock lock(apply_mutex_);
-  return CommitFuture::Done(state_.Apply(*payload).status);
+  return CommitFuture::Done(state_.ApplyEntry(*payload).status);
 }
 
 absl::Status PartitionReplica::ApplyDirective(LeaseId lease_id, const v1::Directive& directive,

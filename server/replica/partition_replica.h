@@ -39,6 +39,9 @@ class PartitionReplica {
   absl::Status Confirm(LeaseId lease_id, const WaitLimit& limit);
   bool IsOver(LeaseId lease_id) const { return log_ ? log_->IsOver(lease_id) : stopped_.IsSet(); }
 
+  // See ReplicatedLog::IsReady().
+  bool IsReady(Access access, const Waker& waker) { return !log_ || log_->IsReady(access, waker); }
+
   // Filters the status of a read. If the device has failed and a backup can take over, this copy
   // stops, and the status becomes UNAVAILABLE.
   absl::Status StepDownOnDeviceFault(const absl::Status& status);

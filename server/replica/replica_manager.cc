@@ -162,7 +162,13 @@ absl::StatusOr<PrimaryLease> ReplicaManager::AwaitPrimaryLease(const WaitLimit& 
   return PrimaryLease{std::move(replica), lease_id};
 }
 
+bool ReplicaManager::IsReady(Access access, const Waker& waker) const {
+  const std::shared_ptr<PartitionReplica> replica = assignment().replica;
+  return replica == nullptr || replica->IsReady(access, waker);
+}
+
 std::shared_ptr<Segment> ReplicaManager::FindSegment(const SegmentId& id) const {
+  if (PushRings::IsRing(id)) return server_.rings.Create(id);
   // A copy that is not the primary has no lease, so its segments are never current.
   const std::shared_ptr<PartitionReplica> replica = assignment().replica;
   if (replica == nullptr || !CheckServes(id.generation).ok()) return nullptr;

@@ -49,6 +49,9 @@ class ReplicaManager {
   // PartitionReplica::AwaitLease().
   absl::StatusOr<PrimaryLease> AwaitPrimaryLease(const WaitLimit& limit) const;
 
+  // See ReplicatedLog::IsReady().
+  bool IsReady(Access access, const Waker& waker) const;
+
   std::shared_ptr<Segment> FindSegment(const SegmentId& id) const;
 
   // Without the tables' bytes and devices, it costs the same however many tables there are.

@@ -17,16 +17,32 @@ LiveClients LiveClientsOf(const v1::Directive& directive) {
   return live_clients;
 }
 
-StateMachine::Result ApplyWrite(Shard& shard, const ValidatedWrite& write) {
-  Shard::Applied applied = write.ApplyTo(shard);
-  if (applied.fault.ok()) return {std::move(applied.status)};
-  return {std::move(applied.fault), StateMachine::Fault::kLacksWrite};
+absl::Status UnknownEntryError() { return Internal("the entry is of no kind known here"); }
+
+// Calls `visit` with each index below `count`, with a run of them for each thread that is worth it.
+void ForEachInShares(ThreadPool& pool, size_t count, absl::FunctionRef<void(size_t)> visit) {
+  constexpr size_t kLeastShare = 32;
+  const size_t tasks = std::clamp<size_t>(count / kLeastShare, 1, pool.threads());
+  pool.Run(static_cast<int>(tasks), [&](int task) {
+    for (size_t i = count * task / tasks; i < count * (task + 1) / tasks; ++i) visit(i);
+  });
+}
+
+// Only a write has parts after its message.
+bool IsWriteEntry(const LogPayload* entry) { return entry->parts.size() > 1; }
+
+// Gives the entry's write if it is one that has come from another copy.
+std::optional<v1::LogEntry::Write> ParseWrite(const LogPayload& payload) {
+  v1::LogEntry entry;
+  if (!IsWriteEntry(&payload) || !MergePieces(payload.parts[0], entry).ok() || !entry.has_write())
+    return std::nullopt;
+  return std::move(*entry.mutable_write());
 }
 
 }  // namespace
 
 ReplicaStateMachine::ReplicaStateMachine(ServerContext& server, Generation generation)
-    : server_(server), generation_(generation), shard_(server.options.fleet.partitions()) {}
+    : server_(server), generation_(generation), shard_(server.options.fleet.partitions(), server.pool) {}
 
 ReplicaStateMachine::~ReplicaStateMachine() { Wipe(); }
 
@@ -44,22 +60,78 @@ bool ReplicaStateMachine::IsPreparing() const {
   return staged_ != nullptr && !staged_->IsDone();
 }
 
-StateMachine::Result ReplicaStateMachine::Apply(const LogPayload& entry) {
+bool ReplicaStateMachine::IsQuick(const LogPayload& entry) {
+  constexpr size_t kMostBytes = 32 << 10;
+  if (entry.bytes() > kMostBytes) return false;
+  // The smallest chunk may complete the largest step.
   if (const auto* own = dynamic_cast<const ValidatedWrite*>(&entry))
-    return ApplyWrite(shard_, *own);
-  if (awaits_head_) return {};
-  v1::LogEntry parsed;
-  const absl::Status status = MergePieces(entry.parts.at(0), parsed);
-  return status.ok() ? ApplyEntry(parsed, entry) : Result{status, Fault::kLacksWrite};
+    return std::holds_alternative<WriteRows>(own->mutation()) && shard_.IsReadyFor(own->table());
+  const std::optional<v1::LogEntry::Write> write = ParseWrite(entry);
+  return write && !write->header().has_step() && shard_.IsReadyFor(TableId{write->header().table_id()});
 }
 
-StateMachine::Result ReplicaStateMachine::ApplyEntry(v1::LogEntry& entry,
-                                                     const LogPayload& payload) {
+std::vector<StateMachine::Result> ReplicaStateMachine::Apply(
+    std::span<const LogPayload* const> entries) {
+  std::vector<Result> results;
+  results.reserve(entries.size());
+  while (results.size() < entries.size()) {
+    const std::span<const LogPayload* const> rest = entries.subspan(results.size());
+    const size_t before = results.size();
+    const absl::Status thrown = CatchExceptions([&] {
+      if (!awaits_head_) ApplyWrites(rest, results);
+      if (results.size() == before) results.push_back(ApplyEntry(*rest[0]));
+      return absl::OkStatus();
+    });
+    if (!thrown.ok()) results.push_back({thrown, Fault::kLacksWrite});
+  }
+  return results;
+}
+
+void ReplicaStateMachine::ApplyWrites(std::span<const LogPayload* const> entries,
+                                      std::vector<Result>& results) {
+  struct Write {
+    const ValidatedWrite* validated = nullptr;
+    std::shared_ptr<const ValidatedWrite> unpacked = nullptr;
+    Shard::Change change = {};
+  };
+  std::vector<Write> writes(std::ranges::find_if_not(entries, IsWriteEntry) - entries.begin());
+  const auto unpack = [&](const LogPayload& entry, Write& write) {
+    write.validated = dynamic_cast<const ValidatedWrite*>(&entry);
+    if (write.validated != nullptr) return;
+    std::optional<v1::LogEntry::Write> parsed = ParseWrite(entry);
+    Shard::Applied& applied = write.change.applied;
+    if (!parsed) applied.fault = UnknownEntryError();
+    if (!parsed) return;
+    const auto unpacked = ValidatedWrite::Unpack(*std::move(parsed), entry, shard_, server_);
+    applied.status = unpacked.status();
+    write.validated = (write.unpacked = unpacked.value_or(nullptr)).get();
+  };
+  // A write changes no table's definition, so all can be unpacked before the first is applied.
+  ForEachInShares(server_.pool, writes.size(), [&](size_t i) { unpack(*entries[i], writes[i]); });
+  std::vector<Shard::Change*> changes;
+  for (Write& write : writes) {
+    if (write.validated != nullptr) changes.push_back(&(write.change = write.validated->AsChange()));
+  }
+  if (!changes.empty()) shard_.ApplyAll(changes);
+  for (const Write& write : writes) {
+    const Shard::Applied& applied = write.change.applied;
+    results.push_back(applied.fault.ok() ? Result{applied.status}
+                                         : Result{applied.fault, Fault::kLacksWrite});
+  }
+  LogExceptions("freeing writes", [&] {
+    ForEachInShares(server_.pool, writes.size(), [&](size_t i) {
+      if (writes[i].validated != nullptr) writes[i].validated->DropMutation();
+      writes[i].unpacked.reset();
+    });
+  });
+}
+
+StateMachine::Result ReplicaStateMachine::ApplyEntry(const LogPayload& payload) {
+  if (awaits_head_) return {};
+  v1::LogEntry entry;
+  if (absl::Status parsed = MergePieces(payload.parts.at(0), entry); !parsed.ok())
+    return {std::move(parsed), Fault::kLacksWrite};
   switch (entry.kind_case()) {
-    case v1::LogEntry::kWrite: {
-      const auto write = ValidatedWrite::Unpack(entry.write(), payload, shard_, server_.budget);
-      return write.ok() ? ApplyWrite(shard_, **write) : Result{write.status()};
-    }
     case v1::LogEntry::kDirective:
       return Follow(entry.directive());
     case v1::LogEntry::kStage:
@@ -73,10 +145,11 @@ StateMachine::Result ReplicaStateMachine::ApplyEntry(v1::LogEntry& entry,
       if (entry.has_decisions()) control_.decisions = entry.decisions();
       return {};
     }
+    case v1::LogEntry::kWrite:
     case v1::LogEntry::KIND_NOT_SET:
       break;
   }
-  return {Internal("the entry is of no kind known here"), Fault::kLacksWrite};
+  return {UnknownEntryError(), Fault::kLacksWrite};
 }
 
 StateMachine::Result ReplicaStateMachine::Follow(const v1::Directive& directive) {

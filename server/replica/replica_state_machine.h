@@ -4,7 +4,7 @@
 // captures and installs the pieces that a joining copy is sent.
 //
 // Threads: the log calls the StateMachine methods in the order of its entries. With no log,
-// PartitionReplica calls Apply() on the request's thread. Any thread may call the other methods.
+// PartitionReplica calls ApplyEntry() on the request's thread. Any thread may call the other methods.
 //
 // Invariant: copies that have applied the same entries without a fault are equal, bit for bit.
 #pragma once
@@ -43,12 +43,16 @@ class ReplicaStateMachine final : public StateMachine {
   ReplicaStateMachine(ServerContext& server, Generation generation);
   ~ReplicaStateMachine() override;
 
-  Result Apply(const LogPayload& entry) override;
+  std::vector<Result> Apply(std::span<const LogPayload* const> entries) override;
   absl::StatusOr<Snapshot> Capture(const replication::Marker& marker) override;
   absl::StatusOr<bool> Install(const LogPayload& piece) override;
   void Wipe() override;
+  bool IsQuick(const LogPayload& entry) override;
   bool IsPreparing() const override;
   void SetLease(Time expiry) override;
+
+  // Applies an entry other than a write.
+  Result ApplyEntry(const LogPayload& payload);
 
   // Waits until the change is ready to be committed.
   absl::Status AwaitStaged(uint64_t number, const WaitLimit& limit) const;
@@ -64,7 +68,8 @@ class ReplicaStateMachine final : public StateMachine {
   uint64_t missing_bytes() const;
 
  private:
-  Result ApplyEntry(v1::LogEntry& entry, const LogPayload& payload);
+  // Applies the writes at the start of `entries`, if there are any, and adds their results.
+  void ApplyWrites(std::span<const LogPayload* const> entries, std::vector<Result>& results);
   Result Follow(const v1::Directive& directive);
   absl::Status Stage(v1::Change change);
   absl::Status Sum(const v1::LogEntry_Sum& sum);

@@ -152,7 +152,11 @@ absl::StatusOr<LogPayloadPtr> CaptureHead(Shard& shard, v1::SnapshotPiece::Head 
   *head.mutable_steps() = StateCodec::Encode(metadata.steps, [&](const BufferedRows& buffered) {
     payload->AddCopy<int64_t>(buffered.ids);
     payload->AddCopy<LocalRow>(buffered.rows);
-    payload->AddCopy<std::byte>({buffered.values.data(), buffered.values.capacity()});
+    Buffer joined(buffered.ids.size() * buffered.row_bytes);
+    const std::span<const std::byte> bytes(joined.data(), joined.capacity());
+    std::byte* next = joined.data();
+    for (const std::byte* row : buffered.values.rows) next = std::copy_n(row, buffered.row_bytes, next);
+    payload->Add(OutFrame{std::move(joined), bytes});
   });
   v1::SnapshotPiece piece;
   *piece.mutable_head() = std::move(head);
@@ -211,8 +215,10 @@ absl::Status InstallHead(const v1::SnapshotPiece::Head& head, const LogPayload& 
     const size_t bytes = values.remaining();
     buffered->reservation.emplace(
         builder.server.budget.Take(BufferedRows::MemoryFor(buffered->ids.size(), bytes)));
-    buffered->values = Buffer(bytes);
-    values.CopyTo(buffered->values.data(), bytes);
+    Buffer copy(bytes);
+    values.CopyTo(copy.data(), bytes);
+    buffered->row_bytes = bytes / std::max<size_t>(buffered->ids.size(), 1);
+    buffered->values = RowValues::In(std::move(copy), buffered->ids.size(), buffered->row_bytes);
     return buffered;
   });
   shard.RestoreMetadata({StateCodec::Decode(head.ledger()), std::move(steps)});

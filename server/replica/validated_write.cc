@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/status.h"
+#include "net/wire/narrow_rows.h"
 #include "net/wire/session_protocol.h"
 #include "server/replica/state_codec.h"
 #include "server/storage/keyed_row_store.h"
@@ -46,18 +47,18 @@ absl::StatusOr<StepTicket> TicketOf(const RowsRequest::Header& header) {
 
 absl::StatusOr<std::shared_ptr<ValidatedWrite>> ValidatedWrite::Check(ReceivedRequest request,
                                                                       ResolvedRows target,
-                                                                      MemoryBudget& budget) {
+                                                                      ServerContext& server) {
   auto write = std::make_shared<ValidatedWrite>();
   write->request_ = std::move(request);
   write->target_ = std::move(target);
   if (write->target_.table->spec.keyed) write->unix_ms_ = UnixMillis();
-  RF_RETURN_IF_ERROR(write->MakeMutation(Copy::kPrimary, budget));
+  RF_RETURN_IF_ERROR(write->MakeMutation(Copy::kPrimary, server));
   return write;
 }
 
 absl::StatusOr<std::shared_ptr<ValidatedWrite>> ValidatedWrite::Expire(const Shard::TablePtr& table,
                                                                        std::vector<int64_t> keys,
-                                                                       MemoryBudget& budget) {
+                                                                       ServerContext& server) {
   auto write = std::make_shared<ValidatedWrite>();
   ReceivedRequest& request = write->request_;
   request.header.set_operation(RowsRequest::OPERATION_ERASE);
@@ -68,11 +69,11 @@ absl::StatusOr<std::shared_ptr<ValidatedWrite>> ValidatedWrite::Expire(const Sha
   write->unix_ms_ = UnixMillis();
   write->only_expired_ = true;
   RF_ASSIGN_OR_RETURN(write->target_, Resolve(request, table));
-  RF_RETURN_IF_ERROR(write->MakeMutation(Copy::kPrimary, budget));
+  RF_RETURN_IF_ERROR(write->MakeMutation(Copy::kPrimary, server));
   return write;
 }
 
-absl::Status ValidatedWrite::MakeMutation(Copy copy, MemoryBudget& budget) {
+absl::Status ValidatedWrite::MakeMutation(Copy copy, ServerContext& server) {
   const RowsRequest::Header& header = request_.header;
   if (header.operation() == RowsRequest::OPERATION_AWAIT_STEP) {
     constexpr size_t kMaxReasonBytes = 4096;
@@ -89,7 +90,7 @@ absl::Status ValidatedWrite::MakeMutation(Copy copy, MemoryBudget& budget) {
     if (TotalBytes(request_.rows) > 0 || !header.state().empty())
       return InvalidArgument("an erase has no rows, and removes keys with all their state");
   } else {
-    RF_RETURN_IF_ERROR(CheckBytesPerId(request_, target_, row_bytes));
+    RF_RETURN_IF_ERROR(CheckValues());
   }
   if (!goes_through_handler() && (header.has_step() || header.has_learning_rate())) {
     return InvalidArgument(erases ? "an erase" : "an assign", " has no step and no learning rate");
@@ -103,8 +104,8 @@ absl::Status ValidatedWrite::MakeMutation(Copy copy, MemoryBudget& budget) {
       keyed && copy == Copy::kPrimary && !erases) {
     RF_ASSIGN_OR_RETURN(room, keyed->MakeRoomFor(target_.ids));
   }
-  if (header.has_step()) return MakeStepMutation(copy, budget, std::move(room));
-  if (!erases) PointAtValues();
+  if (header.has_step()) return MakeStepMutation(copy, server, std::move(room));
+  if (!erases) values_ = TakeValues(*server.buffers, /*is_kept=*/false);
   mutation_ =
       WriteRows{.id = {ClientId{header.client_id()}, header.sequence(), header.chunk(), table()},
                 .acknowledged = header.acknowledged(),
@@ -112,44 +113,73 @@ absl::Status ValidatedWrite::MakeMutation(Copy copy, MemoryBudget& budget) {
                 .row_bytes = row_bytes,
                 .route = RouteOf(header, only_expired_),
                 .learning_rate = LearningRateOf(header),
-                .pushed = {target_.ids, target_.rows, values_},
+                .pushed = {target_.ids, target_.rows, values_.rows},
                 .unix_ms = unix_ms_,
                 .room = std::move(room)};
   return absl::OkStatus();
 }
 
-void ValidatedWrite::PointAtValues() {
+absl::Status ValidatedWrite::CheckValues() const {
   const size_t row_bytes = target_.spec().row_bytes();
-  values_.resize(target_.rows.size());
-  PieceReader reader(request_.rows);
-  for (const std::byte*& value : values_) {
-    value = reader.TakeContiguous(row_bytes);
-    if (value != nullptr) continue;
-    value = joined_values_.emplace_back(row_bytes).data();
-    reader.CopyTo(joined_values_.back().data(), row_bytes);
-  }
+  const auto narrow = static_cast<DType>(request_.header.rows_dtype());
+  if (request_.header.rows_dtype() == 0) return CheckBytesPerId(request_, target_, row_bytes);
+  if (!goes_through_handler()) return InvalidArgument("only a push has rows of another dtype");
+  RF_RETURN_IF_ERROR(CheckNarrowing(target_.spec().dtype, narrow));
+  return CheckBytesPerId(request_, target_, row_bytes / 2);
 }
 
-absl::Status ValidatedWrite::MakeStepMutation(Copy copy, MemoryBudget& budget, RoomClaim room) {
+RowValues ValidatedWrite::TakeValues(BufferPool& buffers, bool is_kept) const {
+  constexpr size_t kReadBufferBytes = 64 << 10;  // The smallest message can pin one of gRPC's.
+  const size_t row_bytes = target_.spec().row_bytes();
+  const size_t bytes = target_.rows.size() * row_bytes;
+  const bool widens = request_.header.rows_dtype() != 0;
+  PieceReader reader(request_.rows);
+  if (widens || (is_kept && bytes < kReadBufferBytes)) {
+    Buffer copy = buffers.Take(bytes);
+    if (widens) {
+      Widen(reader, static_cast<DType>(request_.header.rows_dtype()), bytes / sizeof(float),
+            copy.data());
+    } else {
+      reader.CopyTo(copy.data(), bytes);
+    }
+    return RowValues::In(std::move(copy), target_.rows.size(), row_bytes);
+  }
+  RowValues values{std::vector<const std::byte*>(target_.rows.size())};
+  if (is_kept) {
+    values.owners = *owners;
+    for (const InFrame& frame : request_.frames) values.owners.push_back(frame.owner);
+  }
+  for (const std::byte*& value : values.rows) {
+    value = reader.TakeContiguous(row_bytes);
+    if (value != nullptr) continue;
+    const auto joined = std::make_shared<Buffer>(row_bytes);
+    reader.CopyTo(joined->data(), row_bytes);
+    value = joined->data();
+    values.owners.push_back(joined);
+  }
+  return values;
+}
+
+absl::Status ValidatedWrite::MakeStepMutation(Copy copy, ServerContext& server, RoomClaim room) {
   const uint32_t chunk = request_.header.chunk();
   const uint32_t chunks = request_.header.step().chunks();
   RF_ASSIGN_OR_RETURN(const StepTicket ticket, TicketOf(request_.header));
   if (chunk >= chunks) return InvalidArgument("chunk ", chunk, " is outside [0, ", chunks, ")");
-  const size_t bytes = TotalBytes(request_.rows);
+  const size_t bytes = target_.ids.size() * target_.spec().row_bytes();
   const size_t memory = BufferedRows::MemoryFor(target_.ids.size(), bytes);
   const auto buffered = std::make_shared<BufferedRows>();
   if (copy == Copy::kPrimary) {
     RF_ASSIGN_OR_RETURN(MemoryBudget::Reservation held,
-                        Annotate(budget.Hold(memory), "cannot hold the step"));
+                        Annotate(server.budget.Hold(memory), "cannot hold the step"));
     buffered->reservation.emplace(std::move(held));
   } else {
-    buffered->reservation.emplace(budget.Take(memory));
+    buffered->reservation.emplace(server.budget.Take(memory));
   }
   buffered->room = std::move(room);
+  buffered->values = TakeValues(*server.buffers, /*is_kept=*/true);
+  buffered->row_bytes = target_.spec().row_bytes();
   buffered->ids = std::move(target_.ids);
   buffered->rows = std::move(target_.rows);
-  buffered->values = Buffer(bytes);
-  PieceReader(request_.rows).CopyTo(buffered->values.data(), bytes);
   mutation_ =
       AddStepRows{ticket, request_.header.acknowledged(), chunk, chunks, buffered, unix_ms_};
   return absl::OkStatus();
@@ -157,13 +187,6 @@ absl::Status ValidatedWrite::MakeStepMutation(Copy copy, MemoryBudget& budget, R
 
 bool ValidatedWrite::goes_through_handler() const {
   return request_.header.operation() == RowsRequest::OPERATION_PUSH;
-}
-
-Shard::Applied ValidatedWrite::ApplyTo(Shard& shard, const ShardTable* expected) const {
-  Shard::Applied applied =
-      shard.Apply(mutation_, custom_result_ ? &*custom_result_ : nullptr, expected);
-  if (!applied.is_stale) mutation_ = {};
-  return applied;
 }
 
 void ValidatedWrite::Pack() {
@@ -186,11 +209,11 @@ void ValidatedWrite::Pack() {
 }
 
 absl::StatusOr<std::shared_ptr<ValidatedWrite>> ValidatedWrite::Unpack(
-    const v1::LogEntry::Write& write, const LogPayload& payload, const Shard& shard,
-    MemoryBudget& budget) {
+    v1::LogEntry::Write write, const LogPayload& payload, const Shard& shard,
+    ServerContext& server) {
   auto unpacked = std::make_shared<ValidatedWrite>();
   ReceivedRequest& request = unpacked->request_;
-  request.header = write.header();
+  request.header = std::move(*write.mutable_header());
   request.ids = payload.parts.at(kIdsPart);
   request.rows = payload.parts.at(kRowsPart);
   unpacked->owners = payload.owners;
@@ -199,7 +222,7 @@ absl::StatusOr<std::shared_ptr<ValidatedWrite>> ValidatedWrite::Unpack(
   RF_ASSIGN_OR_RETURN(const Shard::TablePtr table,
                       shard.FindTable(TableId{request.header.table_id()}));
   RF_ASSIGN_OR_RETURN(unpacked->target_, Resolve(request, table));
-  RF_RETURN_IF_ERROR(unpacked->MakeMutation(Copy::kBackup, budget));
+  RF_RETURN_IF_ERROR(unpacked->MakeMutation(Copy::kBackup, server));
   if (write.has_code_outcome()) {
     unpacked->custom_result_ = {
         FromProto(write.code_outcome()), payload.CopyOf<LocalRow>(kCustomRowsPart),

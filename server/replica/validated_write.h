@@ -3,7 +3,7 @@
 // log entry, so that the primary forwards those bytes without copying them.
 //
 // Threads: it has no lock. The stream's thread makes and packs it. After that its payload is only
-// read, and one thread calls ApplyTo().
+// read, and one thread applies its mutation.
 //
 // Invariant: a backup unpacks the same mutation that the primary applies.
 #pragma once
@@ -14,6 +14,7 @@
 
 #include "server/replica/rows_request.h"
 #include "server/replication/transport/log_payload.h"
+#include "server/runtime/server_context.h"
 
 namespace rowfleet {
 
@@ -29,19 +30,19 @@ class ValidatedWrite : public LogPayload {
   // takes the memory for the new keys of a keyed table.
   static absl::StatusOr<std::shared_ptr<ValidatedWrite>> Check(ReceivedRequest request,
                                                                ResolvedRows target,
-                                                               MemoryBudget& budget);
+                                                               ServerContext& server);
 
   // The primary's own erase, of those of `keys` that have expired when it is applied.
   static absl::StatusOr<std::shared_ptr<ValidatedWrite>> Expire(const Shard::TablePtr& table,
                                                                 std::vector<int64_t> keys,
-                                                                MemoryBudget& budget);
+                                                                ServerContext& server);
 
   // Rebuilds the write from its log entry, on a backup. It fails only where applying the entry
   // fails on the primary.
-  static absl::StatusOr<std::shared_ptr<ValidatedWrite>> Unpack(const v1::LogEntry_Write& write,
+  static absl::StatusOr<std::shared_ptr<ValidatedWrite>> Unpack(v1::LogEntry_Write write,
                                                                 const LogPayload& payload,
                                                                 const Shard& shard,
-                                                                MemoryBudget& budget);
+                                                                ServerContext& server);
 
   // Sets what the table's custom push handler has made of the write, or that it has no such
   // handler.
@@ -52,9 +53,17 @@ class ValidatedWrite : public LogPayload {
   // Fills in the log payload.
   void Pack();
 
-  // See Shard::Apply(). Unless the result is stale, this consumes the mutation and leaves the
-  // payload, which the log may keep for a while.
-  Shard::Applied ApplyTo(Shard& shard, const ShardTable* expected = nullptr) const;
+  // The write as Shard takes it.
+  Shard::Change AsChange(const ShardTable* expected = nullptr) const {
+    return {&mutation_, custom_result_ ? &*custom_result_ : nullptr, expected};
+  }
+
+  // Call this once the mutation has been applied. It frees all but the payload, which the log may
+  // keep for a while.
+  void DropMutation() const {
+    mutation_ = {};
+    values_ = {};
+  }
 
   bool goes_through_handler() const;
   bool is_reduced() const { return request_.reduction.has_value(); }
@@ -67,16 +76,17 @@ class ValidatedWrite : public LogPayload {
   // Only the primary may refuse a write for want of memory.
   enum class Copy { kPrimary, kBackup };
 
-  absl::Status MakeMutation(Copy copy, MemoryBudget& budget);
-  absl::Status MakeStepMutation(Copy copy, MemoryBudget& budget, RoomClaim room);
-  void PointAtValues();
+  absl::Status MakeMutation(Copy copy, ServerContext& server);
+  absl::Status MakeStepMutation(Copy copy, ServerContext& server, RoomClaim room);
+  absl::Status CheckValues() const;
+  // With `is_kept`, the values outlive this object.
+  RowValues TakeValues(BufferPool& buffers, bool is_kept) const;
 
   ReceivedRequest request_;
   ResolvedRows target_;
   int64_t unix_ms_ = 0;
   bool only_expired_ = false;
-  std::vector<const std::byte*> values_;
-  std::vector<Buffer> joined_values_;  // Copies of the values that arrived in two pieces.
+  mutable RowValues values_;
   mutable Mutation mutation_;
   std::optional<CustomHandlerResult> custom_result_;
 };

@@ -7,11 +7,6 @@ namespace rowfleet {
 
 using Role = replication::Replica::Role;
 
-absl::Status CommitFuture::Await(const WaitLimit& limit) const {
-  while (!done_.WaitUntil(After(kLimitCheckPeriod))) RF_RETURN_IF_ERROR(limit.Check());
-  return status_;
-}
-
 ReplicatedLog::ReplicatedLog(Setup setup, StateMachine& state)
     : setup_(std::move(setup)),
       partition_(setup_.fleet.PartitionOf(setup_.self.server)),
@@ -27,7 +22,7 @@ ReplicatedLog::ReplicatedLog(Setup setup, StateMachine& state)
   view_client_.emplace(setup_.store, setup_.store_credentials,
                        ViewKey{setup_.generation_key.generation, partition_},
                        [this](const replication::View& view) { OnView(view); });
-  applier_.emplace([this](const Work& work) { Perform(work); });
+  applier_.emplace([this](Work work) { Perform(std::move(work)); });
   ticker_.emplace([this] { return Tick(); });
 }
 
@@ -83,10 +78,23 @@ absl::StatusOr<LeaseId> ReplicatedLog::AwaitLease(const WaitLimit& limit) {
   MutexLock lock(mutex_);
   while (true) {
     RF_RETURN_IF_ERROR(CheckPrimary());
-    const Time now = LeaseTime();
-    if (now < replica_.ReadLease(now)) return lease_id_;
+    if (HasLease()) return lease_id_;
     RF_RETURN_IF_ERROR(WaitForChange(limit));
   }
+}
+
+bool ReplicatedLog::HasLease() {
+  const Time now = LeaseTime();
+  return now < replica_.ReadLease(now);
+}
+
+bool ReplicatedLog::IsReady(Access access, const Waker& waker) {
+  MutexLock lock(mutex_);
+  if (!CheckPrimary().ok()) return true;
+  const bool has_lease = HasLease();
+  if (has_lease && (access == Access::kRead || replica_.HasRoom())) return true;
+  (has_lease ? awaiting_room_ : awaiting_lease_).Add(waker);
+  return false;
 }
 
 // Acks come with every write, so the state is told of a longer lease only now and then.
@@ -99,6 +107,13 @@ void ReplicatedLog::PublishLease() {
 
 absl::StatusOr<CommitFuturePtr> ReplicatedLog::Append(LeaseId lease_id, const LogPayloadPtr& entry,
                                                       Kind kind, const WaitLimit& limit) {
+  absl::StatusOr<CommitFuturePtr> commit = Propose(lease_id, entry, kind, limit);
+  RunQueued();
+  return commit;
+}
+
+absl::StatusOr<CommitFuturePtr> ReplicatedLog::Propose(LeaseId lease_id, const LogPayloadPtr& entry,
+                                                       Kind kind, const WaitLimit& limit) {
   using replication::Limits;
   const auto commit = std::make_shared<CommitFuture>();
   MutexLock lock(mutex_);
@@ -108,7 +123,7 @@ absl::StatusOr<CommitFuturePtr> ReplicatedLog::Append(LeaseId lease_id, const Lo
         entry, LeaseTime(), kind == Kind::kWrite ? Limits::kApply : Limits::kWaived);
     if (index.ok()) {
       pending_.emplace(*index, PendingEntry{commit, kind});
-      Dispatch();
+      QueueActions();
       return commit;
     }
     if (!absl::IsResourceExhausted(index.status())) {
@@ -198,14 +213,17 @@ bool ReplicatedLog::RefusesJoiner(const replication::Message& message) {
 }
 
 void ReplicatedLog::Receive(const replication::Message& message) {
-  MutexLock lock(mutex_);
-  if (stopped_ || RefusesJoiner(message)) return;
-  last_heard_ = LeaseTime();
-  if (const auto* ack = std::get_if<replication::Ack>(&message.body); ack && !ack->preparing)
-    prepared_[message.from.server] = ack->applied;
-  replica_.Receive(message, last_heard_);
-  if (replica_.IsReturning()) snapshot_installed_ = true;
-  Dispatch();
+  {
+    MutexLock lock(mutex_);
+    if (stopped_ || RefusesJoiner(message)) return;
+    last_heard_ = LeaseTime();
+    if (const auto* ack = std::get_if<replication::Ack>(&message.body); ack && !ack->preparing)
+      prepared_[message.from.server] = ack->applied;
+    replica_.Receive(message, last_heard_);
+    if (replica_.IsReturning()) snapshot_installed_ = true;
+    QueueActions();
+  }
+  RunQueued();
 }
 
 void ReplicatedLog::OnDisconnected(const replication::ReplicaId& member) {
@@ -233,6 +251,17 @@ Duration ReplicatedLog::Tick() {
 }
 
 void ReplicatedLog::Dispatch() {
+  QueueActions();
+  for (auto& [server, channel] : channels_) channel.Flush(ReplicationChannel::Sender::kOwnThread);
+  applier_->Wake();
+}
+
+void ReplicatedLog::RunQueued() {
+  for (auto& [server, channel] : channels_) channel.Flush(ReplicationChannel::Sender::kHere);
+  applier_->HandleHere([this](Work& work) { return TryToApply(work); });
+}
+
+void ReplicatedLog::QueueActions() {
   PublishLease();  // First, as a handover must find the lease given up.
   for (replication::Action& action : replica_.TakeActions()) {
     if (auto* message = std::get_if<replication::Message>(&action)) {
@@ -241,7 +270,7 @@ void ReplicatedLog::Dispatch() {
       if (auto* ack = std::get_if<replication::Ack>(&message->body))
         ack->preparing = state_.IsPreparing();
       const auto channel = channels_.find(message->to.server);
-      if (channel != channels_.end()) channel->second.Send(std::move(*message));
+      if (channel != channels_.end()) channel->second.Queue(std::move(*message));
     } else if (std::holds_alternative<replication::ReadView>(action)) {
       view_client_->Ask(std::nullopt);
     } else if (auto* swap = std::get_if<replication::SwapView>(&action)) {
@@ -256,11 +285,20 @@ void ReplicatedLog::Dispatch() {
           pending_.extract(pending).mapped().commit->Finish(absl::OkStatus());
         }
       }
-      if (!stopped_) applier_->Push({std::move(action), lease_id_});
+      if (stopped_) continue;
+      applier_->EditQuietly([&, lease_id = lease_id_](std::deque<Work>& waiting) {
+        waiting.push_back({std::move(action), lease_id});
+      });
     }
   }
   if (replica_.view().epoch != logged_view_.epoch) NoteNewView();
   changed_.NotifyAll();
+  if (awaiting_lease_.empty() && awaiting_room_.empty()) return;
+  const bool would_fail = !CheckPrimary().ok();
+  if (would_fail || HasLease()) awaiting_lease_.WakeAll();
+  if (would_fail) awaiting_room_.WakeAll();
+  // Its entry brings this method back, for the next in line.
+  if (replica_.HasRoom()) awaiting_room_.WakeOne();
 }
 
 void ReplicatedLog::EndLease() {
@@ -272,6 +310,8 @@ void ReplicatedLog::EndLease() {
   for (const auto& [index, pending] : std::exchange(pending_, {})) {
     pending.commit->Finish(Unavailable("server ", setup_.self.server, " is no longer the primary"));
   }
+  awaiting_lease_.WakeAll();
+  awaiting_room_.WakeAll();
   changed_.NotifyAll();
 }
 

@@ -3,8 +3,9 @@
 // and applies committed entries to a StateMachine. See docs/replication.md.
 //
 // Threads: any thread may call any method. One mutex guards the Replica. The log owns a ticker, a
-// view store client, two senders for each other copy, and the applier, which is the only thread
-// that calls the StateMachine and does so without the mutex.
+// view store client, two senders for each other copy, and the applier, which calls the StateMachine
+// without the mutex. Waking one of those takes longer than a small write does. So where they are
+// idle, Append() and Receive() send small messages and apply quick entries themselves.
 //
 // Invariants: entries are applied in log order, and only once every member of the view holds them.
 // The state is never wiped while a LeaseId is current. When a LeaseId ends, every CommitFuture that
@@ -20,6 +21,7 @@
 #include "net/rpc/typed_call.h"
 #include "net/security/credentials.h"
 #include "net/wire/features.h"
+#include "server/replication/commit_future.h"
 #include "server/replication/protocol/replica.h"
 #include "server/replication/state_machine.h"
 #include "server/replication/transport/replication_channel.h"
@@ -27,31 +29,8 @@
 
 namespace rowfleet {
 
-// The eventual outcome of an appended entry. Thread-safe.
-class CommitFuture {
- public:
-  static std::shared_ptr<const CommitFuture> Done(absl::Status status) {
-    auto commit = std::make_shared<CommitFuture>();
-    commit->Finish(std::move(status));
-    return commit;
-  }
-
-  // Returns the status of applying the entry, or UNAVAILABLE if the client should send it again.
-  absl::Status Await(const WaitLimit& limit) const;
-  bool IsDone() const { return done_.IsSet(); }
-
-  // Must be called only once.
-  void Finish(absl::Status status) {
-    status_ = std::move(status);
-    done_.Set();
-  }
-
- private:
-  absl::Status status_;
-  Event done_;
-};
-
-using CommitFuturePtr = std::shared_ptr<const CommitFuture>;
+// What a request is about to do with the state.
+enum class Access { kRead, kWrite };
 
 // Identifies one unbroken period of this copy as the primary. It is a local counter, and not the
 // view's term. It ends when the copy hands over, or is wiped or stopped.
@@ -110,9 +89,19 @@ class ReplicatedLog {
   // Whether `lease_id`, from AwaitLease(), has ended.
   bool IsOver(LeaseId lease_id) const;
 
+  // Whether AwaitLease(), and for a write Append(), would now return at once, if only with an error.
+  // If not, `waker` is woken when they may.
+  bool IsReady(Access access, const Waker& waker);
+
   // Proposes `entry`, waiting while the window is full. UNAVAILABLE if `lease_id` has ended.
   absl::StatusOr<CommitFuturePtr> Append(LeaseId lease_id, const LogPayloadPtr& entry, Kind kind,
                                          const WaitLimit& limit);
+
+  // Append() in two halves, for a caller that must append under a lock of its own. The second sends
+  // the entry, and is best called without that lock.
+  absl::StatusOr<CommitFuturePtr> Propose(LeaseId lease_id, const LogPayloadPtr& entry, Kind kind,
+                                          const WaitLimit& limit);
+  void RunQueued() ABSL_LOCKS_EXCLUDED(mutex_);
 
   // Waits until all that has been appended is applied.
   absl::Status Drain(LeaseId lease_id, const WaitLimit& limit);
@@ -146,6 +135,7 @@ class ReplicatedLog {
   struct Work {
     replication::Action action;
     LeaseId lease_id;
+    std::optional<StateMachine::Result> result = {};  // Set once an Apply has been carried out.
   };
 
   absl::Status CheckPrimary() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -157,6 +147,9 @@ class ReplicatedLog {
 
   // Carries out the replica's actions, after each call to it.
   void Dispatch() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // The same, but messages and entries only queue up, until RunQueued() is called unlocked.
+  void QueueActions() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool HasLease() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void PublishLease() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void EndLease() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool RefusesJoiner(const replication::Message& message) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -164,9 +157,14 @@ class ReplicatedLog {
   Duration Tick();
   void OnView(const replication::View& view);
 
+  // Applies a quick entry in the applier's place. False if there is work left for the applier.
+  bool TryToApply(Work& work);
+  // Reports an entry that has been applied, unless its lease has ended.
+  void FinishEntry(Work& work) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
   // These run on the applier thread.
-  void Perform(const Work& work);
-  void Perform(const replication::Apply& apply, LeaseId lease_id);
+  void Perform(Work work);
+  void ApplyWithThoseAfterIt(Work first);
   void Perform(const replication::Capture& capture, LeaseId lease_id);
   void Perform(const replication::Install& install, LeaseId lease_id);
   // Waits after a fault, and applies nothing meanwhile. Returns true once this copy is the only
@@ -197,6 +195,8 @@ class ReplicatedLog {
   uint64_t takeovers_ ABSL_GUARDED_BY(mutex_) = 0;
 
   CondVar lease_ended_;
+  WaitList awaiting_lease_ ABSL_GUARDED_BY(mutex_);
+  WaitList awaiting_room_ ABSL_GUARDED_BY(mutex_);
 
   std::map<int, ReplicationChannel> channels_;  // By server.
   std::optional<AsyncViewClient> view_client_;

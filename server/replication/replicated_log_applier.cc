@@ -1,4 +1,4 @@
-// The applier thread of a ReplicatedLog, which performs all work on the StateMachine.
+// The part of a ReplicatedLog that performs all work on the StateMachine.
 #include "base/log.h"
 #include "base/thread.h"
 #include "kernels/device.h"
@@ -32,9 +32,9 @@ const LogPayload& AsLogPayload(const replication::PayloadPtr& payload) {
 
 }  // namespace
 
-void ReplicatedLog::Perform(const Work& work) {
-  if (const auto* apply = std::get_if<replication::Apply>(&work.action)) {
-    Perform(*apply, work.lease_id);
+void ReplicatedLog::Perform(Work work) {
+  if (std::holds_alternative<replication::Apply>(work.action)) {
+    ApplyWithThoseAfterIt(std::move(work));
   } else if (const auto* capture = std::get_if<replication::Capture>(&work.action)) {
     Perform(*capture, work.lease_id);
   } else if (const auto* install = std::get_if<replication::Install>(&work.action)) {
@@ -44,13 +44,56 @@ void ReplicatedLog::Perform(const Work& work) {
   }
 }
 
-void ReplicatedLog::Perform(const replication::Apply& apply, LeaseId lease_id) {
-  using Fault = StateMachine::Fault;
-  StateMachine::Result result;
-  if (apply.payload != nullptr) {
-    result = OrFailure([&] { return state_.Apply(AsLogPayload(apply.payload)); }, AsFault);
-  }
+void ReplicatedLog::ApplyWithThoseAfterIt(Work first) {
+  std::vector<Work> batch;
+  std::vector<const LogPayload*> entries;
+  size_t bytes = 0;
+  const auto add = [&](Work& work) {
+    const replication::PayloadPtr& payload = std::get<replication::Apply>(work.action).payload;
+    if (payload == nullptr) work.result.emplace();
+    if (!work.result) bytes += entries.emplace_back(&AsLogPayload(payload))->bytes();
+    batch.push_back(std::move(work));
+  };
+  std::vector<StateMachine::Result> results;
+  const absl::Status thrown = CatchExceptions([&] {
+    add(first);
+    applier_->EditQuietly([&](std::deque<Work>& waiting) {
+      for (; !waiting.empty() && bytes < StateMachine::kBatchBytes && !entries.empty(); waiting.pop_front()) {
+        Work& next = waiting.front();
+        if (!std::holds_alternative<replication::Apply>(next.action)) break;
+        if (next.lease_id != batch[0].lease_id) break;
+        add(next);
+      }
+    });
+    results = state_.Apply(entries);
+    return absl::OkStatus();
+  });
   MutexLock lock(mutex_);
+  for (auto result = results.begin(); Work & work : batch.empty() ? std::span(&first, 1) : batch) {
+    if (!work.result) work.result = thrown.ok() ? *result++ : AsFault(thrown);
+    FinishEntry(work);
+  }
+  Dispatch();
+}
+
+bool ReplicatedLog::TryToApply(Work& work) {
+  const auto* apply = std::get_if<replication::Apply>(&work.action);
+  if (apply == nullptr || apply->payload == nullptr || work.result) return false;
+  const LogPayload* const entry = &AsLogPayload(apply->payload);
+  if (!state_.IsQuick(*entry)) return false;
+  work.result = state_.Apply({&entry, 1})[0];
+  if (work.result->fault != StateMachine::Fault::kNone) return false;  // Handling it takes long.
+  MutexLock lock(mutex_);
+  FinishEntry(work);
+  Dispatch();
+  return true;
+}
+
+void ReplicatedLog::FinishEntry(Work& work) {
+  using Fault = StateMachine::Fault;
+  const auto& apply = std::get<replication::Apply>(work.action);
+  StateMachine::Result& result = *work.result;
+  const LeaseId lease_id = work.lease_id;
   if (lease_id != lease_id_) return;
   if (result.fault != Fault::kNone) {
     // A write that this primary appended can just return an error. One that it inherited may have
@@ -69,7 +112,7 @@ void ReplicatedLog::Perform(const replication::Apply& apply, LeaseId lease_id) {
     pending.mapped().commit->Finish(loss_.ok() ? result.status : loss_);
   }
   replica_.OnApplied(apply.index, LeaseTime());
-  Dispatch();
+  QueueActions();
 }
 
 void ReplicatedLog::Perform(const replication::Capture& capture, LeaseId lease_id) {

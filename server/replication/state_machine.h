@@ -1,12 +1,15 @@
 #pragma once
 
+#include <span>
+#include <vector>
+
 #include "absl/status/statusor.h"
 #include "server/replication/transport/log_payload.h"
 
 namespace rowfleet {
 
-// The state that a ReplicatedLog keeps equal on all copies. Only the log's applier thread calls
-// the first four methods, in log order. They are the actions of the same names in
+// The state that a ReplicatedLog keeps equal on all copies. One thread at a time calls
+// the first five methods, in log order. They are the actions of the same names in
 // protocol/actions.h.
 class StateMachine {
  public:
@@ -27,9 +30,14 @@ class StateMachine {
     bool last;
   };
 
+  // The log hands over about so many bytes of entries at once, if it has them. That is enough for
+  // every core to have a share, and the first of them does not wait long.
+  static constexpr size_t kBatchBytes = 8 << 20;
+
   virtual ~StateMachine() = default;
 
-  virtual Result Apply(const LogPayload& entry) = 0;
+  // Has the effect of applying each in turn, and gives a result for each.
+  virtual std::vector<Result> Apply(std::span<const LogPayload* const> entries) = 0;
 
   virtual absl::StatusOr<Snapshot> Capture(const replication::Marker& marker) = 0;
 
@@ -38,6 +46,9 @@ class StateMachine {
 
   // Entries do nothing from now until the first piece is installed.
   virtual void Wipe() = 0;
+
+  // Whether applying the entry now takes less time than handing it to another thread.
+  virtual bool IsQuick(const LogPayload& entry) = 0;
 
   // Any thread may call the last two, with the log's mutex held.
 

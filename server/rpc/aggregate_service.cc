@@ -8,22 +8,23 @@
 namespace rowfleet {
 namespace {
 
-// Serves one node's Aggregate call, on that call's own thread. The thread that receives a chunk's
-// last input reduces the chunk.
-class AggregateCall {
+// Serves one node's Aggregate call. The call that brings a chunk's last input reduces the chunk.
+class AggregateCall final : public Reactor {
  public:
-  AggregateCall(ReplicaManager& manager, ServerStream& stream)
-      : manager_(manager), server_(manager.server()), stream_(stream) {}
+  AggregateCall(ServerStream& stream, ReplicaManager& manager, Aggregations& aggregations)
+      : manager_(manager), server_(manager.server()), stream_(stream), aggregations_(aggregations) {}
 
-  absl::Status Serve(Aggregations& aggregations) {
-    RF_ASSIGN_OR_RETURN(unread_, Read());
-    const v1::AggregateRequest::Header& first = unread_->header;
-    RF_RETURN_IF_ERROR(manager_.CheckServes(Generation{first.generation()}));
-    RF_ASSIGN_OR_RETURN(const PrimaryLease lease, manager_.AwaitPrimaryLease(Limit()));
-    self_ = first.node();
-    RF_ASSIGN_OR_RETURN(aggregation_, aggregations.Join(first.work(), self_));
-    if (!first.has_encoding()) unread_.reset();
-    const absl::Status status = CatchExceptions([&] { return Run(lease); });
+  absl::StatusOr<Await> React() override {
+    if (aggregation_ == nullptr) {
+      if (!manager_.IsReady(Access::kRead, stream_.waker())) return Await::Wake();
+      RF_RETURN_IF_ERROR(Join());
+    }
+    Await await;
+    const absl::Status status = CatchExceptions([&] {
+      RF_ASSIGN_OR_RETURN(await, Advance());
+      return absl::OkStatus();
+    });
+    if (status.ok()) return await;
     aggregation_->Leave(self_, status);
     return status;
   }
@@ -41,36 +42,58 @@ class AggregateCall {
     return Unavailable("a node's call was cut; send the round again");
   }
 
-  WaitLimit Limit() const {
-    return {After(kLongestWait), &server_.shutdown.requested(),
-            [this] { return stream_.cancelled() ? StreamBroken() : absl::OkStatus(); }};
+  absl::Status Join() {
+    RF_ASSIGN_OR_RETURN(unread_, Read());
+    const v1::AggregateRequest::Header& first = unread_->header;
+    RF_RETURN_IF_ERROR(manager_.CheckServes(Generation{first.generation()}));
+    RF_ASSIGN_OR_RETURN(lease_, manager_.AwaitPrimaryLease(manager_.Limit(kLongestWait)));
+    self_ = first.node();
+    RF_ASSIGN_OR_RETURN(aggregation_, aggregations_.Join(first.work(), self_));
+    if (!first.has_encoding()) unread_.reset();
+    return absl::OkStatus();
   }
 
-  absl::Status Run(const PrimaryLease& lease) {
+  absl::StatusOr<Await> Advance() {
     constexpr Duration kWaitingReportPeriod(250);
-    while (true) {
+    for (;; next_report_ = After(kWaitingReportPeriod)) {
       // If a replaced primary kept serving, the round's nodes would be split between two servers.
-      if (lease.replica->IsOver(lease.id))
+      if (lease_.replica->IsOver(lease_.id))
         return Unavailable("this server is no longer the primary");
-      RF_ASSIGN_OR_RETURN(Aggregation::Step step,
-                          aggregation_->Next(self_, After(kWaitingReportPeriod)));
-      if (step.kind == Kind::kEnd) return absl::OkStatus();
-      if (step.kind == Kind::kRead) {
-        RF_RETURN_IF_ERROR(TakeInput(step.chunk));
-      } else if (step.kind == Kind::kReadHasAll) {
-        RF_ASSIGN_OR_RETURN(const Incoming last, Read());
-        if (!last.header.has_all()) return InvalidArgument("a node has sent too many chunks");
-        aggregation_->NoteHasAll(self_);
+      if (stream_.cancelled()) return StreamBroken();
+      if (!stream_.writable()) return Await{.writable = true};
+      RF_ASSIGN_OR_RETURN(Aggregation::Step step, aggregation_->Next(self_, stream_.waker()));
+      if (step.kind == Kind::kEnd) return Await::End();
+      if (step.kind == Kind::kWait && next_report_ == Time())
+        next_report_ = After(kWaitingReportPeriod);
+      if (step.kind == Kind::kWait && Clock::now() < next_report_) return Await::Wake(next_report_);
+      if (step.kind == Kind::kWait || step.kind == Kind::kWrite) {
+        RF_RETURN_IF_ERROR(Write(std::move(step)));
+      } else if (!unread_ && !stream_.readable()) {
+        return Await::Request();
       } else {
-        v1::AggregateReply::Header header;
-        header.mutable_waiting_for()->Assign(step.waiting_for.begin(), step.waiting_for.end());
-        if (step.kind == Kind::kWrite) *header.mutable_encoding() = step.result.encoding();
-        if (!stream_.Write(FrameHeaderAndRows(header, std::move(step.result.bytes),
-                                              std::move(step.result.owner)))) {
-          return StreamBroken();
-        }
+        RF_RETURN_IF_ERROR(step.kind == Kind::kRead ? TakeInput(step.chunk) : TakeHasAll());
       }
     }
+  }
+
+  // Sends a result, or else whom the node is waiting for.
+  absl::Status Write(Aggregation::Step step) {
+    v1::AggregateReply::Header header;
+    if (step.kind == Kind::kWrite) {
+      *header.mutable_encoding() = step.result.encoding();
+    } else {
+      for (const int node : aggregation_->SlowestNodes()) header.add_waiting_for(node);
+    }
+    const bool is_open = stream_.Write(
+        FrameHeaderAndRows(header, std::move(step.result.bytes), std::move(step.result.owner)));
+    return is_open ? absl::OkStatus() : StreamBroken();
+  }
+
+  absl::Status TakeHasAll() {
+    RF_ASSIGN_OR_RETURN(const Incoming last, Read());
+    if (!last.header.has_all()) return InvalidArgument("a node has sent too many chunks");
+    aggregation_->NoteHasAll(self_);
+    return absl::OkStatus();
   }
 
   absl::StatusOr<Incoming> Read() {
@@ -144,6 +167,9 @@ class AggregateCall {
   ReplicaManager& manager_;
   ServerContext& server_;
   ServerStream& stream_;
+  Aggregations& aggregations_;
+  PrimaryLease lease_ = {};
+  Time next_report_;
   std::optional<Incoming> unread_;
   int self_ = 0;
   std::shared_ptr<Aggregation> aggregation_;
@@ -153,10 +179,10 @@ class AggregateCall {
 }  // namespace
 
 void AddAggregateRoute(Routes& routes, ReplicaManager& manager) {
-  routes[collective::kAggregatePath] =
-      [&manager, open = std::make_shared<Aggregations>()](ServerStream& stream) {
-        return AggregateCall(manager, stream).Serve(*open);
-      };
+  routes[collective::kAggregatePath] = {
+      WorkKind::kBulk, [&manager, open = std::make_shared<Aggregations>()](ServerStream& stream) {
+        return std::make_unique<AggregateCall>(stream, manager, *open);
+      }};
 }
 
 }  // namespace rowfleet

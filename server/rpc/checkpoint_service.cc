@@ -82,16 +82,16 @@ absl::Status ServeSaveShard(ReplicaManager& manager, ServerStream& stream,
 }  // namespace
 
 void AddSaveShardRoute(Routes& routes, ReplicaManager& manager) {
-  routes[methods::kSaveShard.path] = [&manager](ServerStream& stream) {
+  routes[methods::kSaveShard.path] = Route::Blocking([&manager](ServerStream& stream) {
     return ServeSaveShard(manager, stream, [] {});
-  };
-  routes[methods::kSaveSnapshot.path] = [&manager](ServerStream& stream) {
+  });
+  routes[methods::kSaveSnapshot.path] = Route::Blocking([&manager](ServerStream& stream) {
     return ServeSaveShard(manager, stream, [&] {
       v1::SavedShard early;
       early.set_snapshot_taken(true);
       WriteParts(stream, early);
     });
-  };
+  });
 }
 
 }  // namespace rowfleet

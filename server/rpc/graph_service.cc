@@ -77,6 +77,7 @@ absl::Status ServeGraphQuery(ReplicaManager& manager, const PrimaryLease& lease,
                       IndexSpec::Of(Generation{request.header.generation()}, query.index(),
                                     *store.schema(), lease.shard()));
   const auto on_wait = [&](bool progressed) {
+    replies.WillWait();
     ReplyWriter::Header sign_of_progress;
     sign_of_progress.set_more(true);
     if (progressed) replies.Send(absl::OkStatus(), sign_of_progress);
@@ -93,6 +94,7 @@ absl::Status ServeGraphQuery(ReplicaManager& manager, const PrimaryLease& lease,
     reply.set_version(spec.own_version);
   } else {
     const bool opens = query.query() == GraphRequest::QUERY_OPEN;
+    if (opens) replies.WillWait();
     // A sample that a write has overtaken goes on with the newer index.
     RF_ASSIGN_OR_RETURN(const LoadedIndexPtr index,
                         store.Await(opens ? spec : store.AsItIsHeld(spec), on_wait));

@@ -1,27 +1,42 @@
 #include "server/rpc/peer_service.h"
 
 namespace rowfleet {
+namespace {
 
-absl::Status ServeLink(ReplicaManager& manager, ServerStream& stream) {
-  std::shared_ptr<PartitionReplica> replica;
-  const auto expected = [&] {
-    const ReplicaManager::Assignment assignment = manager.assignment();
-    replica = assignment.replica;
-    return replica != nullptr && replica->log() != nullptr ? assignment.generation_key
-                                                           : GenerationKey();
-  };
-  std::weak_ptr<PartitionReplica> heard_by;
-  replication::ReplicaId sender;
+// Hands another copy's messages to the log, and tells it when they end.
+class LinkCall final : public Reactor {
+ public:
+  LinkCall(ServerStream& stream, ReplicaManager& manager) : stream_(stream), manager_(manager) {}
 
-  absl::StatusOr<std::optional<replication::Message>> message;
-  while ((message = ReadMessage(stream, expected)).ok() && *message) {
-    sender = (*message)->from;
-    heard_by = replica;
-    std::exchange(replica, nullptr)->log()->Receive(*std::exchange(*message, std::nullopt));
+  ~LinkCall() override {
+    if (const std::shared_ptr<PartitionReplica> last = heard_by_.lock())
+      last->log()->OnDisconnected(sender_);
   }
-  if (const std::shared_ptr<PartitionReplica> last = heard_by.lock())
-    last->log()->OnDisconnected(sender);
-  return message.status();
+
+  absl::StatusOr<Await> React() override {
+    const ReplicaManager::Assignment assignment = manager_.assignment();
+    ReplicatedLog* const log = assignment.replica == nullptr ? nullptr : assignment.replica->log();
+    RF_ASSIGN_OR_RETURN(
+        const std::optional<replication::Message> message,
+        ReadMessage(stream_, log != nullptr ? assignment.generation_key : GenerationKey()));
+    if (!message || log == nullptr) return Await::End();
+    sender_ = message->from;
+    heard_by_ = assignment.replica;
+    log->Receive(*message);
+    return Await::Request();
+  }
+
+ private:
+  ServerStream& stream_;
+  ReplicaManager& manager_;
+  std::weak_ptr<PartitionReplica> heard_by_;
+  replication::ReplicaId sender_;
+};
+
+}  // namespace
+
+void AddLinkRoute(Routes& routes, ReplicaManager& manager) {
+  routes[kLinkPath] = Route::To<LinkCall>(WorkKind::kReplication, manager);
 }
 
 absl::Status ServeStage(ReplicaManager& manager, const v1::Change& change) {

@@ -7,8 +7,8 @@
 
 namespace rowfleet {
 
-// Serves one Replication.Link stream to its end.
-absl::Status ServeLink(ReplicaManager& manager, ServerStream& stream);
+// Serves Replication.Link. `manager` must outlive the routes.
+void AddLinkRoute(Routes& routes, ReplicaManager& manager);
 
 absl::Status ServeStage(ReplicaManager& manager, const v1::Change& change);
 absl::StatusOr<std::vector<v1::Checksums>> ServeVerify(ReplicaManager& manager,

@@ -1,7 +1,6 @@
 #include "server/rpc/routes.h"
 
 #include "base/log.h"
-#include "net/rpc/persistent_call.h"
 #include "net/rpc/typed_call.h"
 #include "net/services/health.h"
 #include "net/services/reflection.h"
@@ -11,7 +10,10 @@
 #include "server/control/controller.h"
 #include "server/metrics/readings.h"
 #include "server/rpc/aggregate_service.h"
+#include "server/rpc/barrier_service.h"
 #include "server/rpc/checkpoint_service.h"
+#include "server/rpc/meet_service.h"
+#include "server/rpc/session_service.h"
 #include "server/rpc/graph_service.h"
 #include "server/rpc/peer_service.h"
 #include "server/rpc/probe_service.h"
@@ -19,26 +21,6 @@
 
 namespace rowfleet {
 namespace {
-
-absl::Status ServeSession(ReplicaManager& manager, const ControllerHost& controller_host,
-                          ServerStream& stream) {
-  const std::optional<InFrame> frame = stream.Read();
-  if (!frame) return absl::OkStatus();
-  v1::SessionRequest first;
-  RF_RETURN_IF_ERROR(MergePieces(frame->pieces, first));
-  if (first.has_resume()) {
-    // Any other code would make the client give its session up.
-    const absl::Status room = stream.Admit(Demand::kReturningClient);
-    if (!room.ok()) return Unavailable(room.message());
-  } else {
-    RF_RETURN_IF_ERROR(stream.Admit(Demand::kNewClient));
-  }
-  RF_RETURN_IF_ERROR(manager.Describe(first.join().greeting()).status());
-  RF_ASSIGN_OR_RETURN(const std::shared_ptr<Controller> controller,
-                      controller_host.Find(Generation{first.resume().generation()}));
-  return controller->sessions().Serve(
-      first, [&] { return controller->publisher().SessionInfo(); }, stream);
-}
 
 absl::StatusOr<std::vector<v1::TableList>> ListTables(const Shard& shard, const std::string& name) {
   std::vector<Shard::TablePtr> tables;
@@ -89,18 +71,6 @@ std::vector<v1::Readings> InParts(v1::Readings whole) {
   return parts;
 }
 
-absl::Status ServeMeet(const ControllerHost& controller_host, ServerStream& stream) {
-  v1::MeetRequest request;
-  RF_RETURN_IF_ERROR(ReadWhole(stream, request));
-  RF_ASSIGN_OR_RETURN(const std::shared_ptr<Controller> controller,
-                      controller_host.Find(Generation{request.generation()}));
-  RF_ASSIGN_OR_RETURN(const v1::MeetReply reply, controller->Meet(request, [&] {
-    return stream.cancelled() ? absl::CancelledError("the caller is gone") : absl::OkStatus();
-  }));
-  WriteParts(stream, reply);
-  return absl::OkStatus();
-}
-
 // New tables are judged once they have taken what they need, and the controller drops those that
 // are refused. Only a primary is asked, so its backups have room for what it has accepted.
 absl::Status StageIfRoom(ReplicaManager& manager, ServerStream& stream) {
@@ -116,35 +86,26 @@ absl::Status StageIfRoom(ReplicaManager& manager, ServerStream& stream) {
 
 // Runs `handler` only on the controller, for clients of its generation. The reply waits until the
 // membership is replicated, so that no client learns what a failover could undo.
-template <typename Request, typename Function>
-auto OnController(const ControllerHost& controller_host, Function handler) {
+template <typename Request, typename Reply, typename Function>
+void AddControlRoute(Routes& routes, const ControllerHost& controller_host,
+                     Method<Request, Reply> method, Function handler,
+                     WorkKind kind = WorkKind::kControl) {
   using Result = std::invoke_result_t<Function, Controller&, const Request&>;
-  return [&controller_host, handler](const Request& request) -> Result {
+  const auto serve = [&controller_host, handler](const Request& request) -> Result {
     RF_ASSIGN_OR_RETURN(const std::shared_ptr<Controller> controller,
                         controller_host.Find(Generation{request.generation()}));
     Result result = handler(*controller, request);
     RF_RETURN_IF_ERROR(controller->sessions().ReplicateMembership());
     return result;
   };
-}
-
-template <typename Request, typename Reply, typename Function>
-void AddControlRoute(Routes& routes, const ControllerHost& controller_host,
-                     Method<Request, Reply> method, Function handler) {
-  AddRoute(routes, method, OnController<Request>(controller_host, handler));
+  AddRoute(routes, method, serve, kind);
 }
 
 void AddControlRoutes(Routes& routes, ReplicaManager& manager,
                       const ControllerHost& controller_host) {
-  routes[methods::kSession.path] = [&](ServerStream& stream) {
-    return ServeSession(manager, controller_host, stream);
-  };
-  const auto barrier = OnController<v1::BarrierRequest>(
-      controller_host, [](Controller& controller, const auto& request) {
-        return controller.sessions().Barrier(request);
-      });
-  AddRoute(routes, methods::kBarrier, barrier);
-  AddPersistentCallRoute(routes, methods::kBarriers, barrier);
+  AddSessionRoute(routes, manager, controller_host);
+  AddBarrierRoutes(routes, controller_host);
+  AddMeetRoute(routes, controller_host);
   AddControlRoute(routes, controller_host, methods::kCheckRole,
                   [](Controller& controller, const auto& request) {
                     return controller.sessions().CheckRole(request);
@@ -161,11 +122,10 @@ void AddControlRoutes(Routes& routes, ReplicaManager& manager,
                   [](Controller& controller, const auto& request) {
                     return GetPolicy(controller.shard(), request.name());
                   });
-  AddControlRoute(routes, controller_host, methods::kChangeCatalogue, ChangeCatalogue);
-  AddControlRoute(routes, controller_host, methods::kListCheckpoints, ListCheckpoints);
-  routes[collective::kMeet.path] = [&](ServerStream& stream) {
-    return ServeMeet(controller_host, stream);
-  };
+  AddControlRoute(routes, controller_host, methods::kChangeCatalogue, ChangeCatalogue,
+                  WorkKind::kCatalogue);
+  AddControlRoute(routes, controller_host, methods::kListCheckpoints, ListCheckpoints,
+                  WorkKind::kCatalogue);
   AddControlRoute(routes, controller_host, collective::kCheckGroup,
                   [](Controller& controller, const auto& request) {
                     return absl::StatusOr<v1::CheckGroupReply>(controller.rendezvous().CheckGroup(
@@ -177,19 +137,19 @@ void AddControlRoutes(Routes& routes, ReplicaManager& manager,
 
 Routes MakeRoutes(ReplicaManager& manager, const ControllerHost& controller_host) {
   Routes routes;
-  routes[kExchangePath] = [&](ServerStream& stream) { return ServeRows(manager, stream); };
+  AddRowsRoute(routes, manager);
   AddRoute(routes, methods::kDescribe,
-           [&](const v1::Greeting& greeting) { return manager.Describe(greeting); });
+           [&](const v1::Greeting& greeting) { return manager.Describe(greeting); }, WorkKind::kShort);
   AddRoute(routes, methods::kDirect, [&](const v1::Directive& directive) {
     return absl::StatusOr<v1::ServerInfo>(manager.Direct(directive));
   });
-  routes[methods::kStage.path] = [&](ServerStream& stream) { return StageIfRoom(manager, stream); };
+  routes[methods::kStage.path] = Route::Blocking([&](ServerStream& stream) { return StageIfRoom(manager, stream); });
   AddRoute(routes, methods::kVerify,
            [&](const v1::VerifyRequest& request) { return ServeVerify(manager, request); });
-  routes[kLinkPath] = [&](ServerStream& stream) { return ServeLink(manager, stream); };
-  routes[methods::kShareGraph.path] = [&](ServerStream& stream) {
+  AddLinkRoute(routes, manager);
+  routes[methods::kShareGraph.path] = Route::Blocking([&](ServerStream& stream) {
     return ServeShareGraph(manager, stream);
-  };
+  });
   AddSaveShardRoute(routes, manager);
   AddProbeRoutes(routes, manager);
   AddAggregateRoute(routes, manager);

@@ -2,7 +2,6 @@
 
 #include "base/status.h"
 #include "base/system_memory.h"
-#include "server/storage/repeat_reducer.h"
 
 namespace rowfleet {
 namespace {
@@ -28,7 +27,8 @@ void KeepFrame(InFrame frame, const RequestView& part, ReceivedRequest& request)
   constexpr size_t kFrameOverhead = 64 << 10;  // A frame can pin one of gRPC's read buffers.
   constexpr size_t kWorkingBytesPerIdByte = 8;
   request.held_bytes += TotalBytes(frame.pieces) + kFrameOverhead;
-  request.working_bytes += kWorkingBytesPerIdByte * TotalBytes(part.ids) + TotalBytes(part.rows);
+  const size_t widening = request.header.rows_dtype() != 0 ? 2 : 1;
+  request.working_bytes += kWorkingBytesPerIdByte * TotalBytes(part.ids) + widening * TotalBytes(part.rows);
   request.ids.insert(request.ids.end(), part.ids.begin(), part.ids.end());
   request.rows.insert(request.rows.end(), part.rows.begin(), part.rows.end());
   request.frames.push_back(std::move(frame));
@@ -41,7 +41,7 @@ std::unique_ptr<RepeatReducer> BeginReducing(ReceivedRequest& request,
   const v1::RowsRequest::Header& header = request.header;
   const bool assigns = header.operation() == v1::RowsRequest::OPERATION_ASSIGN;
   const bool pushes = header.operation() == v1::RowsRequest::OPERATION_PUSH;
-  if (!(assigns || pushes) || header.has_step()) return nullptr;
+  if (!(assigns || pushes) || header.has_step() || header.rows_dtype() != 0) return nullptr;
   const Shard::TablePtr table = find_table(TableId{header.table_id()});
   if (table == nullptr) return nullptr;
   const absl::StatusOr<ArrayIndex> array = table->FindArray(header.state(), header.row_bytes());
@@ -68,35 +68,33 @@ absl::Status FinishReducing(RepeatReducer& reducer, ReceivedRequest& request) {
 
 }  // namespace
 
-absl::StatusOr<std::optional<ReceivedRequest>> ReadRequest(ServerStream& stream,
-                                                           MemoryBudget& budget,
-                                                           const TableFinder& find_table) {
+absl::StatusOr<std::optional<ReceivedRequest>> RequestAssembler::Add(InFrame frame) {
+  RF_ASSIGN_OR_RETURN(RequestView part, ParseRequest(frame));
+  const bool more = part.header.more();
+  if (!request_) request_.emplace().header = std::move(part.header);
+  if (request_->refusal.ok()) Keep(std::move(frame), part, more);
+  if (more) return std::nullopt;
+  if (const std::unique_ptr<RepeatReducer> reducer = std::move(reducer_))
+    request_->refusal = FinishReducing(*reducer, *request_);
+  bytes_ = 0;
+  return std::exchange(request_, std::nullopt);
+}
+
+void RequestAssembler::Keep(InFrame frame, const RequestView& part, bool more) {
   constexpr size_t kLongRequestBytes = 2 * kMaxChunkBytes;
-  ReceivedRequest request;
-  std::unique_ptr<RepeatReducer> reducer;
-  size_t bytes = 0;
-  for (bool first = true, more = true, is_long = false; more; first = false) {
-    std::optional<InFrame> frame = stream.Read();
-    if (!frame) return std::optional<ReceivedRequest>();
-    RF_ASSIGN_OR_RETURN(RequestView part, ParseRequest(*frame));
-    more = part.header.more();
-    if (first) request.header = std::move(part.header);
-    if (!request.refusal.ok()) continue;
-    if (reducer != nullptr) {
-      reducer->Add(part.ids, part.rows);
-      request.held_bytes = reducer->held_bytes();
-    } else {
-      bytes += TotalBytes(frame->pieces);
-      KeepFrame(*std::move(frame), part, request);
-      if (more && bytes > kLongRequestBytes && !std::exchange(is_long, true)) {
-        reducer = BeginReducing(request, find_table);
-      }
-    }
-    ReserveFor(request, budget);
-    if (!request.refusal.ok()) reducer.reset();
+  ReceivedRequest& request = *request_;
+  if (reducer_ != nullptr) {
+    reducer_->Add(part.ids, part.rows);
+    request.held_bytes = reducer_->held_bytes();
+  } else {
+    const bool was_long = bytes_ > kLongRequestBytes;
+    bytes_ += TotalBytes(frame.pieces);
+    KeepFrame(std::move(frame), part, request);
+    if (more && !was_long && bytes_ > kLongRequestBytes)
+      reducer_ = BeginReducing(request, find_table_);
   }
-  if (reducer != nullptr) request.refusal = FinishReducing(*reducer, request);
-  return std::optional(std::move(request));
+  ReserveFor(request, budget_);
+  if (!request.refusal.ok()) reducer_.reset();
 }
 
 void ReplyWriter::SendInParts(Header header, std::span<const std::byte> rows, size_t reply_bytes) {

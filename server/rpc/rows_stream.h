@@ -1,31 +1,47 @@
 // Reading requests from a Rows.Exchange stream, and writing replies to it.
 #pragma once
 
-#include <atomic>
 #include <functional>
 #include <optional>
 
 #include "net/rpc/rpc_server.h"
 #include "server/replica/rows_request.h"
+#include "server/storage/repeat_reducer.h"
 
 namespace rowfleet {
 
 // Gives null if there is no such table.
 using TableFinder = std::function<Shard::TablePtr(TableId)>;
 
-// Reads all the messages of the next request. It gives nothing if the stream ends, even within a
-// request, so no part of such a request is applied. A long write of repeated ids is reduced as it
-// arrives, where its table allows that.
-absl::StatusOr<std::optional<ReceivedRequest>> ReadRequest(ServerStream& stream,
-                                                           MemoryBudget& budget,
-                                                           const TableFinder& find_table);
+// Puts the messages of each request together. No part of a request is applied before it is whole. A
+// long write of repeated ids is reduced as it arrives, where its table allows that.
+class RequestAssembler {
+ public:
+  // `budget` must outlive this object.
+  RequestAssembler(MemoryBudget& budget, TableFinder find_table)
+      : budget_(budget), find_table_(std::move(find_table)) {}
+
+  // Gives the request if `frame` was its last message.
+  absl::StatusOr<std::optional<ReceivedRequest>> Add(InFrame frame);
+
+  bool is_within_request() const { return request_.has_value(); }
+
+ private:
+  void Keep(InFrame frame, const RequestView& part, bool more);
+
+  MemoryBudget& budget_;
+  const TableFinder find_table_;
+  std::optional<ReceivedRequest> request_;
+  std::unique_ptr<RepeatReducer> reducer_;
+  size_t bytes_ = 0;
+};
 
 // The most bytes of rows in one reply, given what a request has asked for.
 inline size_t ReplyBytesFor(size_t asked) {
   return asked == 0 ? kDefaultChunkBytes : std::min(asked, kMaxChunkBytes);
 }
 
-// Writes the replies of one stream. Only one thread may send at a time.
+// Writes the replies of one stream.
 class ReplyWriter {
  public:
   using Header = v1::RowsReply::Header;
@@ -33,12 +49,19 @@ class ReplyWriter {
   // `stream` and `buffers` must outlive this object.
   ReplyWriter(ServerStream& stream, BufferPool& buffers) : stream_(stream), buffers_(buffers) {}
 
-  // False once the caller is gone, or has had its last reply.
+  // False once the caller is gone.
   bool open() const { return open_; }
 
   BufferPool& buffers() const { return buffers_; }
 
-  RowsDraft Draft(const Header& header, size_t row_bytes) const {
+  // The next reply names the ring.
+  void OfferRing(uint64_t name) { unnamed_ring_ = name; }
+
+  // See ServerStream.
+  void WillWait() { stream_.WillWait(); }
+
+  RowsDraft Draft(Header header, size_t row_bytes) {
+    header.set_ring(std::exchange(unnamed_ring_, 0));
     return DraftRowsMessage(header, 0, row_bytes, buffers_);
   }
 
@@ -51,17 +74,11 @@ class ReplyWriter {
   // A reply with no rows.
   void Send(const absl::Status& status, Header header = {});
 
-  // Sends a last reply, which tells the caller to send its unanswered requests again on another
-  // stream.
-  void SendLast(const absl::Status& status) {
-    Send(status);
-    open_ = false;
-  }
-
  private:
   ServerStream& stream_;
   BufferPool& buffers_;
-  std::atomic<bool> open_ = true;
+  bool open_ = true;
+  uint64_t unnamed_ring_ = 0;
 };
 
 }  // namespace rowfleet

@@ -11,6 +11,7 @@
 
 #include "base/thread_pool.h"
 #include "net/security/credentials.h"
+#include "net/shm/push_ring.h"
 #include "net/wire/buffer_pool.h"
 #include "net/wire/features.h"
 #include "rowfleet/server.h"
@@ -32,8 +33,10 @@ struct ServerContext {
   const Features features = OwnFeatures();
   ShutdownSignal shutdown = {};
   MemoryBudget budget{options.max_memory};
-  const std::shared_ptr<BufferPool> buffers = std::make_shared<BufferPool>();
   ThreadPool pool{options.threads > 0 ? options.threads : UsableCores()};
+  const std::shared_ptr<BufferPool> buffers =
+      std::make_shared<BufferPool>(std::max(pool.threads(), 2) * (size_t{8} << 20));
+  PushRings rings = {};
   DeviceRegistry devices{options.device, pool};
   HandlerRegistry handlers = {};
   HandlerPool handler_pool{options.handler_timeout};

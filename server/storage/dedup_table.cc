@@ -23,14 +23,19 @@ void DedupTable::Record(const WriteId& id, uint64_t acknowledged) {
                        writes.applied.lower_bound({writes.acknowledged, 0}));
 }
 
+void DedupTable::Forget(const WriteId& id) {
+  const auto found = writes_.find({id.client, id.table});
+  if (found != writes_.end()) found->second.applied.erase({id.sequence, id.chunk});
+}
+
 void DedupTable::SetLiveClients(LiveClients live_clients) {
   live_clients_ = std::move(live_clients);
-  std::erase_if(writes_,
+  absl::erase_if(writes_,
                 [this](const auto& writes) { return live_clients_.IsGone(writes.first.first); });
 }
 
 void DedupTable::DropTable(TableId table) {
-  std::erase_if(writes_, [table](const auto& writes) { return writes.first.second == table; });
+  absl::erase_if(writes_, [table](const auto& writes) { return writes.first.second == table; });
 }
 
 size_t DedupTable::size() const {

@@ -8,10 +8,10 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
-#include <set>
 #include <utility>
 
+#include "absl/container/btree_map.h"
+#include "absl/container/btree_set.h"
 #include "base/ids.h"
 #include "server/storage/live_clients.h"
 
@@ -36,6 +36,9 @@ class DedupTable {
   // table again, so they are forgotten.
   void Record(const WriteId& id, uint64_t acknowledged);
 
+  // Takes back the record of a write that has failed after all.
+  void Forget(const WriteId& id);
+
   void SetLiveClients(LiveClients live_clients);
   void DropTable(TableId table);
 
@@ -47,11 +50,12 @@ class DedupTable {
 
   struct ClientWrites {
     uint64_t acknowledged = 0;
-    std::set<std::pair<uint64_t, uint32_t>> applied;  // (sequence, chunk), from `acknowledged` on.
+    // (sequence, chunk), from `acknowledged` on.
+    absl::btree_set<std::pair<uint64_t, uint32_t>> applied;
   };
 
   LiveClients live_clients_;
-  std::map<std::pair<ClientId, TableId>, ClientWrites> writes_;
+  absl::btree_map<std::pair<ClientId, TableId>, ClientWrites> writes_;
 };
 
 }  // namespace rowfleet

@@ -110,8 +110,6 @@ class DenseRowStore final : public RowStore {
 
   absl::Status Apply(const UpdateRule& rule, ArrayIndex array, const PushedRows& pushed,
                      const WriteOptions& options) override {
-    Update update{rule, arrays_[array], {}, versions(), pushed.rows, pushed.values};
-    if (rule.kind != UpdateRule::Kind::kAssign) update.state = std::span(arrays_).subspan(1);
     std::vector<LocalRow> rows;
     std::vector<const std::byte*> values;
     if (options.row_limit < size()) {
@@ -120,13 +118,19 @@ class DenseRowStore final : public RowStore {
         rows.push_back(pushed.rows[i]);
         values.push_back(pushed.values[i]);
       }
-      update.rows = rows;
-      update.values = values;
+      return device_.Apply(BeginUpdate(rule, array, {{}, rows, values}));
     }
-    tracker(array).BeforeWrite(update.rows);
-    for (size_t state = 0; state < update.state.size(); ++state)
-      tracker(1 + state).BeforeWrite(update.rows);
-    return device_.Apply(update);
+    return device_.Apply(BeginUpdate(rule, array, pushed));
+  }
+
+  void ApplyAll(std::span<const RowWrite> writes, ThreadPool& pool) override {
+    if (!device_.is_host() || writes.front().options.row_limit < size())
+      return RowStore::ApplyAll(writes, pool);
+    std::vector<Update> updates;
+    updates.reserve(writes.size());
+    for (const RowWrite& write : writes)
+      updates.push_back(BeginUpdate(write.rule, write.array, write.pushed));
+    ApplyUpdates(updates, pool);
   }
 
   std::vector<SavedArray> SavedArrays() const override {
@@ -198,6 +202,16 @@ class DenseRowStore final : public RowStore {
     if (when == Populate::kNow) RF_RETURN_IF_ERROR(PopulateAll(*shared, bytes, context));
     rows.data = shared->data();
     return ArrayMemory{rows, std::move(shared), std::move(reservation), when};
+  }
+
+  // Tells the trackers of the rows, and gives the update that changes them.
+  Update BeginUpdate(const UpdateRule& rule, ArrayIndex array, const PushedRows& pushed) const {
+    Update update{rule, arrays_[array], {}, versions(), pushed.rows, pushed.values};
+    if (rule.kind != UpdateRule::Kind::kAssign) update.state = std::span(arrays_).subspan(1);
+    tracker(array).BeforeWrite(update.rows);
+    for (size_t state = 0; state < update.state.size(); ++state)
+      tracker(1 + state).BeforeWrite(update.rows);
+    return update;
   }
 
   void AddArray(ArraySpec spec, std::shared_ptr<const ArrayMemory> memory) {

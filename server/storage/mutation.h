@@ -44,14 +44,29 @@ struct WriteRows {
   RoomClaim room = nullptr;  // Only on the primary.
 };
 
-// A copy of a chunk, for as long as its step waits.
+// A row for each id of a write, and what keeps their memory alive.
+struct RowValues {
+  // `buffer` begins with the rows, one after another.
+  static RowValues In(Buffer buffer, size_t count, size_t row_bytes) {
+    RowValues values{std::vector<const std::byte*>(count)};
+    for (size_t i = 0; i < count; ++i) values.rows[i] = buffer.data() + i * row_bytes;
+    values.owners.push_back(std::make_shared<Buffer>(std::move(buffer)));
+    return values;
+  }
+
+  std::vector<const std::byte*> rows = {};
+  std::vector<std::shared_ptr<const void>> owners = {};
+};
+
+// A chunk, for as long as its step waits.
 struct BufferedRows {
   // The memory to reserve for a chunk, including what applying it will take.
   static size_t MemoryFor(size_t ids, size_t value_bytes) { return value_bytes + 64 * ids + 1024; }
 
   std::vector<int64_t> ids;
   std::vector<LocalRow> rows;
-  Buffer values;  // The buffer's capacity is exactly the size of the values.
+  RowValues values;
+  size_t row_bytes = 0;
   std::optional<MemoryBudget::Reservation> reservation;
   RoomClaim room;
 };

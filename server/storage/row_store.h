@@ -28,6 +28,7 @@
 
 #include "base/mutex.h"
 #include "base/status.h"
+#include "base/thread.h"
 #include "kernels/device.h"
 #include "net/shm/segment.h"
 
@@ -89,6 +90,15 @@ struct WriteOptions {
   // These two are for a keyed store. A push waits for admission, and an assign does not.
   bool is_push = false;
   int64_t unix_ms = 0;  // By the primary's clock.
+};
+
+// The arguments of one RowStore::Apply(), and where its error goes.
+struct RowWrite {
+  UpdateRule rule;
+  ArrayIndex array;
+  PushedRows pushed;
+  WriteOptions options;
+  absl::Status* fault = nullptr;
 };
 
 // The ids of a lookup, one for each of its rows. A keyed store finds the rows by these.
@@ -190,6 +200,15 @@ class RowStore {
   // Applies `rule` to one array, and to the state arrays if the rule keeps state.
   virtual absl::Status Apply(const UpdateRule& rule, ArrayIndex array, const PushedRows& pushed,
                              const WriteOptions& options) = 0;
+
+  // The same as Apply() for each in turn, which a store may share among the threads of `pool`. If it
+  // throws, it has applied none.
+  virtual void ApplyAll(std::span<const RowWrite> writes, ThreadPool& /*pool*/) {
+    for (const RowWrite& write : writes) {
+      *write.fault = CatchExceptions(
+          [&] { return Apply(write.rule, write.array, write.pushed, write.options); });
+    }
+  }
 
   // All that a checkpoint must save: arrays(), and then any of the store's own. Stores that share
   // an array share its tracker. It may be called at any time.

@@ -23,48 +23,88 @@ std::optional<WriteId> IdOf(const Mutation& mutation) {
 using Pusher = std::function<absl::Status(const PushedRows&, std::optional<double> learning_rate)>;
 
 // Buffers a chunk of a step, and calls `push` if that completes the step.
-void BufferStepRows(SyncStepBuffer& steps, const AddStepRows& step_rows, const ShardTable& table,
+void BufferStepRows(SyncStepBuffer& steps, const AddStepRows& step_rows,
                     const Pusher& push) {
   steps.AddChunk(
       step_rows.ticket, step_rows.chunk, step_rows.chunks, step_rows.rows,
       [&](std::span<const BufferedRows* const> chunks, std::optional<double> learning_rate) {
-        const absl::StatusOr<JoinedChunks> all = JoinedChunks::Of(table, chunks);
+        const absl::StatusOr<JoinedChunks> all = JoinedChunks::Of(chunks);
         return all.ok() ? push(all->pushed(), learning_rate) : all.status();
       });
 }
 
 }  // namespace
 
-Shard::Applied Shard::Apply(const Mutation& mutation, const CustomHandlerResult* custom_result,
-                            const ShardTable* expected) {
-  const std::optional<WriteId> id = IdOf(mutation);
-  // Freeing a large table is slow, so a table that the mutation drops is kept until the lock is
+Shard::Applied Shard::Apply(Change change) {
+  // Freeing a large table is slow, so a table that the mutation drops is kept until the locks are
   // released.
   std::vector<TablePtr> before;
-  if (const auto* put = std::get_if<PutTable>(&mutation)) {
+  if (const auto* put = std::get_if<PutTable>(change.mutation)) {
     before = {FindTable(put->table->spec.name).value_or(nullptr)};
-  } else if (!id) {
+  } else if (!IdOf(*change.mutation)) {
     before = Tables();
   }
-  MutexLock lock(apply_mutex_);
-  const uint64_t endings = steps_.endings();
-  Applied applied = std::visit(
-      [&](const auto& change) ABSL_NO_THREAD_SAFETY_ANALYSIS {
-        if constexpr (requires { change.acknowledged; }) {
-          return ApplyRows(mutation, *id, custom_result, expected);
-        } else {
-          return Applied{ApplyLocked(change)};
-        }
-      },
-      mutation);
-  if (steps_.endings() != endings) step_ended_.NotifyAll();
-  return applied;
+  MutexLock lock(queue_mutex_);
+  queue_.push_back(&change);
+  for (const uint64_t own_turn = turns_begun_ + 1; turns_ended_ < own_turn;) {
+    if (turns_begun_ > turns_ended_) {
+      turn_ended_.Wait(queue_mutex_);
+      continue;
+    }
+    ++turns_begun_;
+    const std::vector<Change*> changes = std::exchange(queue_, {});
+    queue_mutex_.Unlock();
+    ApplyAll(changes);
+    queue_mutex_.Lock();
+    ++turns_ended_;
+    turn_ended_.NotifyAll();
+  }
+  return change.applied;
 }
 
-Shard::Applied Shard::ApplyRows(const Mutation& mutation, const WriteId& id,
-                                const CustomHandlerResult* custom_result,
-                                const ShardTable* expected) {
-  const DedupTable::Verdict verdict = dedup_table_.Check(id);
+void Shard::ApplyAll(std::span<Change* const> changes) {
+  MutexLock lock(apply_mutex_);
+  const uint64_t endings = steps_.endings();
+  for (Change* const change : changes) {
+    const absl::Status thrown = CatchExceptions([&]() ABSL_NO_THREAD_SAFETY_ANALYSIS {
+      ApplyOne(*change);
+      return absl::OkStatus();
+    });
+    if (!thrown.ok()) change->applied = {thrown, thrown};
+  }
+  FinishBatch();
+  if (steps_.endings() != endings) awaiting_steps_.WakeAll();
+}
+
+void Shard::ApplyOne(Change& change) {
+  change.applied = std::visit(
+      [&](const auto& mutation) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+        if constexpr (requires { mutation.acknowledged; }) {
+          return ApplyRows(change, *IdOf(*change.mutation));
+        } else {
+          FinishBatch();
+          return Applied{ApplyLocked(mutation)};
+        }
+      },
+      *change.mutation);
+}
+
+void Shard::FinishBatch() {
+  batch_.Apply(pool_);
+  for (Change* const change : batched_) {
+    if (change->applied.fault.ok()) continue;
+    change->applied.status = change->applied.fault;
+    dedup_table_.Forget(*IdOf(*change->mutation));
+  }
+  batched_.clear();
+}
+
+Shard::Applied Shard::ApplyRows(Change& change, const WriteId& id) {
+  DedupTable::Verdict verdict = dedup_table_.Check(id);
+  if (verdict == DedupTable::Verdict::kDuplicate) {
+    FinishBatch();  // The first try may be in it, and may yet fail.
+    verdict = dedup_table_.Check(id);
+  }
   if (verdict == DedupTable::Verdict::kClientGone) return {ClientGoneError()};
   if (verdict == DedupTable::Verdict::kDuplicate) return {};
   // The table is looked up again, because the handler that counts is the one that it has at this
@@ -72,21 +112,43 @@ Shard::Applied Shard::ApplyRows(const Mutation& mutation, const WriteId& id,
   const absl::StatusOr<TablePtr> found = FindTable(id.table);
   if (!found.ok()) return {found.status()};
   const ShardTable& table = **found;
-  if (expected != nullptr && expected != &table) return {.is_stale = true};
-  if (const auto* step_rows = std::get_if<AddStepRows>(&mutation)) {
-    TableWriter writer(table, HeldRowsOf(table), step_rows->unix_ms, custom_result);
-    BufferStepRows(steps_, *step_rows, table, std::bind_front(&TableWriter::Push, &writer));
+  if (change.expected != nullptr && change.expected != &table) return {.is_stale = true};
+  if (table.rule.kind == UpdateRule::Kind::kReadOnly) return {ReadOnlyError()};
+  if (const auto* step_rows = std::get_if<AddStepRows>(change.mutation)) {
+    TableWriter writer(table, HeldRowsOf(table), step_rows->unix_ms, change.custom_result);
+    BufferStepRows(steps_, *step_rows,
+                   [&](const PushedRows& all, std::optional<double> learning_rate)
+                       ABSL_NO_THREAD_SAFETY_ANALYSIS {
+                         FinishBatch();
+                         return writer.Push(all, learning_rate);
+                       });
     dedup_table_.Record(id, step_rows->acknowledged);
     return {absl::OkStatus(), writer.fault()};
   }
-  const auto& write = std::get<WriteRows>(mutation);
+  const auto& write = std::get<WriteRows>(*change.mutation);
   const absl::StatusOr<ArrayIndex> array = table.FindArray(write.state, write.row_bytes);
   if (!array.ok()) return {array.status()};
   steps_.Fence(id.table, id.client, write.acknowledged);
-  TableWriter writer(table, HeldRowsOf(table), write.unix_ms, custom_result);
-  const absl::Status status = writer.Apply(write, *array);
+  TableWriter writer(table, HeldRowsOf(table), write.unix_ms, change.custom_result);
+  if (std::optional<RowWrite> deferred = writer.Defer(write, *array)) {
+    // In this order, a want of memory leaves neither a record nor a write.
+    batched_.push_back(&change);
+    dedup_table_.Record(id, write.acknowledged);
+    deferred->fault = &change.applied.fault;
+    batch_.Add(*found, *std::move(deferred));
+    return {};
+  }
+  FinishBatch();
+  const absl::Status status = writer.Apply(write);
   if (status.ok()) dedup_table_.Record(id, write.acknowledged);
   return {status, writer.fault()};
+}
+
+bool Shard::IsReadyFor(TableId table) {
+  if (!apply_mutex_.TryLock()) return false;
+  apply_mutex_.Unlock();
+  const absl::StatusOr<TablePtr> found = FindTable(table);
+  return found.ok() && (*found)->store->device().is_host();
 }
 
 CustomHandlerResult Shard::RunCustomHandler(const ShardTable& table, const Mutation& mutation,
@@ -106,7 +168,7 @@ CustomHandlerResult Shard::RunCustomHandler(const ShardTable& table, const Mutat
     return absl::OkStatus();
   };
   if (step_rows != nullptr) {
-    BufferStepRows(steps, *step_rows, table, run);
+    BufferStepRows(steps, *step_rows, run);
   } else {
     const auto& write = std::get<WriteRows>(mutation);
     run(write.pushed, write.learning_rate).IgnoreError();
@@ -244,13 +306,11 @@ void Shard::BetweenMutations(const std::function<void()>& work) {
   work();
 }
 
-StepState Shard::AwaitStep(const StepTicket& ticket, Time deadline) {
+StepState Shard::FindStep(const StepTicket& ticket, const Waker& waker) {
   MutexLock lock(apply_mutex_);
-  while (true) {
-    StepState state = steps_.Find(ticket);
-    if (state.kind != StepState::Kind::kWaiting || Clock::now() >= deadline) return state;
-    step_ended_.WaitUntil(apply_mutex_, deadline);
-  }
+  StepState state = steps_.Find(ticket);
+  if (state.kind == StepState::Kind::kWaiting) awaiting_steps_.Add(waker);
+  return state;
 }
 
 absl::StatusOr<int64_t> Shard::CountNonzero(const ShardTable& table, ArrayIndex array) {

@@ -1,8 +1,9 @@
 // A Shard is one partition of every table, together with the policies, the table that deduplicates
 // retries, and the synchronous steps that are being collected. It knows nothing of replication.
 //
-// Threads: any thread may call any method. Mutations are applied one at a time under
-// `apply_mutex_`, and reads run beside them.
+// Threads: any thread may call any method. Mutations take their places in the order one at a time,
+// under `apply_mutex_`. Writes that come together then change their rows together, on many threads
+// (write_batch.h). Every other mutation waits for those before it. Reads run beside them all.
 //
 // Invariants: once a shard is complete, it changes only through Apply(). Shards that apply the same
 // mutations in the same order hold the same bits. A client's write counts once, however often it is
@@ -17,7 +18,9 @@
 #include <vector>
 
 #include "base/mutex.h"
+#include "base/waker.h"
 #include "server/storage/mutation.h"
+#include "server/storage/write_batch.h"
 
 namespace rowfleet {
 
@@ -38,13 +41,28 @@ class Shard {
     bool is_stale = false;  // The table was not the expected one, and nothing has changed.
   };
 
-  explicit Shard(int partitions) : partitions_(partitions) {}
+  // A mutation with what applying it needs. A custom handler is never run here: a push to a table
+  // that has one needs the `custom_result`, whose rows are assigned. If `expected` is given, rows are
+  // written only if the table's handlers have not been set since the caller found it.
+  struct Change {
+    const Mutation* mutation;
+    const CustomHandlerResult* custom_result = nullptr;
+    const ShardTable* expected = nullptr;
+    Applied applied = {};
+  };
 
-  // Applies a mutation. It never runs a custom handler: a push to a table that has one needs the
-  // `custom_result`, whose rows are assigned. If `expected` is given, rows are written only if the
-  // table's handlers have not been set since the caller found it.
-  Applied Apply(const Mutation& mutation, const CustomHandlerResult* custom_result = nullptr,
-                const ShardTable* expected = nullptr) ABSL_LOCKS_EXCLUDED(apply_mutex_);
+  // `pool` must outlive this object.
+  Shard(int partitions, ThreadPool& pool) : partitions_(partitions), pool_(pool) {}
+
+  // Changes that threads bring at the same time are applied together, by one of them.
+  Applied Apply(Change change) ABSL_LOCKS_EXCLUDED(apply_mutex_);
+  Applied Apply(const Mutation& mutation) { return Apply(Change{&mutation}); }
+
+  // Has the effect of applying each in turn, and fills in its `applied`.
+  void ApplyAll(std::span<Change* const> changes) ABSL_LOCKS_EXCLUDED(apply_mutex_);
+
+  // Whether a small write to the table would now wait for neither the apply lock nor a GPU.
+  bool IsReadyFor(TableId table) ABSL_LOCKS_EXCLUDED(apply_mutex_);
 
   // Gives what the table's custom push handler makes of a push or a chunk of a step, if that is the
   // next write to the table. The shard does not change, and other mutations go on meanwhile.
@@ -76,8 +94,8 @@ class Shard {
   // Runs `work`, which must be brief, while no mutation is being applied.
   void BetweenMutations(const std::function<void()>& work) ABSL_LOCKS_EXCLUDED(apply_mutex_);
 
-  // Waits until the step has ended, or until the deadline. Mutations are applied meanwhile.
-  StepState AwaitStep(const StepTicket& ticket, Time deadline) ABSL_LOCKS_EXCLUDED(apply_mutex_);
+  // If the step is still waiting, `waker` is woken when it may have ended.
+  StepState FindStep(const StepTicket& ticket, const Waker& waker) ABSL_LOCKS_EXCLUDED(apply_mutex_);
 
   absl::StatusOr<TablePtr> FindTable(TableId id) const;
   absl::StatusOr<TablePtr> FindTable(const std::string& name) const;
@@ -91,9 +109,9 @@ class Shard {
   absl::StatusOr<Policy> PolicyFor(const TableSpec& spec) const;
 
  private:
-  Applied ApplyRows(const Mutation& mutation, const WriteId& id,
-                    const CustomHandlerResult* custom_result, const ShardTable* expected)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
+  void ApplyOne(Change& change) ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
+  Applied ApplyRows(Change& change, const WriteId& id) ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
+  void FinishBatch() ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
   absl::Status ApplyLocked(const AbortStep& abort) ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
   absl::Status ApplyLocked(const PutTable& put) ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
   absl::Status ApplyLocked(const DropTable& drop) ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
@@ -110,12 +128,22 @@ class Shard {
   void Retire(const ShardTable& table) ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
 
   const int partitions_;
+  ThreadPool& pool_;
+
+  // The changes that wait for their turn in Apply(). Those that arrive during one turn make the next.
+  Mutex queue_mutex_;
+  CondVar turn_ended_;
+  std::vector<Change*> queue_ ABSL_GUARDED_BY(queue_mutex_);
+  uint64_t turns_begun_ ABSL_GUARDED_BY(queue_mutex_) = 0;
+  uint64_t turns_ended_ ABSL_GUARDED_BY(queue_mutex_) = 0;
 
   // Held while rows are written. Taken before catalogue_mutex_.
   Mutex apply_mutex_;
   DedupTable dedup_table_ ABSL_GUARDED_BY(apply_mutex_);
   SyncStepBuffer steps_ ABSL_GUARDED_BY(apply_mutex_);
-  CondVar step_ended_;
+  WaitList awaiting_steps_ ABSL_GUARDED_BY(apply_mutex_);
+  WriteBatch batch_ ABSL_GUARDED_BY(apply_mutex_);
+  std::vector<Change*> batched_ ABSL_GUARDED_BY(apply_mutex_);
 
   // Never held while rows are written, so that a read never waits behind a large mutation.
   mutable Mutex catalogue_mutex_;

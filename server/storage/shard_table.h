@@ -18,6 +18,10 @@
 
 namespace rowfleet {
 
+inline absl::Status ReadOnlyError() {
+  return FailedPrecondition("it is read-only; to change it, make a new table in its place");
+}
+
 // One partition's part of a table: its definition, its handlers and its rows. Only the rows ever
 // change. Setting a handler makes a new ShardTable that shares the values, so a reader that holds
 // one needs no lock.

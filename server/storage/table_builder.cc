@@ -18,6 +18,8 @@ absl::Status ResolveHandlers(const TableBuilder& builder, ShardTable& table) {
   RF_ASSIGN_OR_RETURN(table.pull_rule, PullRule::From(spec.pull_handler, spec.dtype));
   table.custom_push = table.custom_pull = nullptr;
   table.handler_pool = &builder.server.handler_pool;
+  if (table.rule.kind == UpdateRule::Kind::kReadOnly && spec.keyed && spec.keyed->ttl)
+    return InvalidArgument("a table whose keys expire cannot be read-only");
   if (table.rule.kind == UpdateRule::Kind::kCustom) {
     RF_ASSIGN_OR_RETURN(table.custom_push,
                         builder.server.handlers.FindPush(spec.push_handler.name));

@@ -6,8 +6,7 @@
 
 namespace rowfleet {
 
-absl::StatusOr<JoinedChunks> JoinedChunks::Of(const ShardTable& table,
-                                              std::span<const BufferedRows* const> chunks) {
+absl::StatusOr<JoinedChunks> JoinedChunks::Of(std::span<const BufferedRows* const> chunks) {
   size_t count = 0;
   for (const BufferedRows* chunk : chunks) count += chunk->ids.size();
   if (count >= RepeatIndex::kEnd) {
@@ -17,20 +16,36 @@ absl::StatusOr<JoinedChunks> JoinedChunks::Of(const ShardTable& table,
   all.ids.reserve(count);
   all.rows.reserve(count);
   all.values.reserve(count);
-  const size_t row_bytes = table.values().row_bytes();
   for (const BufferedRows* chunk : chunks) {
     all.ids.insert(all.ids.end(), chunk->ids.begin(), chunk->ids.end());
     all.rows.insert(all.rows.end(), chunk->rows.begin(), chunk->rows.end());
-    for (size_t i = 0; i < chunk->ids.size(); ++i)
-      all.values.push_back(chunk->values.data() + i * row_bytes);
+    all.values.insert(all.values.end(), chunk->values.rows.begin(), chunk->values.rows.end());
   }
   return all;
 }
 
-absl::Status TableWriter::Apply(const WriteRows& write, ArrayIndex array) {
+std::optional<RowWrite> TableWriter::Defer(const WriteRows& write, ArrayIndex array) const {
+  RowWrite deferred{{}, array, write.pushed, options_};
+  if (write.route == WriteRows::Route::kAssign) return deferred;
+  if (write.route != WriteRows::Route::kThroughHandler ||
+      table_.rule.kind == UpdateRule::Kind::kCustom) {
+    return std::nullopt;
+  }
+  absl::StatusOr<UpdateRule> rule = RuleFor(write.learning_rate);
+  if (!rule.ok()) return std::nullopt;
+  deferred.rule = *std::move(rule);
+  deferred.options.is_push = true;
+  return deferred;
+}
+
+absl::StatusOr<UpdateRule> TableWriter::RuleFor(std::optional<double> learning_rate) const {
+  if (!learning_rate) return table_.rule;
+  return UpdateRule::From(table_.PushHandlerWith(learning_rate), table_.spec.dtype);
+}
+
+absl::Status TableWriter::Apply(const WriteRows& write) {
   using Route = WriteRows::Route;
   if (write.route == Route::kThroughHandler) return Push(write.pushed, write.learning_rate);
-  if (write.route == Route::kAssign) return Write(UpdateRule(), array, write.pushed);
   const auto expired_by =
       write.route == Route::kErase ? std::nullopt : std::optional(write.unix_ms);
   fault_ = table_.store->keyed()->Erase(write.pushed.ids, expired_by);
@@ -43,10 +58,8 @@ absl::Status TableWriter::Push(const PushedRows& pushed, std::optional<double> l
     if (custom_result_ != nullptr) return AssignOutcome(*custom_result_);
     return Internal("the push came without the result of its custom handler");
   }
-  if (!learning_rate) return Write(table_.rule, kValuesArray, pushed);
-  RF_ASSIGN_OR_RETURN(const UpdateRule rule,
-                      UpdateRule::From(table_.PushHandlerWith(learning_rate), table_.spec.dtype));
-  return Write(rule, kValuesArray, pushed);
+  RF_ASSIGN_OR_RETURN(const UpdateRule rule, RuleFor(learning_rate));
+  return Write(rule, pushed);
 }
 
 absl::Status TableWriter::AssignOutcome(const CustomHandlerResult& outcome) {
@@ -54,12 +67,11 @@ absl::Status TableWriter::AssignOutcome(const CustomHandlerResult& outcome) {
   const size_t row_bytes = table_.values().row_bytes();
   std::vector<const std::byte*> values(outcome.rows.size());
   for (size_t i = 0; i < values.size(); ++i) values[i] = &outcome.values[i * row_bytes];
-  return Write(UpdateRule(), kValuesArray, {outcome.ids, outcome.rows, values});
+  return Write(UpdateRule(), {outcome.ids, outcome.rows, values});
 }
 
-absl::Status TableWriter::Write(const UpdateRule& rule, ArrayIndex array,
-                                const PushedRows& pushed) {
-  fault_ = table_.store->Apply(rule, array, pushed, options_);
+absl::Status TableWriter::Write(const UpdateRule& rule, const PushedRows& pushed) {
+  fault_ = table_.store->Apply(rule, kValuesArray, pushed, options_);
   ++*table_.version;
   return fault_;
 }

@@ -11,8 +11,7 @@ namespace rowfleet {
 
 // All the chunks of a step as one push. `values` points into the chunks, which must outlive it.
 struct JoinedChunks {
-  static absl::StatusOr<JoinedChunks> Of(const ShardTable& table,
-                                         std::span<const BufferedRows* const> chunks);
+  static absl::StatusOr<JoinedChunks> Of(std::span<const BufferedRows* const> chunks);
 
   PushedRows pushed() const { return {ids, rows, values}; }
 
@@ -31,8 +30,12 @@ class TableWriter {
         options_{.row_limit = held_rows, .unix_ms = unix_ms},
         custom_result_(custom_result) {}
 
-  // `array` is the one that the write names.
-  absl::Status Apply(const WriteRows& write, ArrayIndex array);
+  // Gives the write for a WriteBatch, if it is an assign or a valid push that a kernel applies.
+  // `array` is the one that it names.
+  std::optional<RowWrite> Defer(const WriteRows& write, ArrayIndex array) const;
+
+  // Applies any other write.
+  absl::Status Apply(const WriteRows& write);
 
   // Applies the push handler, with `learning_rate`, if there is one, as its parameter "lr".
   absl::Status Push(const PushedRows& pushed, std::optional<double> learning_rate);
@@ -42,7 +45,8 @@ class TableWriter {
 
  private:
   absl::Status AssignOutcome(const CustomHandlerResult& outcome);
-  absl::Status Write(const UpdateRule& rule, ArrayIndex array, const PushedRows& pushed);
+  absl::StatusOr<UpdateRule> RuleFor(std::optional<double> learning_rate) const;
+  absl::Status Write(const UpdateRule& rule, const PushedRows& pushed);
 
   const ShardTable& table_;
   WriteOptions options_;

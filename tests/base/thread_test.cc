@@ -55,12 +55,12 @@ TEST(AnException, OfALookupIsAnOutage) {
 TEST(AnException, OfAHandlerIsItsCallsStatus) {
   const LoopbackFleet ports = Must(LoopbackFleet::Reserve(1));
   Routes routes;
-  routes[methods::kDescribe.path] = [](ServerStream& /*stream*/) -> absl::Status {
+  routes[methods::kDescribe.path] = Route::Blocking([](ServerStream& /*stream*/) -> absl::Status {
     throw std::out_of_range("too far");
-  };
-  routes[methods::kRead.path] = [](ServerStream& /*stream*/) -> absl::Status {
+  });
+  routes[methods::kRead.path] = Route::Blocking([](ServerStream& /*stream*/) -> absl::Status {
     throw std::system_error(std::make_error_code(std::errc::resource_unavailable_try_again));
-  };
+  });
   const auto server = Must(RpcServer::Start({ports.config.servers, {}, kPatience}, routes));
   Poller poller;
   Channel channel(poller, ports.config.servers[0], {});

@@ -95,11 +95,20 @@ TEST(Bench, ReportsEachPathBesideItsFloor) {
   Program bench({Built("rowfleet"), "bench", "--json", "--rows=1000", "--width=2", "--seconds=0"});
   ASSERT_EQ(bench.Wait(), 0) << bench.errors();
   const json report = json::parse(bench.output());
-  ASSERT_EQ(report["results"].size(), 12);
+  ASSERT_EQ(report["results"].size(), 16);
   for (const json& line : report["results"]) {
     EXPECT_DOUBLE_EQ(line["ratio"], line["ms"].get<double>() / line["floor_ms"].get<double>());
   }
   EXPECT_EQ(report["servers"][1]["shard_bytes"], 4000);
+}
+
+TEST(Bench, CountsACrowdsPushesThroughAFailover) {
+  Program bench({Built("rowfleet"), "bench", "--clients=8", "--json", "--width=2", "--seconds=0"});
+  ASSERT_EQ(bench.Wait(), 0) << bench.errors();
+  const json crowd = json::parse(bench.output())["crowd"];
+  EXPECT_EQ(crowd["clients"], 8);
+  EXPECT_GT(crowd["pause_seconds"], 0);
+  EXPECT_GT(crowd["most_threads"], 2);
 }
 
 TEST(Bench, ReportsABackupBesideOneCopyAndItsPauses) {

@@ -46,24 +46,16 @@ TEST_F(AdmissionTest, ShortOfMemoryItRefusesTablesThenClientsAndNeverACall) {
   EXPECT_OK(Ask(Demand::kTable));
 }
 
-TEST_F(AdmissionTest, ShortOfThreadsItRefusesClientsThenCallsThenReturningClients) {
-  std::vector<Admission::Ticket> held;
-  for (const Demand demand : {Demand::kNewClient, Demand::kCall, Demand::kCall}) {
-    held.push_back(Must(admission_.Admit(demand, false)));
-  }
-  Set("pids.current", 86);
-  ASSERT_TRUE(SoonRefuses(Demand::kNewClient));
-  EXPECT_ERROR(Ask(Demand::kNewClient), kResourceExhausted, "pids.max leaves 14 of 100 threads");
-  EXPECT_OK(Ask(Demand::kCall));
-  Set("pids.current", 91);
-  ASSERT_TRUE(SoonRefuses(Demand::kCall));
-  EXPECT_TRUE(IsAtLimit(Ask(Demand::kCall)));
-  EXPECT_OK(Ask(Demand::kReturningClient));
-  Set("pids.current", 99);
-  ASSERT_TRUE(SoonRefuses(Demand::kReturningClient));
-
-  held.clear();
-  EXPECT_OK(Ask(Demand::kNewClient));  // The only one.
+TEST_F(AdmissionTest, ShortOfThreadsItRefusesOnlyThreads) {
+  const Admission::Ticket client = Must(admission_.Admit(Demand::kNewClient, false));
+  Set("pids.current", 88);
+  ASSERT_TRUE(SoonRefuses(Demand::kThread));
+  EXPECT_ERROR(Ask(Demand::kThread), kResourceExhausted, "pids.max leaves 12 of 100 threads");
+  EXPECT_TRUE(IsAtLimit(Ask(Demand::kThread)));
+  for (const Demand demand : {Demand::kNewClient, Demand::kCall, Demand::kReturningClient})
+    EXPECT_OK(Ask(demand));
+  Set("pids.current", 50);
+  EXPECT_TRUE(Eventually([&] { return Ask(Demand::kThread).ok(); }));
 }
 
 }  // namespace

@@ -26,7 +26,8 @@ void LeaveAddressSpace(pid_t pid, uint64_t bytes) {
   SetSoftLimit(pid, RLIMIT_AS, NumberAfter(status, "VmSize:").value_or(0) * 1024 + bytes);
 }
 
-// Fills server 0 of a pair with clients, and then makes server 1 take them over.
+// Fills server 0 of a pair with clients, and then makes server 1 take them over. With no
+// `limit_name`, a hundred clients must fit.
 void ExpectAFullHouseToSurvive(const TestFleet& fleet, const std::string& limit_name,
                                const std::function<void()>& restart_primary) {
   ASSERT_TRUE(AwaitWhole(fleet.config()));
@@ -42,14 +43,18 @@ void ExpectAFullHouseToSurvive(const TestFleet& fleet, const std::string& limit_
   tables.push_back(
       Must(clients[0].CreateTable({.name = "t", .shape = {1}, .push_handler = {"add"}})));
   absl::Status refusal;
-  while (clients.size() < 200) {
+  while (clients.size() < 100) {
     absl::StatusOr<Client> next = Client::Connect(fleet.config(), options);
     refusal = next.status();
     if (!refusal.ok()) break;
     clients.push_back(*std::move(next));
     push(tables.emplace_back(Must(clients.back().OpenTable("t"))));
   }
-  EXPECT_ERROR(refusal, kResourceExhausted, limit_name);
+  if (limit_name.empty()) {
+    EXPECT_OK(refusal);
+  } else {
+    EXPECT_ERROR(refusal, kResourceExhausted, limit_name);
+  }
   EXPECT_GT(clients.size(), 2);
   std::ranges::for_each(tables, push);
   for (const Client& client : clients) EXPECT_OK(client.Barrier());
@@ -77,22 +82,22 @@ TEST(AFullHouse, SurvivesAFailoverAtTheLimitOnDescriptors) {
   });
 }
 
-TEST(AFullHouse, SurvivesAFailoverAtTheLimitOnAddressSpace) {
+TEST(AFullHouse, SurvivesAFailoverWithLittleAddressSpace) {
   if (kSanitized) GTEST_SKIP() << "a sanitizer maps memory of its own as it goes";
   TestFleet fleet({.partitions = 1, .copies = 2});
   ASSERT_TRUE(AwaitWhole(fleet.config()));
   for (const int id : {0, 1}) LeaveAddressSpace(fleet.server(id).pid(), 512 << 20);
-  ExpectAFullHouseToSurvive(fleet, "RLIMIT_AS", [&] {
+  ExpectAFullHouseToSurvive(fleet, "", [&] {
     fleet.Kill(0);
     fleet.Start(0);
   });
 }
 
-TEST(AFullHouse, SurvivesAFailoverAtTheLimitOnThreads) {
+TEST(AFullHouse, HasMoreClientsThanThreadsAndSurvivesAFailover) {
   // The limit counts all of a user's threads, so each server runs as a user that has no others.
   const auto as_user = [](int id, const std::vector<std::string>& command) {
     const int user = 1'000'000 + 2 * getpid() + id;
-    const unsigned threads = 72 + std::min(std::thread::hardware_concurrency(), 32U);
+    const unsigned threads = 56 + std::min(std::thread::hardware_concurrency(), 32U);
     std::vector<std::string> whole = {"/usr/bin/env",           "prlimit",
                                       Cat("--nproc=", threads), "setpriv",
                                       Cat("--reuid=", user),    "--pdeathsig=KILL"};
@@ -114,7 +119,7 @@ TEST(AFullHouse, SurvivesAFailoverAtTheLimitOnThreads) {
   };
   std::unique_ptr<Program> primary = start(0);
   const std::unique_ptr<Program> backup = start(1);
-  ExpectAFullHouseToSurvive(fleet, "RLIMIT_NPROC", [&] {
+  ExpectAFullHouseToSurvive(fleet, "", [&] {
     primary.reset();
     primary = start(0);
   });

@@ -153,6 +153,14 @@ def test_keyed_tables(session):
     run_as_printed("keyed-tables-4", session)
 
 
+def test_caching(client):
+    names = run("caching-0", client=client)
+    assert names["features"].cache_info().capacity > 0
+    emb = run("caching-1", client=client)["emb"]
+    assert run("caching-2", client=client, emb=emb)["optimizer"].wire_dtype == "bfloat16"
+    assert emb.pull([3]).sum() == 128
+
+
 def test_changing_a_handler(session):
     run_as_printed("handlers-0", session)
     assert session["rows"].tolist() == [[-0.5, -1], [-0.25, -0.5], [10, 20]]

@@ -7,6 +7,7 @@ import torch
 import rowfleet
 import rowfleet.dgl as dgl
 from peers.systems.dgl_script import batch_of
+from peers.systems.ours import cache_if_asked
 from peers.work import FANOUTS
 from peers.worker import Action, Place
 
@@ -18,6 +19,7 @@ def serve(place: Place) -> None:
 
 def connect(place: Place) -> dict[str, Action]:
     graph = rowfleet.connect(place.ip_config).graph()
+    cache_if_asked(*graph.feature_tables("feat"))
 
     def blocks(seeds: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         batch = graph.sample(seeds, FANOUTS, features=["feat"], expand_all=True)

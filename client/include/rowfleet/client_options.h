@@ -30,7 +30,7 @@ struct ClientOptions {
   // If unset, the token comes from ROWFLEET_TOKEN or ROWFLEET_TOKEN_FILE.
   std::optional<std::string> token = {};
 
-  // Whether to pull straight from the memory of servers on this host.
+  // Whether to pull and push through shared memory, where a server is on this host.
   bool same_host = true;
 
   // How long to wait for the fleet to come up, and to assign ranks if it does that.

@@ -2,6 +2,7 @@
 // Client::OpenTable().
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -35,6 +36,31 @@ struct PushOptions {
   // Overrides the handler's parameter "lr" for this push. All members of a step must give the same
   // value.
   std::optional<double> learning_rate = {};
+
+  // kBFloat16 or kFloat16 sends the values of a float32 table in half the bytes. Each is rounded to
+  // the nearest, which changes it by at most 2^-8 of itself, or 2^-11. Float16 keeps fewer digits
+  // below 6.1e-5, and a push with a value beyond its 65,504 is refused. The table, its state and the
+  // arithmetic stay float32.
+  std::optional<DType> wire_dtype = {};
+
+  // The values of a floating-point table are divided by this as they are sent, which saves a pass
+  // over gradients that are to be averaged.
+  double divisor = 1;
+};
+
+struct CacheOptions {
+  size_t max_bytes = 0;  // Of the rows and of their index. 0 removes the cache.
+
+  // For how long a row is served after it was fetched, and so how long other clients' writes may go
+  // unseen. Only a read-only table needs none, and its cache is exact.
+  std::optional<std::chrono::milliseconds> staleness = {};
+};
+
+struct CacheStats {
+  int64_t hits = 0;  // These two count ids.
+  int64_t misses = 0;
+  int64_t rows = 0;
+  int64_t capacity = 0;  // In rows.
 };
 
 enum class Pooling { kSum, kMean };
@@ -184,6 +210,16 @@ class Table {
   absl::Status ClaimPushHandler(const Handler& handler) const;
   // Like SetPushHandler(), but does nothing while another job has a claim.
   absl::Status SuggestPushHandler(const Handler& handler) const;
+
+  // From now on the servers refuse every change to the rows and to the handlers, for every client.
+  // The push handler's state is dropped. It cannot be undone, except by replacing the table.
+  absl::Status MakeReadOnly() const;
+
+  // Keeps the most wanted rows in this client, for the Pull() of all its handles to the table, and
+  // for the features of samples. Rows that it reads from a server's memory are not kept. The client
+  // always sees its own writes, and after a barrier everyone's. A new call starts a new cache.
+  absl::Status SetCache(const CacheOptions& options) const;
+  CacheStats cache_stats() const;
 
   // A handle to an array that the handler keeps, such as Adagrad's "sum", for Read() and Assign().
   absl::StatusOr<Table> State(const std::string& state_name) const;

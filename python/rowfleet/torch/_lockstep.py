@@ -30,6 +30,7 @@ class Push(NamedTuple):
     ids: Dense
     rows: Dense
     lr: float | None
+    divisor: int
 
 
 class Lockstep:

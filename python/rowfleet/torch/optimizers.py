@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch.distributed.algorithms.join import JoinHook
 
+from rowfleet._calls import wire_dtype_name
 from rowfleet.batch import Batch
 from rowfleet.client import Client
 from rowfleet.errors import InvalidArgument, NotFound
@@ -50,6 +51,8 @@ class Optimizer(torch.optim.Optimizer):
             DistributedDataParallel does, rather than the sum.
         repeats: How to combine the gradients of an id that occurs several times; see
             `rowfleet.Handler`.
+        wire_dtype: `torch.bfloat16` or `torch.float16` sends the gradients of float32 tables in 16
+            bits; see `rowfleet.Table.push`.
         **parameters: The handler's numbers, such as `lr`.
 
     Example::
@@ -72,12 +75,14 @@ class Optimizer(torch.optim.Optimizer):
         synchronous: bool = True,
         average: bool = True,
         repeats: Repeats = "default",
+        wire_dtype: Any = None,
         **parameters: Any,
     ) -> None:
         self.handler = handler
         self.synchronous = synchronous
         self.average = average
         self.repeats = repeats
+        self.wire_dtype = wire_dtype_name(wire_dtype)
         self._parameters = list(parameters)
         self._modules: dict[torch.Tensor, FleetModule] = {}
         self._last_step: Future[Any] | None = None
@@ -199,9 +204,12 @@ class Optimizer(torch.optim.Optimizer):
             ids, rows = pairs[0] if pairs else no_gradients(table.shape[1])
             if len(pairs) > 1:
                 ids, rows = (np.concatenate(column) for column in zip(*pairs, strict=True))
-            if self.synchronous and self.average and self._client.world_size > 1:
-                rows /= self._client.world_size
-            pushes.append(Push(table, ids, rows, float(group["lr"]) if "lr" in group else None))
+            divisor = max(self._client.world_size, 1) if self.synchronous and self.average else 1
+            if divisor > 1 and rows.dtype.name != table.dtype:  # Before they are rounded to that.
+                rows /= divisor
+                divisor = 1
+            lr = float(group["lr"]) if "lr" in group else None
+            pushes.append(Push(table, ids, rows, lr, divisor))
         return pushes
 
     def zero_grad(self, set_to_none: bool = True) -> None:
@@ -231,7 +239,8 @@ class Optimizer(torch.optim.Optimizer):
         def batch() -> Batch:
             made = self._client.batch()
             for push, (step, lr) in zip(pushes, steps, strict=True):
-                made.push(push.table, push.ids, push.rows, step=step, lr=lr)
+                wire_dtype = self.wire_dtype if push.table.dtype == "float32" else None
+                made.push(push.table, push.ids, push.rows, step=step, lr=lr, wire_dtype=wire_dtype, divisor=push.divisor)
             return made
 
         if not self.synchronous:

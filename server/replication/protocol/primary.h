@@ -25,6 +25,7 @@ class Primary {
 
   // Replica documents these methods.
   absl::StatusOr<Index> Propose(PayloadPtr payload, Limits limits);
+  bool HasRoom() const { return !draining_since_ && !IsHandingOver() && !IsWindowFull(); }
   Time ReadLease() const;
   void Tick();
   void AskForAcks();

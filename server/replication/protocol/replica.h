@@ -38,6 +38,9 @@ class Replica {
   //   FAILED_PRECONDITION   there are fewer than `min_copies`
   absl::StatusOr<Index> Propose(PayloadPtr payload, Time now, Limits limits = Limits::kApply);
 
+  // Whether this is the primary, and Propose() would not be RESOURCE_EXHAUSTED.
+  bool HasRoom() const { return primary_ && primary_->HasRoom(); }
+
   // A read of the state that ends before the returned time sees every write that any primary has
   // acknowledged. A handover takes the lease back, so before it carries out a SwapView, the host
   // must end any reading that rests on a longer lease than this method now gives.

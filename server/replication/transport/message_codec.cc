@@ -179,13 +179,13 @@ std::vector<OutFrame> EncodeMessage(const GenerationKey& generation_key,
 }
 
 absl::StatusOr<std::optional<replication::Message>> ReadMessage(
-    ServerStream& stream, const std::function<GenerationKey()>& expected) {
+    ServerStream& stream, const GenerationKey& expected) {
   std::optional<InFrame> frame = stream.Read();
   if (!frame) return std::optional<replication::Message>();
   v1::Envelope envelope;
   RF_ASSIGN_OR_RETURN(Pieces data, ParseHeaderAndRows(*frame, envelope));
   if (envelope.key() == 0 ||
-      GenerationKey{Generation{envelope.generation()}, envelope.key()} != expected()) {
+      GenerationKey{Generation{envelope.generation()}, envelope.key()} != expected) {
     return FailedPrecondition("this server has no copy in the caller's generation");
   }
   replication::Message message{

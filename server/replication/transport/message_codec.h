@@ -25,9 +25,8 @@ struct GenerationKey {
 std::vector<OutFrame> EncodeMessage(const GenerationKey& generation_key,
                                     const replication::Message& message);
 
-// Waits for a message's first frame, and only then calls `expected`. A message with another key is
-// an error. Returns nullopt once the stream has ended.
+// A message with another key than `expected` is an error. Returns nullopt once the stream has ended.
 absl::StatusOr<std::optional<replication::Message>> ReadMessage(
-    ServerStream& stream, const std::function<GenerationKey()>& expected);
+    ServerStream& stream, const GenerationKey& expected);
 
 }  // namespace rowfleet

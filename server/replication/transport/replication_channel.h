@@ -17,8 +17,15 @@ class ReplicationChannel {
                      const GenerationKey& generation_key)
       : bulk_(address, credentials, generation_key), quick_(address, credentials, generation_key) {}
 
-  // Queues `message`, and never blocks.
-  void Send(replication::Message message);
+  // Queues `message`, which leaves after the next Flush().
+  void Queue(replication::Message message);
+
+  // Neither waits for the network. kHere writes small messages on the caller's thread, if it can.
+  enum class Sender { kOwnThread, kHere };
+  void Flush(Sender sender) {
+    bulk_.Flush(sender);
+    quick_.Flush(sender);
+  }
 
  private:
   // A connection, and the thread that writes to it.
@@ -28,27 +35,35 @@ class ReplicationChannel {
                const GenerationKey& generation_key)
         : generation_key_(generation_key),
           channel_(poller_, address, credentials),
-          worker_([this](const replication::Message& message) { Deliver(message); }) {}
+          worker_([this](const Outgoing& outgoing) { Deliver(outgoing); }) {}
     ~Connection() { stopping_.Set(); }
 
     // Past `most` messages that are waiting, the oldest is dropped.
     void Enqueue(replication::Message message, size_t most);
+    void Flush(Sender sender);
     bool IsBusy() const { return !worker_.IsIdle(); }
 
    private:
-    void Deliver(const replication::Message& message);
+    struct Outgoing {
+      replication::Message message;
+      size_t bytes;             // Of its entries and pieces.
+      bool is_written = false;  // But the write has yet to end.
+    };
+
+    bool TryToDeliver(Outgoing& outgoing);
+    void Deliver(const Outgoing& outgoing);
     bool Write(const replication::Message& message);
     bool AwaitWritable();
 
     const GenerationKey generation_key_;
     Event stopping_;
 
-    // Only the worker thread uses these.
+    // Only the thread that handles the worker's items uses these.
     Poller poller_;
     Channel channel_;
     std::optional<Call> call_;
     replication::ReplicaId addressee_;
-    Worker<replication::Message> worker_;
+    Worker<Outgoing> worker_;
   };
 
   Connection bulk_;
