@@ -1,5 +1,6 @@
 #include "base/system_memory.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -10,6 +11,7 @@
 
 #include "base/cgroup.h"
 #include "base/status.h"
+#include "base/thread_pool.h"
 
 namespace rowfleet {
 namespace {
@@ -80,5 +82,7 @@ absl::Status CheckSpareMemory(uint64_t bytes) {
   return ResourceExhausted("it needs ", FormatBytes(bytes), " of memory, and ", FormatBytes(spare),
                            " can be spared of ", memory.DescribeLimit());
 }
+
+void LimitMallocArenas() { mallopt(M_ARENA_MAX, std::max(1, UsableCores() / 4)); }
 
 }  // namespace rowfleet

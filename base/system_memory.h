@@ -35,4 +35,8 @@ void AdviseHugePages(void* block, size_t bytes);
 // too, so code that fills a large reservation should check again at each step.
 absl::Status CheckSpareMemory(uint64_t bytes);
 
+// For a server's program. gRPC reads on whichever thread is free, and each of malloc's arenas would
+// keep buffers of its own. An embedded server does not own its process, and does not call it.
+void LimitMallocArenas();
+
 }  // namespace rowfleet

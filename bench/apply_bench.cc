@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <random>
 
+#include "base/system_memory.h"
 #include "cli/bench/interleaved_timer.h"
 #include "rowfleet/v1/state.pb.h"
 #include "server/replica/replica_state_machine.h"
@@ -115,6 +116,7 @@ absl::StatusOr<std::vector<double>> Race(const Workload& workload, std::span<con
 }
 
 absl::Status Main(std::span<char*> arguments) {
+  LimitMallocArenas();
   std::vector<int> threads;
   for (const char* argument : arguments) {
     const int64_t count = ParseInteger(argument).value_or(0);

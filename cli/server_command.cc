@@ -1,4 +1,3 @@
-#include <malloc.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -9,7 +8,7 @@
 #include "base/log_queue.h"
 #include "base/status.h"
 #include "base/subprocess.h"
-#include "base/thread_pool.h"
+#include "base/system_memory.h"
 #include "cli/commands.h"
 #include "cli/signals.h"
 #include "cli/supervisor.h"
@@ -19,20 +18,13 @@
 namespace rowfleet {
 namespace {
 
-// Changes process-wide settings. That is done here and not in the library, because an embedded
-// server does not own its process.
-void TuneProcess() {
-  // gRPC reads on whichever thread is free, and each arena would keep buffers of its own.
-  mallopt(M_ARENA_MAX, std::max(1, UsableCores() / 8));
-}
-
 Duration FromSeconds(double seconds) { return Duration(std::llround(seconds * 1000)); }
 
 }  // namespace
 
 absl::StatusOr<int> RunServer(const ServeFlags& flags, bool supervised) {
   const sigset_t signals = BlockStopSignals();
-  TuneProcess();
+  LimitMallocArenas();
   ServerOptions options{.server_id = *flags.server_id,
                         .bind = flags.bind,
                         .insecure = flags.insecure,

@@ -20,6 +20,8 @@ namespace rowfleet {
 
 // The parameters of all optimizers. Those that an optimizer does not have stay 0.
 struct OptimizerParameters {
+  friend bool operator==(const OptimizerParameters&, const OptimizerParameters&) = default;
+
   double lr = 0;
   double eps = 0;
   double momentum = 0;

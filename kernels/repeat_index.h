@@ -15,20 +15,22 @@ class RepeatIndex {
  public:
   static constexpr Position kEnd = std::numeric_limits<Position>::max();
 
-  // `ids` has fewer than kEnd elements.
+  // `ids` has fewer than kEnd elements. With a `first`, only the ids from there on are linked, among
+  // themselves, and the links that were built for those before it stay.
   template <typename Id>
-  void Build(std::span<const Id> ids) {
+  void Build(std::span<const Id> ids, size_t first = 0) {
     // A run of one id needs one slot, however long it is.
     size_t runs = 1;
-    for (size_t i = 1; i < ids.size(); ++i) runs += ids[i] != ids[i - 1] ? 1 : 0;
+    for (size_t i = first + 1; i < ids.size(); ++i) runs += ids[i] != ids[i - 1] ? 1 : 0;
     const int bits = static_cast<int>(std::bit_width(runs)) + 1;
     const size_t mask = (size_t{1} << bits) - 1;
     slots_.assign(mask + 1, kEnd);
     next_.resize(ids.size());
-    is_repeat_.assign(ids.size(), 0);
-    repeats_ = 0;
+    is_repeat_.resize(first);
+    is_repeat_.resize(ids.size());
+    if (first == 0) repeats_ = 0;
     // Backwards, so that a slot always holds the earliest occurrence seen so far.
-    for (auto i = static_cast<Position>(ids.size()); i-- > 0;) {
+    for (auto i = static_cast<Position>(ids.size()); i-- > first;) {
       size_t slot = Scramble(static_cast<uint64_t>(ids[i])) >> (64 - bits);
       while (slots_[slot] != kEnd && ids[slots_[slot]] != ids[i]) slot = (slot + 1) & mask;
       next_[i] = slots_[slot];

@@ -103,68 +103,77 @@ HWY_EXPORT(UpdateShare);
 
 namespace {
 
-// One thread's rows of an update, or of several in a row that have the effect of one.
-struct Share {
-  // Whether `next` can be appended. Joining small updates lets the loop prefetch across them.
-  bool Takes(const Update& next) const {
-    return update.rule.kind < UpdateRule::Kind::kExpression && next.rule.kind == update.rule.kind &&
-           next.target.data == update.target.data;
-  }
+// Whether one loop can go on from the rows of an update to those of the next, and so prefetch them.
+bool RunsOn(const Update& update, const Update& next) {
+  return update.target.data == next.target.data && update.rule.kind == next.rule.kind &&
+         update.rule.kind != UpdateRule::Kind::kExpression &&
+         update.rule.repeats == next.rule.repeats && update.rule.parameters == next.rule.parameters;
+}
 
-  void Index() {
-    update.rows = rows;
-    update.values = values;
-    const bool combines = update.rule.combines();
-    if (combines) repeats.Build(update.rows);
-    firsts.reserve(rows.size());
-    for (Position at = 0; at < rows.size(); ++at) {
-      if (!combines || !repeats.IsRepeat(at)) firsts.push_back(at);
+// One thread's rows of all the updates. It takes a run of whole stripes. So each row keeps its
+// order, and each counter, and nearly each cache line of them, has one writer.
+class Share {
+ public:
+  void Collect(std::span<const Update> updates, size_t task, size_t tasks) {
+    for (const Update& update : updates) {
+      const size_t begin = rows_.size();
+      Append(update, task, tasks);
+      if (rows_.size() == begin) continue;
+      const bool combines = update.rule.combines();
+      if (combines) repeats_.Build<LocalRow>(rows_, begin);
+      for (auto at = static_cast<Position>(begin); at < rows_.size(); ++at) {
+        if (!combines || !repeats_.IsRepeat(at)) firsts_.push_back(at);
+      }
+      if (runs_.empty() || !RunsOn(*runs_.back().update, update)) runs_.push_back({&update});
+      runs_.back().end = firsts_.size();
     }
   }
 
   void Apply() const {
-    if (update.rule.kind == UpdateRule::Kind::kExpression)
-      return UpdateByExpression(update, repeats, firsts);
-    HWY_DYNAMIC_DISPATCH(UpdateShare)(update, repeats, firsts);
+    for (size_t begin = 0; const Run& run : runs_) {
+      Update own = *run.update;
+      own.rows = rows_;
+      own.values = values_;
+      const auto firsts = std::span(firsts_).subspan(begin, run.end - begin);
+      begin = run.end;
+      if (own.rule.kind == UpdateRule::Kind::kExpression) {
+        UpdateByExpression(own, repeats_, firsts);
+      } else {
+        HWY_DYNAMIC_DISPATCH(UpdateShare)(own, repeats_, firsts);
+      }
+    }
   }
 
-  Update update;
-  std::vector<LocalRow> rows = {};
-  std::vector<const std::byte*> values = {};
-  RepeatIndex repeats = {};
-  std::vector<Position> firsts = {};
-};
+ private:
+  struct Run {
+    const Update* update;
+    size_t end = 0;  // In `firsts_`.
+  };
 
-// A task takes a run of whole stripes. So each row keeps its order, and each counter, and nearly
-// each cache line of them, has one writer.
-std::vector<Share> SharesOf(std::span<const Update> updates, size_t task, size_t tasks) {
-  std::vector<Share> shares;
-  for (const Update& update : updates) {
-    if (shares.empty() || !shares.back().Takes(update)) {
-      // A share that got no rows makes way.
-      if (shares.empty() || !shares.back().rows.empty()) shares.emplace_back();
-      shares.back().update = update;
-    }
-    Share& share = shares.back();
-    // Each row is written, and kept only if it is this task's, as a branch could not be foreseen.
+  void Append(const Update& update, size_t task, size_t tasks) {
     constexpr size_t kBlock = 1024;
     for (size_t first = 0; first < update.rows.size(); first += kBlock) {
       const size_t end = std::min(first + kBlock, update.rows.size());
-      size_t kept = share.rows.size();
-      share.rows.resize(kept + end - first);
-      share.values.resize(kept + end - first);
+      size_t kept = rows_.size();
+      rows_.resize(kept + end - first);
+      values_.resize(rows_.size());
+      // Each row is written, and kept only if it is this task's, as a branch could not be foreseen.
       for (size_t at = first; at < end; ++at) {
-        share.rows[kept] = update.rows[at];
-        share.values[kept] = update.values[at];
+        rows_[kept] = update.rows[at];
+        values_[kept] = update.values[at];
         kept += RowVersions::StripeOf(update.rows[at]) * tasks / RowVersions::kStripes == task ? 1 : 0;
       }
-      share.rows.resize(kept);
-      share.values.resize(kept);
+      rows_.resize(kept);
+      values_.resize(kept);
     }
   }
-  for (Share& share : shares) share.Index();
-  return shares;
-}
+
+  std::vector<LocalRow> rows_;
+  std::vector<const std::byte*> values_;
+  RepeatIndex repeats_;
+  std::vector<Position> firsts_;  // The positions that are not combined into an earlier one.
+  std::vector<Run> runs_;
+};
 
 }  // namespace
 
@@ -176,11 +185,13 @@ void ApplyUpdates(std::span<const Update> updates, ThreadPool& pool) {
   }
   const auto tasks = static_cast<int>(std::clamp<size_t>(bytes / kMinTaskBytes, 1, pool.threads()));
   // All the memory is taken before any row changes.
-  std::vector<std::vector<Share>> shares(tasks);
-  pool.Run(tasks, [&](int task) { shares[task] = SharesOf(updates, task, tasks); });
+  std::vector<Share> shares(tasks);
   pool.Run(tasks, [&](int task) {
-    for (const Share& share : std::exchange(shares[task], {})) share.Apply();
+    Share share;  // Its neighbours in the vector would share its cache lines.
+    share.Collect(updates, task, tasks);
+    shares[task] = std::move(share);
   });
+  pool.Run(tasks, [&](int task) { shares[task].Apply(); });
 }
 
 }  // namespace rowfleet

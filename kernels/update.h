@@ -22,7 +22,7 @@ struct Update {
 };
 
 // Waking a thread to change fewer bytes of rows and state costs more than it saves.
-inline constexpr size_t kMinTaskBytes = 256 << 10;
+inline constexpr size_t kMinTaskBytes = 512 << 10;
 
 // Applies updates of one table in turn, on the CPU. The result does not depend on the number of
 // threads or on the instruction set. Gathers may run meanwhile; other updates of the table may not.

@@ -19,15 +19,6 @@ LiveClients LiveClientsOf(const v1::Directive& directive) {
 
 absl::Status UnknownEntryError() { return Internal("the entry is of no kind known here"); }
 
-// Calls `visit` with each index below `count`, with a run of them for each thread that is worth it.
-void ForEachInShares(ThreadPool& pool, size_t count, absl::FunctionRef<void(size_t)> visit) {
-  constexpr size_t kLeastShare = 32;
-  const size_t tasks = std::clamp<size_t>(count / kLeastShare, 1, pool.threads());
-  pool.Run(static_cast<int>(tasks), [&](int task) {
-    for (size_t i = count * task / tasks; i < count * (task + 1) / tasks; ++i) visit(i);
-  });
-}
-
 // Only a write has parts after its message.
 bool IsWriteEntry(const LogPayload* entry) { return entry->parts.size() > 1; }
 
@@ -94,36 +85,32 @@ void ReplicaStateMachine::ApplyWrites(std::span<const LogPayload* const> entries
     std::shared_ptr<const ValidatedWrite> unpacked = nullptr;
     Shard::Change change = {};
   };
-  std::vector<Write> writes(std::ranges::find_if_not(entries, IsWriteEntry) - entries.begin());
-  const auto unpack = [&](const LogPayload& entry, Write& write) {
-    write.validated = dynamic_cast<const ValidatedWrite*>(&entry);
-    if (write.validated != nullptr) return;
-    std::optional<v1::LogEntry::Write> parsed = ParseWrite(entry);
-    Shard::Applied& applied = write.change.applied;
-    if (!parsed) applied.fault = UnknownEntryError();
-    if (!parsed) return;
-    const auto unpacked = ValidatedWrite::Unpack(*std::move(parsed), entry, shard_, server_);
-    applied.status = unpacked.status();
-    write.validated = (write.unpacked = unpacked.value_or(nullptr)).get();
-  };
   // A write changes no table's definition, so all can be unpacked before the first is applied.
-  ForEachInShares(server_.pool, writes.size(), [&](size_t i) { unpack(*entries[i], writes[i]); });
+  std::vector<Write> writes(std::ranges::find_if_not(entries, IsWriteEntry) - entries.begin());
   std::vector<Shard::Change*> changes;
-  for (Write& write : writes) {
-    if (write.validated != nullptr) changes.push_back(&(write.change = write.validated->AsChange()));
+  for (size_t i = 0; i < writes.size(); ++i) {
+    Write& write = writes[i];
+    if (const auto* own = dynamic_cast<const ValidatedWrite*>(entries[i])) {
+      write.validated = own;
+    } else if (std::optional<v1::LogEntry::Write> parsed = ParseWrite(*entries[i])) {
+      const auto unpacked = ValidatedWrite::Unpack(*std::move(parsed), *entries[i], shard_, server_);
+      write.change.applied.status = unpacked.status();
+      write.unpacked = unpacked.value_or(nullptr);
+      write.validated = write.unpacked.get();
+    } else {
+      write.change.applied.fault = UnknownEntryError();
+    }
+    if (write.validated == nullptr) continue;
+    write.change = write.validated->AsChange();
+    changes.push_back(&write.change);
   }
   if (!changes.empty()) shard_.ApplyAll(changes);
   for (const Write& write : writes) {
+    if (write.validated != nullptr) write.validated->DropMutation();
     const Shard::Applied& applied = write.change.applied;
     results.push_back(applied.fault.ok() ? Result{applied.status}
                                          : Result{applied.fault, Fault::kLacksWrite});
   }
-  LogExceptions("freeing writes", [&] {
-    ForEachInShares(server_.pool, writes.size(), [&](size_t i) {
-      if (writes[i].validated != nullptr) writes[i].validated->DropMutation();
-      writes[i].unpacked.reset();
-    });
-  });
 }
 
 StateMachine::Result ReplicaStateMachine::ApplyEntry(const LogPayload& payload) {

@@ -147,6 +147,10 @@ TEST_F(StockClient, ABadRequestIsAnsweredAndTheStreamGoesOn) {
   EXPECT_ERROR(changed([](auto& header) { header.set_table_id(99); }), kNotFound, "id 99");
   EXPECT_ERROR(changed([](auto& header) { header.set_generation(1); }), kDataLoss, "restarted");
   EXPECT_ERROR(changed([](auto& header) { header.set_state("sum"); }), kInvalidArgument, "state");
+  EXPECT_ERROR(changed([](auto& header) { header.set_rows_dtype(v1::DTYPE_BFLOAT16); }),
+               kFailedPrecondition, "narrow_pushes");
+  EXPECT_ERROR(changed([](auto& header) { header.mutable_in_ring()->set_bytes(8); }),
+               kInvalidArgument, "ring");
   EXPECT_ERROR(changed([](auto& header) { header.set_client_id(1); }), kAborted, "never joined");
   EXPECT_ERROR(changed([](auto& header) { header.set_acknowledged(1); }), kInvalidArgument,
                "itself");
