@@ -88,7 +88,8 @@ void ThreadPool::Work() {
 void ThreadPool::SpinBriefly(absl::FunctionRef<bool()> is_over) {
   if (is_over()) return;
   mutex_.Unlock();
-  for (const Time end = Clock::now() + std::chrono::microseconds(100); !is_over() && Clock::now() < end;)
+  for (const Time end = Clock::now() + std::chrono::microseconds(100);
+       !is_over() && Clock::now() < end;)
     std::this_thread::yield();
   mutex_.Lock();
 }

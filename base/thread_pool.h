@@ -46,7 +46,7 @@ class ThreadPool {
   CondVar work_arrived_;
   CondVar task_finished_;
   std::list<Loop*> open_loops_ ABSL_GUARDED_BY(mutex_);  // Loops with tasks left to start.
-  std::atomic<uint64_t> loops_ = 0;  // How many have been opened.
+  std::atomic<uint64_t> loops_ = 0;                      // How many have been opened.
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::vector<std::thread> workers_;
 };

@@ -58,8 +58,9 @@ class Worker {
     Edit([](std::deque<Item>& /*waiting*/) {});
   }
 
-  // Spares the hand-off for quick items. While the thread is idle, calls `attempt` on the first item
-  // in its place. An item for which that returns false is left to the thread, with those after it.
+  // Spares the hand-off for quick items. While the thread is idle, calls `attempt` on the first
+  // item in its place. An item for which that returns false is left to the thread, with those after
+  // it.
   template <typename Function>
   void HandleHere(Function attempt) {
     constexpr size_t kMostItems = 4;  // The thread gets through a backlog faster.

@@ -1,5 +1,5 @@
-// Measures the apply path alone: a backup's work on a queue of small pushes, from the bytes of their
-// log entries to the rows, with no network.
+// Measures the apply path alone: a backup's work on a queue of small pushes, from the bytes of
+// their log entries to the rows, with no network.
 //
 //   apply_bench [THREADS...]   by default 1, 2, 4... up to this host's cores
 #include <cstdio>
@@ -98,7 +98,8 @@ absl::StatusOr<std::vector<double>> Race(const Workload& workload, std::span<con
     // A busy server's threads are awake, so several batches follow each other.
     std::vector<std::vector<LogPayload>> queues(16);
     size_t rows = 0;
-    for (auto& queue : queues) rows += (queue = MakeQueue(workload, random, sequence)).size() * workload.rows;
+    for (auto& queue : queues)
+      rows += (queue = MakeQueue(workload, random, sequence)).size() * workload.rows;
     const Time start = Clock::now();
     for (const std::vector<LogPayload>& queue : queues) {
       std::vector<const LogPayload*> entries;
@@ -107,7 +108,8 @@ absl::StatusOr<std::vector<double>> Race(const Workload& workload, std::span<con
       for (const StateMachine::Result& result : copies[turn % copies.size()]->state.Apply(entries))
         RF_RETURN_IF_ERROR(result.status);
     }
-    rates[turn % copies.size()].push_back(static_cast<double>(rows) / ToSeconds(Clock::now() - start));
+    rates[turn % copies.size()].push_back(static_cast<double>(rows) /
+                                          ToSeconds(Clock::now() - start));
   }
   while (!copies.empty()) copies.pop_back();  // The first holds the tables' memory.
   std::vector<double> medians(rates.size());
@@ -123,7 +125,8 @@ absl::Status Main(std::span<char*> arguments) {
     if (count < 1 || count > 4096) return InvalidArgument("usage: apply_bench [THREADS...]");
     threads.push_back(static_cast<int>(count));
   }
-  for (int count = 1; arguments.empty() && count <= UsableCores(); count *= 2) threads.push_back(count);
+  for (int count = 1; arguments.empty() && count <= UsableCores(); count *= 2)
+    threads.push_back(count);
   std::printf("Millions of rows a second, of %ld x %ld float32, %d cores here; medians\n\n%-26s",
               kRows, kWidth, UsableCores(), "threads");
   for (const int count : threads) std::printf("%7d", count);

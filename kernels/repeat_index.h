@@ -15,8 +15,8 @@ class RepeatIndex {
  public:
   static constexpr Position kEnd = std::numeric_limits<Position>::max();
 
-  // `ids` has fewer than kEnd elements. With a `first`, only the ids from there on are linked, among
-  // themselves, and the links that were built for those before it stay.
+  // `ids` has fewer than kEnd elements. With a `first`, only the ids from there on are linked,
+  // among themselves, and the links that were built for those before it stay.
   template <typename Id>
   void Build(std::span<const Id> ids, size_t first = 0) {
     // A run of one id needs one slot, however long it is.

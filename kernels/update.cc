@@ -161,7 +161,8 @@ class Share {
       for (size_t at = first; at < end; ++at) {
         rows_[kept] = update.rows[at];
         values_[kept] = update.values[at];
-        kept += RowVersions::StripeOf(update.rows[at]) * tasks / RowVersions::kStripes == task ? 1 : 0;
+        kept +=
+            RowVersions::StripeOf(update.rows[at]) * tasks / RowVersions::kStripes == task ? 1 : 0;
       }
       rows_.resize(kept);
       values_.resize(kept);

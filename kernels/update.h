@@ -28,6 +28,8 @@ inline constexpr size_t kMinTaskBytes = 512 << 10;
 // threads or on the instruction set. Gathers may run meanwhile; other updates of the table may not.
 void ApplyUpdates(std::span<const Update> updates, ThreadPool& pool);
 
-inline void ApplyUpdate(const Update& update, ThreadPool& pool) { ApplyUpdates({&update, 1}, pool); }
+inline void ApplyUpdate(const Update& update, ThreadPool& pool) {
+  ApplyUpdates({&update, 1}, pool);
+}
 
 }  // namespace rowfleet

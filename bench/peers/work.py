@@ -65,14 +65,29 @@ WORKS = [
         Work(f"same-host pull, {ids:,} rows", "pull", ids, 0, HALF, targets={"DGL": 1.3})
         for ids in (1024, 16384)
     ),
-    Work("Zipf ids, with a cache", "pull", 16384, zipf=True, targets={"DGL": 8}, ours="Rowfleet cached"),
+    Work(
+        "Zipf ids, with a cache",
+        "pull",
+        16384,
+        zipf=True,
+        targets={"DGL": 8},
+        ours="Rowfleet cached",
+    ),
     Work("add push, 16,384 rows", "push", 16384, targets={"DGL": 3}),
     Work("Adam step, 2 trainers", "step", 16384, 0, targets={"DGL": 4.5}),
     Work("Adam step, 16-bit gradients", "step", 16384, 0, targets={"DGL": 6}, ours="Rowfleet bf16"),
     Work("Adam step, with backups", "step", 16384, 0, targets={"DGL": 3}, ours="Rowfleet x2"),
     Work("barrier of 2", "barrier", targets={"DGL": 2}),
     Work("graph batch, two hosts", "blocks", 1024, 0, HALF, targets={"DGL": 4}),
-    Work("graph batch, with a cache", "blocks", 1024, 0, HALF, targets={"DGL": 4}, ours="Rowfleet cached"),
+    Work(
+        "graph batch, with a cache",
+        "blocks",
+        1024,
+        0,
+        HALF,
+        targets={"DGL": 4},
+        ours="Rowfleet cached",
+    ),
     Work("graph batch, DGL's script", "dgl script", 1024, 0, HALF),
     Work("graph batch, one host", "pyg batch", 1024, 0, HALF, targets={"PyG": 1}),
 ]

@@ -29,7 +29,9 @@ struct Scoreboard {
 
 // A row for each client, and a last one for all.
 TableSpec CountersFor(const BenchFlags& flags) {
-  return {.name = "counters", .dtype = DType::kInt64, .shape = {flags.clients + 1, flags.width},
+  return {.name = "counters",
+          .dtype = DType::kInt64,
+          .shape = {flags.clients + 1, flags.width},
           .push_handler = {"add"}};
 }
 
@@ -37,11 +39,11 @@ absl::Status RunClient(const BenchFlags& flags, const FleetConfig& fleet, int ra
                        Scoreboard& board) {
   RF_ASSIGN_OR_RETURN(const ClientOptions observer, flags.fleet.ForObserver());
   RF_ASSIGN_OR_RETURN(Client client, Client::Connect(fleet, {.job = "bench",
-                                                            .rank = rank,
-                                                            .world_size = flags.clients,
-                                                            .token = observer.token,
-                                                            .same_host = false,
-                                                            .tls = observer.tls}));
+                                                             .rank = rank,
+                                                             .world_size = flags.clients,
+                                                             .token = observer.token,
+                                                             .same_host = false,
+                                                             .tls = observer.tls}));
   RF_ASSIGN_OR_RETURN(const Table table, client.CreateTable(CountersFor(flags), IfExists::kAttach));
   RF_RETURN_IF_ERROR(client.Barrier());
   const std::vector<int64_t> ids = {rank, flags.clients};
@@ -55,7 +57,8 @@ absl::Status RunClient(const BenchFlags& flags, const FleetConfig& fleet, int ra
     const Phase phase = board.phase;
     ++board.pushes[phase];
     std::atomic<double>& longest = board.longest_seconds[phase];
-    for (double known = longest; known < seconds && !longest.compare_exchange_weak(known, seconds);) {
+    for (double known = longest;
+         known < seconds && !longest.compare_exchange_weak(known, seconds);) {
     }
     if (++pushes == 1) ++board.pushing;
     if (is_after_kill && !std::exchange(has_recovered, true)) ++board.recovered;
@@ -64,7 +67,8 @@ absl::Status RunClient(const BenchFlags& flags, const FleetConfig& fleet, int ra
   RF_ASSIGN_OR_RETURN(const std::vector<int64_t> counts, table.Pull<int64_t>(ids));
   const int64_t all = std::accumulate(board.pushes.begin(), board.pushes.end(), int64_t{0});
   if (counts.front() == pushes && counts.back() == all) return client.Close();
-  return DataLoss(pushes, " of ", all, " pushes counted as ", counts.front(), " of ", counts.back());
+  return DataLoss(pushes, " of ", all, " pushes counted as ", counts.front(), " of ",
+                  counts.back());
 }
 
 // The clients' processes, and the servers' threads while they run.
@@ -74,10 +78,11 @@ class Crowd {
 
   absl::Status Add(const std::function<absl::Status()>& run) {
     RF_ASSIGN_OR_RETURN(Subprocess process, Subprocess::Fork([&] {
-      const absl::Status status = run();
-      if (!status.ok()) std::cerr << Cat("a client has failed: ", status.message(), "\n");
-      return status.ok() ? 0 : 1;
-    }));
+                          const absl::Status status = run();
+                          if (!status.ok())
+                            std::cerr << Cat("a client has failed: ", status.message(), "\n");
+                          return status.ok() ? 0 : 1;
+                        }));
     running_.push_back(std::move(process));
     return absl::OkStatus();
   }
@@ -129,7 +134,8 @@ absl::StatusOr<BenchReport> MeasureCrowd(const BenchFlags& flags) {
 
   const Time began = Clock::now();
   board.phase = kBeforeKill;
-  RF_RETURN_IF_ERROR(crowd.WatchUntil([&] { return ToSeconds(Clock::now() - began) > flags.seconds; }));
+  RF_RETURN_IF_ERROR(
+      crowd.WatchUntil([&] { return ToSeconds(Clock::now() - began) > flags.seconds; }));
   const double seconds_before = ToSeconds(Clock::now() - began);
   fleet.Signal(first.state() == v1::ServerInfo::STATE_SERVING ? 0 : 1, SIGKILL);
   board.phase = kAfterKill;

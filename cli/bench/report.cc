@@ -32,12 +32,13 @@ std::string FormatSave(const BenchReport::Save& save) {
 }
 
 std::string FormatCrowd(const BenchReport::Crowd& crowd) {
-  return Cat(crowd.clients, " processes push 2 rows at a time, with a backup, ", UsableCores(),
-             " cores here; every count is exact\n\n",
-             FormatTable({{"pushes a second", "longest push", "at SIGKILL", "most threads in a server"},
-                          {absl::StrFormat("%.0f", crowd.pushes_per_second),
-                           absl::StrFormat("%.3f s", crowd.longest_push_seconds),
-                           absl::StrFormat("%.3f s", crowd.pause_seconds), Cat(crowd.most_threads)}}));
+  return Cat(
+      crowd.clients, " processes push 2 rows at a time, with a backup, ", UsableCores(),
+      " cores here; every count is exact\n\n",
+      FormatTable({{"pushes a second", "longest push", "at SIGKILL", "most threads in a server"},
+                   {absl::StrFormat("%.0f", crowd.pushes_per_second),
+                    absl::StrFormat("%.3f s", crowd.longest_push_seconds),
+                    absl::StrFormat("%.3f s", crowd.pause_seconds), Cat(crowd.most_threads)}}));
 }
 
 }  // namespace

@@ -40,7 +40,7 @@ struct BenchReport {
   // Many clients that pushed without pause while their primary was killed.
   struct Crowd {
     int clients;
-    double pushes_per_second;     // These two are from before the kill.
+    double pushes_per_second;  // These two are from before the kill.
     double longest_push_seconds;
     double pause_seconds;   // The longest push from the kill on.
     uint64_t most_threads;  // In a server, at any time.

@@ -87,7 +87,8 @@ void AddBenchFlags(CLI::App& command, BenchFlags& flags) {
       .add_flag("--backups", flags.backups,
                 "Measure what a backup costs, and how long failover, rejoin and a save take")
       ->excludes(ip_config, "--config", "--partitions");
-  command.add_option("--clients", flags.clients, "Measure so many client processes through a failover")
+  command
+      .add_option("--clients", flags.clients, "Measure so many client processes through a failover")
       ->check(CLI::Range(1, 10'000))
       ->excludes(ip_config, "--config", "--partitions", "--backups");
   command.add_option("--rows", flags.rows, "Rows in the table (with --backups, twice the default)")

@@ -63,11 +63,13 @@ absl::Status ReplaceCache(ClientCore& core, const std::shared_ptr<const TableHan
     return InvalidArgument("the staleness must be at least a millisecond");
   if (table.spec().push_handler().name() == kReadOnlyHandler) {
     // The record is partition 0's. A change that changes nothing waits for all the others.
-    RF_RETURN_IF_ERROR(ChangePushHandler(core, handle, {kReadOnlyHandler}, HandlerChange::MODE_SET));
+    RF_RETURN_IF_ERROR(
+        ChangePushHandler(core, handle, {kReadOnlyHandler}, HandlerChange::MODE_SET));
     options.staleness.reset();
   } else if (!options.staleness) {
-    return FailedPrecondition("its rows may change; make the table read-only, or give the staleness ",
-                              "for which another client's write may go unseen");
+    return FailedPrecondition(
+        "its rows may change; make the table read-only, or give the staleness ",
+        "for which another client's write may go unseen");
   }
   if (!handle->keyed()) {
     const size_t rows = std::max<int64_t>(handle->shape[0], 1);
@@ -79,7 +81,8 @@ absl::Status ReplaceCache(ClientCore& core, const std::shared_ptr<const TableHan
   RF_RETURN_IF_ERROR(core.queue().AwaitConflicts({&as_read, 1}));
   RF_ASSIGN_OR_RETURN(const TableSpec spec, FromProto(table.spec()));
   const bool serves_reads = !options.staleness && spec.pull_handler == TableSpec().pull_handler;
-  core.caches().Set(*handle, std::make_shared<RowCache>(handle->row_bytes(), options, serves_reads));
+  core.caches().Set(*handle,
+                    std::make_shared<RowCache>(handle->row_bytes(), options, serves_reads));
   return absl::OkStatus();
 }
 

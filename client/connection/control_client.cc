@@ -31,7 +31,8 @@ std::invoke_result_t<Attempt, Channel&, WaitLimit> CallThroughOutage(ConnectionS
     Channel& channel = connections.channels[controller];
     // A long wait here is usual. It is the session's heartbeats that notice a silent controller.
     auto reply = attempt(
-        channel, WaitLimit{deadline, nullptr, [&] { return resolver.CheckNotReplaced(controller); }, resolver.check_period()});
+        channel, WaitLimit{deadline, nullptr, [&] { return resolver.CheckNotReplaced(controller); },
+                           resolver.check_period()});
     const absl::Status& status = reply.status();
     if (absl::IsDeadlineExceeded(status)) {
       return DeadlineExceeded(channel.address().ToString(), " gave no answer for ",
@@ -39,7 +40,8 @@ std::invoke_result_t<Attempt, Channel&, WaitLimit> CallThroughOutage(ConnectionS
     }
     if (!IsOutage(status) && !IsAtLimit(status)) return reply;
     RF_RETURN_IF_ERROR(Interruptible::Check());
-    RF_RETURN_IF_ERROR(resolver.NoteFailure(0, IsAtLimit(status) ? std::nullopt : std::optional(controller)));
+    RF_RETURN_IF_ERROR(
+        resolver.NoteFailure(0, IsAtLimit(status) ? std::nullopt : std::optional(controller)));
     if (std::exchange(term, primary.term) != primary.term) retry.Reset();  // A new failover.
     // If a call waited long before it failed, as at a barrier, the earlier outage had probably
     // ended, so the retry budget starts again. A stalled server looks the same, so that happens

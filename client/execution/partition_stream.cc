@@ -255,7 +255,8 @@ void PartitionStream::OnStreamEnded(const absl::Status& outcome) {
   if (const absl::Status loss = context_.resolver.NoteFailure(partition_, suspect); !loss.ok()) {
     return FailAll(loss);
   }
-  const std::optional<Time> next_try = retry_.NextTry(context_.resolver.least_pause(), context_.outages.NoteFailure(partition_));
+  const std::optional<Time> next_try =
+      retry_.NextTry(context_.resolver.least_pause(), context_.outages.NoteFailure(partition_));
   if (!next_try && IsAtLimit(outcome)) return FailAll(outcome);
   if (!next_try) {
     const bool has_backups = context_.resolver.fleet().copies > 1;
@@ -284,7 +285,9 @@ Time PartitionStream::wake_time() const {
   if (pending_.empty()) return Time::max();
   if (stream_ == nullptr) return next_try_;
   const Time limit = last_progress_ + std::min(context_.options.timeout, kLongestWait);
-  return context_.resolver.fleet().copies > 1 ? std::min(limit, After(context_.resolver.check_period())) : limit;
+  return context_.resolver.fleet().copies > 1
+             ? std::min(limit, After(context_.resolver.check_period()))
+             : limit;
 }
 
 void PartitionStream::CheckProgress() {
@@ -356,7 +359,8 @@ void PartitionStream::FailAll(const absl::Status& status) {
 }
 
 void PartitionStream::Finish(PartitionRequest& request) {
-  if (const std::unique_ptr<RowCache::Lookup> cached = std::move(request.cached)) cached->CopyHits();
+  if (const std::unique_ptr<RowCache::Lookup> cached = std::move(request.cached))
+    cached->CopyHits();
   request.finished = true;
   context_.on_request_finished(*request.operation);
 }

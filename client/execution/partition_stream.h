@@ -1,14 +1,15 @@
 // A PartitionStream sends one partition's requests to its primary, in order, with a bounded number
 // of bytes in flight. Reads of a shard on this host are served from shared memory instead, and
-// large writes to it go through a ring there. Large writes to other hosts are sent from the caller's
-// own memory, where their rows lie in order.
+// large writes to it go through a ring there. Large writes to other hosts are sent from the
+// caller's own memory, where their rows lie in order.
 //
 // If the gRPC stream is cut or the primary is replaced, every unanswered chunk is sent again. That
 // is safe because each copy deduplicates writes by client, sequence number and chunk index.
 //
 // A PartitionStream belongs to the one thread that is in RequestExecutor::Run(), which polls all
 // partitions in one loop. So its methods never wait for rows or replies. They block only to map a
-// shard or a ring, to get lent memory back from a stream that is given up, and to ask a server that has timed out whether it is saving a checkpoint.
+// shard or a ring, to get lent memory back from a stream that is given up, and to ask a server that
+// has timed out whether it is saving a checkpoint.
 #pragma once
 
 #include <deque>
@@ -84,8 +85,8 @@ class PartitionStream {
   // Handles a reply if one has arrived, and sends the next message if there is room.
   void Advance();
 
-  // Copies rows from the cache, or from shared memory, and returns true if there were any to copy. A
-  // read that fails in shared memory falls back to the network.
+  // Copies rows from the cache, or from shared memory, and returns true if there were any to copy.
+  // A read that fails in shared memory falls back to the network.
   bool ServeLocally();
 
   // The time at which the caller should stop polling, and call CheckProgress() if nothing happened.

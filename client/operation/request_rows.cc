@@ -26,7 +26,8 @@ absl::Status CheckFitsFloat16(const Operation& operation) {
     int overflows = 0;
     for (size_t i = row * width; i < (row + 1) * width; ++i) {
       const float size = std::abs(LoadElement<float>(operation.values, i));
-      overflows |= static_cast<int>(size / divisor >= kLeastOverflow) & static_cast<int>(size < INFINITY);
+      overflows |=
+          static_cast<int>(size / divisor >= kLeastOverflow) & static_cast<int>(size < INFINITY);
     }
     if (overflows == 0) continue;
     return InvalidArgument("the row at position ", row, " has a value beyond the 65504 of float16;",
@@ -71,7 +72,8 @@ void RequestRows::CopyTo(std::byte* out) const {
 
 Pieces RequestRows::InPlace() const {
   Pieces pieces;
-  if (!operation.sends_rows() || IsEncoded(operation) || count < kLeastLentPieceBytes) return pieces;
+  if (!operation.sends_rows() || IsEncoded(operation) || count < kLeastLentPieceBytes)
+    return pieces;
   ForEachExtent(positions, operation.sent_row_bytes(), first, count,
                 [&](size_t offset, size_t length) {
                   pieces.emplace_back(operation.values + offset, length);

@@ -41,7 +41,8 @@ RowCache::Lookup::Lookup(RowCache& cache, std::span<const int64_t> ids,
   }
   if (!found.empty() && began_ - cache.confirmed_ > kConfirmEvery) found[0] = kAbsent;
   Time oldest = cache.expired_;
-  if (cache.staleness_) oldest = std::max(oldest, began_ - std::min(*cache.staleness_, kLongestWait));
+  if (cache.staleness_)
+    oldest = std::max(oldest, began_ - std::min(*cache.staleness_, kLongestWait));
   size_t misses = 0;
   for (size_t i = 0; i < positions.size(); ++i) {
     Slot* const slot = found[i] == kAbsent ? nullptr : &cache.slots_[found[i]];

@@ -3,7 +3,8 @@
 // Once it is full, a row gets in only if it has missed twice within a short time, and takes the
 // place of one that has had few hits lately (the CLOCK algorithm). So a scan does not flush it.
 //
-// Threads: thread-safe. Rows are copied out with no lock held, from slots that are pinned meanwhile.
+// Threads: thread-safe. Rows are copied out with no lock held, from slots that are pinned
+// meanwhile.
 //
 // Invariants: a row that it gives was asked of a server after this client's last write to that row
 // had ended, and no longer ago than the staleness allows.
@@ -62,8 +63,8 @@ class RowCache {
   // What a row takes beside its own bytes.
   static constexpr size_t kOverheadBytes = 64;
 
-  // `options` has room for at least one row. `serves_reads` says that a read of the table will always
-  // give what a pull does.
+  // `options` has room for at least one row. `serves_reads` says that a read of the table will
+  // always give what a pull does.
   RowCache(size_t row_bytes, const CacheOptions& options, bool serves_reads);
 
   bool serves_reads() const { return serves_reads_; }
@@ -119,8 +120,8 @@ class RowCaches {
 
  private:
   Mutex mutex_;
-  std::map<std::string, std::pair<TableId, std::shared_ptr<RowCache>>> caches_
-      ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, std::pair<TableId, std::shared_ptr<RowCache>>> caches_ ABSL_GUARDED_BY(
+      mutex_);
 };
 
 }  // namespace rowfleet

@@ -76,11 +76,14 @@ Duration PrimaryResolver::least_pause() const {
   return Duration(clients < kLeastCrowd ? 0 : std::min(clients * 2 / 5, 1000));
 }
 
-Duration PrimaryResolver::check_period() const { return std::max(kLimitCheckPeriod, least_pause()); }
+Duration PrimaryResolver::check_period() const {
+  return std::max(kLimitCheckPeriod, least_pause());
+}
 
 bool PrimaryResolver::KeepsGuessing(int partition, int called) {
   const Time now = Clock::now();
-  Guess& guess = guesses_.try_emplace(partition, Guess{primaries_[partition].server, now}).first->second;
+  Guess& guess =
+      guesses_.try_emplace(partition, Guess{primaries_[partition].server, now}).first->second;
   if (called == guess.server) {
     int copy = 0;
     while (fleet_.ServerOf(partition, copy) != called) ++copy;
@@ -212,7 +215,8 @@ void PrimaryResolver::Run() {
     poller.Poll(After(kPeriodInSilence));
     for (auto at = probes.begin(); at != probes.end();) {
       Probe& probe = at->second;
-      const bool over = probe.call.Advance() || Clock::now() - probe.asked > kProbeTimeout + 8 * least_pause();
+      const bool over =
+          probe.call.Advance() || Clock::now() - probe.asked > kProbeTimeout + 8 * least_pause();
       if (over) Record(probe);
       if (over && !probe.call.HasEnded()) channels.at(probe.server).DialAfresh();
       at = over ? probes.erase(at) : std::next(at);

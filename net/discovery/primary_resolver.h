@@ -79,9 +79,9 @@ class PrimaryResolver {
   // Calls NoteSilence(), for a call that starts now.
   std::function<absl::Status()> Watch(int server);
 
-  // After a failure all of a fleet's clients try again, and each new connection takes a server about
-  // a millisecond. So the clients of a crowd wait the longer the more they are, and try the next
-  // copy before they ask anybody. `least_pause` is 0 unless they are a crowd.
+  // After a failure all of a fleet's clients try again, and each new connection takes a server
+  // about a millisecond. So the clients of a crowd wait the longer the more they are, and try the
+  // next copy before they ask anybody. `least_pause` is 0 unless they are a crowd.
   void SetClients(int clients) { clients_ = clients; }
   Duration least_pause() const;
 
@@ -127,7 +127,7 @@ class PrimaryResolver {
   CondVar wanted_;
   Generation generation_ ABSL_GUARDED_BY(mutex_) = Generation::kNone;
   std::vector<Primary> primaries_ ABSL_GUARDED_BY(mutex_);
-  std::map<int, Guess> guesses_ ABSL_GUARDED_BY(mutex_);  // By partition.
+  std::map<int, Guess> guesses_ ABSL_GUARDED_BY(mutex_);           // By partition.
   std::vector<Observation> observations_ ABSL_GUARDED_BY(mutex_);  // By server.
   std::unique_ptr<Poller> poller_;  // The thread's. It is made just before the thread.
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;

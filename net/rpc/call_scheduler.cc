@@ -26,8 +26,8 @@ CallScheduler::CallScheduler(int cores, Host host)
   MutexLock lock(mutex_);
   queues_.fill({slots, kStall});
   QueueOf(WorkKind::kReplication) = QueueOf(WorkKind::kBlocking) = {kAnyNumber, kStall};
-  QueueOf(WorkKind::kControl) = QueueOf(WorkKind::kCatalogue) = {kControllerSlots,
-                                                                 kControllerStall};
+  QueueOf(WorkKind::kControl) =
+      QueueOf(WorkKind::kCatalogue) = {kControllerSlots, kControllerStall};
 }
 
 CallScheduler::~CallScheduler() {
@@ -148,7 +148,8 @@ void CallScheduler::RunFirst(Queue& queue) {
   std::function<void()> task = std::move(queue.waiting.front());
   queue.waiting.pop_front();
   Turn& turn = OwnTurn();
-  turn.ends_soon = &queue == &QueueOf(WorkKind::kShort) || &queue == &QueueOf(WorkKind::kReplication);
+  turn.ends_soon =
+      &queue == &QueueOf(WorkKind::kShort) || &queue == &QueueOf(WorkKind::kReplication);
   turn.queue = &queue;
   turn.slot = queue.running.insert(queue.running.end(), Clock::now());
   HandOff();

@@ -15,8 +15,7 @@ absl::Status PersistentCall::Exchange(const Message& request, Message& reply,
     if (const std::optional<absl::Status>& outcome = call_->outcome()) {
       return outcome->ok() ? Unavailable("the server has ended the stream") : *outcome;
     }
-    if (channel_->poller().PollEagerly(limit.NextCheck()))
-      continue;
+    if (channel_->poller().PollEagerly(limit.NextCheck())) continue;
     if (absl::Status cut_short = limit.Check(); !cut_short.ok()) {
       channel_->DialAfresh();
       return cut_short;

@@ -167,7 +167,8 @@ absl::Status Channel::Dial() {
   return absl::OkStatus();
 }
 
-Call::Call(Channel& channel, const char* path) : poller_(channel.poller_), state_(std::make_shared<State>()) {
+Call::Call(Channel& channel, const char* path)
+    : poller_(channel.poller_), state_(std::make_shared<State>()) {
   State& state = *state_;
   State::Dialled& own = state.dialled.emplace();
   grpc::CompletionQueue* const events = channel.poller_.queue_->events.get();

@@ -45,7 +45,8 @@ class PolledServer final : public RpcServer {
 
   ~PolledServer() override {
     constexpr Duration kTimeForLastReplies(100);
-    if (server_.ok()) server_->Stop(kTimeForLastReplies, std::bind_front(&PolledServer::Wait, this));
+    if (server_.ok())
+      server_->Stop(kTimeForLastReplies, std::bind_front(&PolledServer::Wait, this));
     scheduler_.reset();
     if (host_.events == nullptr) return;
     host_.events->Shutdown();
@@ -66,7 +67,8 @@ class PolledServer final : public RpcServer {
   bool Poll(Time deadline) const {
     void* tag = nullptr;
     bool ok = false;
-    if (host_.events->AsyncNext(&tag, &ok, ToTimespec(deadline)) != grpc::CompletionQueue::GOT_EVENT)
+    if (host_.events->AsyncNext(&tag, &ok, ToTimespec(deadline)) !=
+        grpc::CompletionQueue::GOT_EVENT)
       return false;
     ServerCall::Complete(tag, ok);
     return true;

@@ -80,8 +80,8 @@ class Reactor {
 };
 
 struct Route {
-  // Serves each call with a `CallReactor`, made from the stream and `arguments`, which must outlive the
-  // route.
+  // Serves each call with a `CallReactor`, made from the stream and `arguments`, which must outlive
+  // the route.
   template <typename CallReactor, typename... Arguments>
   static Route To(WorkKind kind, Arguments&... arguments) {
     return {kind, [&arguments...](ServerStream& stream) {

@@ -110,7 +110,8 @@ void AddReflectionRoutes(Routes& routes) {
     return absl::OkStatus();
   };
   for (const char* version : {"v1", "v1alpha"}) {
-    routes[Cat("/grpc.reflection.", version, ".ServerReflection/ServerReflectionInfo")] = Route::Blocking(serve);
+    routes[Cat("/grpc.reflection.", version, ".ServerReflection/ServerReflectionInfo")] =
+        Route::Blocking(serve);
   }
 }
 

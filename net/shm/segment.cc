@@ -140,7 +140,8 @@ void Segment::DropInChild() {
   fd_ = UniqueFd();
 }
 
-absl::StatusOr<std::shared_ptr<Segment>> Segment::Create(const SegmentId& id, size_t bytes, Writer writer) {
+absl::StatusOr<std::shared_ptr<Segment>> Segment::Create(const SegmentId& id, size_t bytes,
+                                                         Writer writer) {
   static_assert(sizeof(Header) <= kHeaderBytes);
   // Segments last, so they never take the descriptors that a server needs to make connections.
   constexpr int kDescriptorsKept = 16;
@@ -168,7 +169,8 @@ absl::StatusOr<std::shared_ptr<Segment>> Segment::CreateSparse(const SegmentId& 
 }
 
 absl::StatusOr<std::shared_ptr<const Segment>> Segment::Map(const UniqueFd& fd, const SegmentId& id,
-                                                            std::optional<size_t> expected_bytes, Writer writer) {
+                                                            std::optional<size_t> expected_bytes,
+                                                            Writer writer) {
   struct stat file = {};
   if (fstat(fd.get(), &file) != 0) return ErrnoError("cannot inspect a segment");
   const size_t bytes = expected_bytes.value_or(file.st_size / kHugePage * kHugePage);

@@ -4,10 +4,10 @@
 //
 // Threads: any thread may call any method. Readers use versions() to get whole rows.
 //
-// Invariants: only the server that created a table's segment writes to it. What a client has read is valid
-// only if IsCurrent() is true afterwards: the server has renewed the lease, and has not retired the
-// segment. A forked child has neither its memory nor its descriptor, which would keep a deleted
-// table in RAM: there a Segment holds zeros, and is never current.
+// Invariants: only the server that created a table's segment writes to it. What a client has read
+// is valid only if IsCurrent() is true afterwards: the server has renewed the lease, and has not
+// retired the segment. A forked child has neither its memory nor its descriptor, which would keep a
+// deleted table in RAM: there a Segment holds zeros, and is never current.
 #pragma once
 
 #include <cstddef>
@@ -50,7 +50,8 @@ class Segment {
   };
 
   // A new segment of zeros, which takes no memory until Populate().
-  static absl::StatusOr<std::shared_ptr<Segment>> Create(const SegmentId& id, size_t bytes, Writer writer = Writer::kServer);
+  static absl::StatusOr<std::shared_ptr<Segment>> Create(const SegmentId& id, size_t bytes,
+                                                         Writer writer = Writer::kServer);
 
   // The same, for a keyed table. It is far larger than the memory that it will ever take, so core
   // dumps leave it out. `bytes` is a multiple of kHugePage.
@@ -59,7 +60,8 @@ class Segment {
   // A view of another process's segment, if it is the expected one. With no size it
   // is a sparse one, of any size.
   static absl::StatusOr<std::shared_ptr<const Segment>> Map(const UniqueFd& fd, const SegmentId& id,
-                                                            std::optional<size_t> expected_bytes, Writer writer = Writer::kServer);
+                                                            std::optional<size_t> expected_bytes,
+                                                            Writer writer = Writer::kServer);
 
   ~Segment();
   Segment(const Segment&) = delete;
@@ -73,7 +75,8 @@ class Segment {
   // kHugePage.
   absl::Status Populate(size_t offset, size_t bytes);
 
-  // Returns a descriptor that can only be read, unless the client is the writer. The segment still owns it.
+  // Returns a descriptor that can only be read, unless the client is the writer. The segment still
+  // owns it.
   absl::StatusOr<int> Share();
 
   // Says that the descriptor has been sent. A ring has only one client, and closes it.

@@ -145,7 +145,8 @@ void SegmentServer::Answer(const UniqueFd& connection) {
 
 absl::StatusOr<std::shared_ptr<const Segment>> FetchSegment(const SegmentId& id,
                                                             std::optional<size_t> bytes,
-                                                            const std::string& token, Segment::Writer writer) {
+                                                            const std::string& token,
+                                                            Segment::Writer writer) {
   const UniqueFd connection(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
   if (!connection.valid()) return ErrnoError("cannot open a Unix socket");
   LimitWaits(connection);

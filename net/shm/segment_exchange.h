@@ -42,8 +42,8 @@ class SegmentServer {
 };
 
 // Fails at once if the server is on another host, and within a second if it is stalled.
-absl::StatusOr<std::shared_ptr<const Segment>> FetchSegment(const SegmentId& id,
-                                                            std::optional<size_t> bytes,
-                                                            const std::string& token, Segment::Writer writer = Segment::Writer::kServer);
+absl::StatusOr<std::shared_ptr<const Segment>> FetchSegment(
+    const SegmentId& id, std::optional<size_t> bytes, const std::string& token,
+    Segment::Writer writer = Segment::Writer::kServer);
 
 }  // namespace rowfleet

@@ -22,7 +22,8 @@ Features OwnFeatures() {
   FeaturesOverride& test = TestFeatures();
   MutexLock lock(test.mutex);
   return test.features.value_or(Features{kFeatureGates, kSpreadCopies, kKeyedTables,
-                                         kPartialRestore, kGraphFeature, kOutgoingEdges, kNarrowPushes, kReadOnlyTables});
+                                         kPartialRestore, kGraphFeature, kOutgoingEdges,
+                                         kNarrowPushes, kReadOnlyTables});
 }
 
 void SetOwnFeaturesForTest(std::optional<Features> features) {

@@ -1,5 +1,5 @@
-// Rows of float32 that travel as 16-bit floats: a push with a wire dtype, or a pull through a handler
-// that casts.
+// Rows of float32 that travel as 16-bit floats: a push with a wire dtype, or a pull through a
+// handler that casts.
 #pragma once
 
 #include "net/wire/frame.h"

@@ -27,7 +27,8 @@ enum class CallTiming { kImmediate, kDeferred };
 class RowCall {
  public:
   // `rows` is the values of a write, or else `out`, which may be None. `options` is (step, lr,
-  // wire_dtype, divisor) for a push, (offsets, weights, mode) for a pooled pull, and otherwise empty.
+  // wire_dtype, divisor) for a push, (offsets, weights, mode) for a pooled pull, and otherwise
+  // empty.
   RowCall(const Threaded<Table>& table, nb::handle convert, int kind, nb::handle ids,
           nb::handle rows, const nb::tuple& options, CallTiming timing)
       : table_(*table), kind_(static_cast<CallKind>(kind)), shape_(table_.shape()) {

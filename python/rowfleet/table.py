@@ -148,7 +148,14 @@ class Table:
         return _core.run_one(self._handle(missing), self._convert, PULL, ids, out, ())
 
     def push(
-        self, ids: Ids, values: Array, *, step: int | None = None, lr: float | None = None, wire_dtype: Any = None, divisor: float = 1,
+        self,
+        ids: Ids,
+        values: Array,
+        *,
+        step: int | None = None,
+        lr: float | None = None,
+        wire_dtype: Any = None,
+        divisor: float = 1,
     ) -> None:
         """Sends a value for each id to the push handler, and waits until they are applied.
 
@@ -176,7 +183,9 @@ class Table:
             ResourceExhausted: A server has no room for a keyed table's new keys. Other rows may
                 have been updated.
         """
-        _core.run_one(self._native, self._convert, PUSH, ids, values, (step, lr, wire_dtype, divisor))
+        _core.run_one(
+            self._native, self._convert, PUSH, ids, values, (step, lr, wire_dtype, divisor)
+        )
 
     def pull_pooled(
         self,
@@ -239,7 +248,14 @@ class Table:
         return self._start(PULL, ids, out, missing=missing)
 
     def push_async(
-        self, ids: Ids, values: Array, *, step: int | None = None, lr: float | None = None, wire_dtype: Any = None, divisor: float = 1,
+        self,
+        ids: Ids,
+        values: Array,
+        *,
+        step: int | None = None,
+        lr: float | None = None,
+        wire_dtype: Any = None,
+        divisor: float = 1,
     ) -> Future[None]:
         """Starts a `push`, and returns a `Future`. Do not change `values` until it is done."""
         return self._start(PUSH, ids, values, step, lr, wire_dtype, divisor)

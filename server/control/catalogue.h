@@ -10,8 +10,8 @@
 // reply.
 #pragma once
 
-#include <set>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "server/control/checkpoint_saver.h"

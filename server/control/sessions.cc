@@ -83,9 +83,9 @@ absl::StatusOr<Membership::Connection> Sessions::Open(const v1::SessionRequest& 
   }
   if (!first.has_join()) return InvalidArgument("a session starts with a join or a resume");
   ++changes_;
-  RF_ASSIGN_OR_RETURN(const Membership::Connection connection,
-                      membership_.Join(FromProto(first.join()), Clock::now(),
-                                       context_.server.options.max_clients));
+  RF_ASSIGN_OR_RETURN(
+      const Membership::Connection connection,
+      membership_.Join(FromProto(first.join()), Clock::now(), context_.server.options.max_clients));
   const absl::StatusOr<Membership::Placement> placement = membership_.Find(connection.client);
   if (!placement.ok() || !placement->awaiting_rank) awaiting_ranks_.WakeAll();
   return connection;

@@ -4,8 +4,8 @@
 // Threads: any thread may call it. A thread of its own declares silent clients dead, and with
 // backups another replicates the membership. No method but ReplicateMembership() waits.
 //
-// Invariant: no client is told anything that the next controller would not know. Callers see to that
-// with Replicate() or ReplicateMembership().
+// Invariant: no client is told anything that the next controller would not know. Callers see to
+// that with Replicate() or ReplicateMembership().
 #pragma once
 
 #include "base/mutex.h"

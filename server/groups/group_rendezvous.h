@@ -26,8 +26,8 @@ class GroupRendezvous {
   absl::StatusOr<Visit> Arrive(const v1::MeetRequest& request, const v1::Lineup& lineup_template);
   void Depart(const Visit& visit);
 
-  // Gives the reply once the caller has a group or its `wait_ms` is over. Until then, ask again when
-  // `waker` is woken, and at the earlier of the visit's two times.
+  // Gives the reply once the caller has a group or its `wait_ms` is over. Until then, ask again
+  // when `waker` is woken, and at the earlier of the visit's two times.
   std::optional<absl::StatusOr<v1::MeetReply>> Poll(Visit& visit, const Waker& waker);
 
   // Reports the nodes whose clients are gone. It also stores the request's farewell or, if the

@@ -33,7 +33,9 @@ std::optional<v1::LogEntry::Write> ParseWrite(const LogPayload& payload) {
 }  // namespace
 
 ReplicaStateMachine::ReplicaStateMachine(ServerContext& server, Generation generation)
-    : server_(server), generation_(generation), shard_(server.options.fleet.partitions(), server.pool) {}
+    : server_(server),
+      generation_(generation),
+      shard_(server.options.fleet.partitions(), server.pool) {}
 
 ReplicaStateMachine::~ReplicaStateMachine() { Wipe(); }
 
@@ -58,7 +60,8 @@ bool ReplicaStateMachine::IsQuick(const LogPayload& entry) {
   if (const auto* own = dynamic_cast<const ValidatedWrite*>(&entry))
     return std::holds_alternative<WriteRows>(own->mutation()) && shard_.IsReadyFor(own->table());
   const std::optional<v1::LogEntry::Write> write = ParseWrite(entry);
-  return write && !write->header().has_step() && shard_.IsReadyFor(TableId{write->header().table_id()});
+  return write && !write->header().has_step() &&
+         shard_.IsReadyFor(TableId{write->header().table_id()});
 }
 
 std::vector<StateMachine::Result> ReplicaStateMachine::Apply(
@@ -93,7 +96,8 @@ void ReplicaStateMachine::ApplyWrites(std::span<const LogPayload* const> entries
     if (const auto* own = dynamic_cast<const ValidatedWrite*>(entries[i])) {
       write.validated = own;
     } else if (std::optional<v1::LogEntry::Write> parsed = ParseWrite(*entries[i])) {
-      const auto unpacked = ValidatedWrite::Unpack(*std::move(parsed), *entries[i], shard_, server_);
+      const auto unpacked =
+          ValidatedWrite::Unpack(*std::move(parsed), *entries[i], shard_, server_);
       write.change.applied.status = unpacked.status();
       write.unpacked = unpacked.value_or(nullptr);
       write.validated = write.unpacked.get();

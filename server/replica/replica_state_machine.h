@@ -4,7 +4,8 @@
 // captures and installs the pieces that a joining copy is sent.
 //
 // Threads: the log calls the StateMachine methods in the order of its entries. With no log,
-// PartitionReplica calls ApplyEntry() on the request's thread. Any thread may call the other methods.
+// PartitionReplica calls ApplyEntry() on the request's thread. Any thread may call the other
+// methods.
 //
 // Invariant: copies that have applied the same entries without a fault are equal, bit for bit.
 #pragma once

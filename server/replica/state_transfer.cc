@@ -155,7 +155,8 @@ absl::StatusOr<LogPayloadPtr> CaptureHead(Shard& shard, v1::SnapshotPiece::Head 
     Buffer joined(buffered.ids.size() * buffered.row_bytes);
     const std::span<const std::byte> bytes(joined.data(), joined.capacity());
     std::byte* next = joined.data();
-    for (const std::byte* row : buffered.values.rows) next = std::copy_n(row, buffered.row_bytes, next);
+    for (const std::byte* row : buffered.values.rows)
+      next = std::copy_n(row, buffered.row_bytes, next);
     payload->Add(OutFrame{std::move(joined), bytes});
   });
   v1::SnapshotPiece piece;

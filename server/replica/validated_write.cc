@@ -208,9 +208,10 @@ void ValidatedWrite::Pack() {
   if (target_.table->spec.keyed) AddCopy<int64_t>(custom_result_->ids);
 }
 
-absl::StatusOr<std::shared_ptr<ValidatedWrite>> ValidatedWrite::Unpack(
-    v1::LogEntry::Write write, const LogPayload& payload, const Shard& shard,
-    ServerContext& server) {
+absl::StatusOr<std::shared_ptr<ValidatedWrite>> ValidatedWrite::Unpack(v1::LogEntry::Write write,
+                                                                       const LogPayload& payload,
+                                                                       const Shard& shard,
+                                                                       ServerContext& server) {
   auto unpacked = std::make_shared<ValidatedWrite>();
   ReceivedRequest& request = unpacked->request_;
   request.header = std::move(*write.mutable_header());

@@ -9,8 +9,8 @@
 
 namespace rowfleet {
 
-// The eventual outcome of an appended entry: the status of applying it, or UNAVAILABLE if the client
-// should send it again. Thread-safe.
+// The eventual outcome of an appended entry: the status of applying it, or UNAVAILABLE if the
+// client should send it again. Thread-safe.
 class CommitFuture {
  public:
   static std::shared_ptr<const CommitFuture> Done(absl::Status status) {

@@ -89,8 +89,8 @@ class ReplicatedLog {
   // Whether `lease_id`, from AwaitLease(), has ended.
   bool IsOver(LeaseId lease_id) const;
 
-  // Whether AwaitLease(), and for a write Append(), would now return at once, if only with an error.
-  // If not, `waker` is woken when they may.
+  // Whether AwaitLease(), and for a write Append(), would now return at once, if only with an
+  // error. If not, `waker` is woken when they may.
   bool IsReady(Access access, const Waker& waker);
 
   // Proposes `entry`, waiting while the window is full. UNAVAILABLE if `lease_id` has ended.

@@ -58,7 +58,8 @@ void ReplicatedLog::ApplyWithThoseAfterIt(Work first) {
   const absl::Status thrown = CatchExceptions([&] {
     add(first);
     applier_->EditQuietly([&](std::deque<Work>& waiting) {
-      for (; !waiting.empty() && bytes < StateMachine::kBatchBytes && !entries.empty(); waiting.pop_front()) {
+      for (; !waiting.empty() && bytes < StateMachine::kBatchBytes && !entries.empty();
+           waiting.pop_front()) {
         Work& next = waiting.front();
         if (!std::holds_alternative<replication::Apply>(next.action)) break;
         if (next.lease_id != batch[0].lease_id) break;

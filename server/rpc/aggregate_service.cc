@@ -12,7 +12,10 @@ namespace {
 class AggregateCall final : public Reactor {
  public:
   AggregateCall(ServerStream& stream, ReplicaManager& manager, Aggregations& aggregations)
-      : manager_(manager), server_(manager.server()), stream_(stream), aggregations_(aggregations) {}
+      : manager_(manager),
+        server_(manager.server()),
+        stream_(stream),
+        aggregations_(aggregations) {}
 
   absl::StatusOr<Await> React() override {
     if (aggregation_ == nullptr) {

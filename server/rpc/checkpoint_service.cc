@@ -82,9 +82,8 @@ absl::Status ServeSaveShard(ReplicaManager& manager, ServerStream& stream,
 }  // namespace
 
 void AddSaveShardRoute(Routes& routes, ReplicaManager& manager) {
-  routes[methods::kSaveShard.path] = Route::Blocking([&manager](ServerStream& stream) {
-    return ServeSaveShard(manager, stream, [] {});
-  });
+  routes[methods::kSaveShard.path] = Route::Blocking(
+      [&manager](ServerStream& stream) { return ServeSaveShard(manager, stream, [] {}); });
   routes[methods::kSaveSnapshot.path] = Route::Blocking([&manager](ServerStream& stream) {
     return ServeSaveShard(manager, stream, [&] {
       v1::SavedShard early;

@@ -28,7 +28,8 @@ absl::Status ServeMeasure(ReplicaManager& manager, ServerStream& stream) {
 }  // namespace
 
 void AddProbeRoutes(Routes& routes, ReplicaManager& manager) {
-  routes[kMeasure.path] = Route::Blocking([&](ServerStream& stream) { return ServeMeasure(manager, stream); });
+  routes[kMeasure.path] =
+      Route::Blocking([&](ServerStream& stream) { return ServeMeasure(manager, stream); });
   routes[kDrainPath] = Route::Blocking(ServeDrain);
 }
 

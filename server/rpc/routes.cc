@@ -12,12 +12,12 @@
 #include "server/rpc/aggregate_service.h"
 #include "server/rpc/barrier_service.h"
 #include "server/rpc/checkpoint_service.h"
-#include "server/rpc/meet_service.h"
-#include "server/rpc/session_service.h"
 #include "server/rpc/graph_service.h"
+#include "server/rpc/meet_service.h"
 #include "server/rpc/peer_service.h"
 #include "server/rpc/probe_service.h"
 #include "server/rpc/rows_service.h"
+#include "server/rpc/session_service.h"
 
 namespace rowfleet {
 namespace {
@@ -138,18 +138,19 @@ void AddControlRoutes(Routes& routes, ReplicaManager& manager,
 Routes MakeRoutes(ReplicaManager& manager, const ControllerHost& controller_host) {
   Routes routes;
   AddRowsRoute(routes, manager);
-  AddRoute(routes, methods::kDescribe,
-           [&](const v1::Greeting& greeting) { return manager.Describe(greeting); }, WorkKind::kShort);
+  AddRoute(
+      routes, methods::kDescribe,
+      [&](const v1::Greeting& greeting) { return manager.Describe(greeting); }, WorkKind::kShort);
   AddRoute(routes, methods::kDirect, [&](const v1::Directive& directive) {
     return absl::StatusOr<v1::ServerInfo>(manager.Direct(directive));
   });
-  routes[methods::kStage.path] = Route::Blocking([&](ServerStream& stream) { return StageIfRoom(manager, stream); });
+  routes[methods::kStage.path] =
+      Route::Blocking([&](ServerStream& stream) { return StageIfRoom(manager, stream); });
   AddRoute(routes, methods::kVerify,
            [&](const v1::VerifyRequest& request) { return ServeVerify(manager, request); });
   AddLinkRoute(routes, manager);
-  routes[methods::kShareGraph.path] = Route::Blocking([&](ServerStream& stream) {
-    return ServeShareGraph(manager, stream);
-  });
+  routes[methods::kShareGraph.path] =
+      Route::Blocking([&](ServerStream& stream) { return ServeShareGraph(manager, stream); });
   AddSaveShardRoute(routes, manager);
   AddProbeRoutes(routes, manager);
   AddAggregateRoute(routes, manager);

@@ -114,7 +114,8 @@ class RowsExchange final : public Reactor {
   absl::Status TakeFromRing(ReceivedRequest& request) const {
     RowsRequest::Header& header = request.header;
     if (!ring_ || header.more() || TotalBytes(request.rows) > 0)
-      return InvalidArgument("rows in a ring need a stream that has one, and a request with no others");
+      return InvalidArgument(
+          "rows in a ring need a stream that has one, and a request with no others");
     RF_ASSIGN_OR_RETURN(std::span<const std::byte> rows,
                         ring_->Read(header.in_ring().offset(), header.in_ring().bytes()));
     header.clear_in_ring();
@@ -218,7 +219,8 @@ class RowsExchange final : public Reactor {
     if (awaits || (header.has_step() && header.operation() == v1::RowsRequest::OPERATION_PUSH)) {
       RF_ASSIGN_OR_RETURN(pending.step, TicketOf(header));
     }
-    if (awaits) pending.step_deadline = After(std::min(Duration(header.step().wait_ms()), kLongestStepPoll));
+    if (awaits)
+      pending.step_deadline = After(std::min(Duration(header.step().wait_ms()), kLongestStepPoll));
     for (const uint64_t other : header.batch_table_ids()) {
       if (!awaits && !lease.shard().FindTable(TableId{other}).ok()) {
         return FailedPrecondition("another table of its batch has been deleted or replaced");
@@ -238,7 +240,8 @@ class RowsExchange final : public Reactor {
   // A backup of an older release would skip such a push, and not know that it had.
   absl::Status CheckNarrowPushesAreEnabled(PartitionReplica& replica) {
     if (!has_narrow_pushes_)
-      has_narrow_pushes_ = HasFeature(replica.state().directive().enabled_features(), kNarrowPushes);
+      has_narrow_pushes_ =
+          HasFeature(replica.state().directive().enabled_features(), kNarrowPushes);
     if (has_narrow_pushes_) return absl::OkStatus();
     return FailedPrecondition("enable the feature ", Quote(kNarrowPushes), " before such a push");
   }

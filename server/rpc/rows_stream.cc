@@ -28,7 +28,8 @@ void KeepFrame(InFrame frame, const RequestView& part, ReceivedRequest& request)
   constexpr size_t kWorkingBytesPerIdByte = 8;
   request.held_bytes += TotalBytes(frame.pieces) + kFrameOverhead;
   const size_t widening = request.header.rows_dtype() != 0 ? 2 : 1;
-  request.working_bytes += kWorkingBytesPerIdByte * TotalBytes(part.ids) + widening * TotalBytes(part.rows);
+  request.working_bytes +=
+      kWorkingBytesPerIdByte * TotalBytes(part.ids) + widening * TotalBytes(part.rows);
   request.ids.insert(request.ids.end(), part.ids.begin(), part.ids.end());
   request.rows.insert(request.rows.end(), part.rows.begin(), part.rows.end());
   request.frames.push_back(std::move(frame));

@@ -20,8 +20,8 @@ v1::SessionReply WithRotatedIds(const FleetConfig& fleet, v1::SessionReply reply
   return reply;
 }
 
-// Each request gets one answer, which is a reply or the call's end. It is worked out, and then waits
-// until the membership has been replicated.
+// Each request gets one answer, which is a reply or the call's end. It is worked out, and then
+// waits until the membership has been replicated.
 class SessionCall final : public Reactor {
  public:
   SessionCall(ServerStream& stream, ReplicaManager& manager, const ControllerHost& controller_host)
@@ -53,8 +53,10 @@ class SessionCall final : public Reactor {
       answer_due_ = After(kHeartbeatPeriod);
     }
     if (replicated_ == nullptr) {
-      reply_ = WithRotatedIds(manager_.server().options.fleet, controller_->publisher().SessionInfo());
-      if (connection_) refusal_ = controller_->sessions().Answer(*connection_, stream_.waker(), reply_);
+      reply_ =
+          WithRotatedIds(manager_.server().options.fleet, controller_->publisher().SessionInfo());
+      if (connection_)
+        refusal_ = controller_->sessions().Answer(*connection_, stream_.waker(), reply_);
       if (reply_.awaiting_rank() && Clock::now() < *answer_due_) return Await::Wake(*answer_due_);
       replicated_ = controller_->sessions().Replicate();
     }
@@ -76,7 +78,8 @@ class SessionCall final : public Reactor {
       RF_RETURN_IF_ERROR(stream_.Admit(Demand::kNewClient));
     }
     RF_RETURN_IF_ERROR(manager_.Describe(first.join().greeting()).status());
-    RF_ASSIGN_OR_RETURN(controller_, controller_host_.Find(Generation{first.resume().generation()}));
+    RF_ASSIGN_OR_RETURN(controller_,
+                        controller_host_.Find(Generation{first.resume().generation()}));
     const absl::StatusOr<Membership::Connection> opened = controller_->sessions().Open(first);
     if (opened.ok()) connection_ = *opened;
     refusal_ = opened.status();
@@ -96,7 +99,8 @@ class SessionCall final : public Reactor {
   ReplicaManager& manager_;
   const ControllerHost& controller_host_;
   std::shared_ptr<Controller> controller_;
-  std::optional<Membership::Connection> connection_;  // Unset if the client was refused, or has left.
+  std::optional<Membership::Connection>
+      connection_;  // Unset if the client was refused, or has left.
   bool is_outage_ = false;
 
   std::optional<Time> answer_due_;  // Set from a request until its answer.
@@ -109,7 +113,8 @@ class SessionCall final : public Reactor {
 
 void AddSessionRoute(Routes& routes, ReplicaManager& manager,
                      const ControllerHost& controller_host) {
-  routes[methods::kSession.path] = Route::To<SessionCall>(WorkKind::kShort, manager, controller_host);
+  routes[methods::kSession.path] =
+      Route::To<SessionCall>(WorkKind::kShort, manager, controller_host);
 }
 
 }  // namespace rowfleet

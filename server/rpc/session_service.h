@@ -7,6 +7,7 @@
 namespace rowfleet {
 
 // `manager` and `controller_host` must outlive the routes.
-void AddSessionRoute(Routes& routes, ReplicaManager& manager, const ControllerHost& controller_host);
+void AddSessionRoute(Routes& routes, ReplicaManager& manager,
+                     const ControllerHost& controller_host);
 
 }  // namespace rowfleet

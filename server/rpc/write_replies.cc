@@ -38,7 +38,8 @@ absl::StatusOr<std::optional<Await>> WriteReplies::TryToReply(const Pending& pen
     if (stream_.kind() == WorkKind::kShort) return Await::Slot(WorkKind::kSmallWrite);
     if (!pending.lease.replica->IsReady(Access::kRead, waker)) return Await::Wake();
     const bool may_wait = Clock::now() < pending.step_deadline;
-    const StepState state = pending.lease.shard().FindStep(*pending.step, may_wait ? waker : Waker());
+    const StepState state =
+        pending.lease.shard().FindStep(*pending.step, may_wait ? waker : Waker());
     if (may_wait && state.kind == StepState::Kind::kWaiting)
       return Await::Wake(pending.step_deadline);
     status = ConfirmStep(pending, state);

@@ -31,7 +31,7 @@ void DedupTable::Forget(const WriteId& id) {
 void DedupTable::SetLiveClients(LiveClients live_clients) {
   live_clients_ = std::move(live_clients);
   absl::erase_if(writes_,
-                [this](const auto& writes) { return live_clients_.IsGone(writes.first.first); });
+                 [this](const auto& writes) { return live_clients_.IsGone(writes.first.first); });
 }
 
 void DedupTable::DropTable(TableId table) {

@@ -201,8 +201,8 @@ class RowStore {
   virtual absl::Status Apply(const UpdateRule& rule, ArrayIndex array, const PushedRows& pushed,
                              const WriteOptions& options) = 0;
 
-  // The same as Apply() for each in turn, which a store may share among the threads of `pool`. If it
-  // throws, it has applied none.
+  // The same as Apply() for each in turn, which a store may share among the threads of `pool`. If
+  // it throws, it has applied none.
   virtual void ApplyAll(std::span<const RowWrite> writes, ThreadPool& /*pool*/) {
     for (const RowWrite& write : writes) {
       *write.fault = CatchExceptions(

@@ -23,8 +23,7 @@ std::optional<WriteId> IdOf(const Mutation& mutation) {
 using Pusher = std::function<absl::Status(const PushedRows&, std::optional<double> learning_rate)>;
 
 // Buffers a chunk of a step, and calls `push` if that completes the step.
-void BufferStepRows(SyncStepBuffer& steps, const AddStepRows& step_rows,
-                    const Pusher& push) {
+void BufferStepRows(SyncStepBuffer& steps, const AddStepRows& step_rows, const Pusher& push) {
   steps.AddChunk(
       step_rows.ticket, step_rows.chunk, step_rows.chunks, step_rows.rows,
       [&](std::span<const BufferedRows* const> chunks, std::optional<double> learning_rate) {

@@ -42,8 +42,8 @@ class Shard {
   };
 
   // A mutation with what applying it needs. A custom handler is never run here: a push to a table
-  // that has one needs the `custom_result`, whose rows are assigned. If `expected` is given, rows are
-  // written only if the table's handlers have not been set since the caller found it.
+  // that has one needs the `custom_result`, whose rows are assigned. If `expected` is given, rows
+  // are written only if the table's handlers have not been set since the caller found it.
   struct Change {
     const Mutation* mutation;
     const CustomHandlerResult* custom_result = nullptr;
@@ -95,7 +95,8 @@ class Shard {
   void BetweenMutations(const std::function<void()>& work) ABSL_LOCKS_EXCLUDED(apply_mutex_);
 
   // If the step is still waiting, `waker` is woken when it may have ended.
-  StepState FindStep(const StepTicket& ticket, const Waker& waker) ABSL_LOCKS_EXCLUDED(apply_mutex_);
+  StepState FindStep(const StepTicket& ticket, const Waker& waker)
+      ABSL_LOCKS_EXCLUDED(apply_mutex_);
 
   absl::StatusOr<TablePtr> FindTable(TableId id) const;
   absl::StatusOr<TablePtr> FindTable(const std::string& name) const;
@@ -130,7 +131,8 @@ class Shard {
   const int partitions_;
   ThreadPool& pool_;
 
-  // The changes that wait for their turn in Apply(). Those that arrive during one turn make the next.
+  // The changes that wait for their turn in Apply(). Those that arrive during one turn make the
+  // next.
   Mutex queue_mutex_;
   CondVar turn_ended_;
   std::vector<Change*> queue_ ABSL_GUARDED_BY(queue_mutex_);

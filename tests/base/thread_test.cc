@@ -55,9 +55,8 @@ TEST(AnException, OfALookupIsAnOutage) {
 TEST(AnException, OfAHandlerIsItsCallsStatus) {
   const LoopbackFleet ports = Must(LoopbackFleet::Reserve(1));
   Routes routes;
-  routes[methods::kDescribe.path] = Route::Blocking([](ServerStream& /*stream*/) -> absl::Status {
-    throw std::out_of_range("too far");
-  });
+  routes[methods::kDescribe.path] = Route::Blocking(
+      [](ServerStream& /*stream*/) -> absl::Status { throw std::out_of_range("too far"); });
   routes[methods::kRead.path] = Route::Blocking([](ServerStream& /*stream*/) -> absl::Status {
     throw std::system_error(std::make_error_code(std::errc::resource_unavailable_try_again));
   });

@@ -63,7 +63,8 @@ TEST_F(Cache, OfAReadOnlyTableIsExactAndBoundedAndKeepsThePopularRows) {
     IdList ids(100);
     Floats rows(ids.size());
     for (int call = 0; call < 100; ++call) {
-      for (int64_t& id : ids) id = static_cast<int64_t>(random() % 4 == 0 ? random() % 2000 : random() % 100 * 20);
+      for (int64_t& id : ids)
+        id = static_cast<int64_t>(random() % 4 == 0 ? random() % 2000 : random() % 100 * 20);
       ASSERT_OK(call % 2 == 0 ? own.Pull(ids, rows) : own.ReadAsync(ids, rows).Wait());
       ASSERT_EQ(rows, Floats(ids.begin(), ids.end()));
     }

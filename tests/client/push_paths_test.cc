@@ -25,7 +25,8 @@ TEST(APushOnOneHost, GoesThroughARingAndGivesTheNetworksBits) {
     Client near = fleet.Connect();
     const Client far = fleet.Connect({.same_host = false});
     const auto make = [](const Client& client, const std::string& name) {
-      return Must(client.CreateTable({.name = name, .shape = {5000, kPushedWidth}, .push_handler = {"adam"}}));
+      return Must(client.CreateTable(
+          {.name = name, .shape = {5000, kPushedWidth}, .push_handler = {"adam"}}));
     };
     const Table by_ring = make(near, "ring");
     const Table by_network = make(far, "network");

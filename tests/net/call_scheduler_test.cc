@@ -42,14 +42,14 @@ class CallSchedulerTest : public ::testing::Test {
   std::atomic<bool> has_room_ = true;
   Mutex mutex_;
   CondVar interrupted_;
-  CallScheduler scheduler_{2,
-                           {[this](Time deadline) {
-                              ++polls_;
-                              MutexLock lock(mutex_);
-                              interrupted_.WaitUntil(mutex_, deadline);
-                            },
-                            [this] { interrupted_.NotifyOne(); },
-                            [this] { return has_room_.load(); }}};
+  CallScheduler scheduler_{
+      2,
+      {[this](Time deadline) {
+         ++polls_;
+         MutexLock lock(mutex_);
+         interrupted_.WaitUntil(mutex_, deadline);
+       },
+       [this] { interrupted_.NotifyOne(); }, [this] { return has_room_.load(); }}};
 };
 
 TEST_F(CallSchedulerTest, SmallWorkDoesNotQueueBehindBulk) {

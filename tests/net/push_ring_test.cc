@@ -42,7 +42,8 @@ TEST_F(PushRingTest, NeverGivesOutBytesThatAreInUse) {
   std::deque<std::pair<size_t, size_t>> in_use;
   for (int turn = 0; turn < 20'000; ++turn) {
     const size_t bytes = 1 + random() % (kPushRingBytes >> random() % 6);
-    const std::optional<size_t> at = random() % 3 == 0 && !in_use.empty() ? std::nullopt : ring.Take(bytes);
+    const std::optional<size_t> at =
+        random() % 3 == 0 && !in_use.empty() ? std::nullopt : ring.Take(bytes);
     if (!at) {
       ASSERT_FALSE(in_use.empty());
       ring.FreeOldest();

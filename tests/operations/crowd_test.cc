@@ -42,19 +42,22 @@ TEST_F(ACrowd, WaitsAtABarrierAndInAStepWithNoThreadOfItsOwn) {
   std::vector<Future> steps;
   std::vector<std::future<absl::Status>> barriers;
   for (int rank = 1; rank < kCrowd; ++rank)
-    barriers.push_back(std::async(std::launch::async, [&, rank] { return clients_[rank].Barrier(); }));
+    barriers.push_back(
+        std::async(std::launch::async, [&, rank] { return clients_[rank].Barrier(); }));
   Poller poller;
   Channel channel(poller, fleet_.config().servers[0], {});
   ASSERT_TRUE(Eventually([&] {
     const v1::Readings readings =
         Must(Invoke(channel, methods::kRead, {v1::ReadingsRequest()}, {After(kPatience)}));
-    return readings.jobs().barriers_size() == 1 && readings.jobs().barriers(0).waiting() == kCrowd - 1;
+    return readings.jobs().barriers_size() == 1 &&
+           readings.jobs().barriers(0).waiting() == kCrowd - 1;
   }));
   EXPECT_LT(ThreadsOf(fleet_.server(0)), before + kCrowd / 2);
   EXPECT_OK(clients_[0].Barrier());
   for (std::future<absl::Status>& barrier : barriers) EXPECT_OK(barrier.get());
 
-  for (int rank = 1; rank < kCrowd; ++rank) steps.push_back(tables_[rank].PushAsync(id, one, {.step = 1}));
+  for (int rank = 1; rank < kCrowd; ++rank)
+    steps.push_back(tables_[rank].PushAsync(id, one, {.step = 1}));
   EXPECT_FALSE(steps.back().WaitFor(Duration(200)));
   EXPECT_LT(ThreadsOf(fleet_.server(0)), before + kCrowd / 2);
   EXPECT_OK(tables_[0].Push(id, one, {.step = 1}));

@@ -26,8 +26,8 @@ class LoneShard {
         spec.shape[0] = 0;
         spec.keyed = {.capacity = kShardRows / 2};
       }
-      tables_.push_back(Must(
-          builder.Create(TableId{tables_.size() + 1}, spec, Must(shard_.PolicyFor(spec)), nullptr)));
+      tables_.push_back(Must(builder.Create(TableId{tables_.size() + 1}, spec,
+                                            Must(shard_.PolicyFor(spec)), nullptr)));
       shard_.Apply(PutTable{tables_.back()});
     }
   }
@@ -54,7 +54,8 @@ class LoneShard {
   std::vector<Shard::TablePtr> tables_;
 };
 
-// Pushes, assigns and erases of a few clients, among them retries, stale ones, and a client's death.
+// Pushes, assigns and erases of a few clients, among them retries, stale ones, and a client's
+// death.
 class RandomWrites {
  public:
   RandomWrites(uint64_t seed, const LoneShard& model) : random_(seed) {

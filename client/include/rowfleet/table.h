@@ -39,8 +39,8 @@ struct PushOptions {
 
   // kBFloat16 or kFloat16 sends the values of a float32 table in half the bytes. Each is rounded to
   // the nearest, which changes it by at most 2^-8 of itself, or 2^-11. Float16 keeps fewer digits
-  // below 6.1e-5, and a push with a value beyond its 65,504 is refused. The table, its state and the
-  // arithmetic stay float32.
+  // below 6.1e-5, and a push with a value beyond its 65,504 is refused. The table, its state and
+  // the arithmetic stay float32.
   std::optional<DType> wire_dtype = {};
 
   // The values of a floating-point table are divided by this as they are sent, which saves a pass

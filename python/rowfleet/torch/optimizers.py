@@ -240,7 +240,15 @@ class Optimizer(torch.optim.Optimizer):
             made = self._client.batch()
             for push, (step, lr) in zip(pushes, steps, strict=True):
                 wire_dtype = self.wire_dtype if push.table.dtype == "float32" else None
-                made.push(push.table, push.ids, push.rows, step=step, lr=lr, wire_dtype=wire_dtype, divisor=push.divisor)
+                made.push(
+                    push.table,
+                    push.ids,
+                    push.rows,
+                    step=step,
+                    lr=lr,
+                    wire_dtype=wire_dtype,
+                    divisor=push.divisor,
+                )
             return made
 
         if not self.synchronous:

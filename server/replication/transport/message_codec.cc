@@ -178,8 +178,8 @@ std::vector<OutFrame> EncodeMessage(const GenerationKey& generation_key,
   return frames;
 }
 
-absl::StatusOr<std::optional<replication::Message>> ReadMessage(
-    ServerStream& stream, const GenerationKey& expected) {
+absl::StatusOr<std::optional<replication::Message>> ReadMessage(ServerStream& stream,
+                                                                const GenerationKey& expected) {
   std::optional<InFrame> frame = stream.Read();
   if (!frame) return std::optional<replication::Message>();
   v1::Envelope envelope;

@@ -25,8 +25,9 @@ struct GenerationKey {
 std::vector<OutFrame> EncodeMessage(const GenerationKey& generation_key,
                                     const replication::Message& message);
 
-// A message with another key than `expected` is an error. Returns nullopt once the stream has ended.
-absl::StatusOr<std::optional<replication::Message>> ReadMessage(
-    ServerStream& stream, const GenerationKey& expected);
+// A message with another key than `expected` is an error. Returns nullopt once the stream has
+// ended.
+absl::StatusOr<std::optional<replication::Message>> ReadMessage(ServerStream& stream,
+                                                                const GenerationKey& expected);
 
 }  // namespace rowfleet

@@ -49,7 +49,8 @@ bool Merge(replication::Message& earlier, replication::Message& later) {
   auto* first = std::get_if<replication::AppendEntries>(&earlier.body);
   auto* second = std::get_if<replication::AppendEntries>(&later.body);
   const auto is_plain = [](const replication::AppendEntries* append) {
-    return append != nullptr && !append->start && append->pieces.empty() && !append->records.empty();
+    return append != nullptr && !append->start && append->pieces.empty() &&
+           !append->records.empty();
   };
   if (!is_plain(first) || !is_plain(second) || first->view.epoch != second->view.epoch ||
       first->first + first->records.size() != second->first) {
@@ -120,7 +121,8 @@ void ReplicationChannel::Connection::Deliver(const Outgoing& outgoing) {
     channel_.DialAfresh();
   }
   bool is_written = false;
-  LogExceptions("sending to a copy", [&] { is_written = outgoing.is_written ? AwaitWritable() : Write(message); });
+  LogExceptions("sending to a copy",
+                [&] { is_written = outgoing.is_written ? AwaitWritable() : Write(message); });
   if (is_written) return;
   call_.reset();  // It may be in the middle of a message.
   worker_.Clear();
