@@ -129,7 +129,7 @@ def _make_calls(client: Any, calls: list[tuple[Any, ...]]) -> list[Any]:
     for table, kind, ids, rows, options in calls:
         pulled.append(None if kind in (PUSH, ASSIGN) else np.empty(*rows))
         converted = ids, rows if pulled[-1] is None else pulled[-1], options, None
-        prepared.append((table, lambda *_, done=converted: done, kind, None, None, (None, None)))
+        prepared.append((table, lambda *_, done=converted: done, kind, None, None, options))
     if client is None:
         _core.run_one(*prepared[0])
     else:

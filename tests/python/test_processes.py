@@ -131,7 +131,7 @@ def test_a_forked_child_and_its_own_child_use_tables_through_the_parent(fleet, c
         module, pull = rowfleet.torch.Embedding(client, "dense"), dense.pull
 
         def use():
-            dense.push_async([0], 1).result()
+            dense.push_async([0], 2, divisor=2).result()
             assert pull(torch.tensor([1])).dtype == torch.bfloat16
             assert module(torch.tensor([2])).tolist() == [[1, 1]]
             assert dense.pull_pooled([[1, 2]], weights=[[2, 3]]).tolist() == [[5, 5]]
