@@ -2,9 +2,9 @@
 // returns. Once woken it looks again, so a wake-up that comes for nothing does no harm.
 #pragma once
 
-#include <algorithm>
 #include <deque>
 #include <memory>
+#include <set>
 #include <utility>
 
 namespace rowfleet {
@@ -28,16 +28,14 @@ class WaitList {
 
   // A waker that is in the list already keeps its place.
   void Add(const Waker& waker) {
-    const auto is_same = [&](const Waker& other) {
-      return !waker.owner_before(other) && !other.owner_before(waker);
-    };
-    if (!waker.expired() && std::ranges::none_of(wakers_, is_same)) wakers_.push_back(waker);
+    if (!waker.expired() && listed_.insert(waker).second) wakers_.push_back(waker);
   }
 
   // Wakes the one that has waited longest.
   void WakeOne() {
     while (!wakers_.empty()) {
       const std::shared_ptr<Wakeable> first = wakers_.front().lock();
+      listed_.erase(wakers_.front());
       wakers_.pop_front();
       if (first != nullptr) return first->Wake();
     }
@@ -49,6 +47,7 @@ class WaitList {
 
  private:
   std::deque<Waker> wakers_;
+  std::set<Waker, std::owner_less<>> listed_;  // The same ones.
 };
 
 }  // namespace rowfleet

@@ -71,9 +71,10 @@ class RunningServer final : public Server {
     RF_RETURN_IF_ERROR(manager_.LoadHandlersAndDevice());
     const ServerOptions& options = server_.options;
     const std::string& token = server_.credentials.token;
-    auto segments =
-        SegmentServer::Start(server_.incarnation, {token, options.mutual_tls},
-                             [this](const SegmentId& id) { return manager_.FindSegment(id); });
+    auto segments = SegmentServer::Start(
+        server_.incarnation, {token, options.mutual_tls}, [this](const SegmentId& id) {
+          return PushRings::IsRing(id) ? server_.rings.Create(id) : manager_.FindSegment(id);
+        });
     if (!segments.ok()) {
       LogWarning("clients on this host will pull over the network: ", segments.status().message());
     }

@@ -89,6 +89,13 @@ absl::StatusOr<Reply> Invoke(Channel& channel, Method<Request, Reply> method,
   return std::move(InvokeAll({&only, 1}, method, parts, limit).front());
 }
 
+// Reads one message of a stream that is readable. Returns false if the caller has sent its last.
+inline absl::StatusOr<bool> ReadNext(ServerStream& stream, Message& request) {
+  const std::optional<InFrame> frame = stream.Read();
+  if (frame) RF_RETURN_IF_ERROR(MergePieces(frame->pieces, request));
+  return frame.has_value();
+}
+
 // Merges all that the caller sends into a request.
 class RequestReader {
  public:

@@ -168,7 +168,6 @@ bool ReplicaManager::IsReady(Access access, const Waker& waker) const {
 }
 
 std::shared_ptr<Segment> ReplicaManager::FindSegment(const SegmentId& id) const {
-  if (PushRings::IsRing(id)) return server_.rings.Create(id);
   // A copy that is not the primary has no lease, so its segments are never current.
   const std::shared_ptr<PartitionReplica> replica = assignment().replica;
   if (replica == nullptr || !CheckServes(id.generation).ok()) return nullptr;

@@ -14,10 +14,9 @@ class BarrierCall final : public Reactor {
   absl::StatusOr<Await> React() override {
     if (!wait_) {
       if (!stream_.readable()) return Await::Request();
-      const std::optional<InFrame> frame = stream_.Read();
-      if (!frame) return Await::End();
       v1::BarrierRequest request;
-      RF_RETURN_IF_ERROR(MergePieces(frame->pieces, request));
+      RF_ASSIGN_OR_RETURN(const bool has_request, ReadNext(stream_, request));
+      if (!has_request) return Await::End();
       RF_ASSIGN_OR_RETURN(controller_, controller_host_.Find(Generation{request.generation()}));
       wait_.emplace(std::move(request));
     }

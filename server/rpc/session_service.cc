@@ -45,10 +45,9 @@ class SessionCall final : public Reactor {
   absl::StatusOr<Await> Advance() {
     if (!answer_due_) {
       if (!stream_.readable()) return Await::Request();
-      const std::optional<InFrame> frame = stream_.Read();
-      if (!frame) return Await::End();
       v1::SessionRequest request;
-      RF_RETURN_IF_ERROR(MergePieces(frame->pieces, request));
+      RF_ASSIGN_OR_RETURN(const bool has_request, ReadNext(stream_, request));
+      if (!has_request) return Await::End();
       RF_RETURN_IF_ERROR(controller_ == nullptr ? Open(request) : Hear(request));
       answer_due_ = After(kHeartbeatPeriod);
     }
