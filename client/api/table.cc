@@ -58,7 +58,8 @@ absl::Status ReplaceCache(ClientCore& core, const std::shared_ptr<const TableHan
   }
   const size_t bytes_per_row = handle->row_bytes() + RowCache::kOverheadBytes;
   if (options.max_bytes < bytes_per_row)
-    return InvalidArgument("a row takes ", bytes_per_row, " bytes, and it has ", options.max_bytes);
+    return InvalidArgument("a row takes ", bytes_per_row, " bytes, and max_bytes is ",
+                           options.max_bytes);
   if (options.staleness && *options.staleness <= Duration(0))
     return InvalidArgument("the staleness must be at least a millisecond");
   if (table.spec().push_handler().name() == kReadOnlyHandler) {

@@ -26,8 +26,10 @@ Converted = tuple[Dense, Dense, tuple[Any, ...], Finish | None]
 
 def wire_dtype_name(dtype: Any) -> str | None:
     """Takes None, or a 16-bit float as a name or as a dtype of NumPy or PyTorch."""
-    name = None if dtype is None else _arrays.dtype_name(dtype)
-    if name not in (None, "float16", "bfloat16"):
+    if dtype is None:
+        return None
+    name = dtype if isinstance(dtype, str) else _arrays.dtype_name(dtype)
+    if name not in ("float16", "bfloat16"):
         raise InvalidArgument(f'the wire_dtype is {name}, and not "bfloat16" or "float16"')
     return name
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import numbers
 from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any, NamedTuple, get_args
@@ -467,8 +468,10 @@ class Table:
             >>> features.make_read_only()
             >>> features.set_cache(64 << 20)
         """
-        if staleness is not None and not staleness > 0:
-            raise self._converter.invalid(f"the staleness is {staleness} s, and must be positive")
+        if staleness is not None and not (isinstance(staleness, numbers.Real) and staleness > 0):
+            raise self._converter.invalid(
+                f"the staleness is {staleness!r}, and must be a positive number of seconds"
+            )
         self._native.set_cache(as_integer("max_bytes", max_bytes, 63), milliseconds(staleness))
 
     def cache_info(self) -> CacheInfo:

@@ -32,7 +32,13 @@ def test_a_cache_serves_every_handle_and_a_module(remote):
 
 @pytest.mark.parametrize(
     ("max_bytes", "staleness", "words"),
-    [("1G", 1, "max_bytes is '1G'"), (-1, 1, "max_bytes is -1"), (1 << 20, 0, "staleness is 0")],
+    [
+        ("1G", 1, "max_bytes is '1G'"),
+        (-1, 1, "max_bytes is -1"),
+        (16, 1, "max_bytes is 16"),
+        (1 << 20, 0, "staleness is 0"),
+        (1 << 20, "1s", "staleness is '1s'"),
+    ],
 )
 def test_a_bad_cache_is_named(remote, max_bytes, staleness, words):
     with pytest.raises(rowfleet.InvalidArgument, match=words):
@@ -69,5 +75,6 @@ def test_every_kind_of_push_takes_a_wire_dtype_and_a_divisor(client):
     table.push_async([0], [514], **options).result()
     client.batch().push(table, ids, values, **options).run()
     assert table[0] == 3 * 256
-    with pytest.raises(rowfleet.InvalidArgument, match='is int8, and not "bfloat16"'):
-        table.push(ids, values, wire_dtype="int8")
+    for wrong in "int8", "bf16":
+        with pytest.raises(rowfleet.InvalidArgument, match=f'is {wrong}, and not "bfloat16"'):
+            table.push(ids, values, wire_dtype=wrong)

@@ -216,3 +216,12 @@ def test_splits_follow_dgls_rules():
         [11, 5],
         [8],
     ]
+
+
+def test_a_tensors_table_can_be_made_read_only(store):
+    tensor = dist.DistTensor((6, 2), torch.float32, "frozen")
+    tensor[torch.tensor([1])] = torch.ones(1, 2)
+    tensor.table.make_read_only()
+    with pytest.raises(rowfleet.FailedPrecondition, match="read-only"):
+        tensor[torch.tensor([1])] = torch.zeros(1, 2)
+    assert tensor[torch.tensor([1])].tolist() == [[1, 1]]

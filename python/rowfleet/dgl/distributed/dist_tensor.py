@@ -14,6 +14,7 @@ from rowfleet.dgl.distributed import session
 from rowfleet.dgl.distributed.graph_partition_book import PartitionPolicy
 from rowfleet.dgl.distributed.kvstore import InitFunc, KVClient, Refused
 from rowfleet.errors import Aborted
+from rowfleet.table import Table
 
 _anonymous = itertools.count()
 
@@ -90,7 +91,7 @@ class DistTensor:
                 weakref.finalize(self, _delete, joined, self.kvstore_key).atexit = False
         elif self.kvstore.get_data_meta(self.kvstore_key)[:2] != (dtype, self.shape):
             raise Refused(
-                f"{self.kvstore._table(self.kvstore_key)!r} is not {dtype} {list(self.shape)}; "
+                f"{self.table!r} is not {dtype} {list(self.shape)}; "
                 "if an earlier job has left it in the fleet, use another name, or delete it with "
                 f"get_kvstore().delete_data({self.kvstore_key!r})"
             )
@@ -108,9 +109,7 @@ class DistTensor:
         """Returns a new tensor with the element-wise or of the two. It is collective."""
         union = DistTensor(self.shape, self.dtype, part_policy=self.part_policy, is_gdata=False)
         client = self.kvstore._client
-        first, second, output = (
-            self.kvstore._table(one.kvstore_key) for one in (self, other, union)
-        )
+        first, second, output = self.table, other.table, union.table
         for part in range(client.rank, client.partitions, client.world_size):
             ids = output.policy.ids_in(part)
             output[ids] = first[ids] | second[ids]
@@ -120,6 +119,11 @@ class DistTensor:
     def count_nonzero(self) -> int:
         """Returns the number of elements in the whole tensor that are not zero."""
         return self.kvstore.count_nonzero(self.kvstore_key)
+
+    @property
+    def table(self) -> Table:
+        """The table behind the tensor, for what DGL lacks, such as `set_cache`."""
+        return self.kvstore._table(self.kvstore_key)
 
     @property
     def local_partition(self) -> Tensor:
