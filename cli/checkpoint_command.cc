@@ -44,14 +44,19 @@ void PrintCheckpoints(const std::vector<Checkpoint>& checkpoints) {
 
 absl::Status PrintCheckpoint(const absl::StatusOr<Checkpoint>& checkpoint, bool json) {
   if (!checkpoint.ok()) return checkpoint.status();
-  json ? PrintJson(DescribeCheckpoint(*checkpoint)) : PrintCheckpoints({*checkpoint});
+  if (checkpoint->name.empty()) {
+    std::cout << (json ? "null\n" : "the fleet has no tables to save\n");
+  } else {
+    json ? PrintJson(DescribeCheckpoint(*checkpoint)) : PrintCheckpoints({*checkpoint});
+  }
   return absl::OkStatus();
 }
 
 }  // namespace
 
 absl::Status RunCheckpointSave(const CheckpointFlags& flags) {
-  SaveOptions options{.name = flags.name, .incremental = flags.incremental};
+  SaveOptions options{
+      .name = flags.name, .incremental = flags.incremental, .automatic = flags.automatic};
   for (const std::string& entry : flags.metadata) {
     const size_t equals = entry.find('=');
     if (equals == std::string::npos)

@@ -83,6 +83,7 @@ struct ServeFlags {
   double max_lag_seconds = 10;
   uint64_t log_tail = 256 << 20;
   double rebalance_after_seconds = 1;
+  double handover_timeout_seconds = 0;
   std::string coordinator;
   std::string part_config;
   std::string checkpoint_dir;
@@ -175,6 +176,7 @@ struct CheckpointFlags {
   std::string name;
   std::vector<std::string> metadata;  // "KEY=VALUE".
   bool incremental = false;
+  bool automatic = false;
   bool json = false;
 };
 

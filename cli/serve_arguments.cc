@@ -16,6 +16,7 @@ std::vector<std::string> ServeArguments(const char* verb, const ServeFlags& flag
                                         Cat("--max-lag=", flags.max_lag_seconds),
                                         Cat("--log-tail=", flags.log_tail),
                                         Cat("--rebalance-after=", flags.rebalance_after_seconds),
+                                        Cat("--handover-timeout=", flags.handover_timeout_seconds),
                                         Cat("--num-clients=", flags.num_clients),
                                         Cat("--client-timeout=", flags.client_timeout_seconds),
                                         Cat("--handler-timeout=", flags.handler_timeout_seconds),

@@ -56,7 +56,8 @@ absl::StatusOr<int> RunServer(const ServeFlags& flags, bool supervised) {
                         .failure_timeout = FromSeconds(flags.failure_timeout_seconds),
                         .max_lag = FromSeconds(flags.max_lag_seconds),
                         .log_tail = flags.log_tail,
-                        .rebalance_after = FromSeconds(flags.rebalance_after_seconds)};
+                        .rebalance_after = FromSeconds(flags.rebalance_after_seconds),
+                        .handover_timeout = FromSeconds(flags.handover_timeout_seconds)};
   RF_ASSIGN_OR_RETURN(options.fleet, flags.fleet.Fleet());
   if (!flags.part_config.empty()) RF_RETURN_IF_ERROR(AddPartConfig(flags.part_config, options));
   options.restored_graph.part_config = flags.restore_part_config;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <vector>
 
 #include "base/status.h"
@@ -90,8 +91,9 @@ absl::Status RunUp(ServeFlags flags, const UpFlags& own) {
     flags.coordinator = DefaultCoordinator(fleet).ToString();
   }
   for (const int id : server_ids) tasks.push_back(ServerTask(program, flags, id));
-  // A last copy saves a checkpoint before it stops.
-  const Duration grace = flags.checkpoint_dir.empty() ? std::chrono::seconds(10) : kLongestChange;
+  // A last copy waits for a successor, and then saves a checkpoint, before it stops.
+  const Duration grace = Duration(std::llround(flags.handover_timeout_seconds * 1000)) +
+                         (flags.checkpoint_dir.empty() ? std::chrono::seconds(10) : kLongestChange);
   absl::Status status =
       Supervisor(std::move(tasks), fleet.copies > 1, grace).Run(signals, own.parent);
   // After an error the state file is kept, as it may belong to another run of the same fleet.

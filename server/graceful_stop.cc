@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "net/discovery/primary_resolver.h"
+#include "net/host/host.h"
 #include "net/rpc/fleet_channels.h"
 #include "net/rpc/retry.h"
 
@@ -10,6 +11,23 @@ namespace {
 
 // How long a stopping server waits for the view store, and then for the controller.
 constexpr Duration kStopPatience = std::chrono::seconds(2);
+
+// Goes on serving until the partition has been handed over, and returns whether it has.
+bool AwaitSuccessor(const ReplicaManager& manager, ReplicatedLog& log) {
+  const ServerContext& server = manager.server();
+  const ServerOptions& options = server.options;
+  if (options.handover_timeout == Duration(0)) return false;
+  LogWarning("server ", options.server_id, " cannot hand partition ", server.partition(),
+             " over yet, and serves on for up to ", FormatDuration(options.handover_timeout));
+  const Time deadline = After(options.handover_timeout);
+  while (Clock::now() < deadline && !server.shutdown.requested().IsSet() &&
+         manager.Info().state() != v1::ServerInfo::STATE_LOST) {
+    if (log.AwaitLeft(std::min(deadline, After(std::chrono::seconds(1))))) return true;
+    // No copy can find a server whose name is gone, as it is once a whole fleet is being deleted.
+    if (absl::IsNotFound(Resolve(options.fleet.servers[options.server_id].host).status())) break;
+  }
+  return false;
+}
 
 absl::StatusOr<v1::CheckpointInfo> SaveLastCheckpoint(const ReplicaManager& manager,
                                                       const FleetConfig& fleet) {
@@ -40,7 +58,7 @@ void PrepareToStop(ReplicaManager& manager, const FleetConfig& fleet) {
   const ReplicaManager::Assignment assignment = manager.assignment();
   if (!assignment.open || assignment.replica == nullptr) return;
   ReplicatedLog* const log = assignment.replica->log();
-  if (log != nullptr && log->Leave(After(kStopPatience))) return;
+  if (log != nullptr && (log->Leave(After(kStopPatience)) || AwaitSuccessor(manager, *log))) return;
 
   const ServerOptions& options = manager.server().options;
   const v1::ServerInfo info = manager.Info();

@@ -49,6 +49,8 @@ absl::Status CheckFailureTimeouts(const ServerOptions& options) {
   }
   if (options.rebalance_after < Duration(0) || options.rebalance_after > kLongestWait)
     return InvalidArgument("--rebalance-after must be from 0 to a year");
+  if (options.handover_timeout < Duration(0) || options.handover_timeout > kLongestWait)
+    return InvalidArgument("--handover-timeout must be from 0 to a year");
   return absl::OkStatus();
 }
 

@@ -66,6 +66,8 @@ void AddCheckpointCommands(CLI::App& app, absl::Status& status) {
       ->allow_extra_args(false);
   save.app.add_flag("--incremental", save.flags->incremental,
                     "Write only the rows that have changed since the last checkpoint");
+  save.app.add_flag("--automatic", save.flags->automatic,
+                    "As the timer would, so that latest:manual passes over it");
   const auto restore = AddCheckpointVerb(parent, "restore", "Replace tables by a checkpoint's",
                                          RunCheckpointRestore, status);
   restore.app.add_option("name", restore.flags->name, "Its name, latest or latest:manual")

@@ -40,6 +40,8 @@ void AddFailoverFlags(CLI::App& command, ServeFlags& flags) {
   add_seconds("--max-lag", flags.max_lag_seconds, "A backup that is so far behind is removed");
   add_seconds("--rebalance-after", flags.rebalance_after_seconds,
               "A primary moves back to its first server so long after that rejoins; 0 for never");
+  add_seconds("--handover-timeout", flags.handover_timeout_seconds,
+              "A last copy that is told to stop waits so long for another to catch up");
   command
       .add_option("--log-tail", flags.log_tail,
                   "The most writes to keep for a backup that is away (default: 256M)")
@@ -115,12 +117,32 @@ void AddProbeFlags(CLI::App& command, ProbeFlags& flags) {
       ->check(CLI::Range(1, kMaxPartitions));
 }
 
+absl::StatusOr<int> OnlyServerOn(const std::string& name, const FleetFlags& flags) {
+  RF_ASSIGN_OR_RETURN(const FleetConfig fleet, flags.Fleet());
+  RF_ASSIGN_OR_RETURN(const Address address, Annotate(Address::Parse(name), "--host"));
+  const auto count = std::ranges::count(fleet.servers, address.host, &Address::host);
+  if (count != 1) {
+    return InvalidArgument("the fleet has ", count, " servers with the host ", Quote(name),
+                           ", and --host needs one; give a --server-id instead");
+  }
+  return static_cast<int>(std::ranges::find(fleet.servers, address.host, &Address::host) -
+                          fleet.servers.begin());
+}
+
 void AddServingCommands(CLI::App& app, absl::Status& status) {
   FleetCommand<ServeFlags> server{*app.add_subcommand("server", "Run one server")};
   AddServeFlags(server.app, *server.flags);
   AddServerIdFlag(server.app, *server.flags);
   const CLI::Option* supervised = server.app.add_flag("--supervised")->group("");
-  server.OnParsed(Fleet::kRequired, status, [=](const ServeFlags& flags) {
+  const CLI::Option* host =
+      server.app.add_option("--host")
+          ->description("In place of --server-id: the name under which the fleet lists it")
+          ->type_name("NAME")
+          ->excludes("--server-id");
+  server.OnParsed(Fleet::kRequired, status, [=](ServeFlags flags) {
+    if (host->count() > 0) {
+      RF_ASSIGN_OR_RETURN(flags.server_id, OnlyServerOn(host->as<std::string>(), flags.fleet));
+    }
     if (!flags.server_id) throw CLI::RequiredError("--server-id");
     return ExitWith(RunServer(flags, supervised->count() > 0));
   });

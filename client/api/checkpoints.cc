@@ -29,6 +29,7 @@ absl::StatusOr<Checkpoint> AskToSave(ClientCore& core, const SaveOptions& option
   if (!options.name.empty()) RF_RETURN_IF_ERROR(CheckName("checkpoint name", options.name));
   save.set_name(options.name);
   save.set_incremental(options.incremental);
+  save.set_automatic(options.automatic);
   for (const auto& [key, value] : options.metadata) {
     RF_RETURN_IF_ERROR(CheckName("metadata key", key));
     if (!IsText(value)) return InvalidArgument("the metadata ", Quote(key), " is not UTF-8 text");

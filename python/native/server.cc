@@ -76,6 +76,7 @@ ServerOptions ToServerOptions(const nb::dict& given, const std::shared_ptr<void>
   ReadOption(given, "max_lag", options.max_lag);
   ReadOption(given, "log_tail", options.log_tail);
   ReadOption(given, "rebalance_after", options.rebalance_after);
+  ReadOption(given, "handover_timeout", options.handover_timeout);
   ReadOption(given, "coordinator", options.coordinator);
   ReadOption(given, "program", options.program);
   ReadOption(given, "checkpoint_dir", options.checkpoint_dir);

@@ -157,6 +157,8 @@ class Server:
         log_tail: The most bytes of writes to keep for a backup that is away (256 MiB).
         rebalance_after: Seconds from a rejoin until the primary moves back to the partition's
             first server (1), or 0 for never.
+        handover_timeout: Seconds that `stop` waits for another copy to catch up, if this one is
+            the last in sync (0).
 
     Example::
 
@@ -211,6 +213,7 @@ class Server:
         max_lag: float | None = None,
         log_tail: int | None = None,
         rebalance_after: float | None = None,
+        handover_timeout: float | None = None,
     ) -> None:
         def wrapped(handlers: Mapping[str, Callable[[HandlerCall], None]] | None) -> dict[str, Any]:
             return {name: partial(_call_handler, code) for name, code in (handlers or {}).items()}
@@ -262,6 +265,7 @@ class Server:
                 "max_lag": milliseconds(max_lag),
                 "log_tail": log_tail,
                 "rebalance_after": milliseconds(rebalance_after),
+                "handover_timeout": milliseconds(handover_timeout),
             }
         )
         self._has_ended = False

@@ -42,6 +42,14 @@ bool ReplicatedLog::Leave(Time deadline) {
   return true;
 }
 
+bool ReplicatedLog::AwaitLeft(Time deadline) {
+  MutexLock lock(mutex_);
+  while (!stopped_ && replica_.role() != Role::kJoiner) {
+    if (!changed_.WaitUntil(mutex_, deadline)) return false;
+  }
+  return true;
+}
+
 void ReplicatedLog::Stop() {
   MutexLock lock(mutex_);
   stopped_ = true;

@@ -76,6 +76,8 @@ class ReplicatedLog {
   // removed. Returns false if this copy is the last in sync, or is still in the view at the
   // deadline.
   bool Leave(Time deadline);
+  // After Leave() has failed: waits on, for another copy to catch up or the view store to return.
+  bool AwaitLeft(Time deadline);
 
   // Ends every wait, and stops taking part in the protocol.
   void Stop();

@@ -39,6 +39,17 @@ TEST_F(ServerCommand, SaysWhatIsWrongWithItsInput) {
   EXPECT_EQ(Start(Line(0), 0, {"--max-memory=lots"}).Wait(), 2);
 }
 
+TEST_F(ServerCommand, FindsItsIdByItsHost) {
+  const std::string config =
+      folder_.Write("config", Line(0) + Line(1) + Cat("localhost ", Port(2)));
+  const auto start = [&](const char* host) {
+    return Program({Built("rowfleet"), "server", "--ip-config", config, "--host", host});
+  };
+  ExpectFails(start("127.0.0.1"), "has 2 servers with the host");
+  ExpectFails(start("other"), "has 0 servers with the host");
+  EXPECT_TRUE(start("LocalHost").AwaitOutput("server 2 of 3 listens"));
+}
+
 TEST_F(ServerCommand, RefusesAPortThatIsInUse) {
   Program first = Start(Line(0), 0);
   ASSERT_TRUE(first.AwaitOutput("is serving"));

@@ -92,6 +92,24 @@ TEST(Upkeep, TheLastCopySaysWhatIsLost) {
               HasSubstr("in 1 table may be lost; with a --checkpoint-dir"));
 }
 
+TEST(Upkeep, TheLastCopyServesUntilAnotherHasCaughtUp) {
+  TestFleet fleet({.partitions = 1, .start = false, .copies = 2});
+  fleet.Start(0, {"--handover-timeout=600"});
+  fleet.Start(1);
+  const Client client = fleet.Connect();
+  const Pusher pusher(MakeCounters(client));
+  Terminate(fleet, 1);
+  fleet.coordinator().Signal(SIGKILL);
+  fleet.server(0).Signal(SIGTERM);
+  ASSERT_TRUE(fleet.server(0).AwaitOutput("cannot hand partition 0 over yet"));
+  EXPECT_TRUE(pusher.GoesOn());
+  fleet.StartCoordinator();
+  fleet.Start(1, {"--handover-timeout=0.1"});
+  EXPECT_EQ(fleet.server(0).Wait(), 0);
+  EXPECT_THAT(fleet.server(0).errors(), ::testing::Not(HasSubstr("may be lost")));
+  EXPECT_TRUE(pusher.GoesOn());
+}
+
 TEST(Upkeep, AFleetThatIsStoppedAllAtOnceSavesEveryAcknowledgedPush) {
   for (const int copies : {1, 2}) {
     const TempDir folder;

@@ -511,7 +511,8 @@ TEST_F(Checkpoints, TheCommandsSaveListRestoreAndExport) {
   EXPECT_EQ(exported("a.safetensors", {}), saved[1]);
   Train(client, 2, 3);
   EXPECT_EQ(exported("a.npy", {"--checkpoint", directory_ + "/mine"}), saved[1]);
-  EXPECT_THAT(run({"checkpoint", "restore", "latest"}), HasSubstr("mine"));
+  EXPECT_THAT(run({"checkpoint", "save", "--automatic"}), HasSubstr("(automatic)"));
+  EXPECT_THAT(run({"checkpoint", "restore", "latest:manual"}), HasSubstr("mine"));
   EXPECT_EQ(RowsOf(client, "../range"), saved[0]);
   EXPECT_THAT(run({"export", "--table=none", "--out", folder_.Path("c.npy")}, 1),
               HasSubstr("no table"));

@@ -18,6 +18,9 @@ struct SaveOptions {
   // Write only the rows that have changed since the last checkpoint, which this one then needs. The
   // fleet saves whole tables instead where it cannot tell, and when a chain has grown long.
   bool incremental = false;
+  // Save as the fleet's timer would, with no name or metadata, so that "latest:manual" passes over
+  // it. If the fleet has no tables, nothing is saved, and the result's name is empty.
+  bool automatic = false;
 };
 
 struct Checkpoint {

@@ -160,6 +160,9 @@ struct ServerOptions {
 
   std::optional<ServedGraph> graph = {};
   RestoredGraph restored_graph = {};
+
+  // For how long Stop() waits for another copy to catch up, if this one is the last in sync.
+  std::chrono::milliseconds handover_timeout{0};
 };
 
 // Thread-safe. Destroying it stops it, and its rows are gone. That waits for a custom handler's
