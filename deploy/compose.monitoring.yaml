@@ -16,10 +16,11 @@ services:
       GF_AUTH_ANONYMOUS_ENABLED: "true"
       GF_AUTH_DISABLE_LOGIN_FORM: "true"
       GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION: "true"
-      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboard.json
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/rowfleet.json
     volumes:
       - ./monitoring/datasource.yaml:/etc/grafana/provisioning/datasources/rowfleet.yaml:ro
-      - ./monitoring/dashboard.json:/etc/grafana/dashboard.json:ro
+      - ./monitoring/provider.yaml:/etc/grafana/provisioning/dashboards/rowfleet.yaml:ro
+      - ./monitoring/dashboard.json:/etc/grafana/dashboards/rowfleet.json:ro
 
 volumes:
   prometheus:

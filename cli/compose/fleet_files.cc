@@ -114,6 +114,8 @@ restore: latest
 constexpr const char* kGpuOverride =
     R"(# Tables on GPUs: docker compose -f compose.yaml -f compose.gpu.yaml up
 # Every server takes the first GPU. To spread them, give each its own device_ids in place of count.
+# Servers that share a GPU need its default compute mode. CUDA 13 needs driver 580 or later; for an
+# older driver, name a CUDA 12 toolkit in CUDA_IMAGE. CUDAARCHS chooses the GPUs to compile for.
 x-gpu: &gpu
   image: ${ROWFLEET_IMAGE:-rowfleet}-cuda
   environment:
@@ -132,7 +134,7 @@ services:
     build:
       context: ${ROWFLEET_SOURCE:-..}
       dockerfile: deploy/Dockerfile
-      args: {VARIANT: cuda}
+      args: [VARIANT=cuda, CUDA_IMAGE, CUDAARCHS]
     network_mode: none
     command: [rowfleet, --version]
 

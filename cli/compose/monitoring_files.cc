@@ -24,10 +24,11 @@ services:
       GF_AUTH_ANONYMOUS_ENABLED: "true"
       GF_AUTH_DISABLE_LOGIN_FORM: "true"
       GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION: "true"
-      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboard.json
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/rowfleet.json
     volumes:
       - ./monitoring/datasource.yaml:/etc/grafana/provisioning/datasources/rowfleet.yaml:ro
-      - ./monitoring/dashboard.json:/etc/grafana/dashboard.json:ro
+      - ./monitoring/provider.yaml:/etc/grafana/provisioning/dashboards/rowfleet.yaml:ro
+      - ./monitoring/dashboard.json:/etc/grafana/dashboards/rowfleet.json:ro
 
 volumes:
   prometheus:
@@ -44,6 +45,12 @@ scrape_configs:
 constexpr const char* kDataSource = R"(apiVersion: 1
 datasources:
   - {name: Prometheus, type: prometheus, access: proxy, url: "http://prometheus:9090", isDefault: true}
+)";
+
+// Grafana looks a dashboard's uid up in its database, where only a provisioned one is.
+constexpr const char* kDashboardProvider = R"(apiVersion: 1
+providers:
+  - {name: Rowfleet, type: file, options: {path: /etc/grafana/dashboards}}
 )";
 
 struct Panel {
@@ -124,6 +131,7 @@ Files MonitoringFiles(const Size& size) {
       {"monitoring/prometheus.yaml",
        kScrapeConfig + Repeat(size.servers(), Cat("          - server{n}:", kMetricsPort, "\n"))},
       {"monitoring/datasource.yaml", kDataSource},
+      {"monitoring/provider.yaml", kDashboardProvider},
       {"monitoring/dashboard.json", Dashboard()}};
 }
 

@@ -1,13 +1,16 @@
-import shutil
+from contextlib import closing
 
 import pytest
-from builder import Builder
+from containers.docker import Docker
 
 
 @pytest.fixture(scope="session")
-def builder(tmp_path_factory):
-    work = tmp_path_factory.mktemp("roots")
-    try:
-        yield Builder(work)
-    finally:
-        shutil.rmtree(work)
+def docker(tmp_path_factory):
+    with closing(Docker(tmp_path_factory.mktemp("docker"))) as engine:
+        yield engine
+
+
+@pytest.fixture(scope="session")
+def image(docker):
+    docker.build_server_image()
+    return "rowfleet"

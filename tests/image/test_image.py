@@ -1,48 +1,38 @@
-"""The Dockerfile's steps and the Debian packages, in fresh roots. See scripts/test --image."""
+"""The two Dockerfiles and the Debian packages."""
 
-from builder import copy, output_of
-from rehearsal import tools
-from rehearsal.project import Project, read_model
+from containers.docker import BASE_IMAGE
 
 from support import ROOT
 
 
-def megabytes(image):
-    return int(output_of("du", "--summarize", "--block-size=MB", image.root).partition("MB")[0])
-
-
-def test_the_image_is_small_and_has_no_compiler(builder):
-    image = builder.image("final")
-    base, whole = megabytes(builder.base), megabytes(image)
+def test_the_image_is_small_and_has_no_compiler(docker, image):
+    base, whole = (docker.inspect(name)["Size"] // 10**6 for name in (BASE_IMAGE, image))
     print(f"The image takes {whole} MB, of which its base takes {base} MB.")
     assert whole - base < 100
-    assert not image.path("/usr/bin/cc").is_symlink()
+    assert docker("run", "--rm", image, "sh", "-c", "command -v cc; id -un") == "rowfleet\n"
 
 
-@tools.needs_compose
-def test_the_image_runs_the_compose_file_as_its_user(builder, tmp_path):
-    images = {"rowfleet": builder.image("final")}
-    with Project(read_model(tools.DEPLOY), images, tmp_path) as project:
-        trainer = project["trainer0"]
-        trainer.attached = True
-        project.up()
-        project.until(lambda: trainer.exit_code is not None)
-        assert trainer.exit_code == 0 and "link AUC" in trainer.output
-        assert project.exec("server0", "id", "-un") == (0, "rowfleet\n")
-        assert project.exec("server0", "rowfleet", "--version")[1].startswith("rowfleet ")
-        for command in ["verify"], ["checkpoint", "save"]:
-            fleet = "--config=/etc/rowfleet/fleet.yaml"
-            code, output = project.exec("server0", "rowfleet", *command, fleet)
-            assert code == 0, output
+def test_the_cuda_variant_takes_the_toolkit_that_it_is_given(docker, tmp_path):
+    toolkit = f"FROM {BASE_IMAGE}\nRUN mkdir /usr/local/cuda && echo mine >/usr/local/cuda/name"
+    docker.build("toolkit", text=toolkit, context=tmp_path)
+    arguments = "--build-arg=VARIANT=cuda", "--build-arg=CUDA_IMAGE=toolkit"
+    docker.build("tools", "--file=deploy/Dockerfile", "--target=tools-cuda", *arguments)
+    assert docker("run", "--rm", "tools", "cat", "/usr/local/cuda/name") == "mine\n"
 
 
-def test_a_project_builds_against_the_packages_alone(builder):
-    machine = builder.copy_of(builder.base, "machine")
-    copy(builder.image("build").path("dist"), machine.path("packages"))
-    for name in "tests/install", "examples/plugin.cc":
-        copy(ROOT / name, machine.path(name))
-    machine.run(
-        "apt-get update"
-        " && apt-get install --yes --no-install-recommends /packages/*.deb g++ cmake make"
-        " && cmake -S tests/install -B consumer && cmake --build consumer && consumer/consumer"
-    )
+def test_the_trainers_image_runs_an_example_and_takes_more_packages(docker):
+    docker.build_trainer_image()
+    print(f"The trainers' image takes {docker.inspect('rowfleet-trainer')['Size'] // 10**6} MB.")
+    output = docker("run", "--rm", "rowfleet-trainer", "python", "examples/recommender.py")
+    assert float(output.rpartition("AUC")[2]) > 0.8
+    docker("run", "--rm", "--network=host", "rowfleet-trainer", "pip", "install", "six")
+
+
+def test_a_project_builds_against_the_packages_alone(docker, tmp_path):
+    docker.build("rowfleet-build", "--file=deploy/Dockerfile", "--target=build")
+    docker("run", "--rm", f"--volume={tmp_path}:/out", "rowfleet-build", "cp", "-r", "dist", "/out")
+    script = """apt-get update
+        apt-get install --yes --no-install-recommends /packages/*.deb g++ cmake make
+        cmake -S /src/tests/install -B consumer; cmake --build consumer; consumer/consumer"""
+    volumes = f"--volume={tmp_path}/dist:/packages", f"--volume={ROOT}:/src:ro"
+    docker("run", "--rm", "--network=host", *volumes, BASE_IMAGE, "sh", "-ec", script)

@@ -5,7 +5,7 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from rehearsal import tools
+from containers.compose import ROWFLEET
 
 from support import PATIENCE, ROOT, ip_config
 
@@ -23,7 +23,7 @@ def test_the_client_links_and_runs_beside_libtorch(tmp_path):
     cmake("--build", "build")
     with (
         ip_config(tmp_path) as config,
-        subprocess.Popen([tools.ROWFLEET, "up", "--ip-config", config]) as fleet,
+        subprocess.Popen([ROWFLEET, "up", "--ip-config", config]) as fleet,
     ):
         try:
             subprocess.run([tmp_path / "build/trainer", config], check=True, timeout=PATIENCE)

@@ -1,34 +1,22 @@
 """The README's commands, as a new user types them on a bare Debian."""
 
-import os
 import re
+import subprocess
 
-from builder import copy, shared_ccache
+from containers.docker import BASE_IMAGE, LONGEST_BUILD
 
 from support import ROOT
 
 README = (ROOT / "README.md").read_text()
 
 
-def test_a_new_user_can_follow_it(builder):
-    machine = builder.copy_of(builder.base, "newcomer")
-    machine.workdir = "/src"
-    copy(ROOT, machine.path("."))
+def test_a_new_user_can_follow_it(docker, tmp_path):
+    files = subprocess.check_output(["git", "ls-files"], cwd=ROOT, text=True).splitlines()
+    subprocess.run(["cp", "--parents", *files, tmp_path], cwd=ROOT, check=True)
     install, demos, fleet = re.findall(r"^```sh\n(.*?)^```", README, re.M | re.S)
-    # The tests are left out, as CI runs them on a new machine each time.
-    machine.run("set -e\n" + demos.replace("scripts/test\n", ""), *shared_ccache())
-
     (sample,) = re.findall(r"^```python\n(.*?)^```", README, re.M | re.S)
-    machine.path("sample.py").write_text(f"{sample}assert (rows < 0).all()\n")
-    trust = []
-    if "PIP_CERT" in os.environ:
-        trust = [
-            "--ro-bind",
-            os.environ["PIP_CERT"],
-            "/pip.pem",
-            "--setenv",
-            "PIP_CERT",
-            "/pip.pem",
-        ]
-    machine.run(f"set -e\n{install}", *shared_ccache(), *trust)
-    machine.run(f"set -e\n{fleet}\n.venv/bin/python sample.py", "--unshare-net")
+    (tmp_path / "sample.py").write_text(f"{sample}assert (rows < 0).all()\n")
+    # The tests are left out, as CI runs them on a new machine each time.
+    script = demos.replace("scripts/test\n", "") + f"{install}{fleet}.venv/bin/python sample.py"
+    flags = "--rm", "--network=host", f"--volume={tmp_path}:/src", "--workdir=/src"
+    docker("run", *flags, BASE_IMAGE, "sh", "-ec", script, timeout=LONGEST_BUILD)

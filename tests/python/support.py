@@ -23,11 +23,11 @@ needs_cora = pytest.mark.skipif(not CORA.exists(), reason="no ../shared/data")
 needs_criteo = pytest.mark.skipif(not CRITEO.exists(), reason="no ../shared/data")
 
 
-def eventually(condition):
+def eventually(condition, period=0.01):
     deadline = time.monotonic() + PATIENCE
     while not condition():
         assert time.monotonic() < deadline
-        time.sleep(0.01)
+        time.sleep(period)
 
 
 def is_alive(pid):

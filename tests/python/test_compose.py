@@ -1,20 +1,22 @@
 """What `rowfleet compose` writes, and whether Compose accepts it."""
 
 import itertools
+import re
 import subprocess
 
 import pytest
-from rehearsal.project import read_model
-from rehearsal.tools import DEPLOY, ROWFLEET, needs_build, needs_compose, write_files
+from containers.compose import DEPLOY, ROWFLEET, needs_build, needs_compose, read_model, write_files
 
 pytestmark = needs_build
+
+HAND_WRITTEN = re.compile("Dockerfile$|^helm/|^slurm/")
 
 
 def contents(folder):
     return {
         str(path.relative_to(folder)): path.read_text()
         for path in folder.rglob("*")
-        if path.is_file() and path.name != "Dockerfile"
+        if path.is_file() and not HAND_WRITTEN.search(str(path.relative_to(folder)))
     }
 
 
@@ -62,6 +64,17 @@ def names(prefix, count):
 def test_compose_accepts_each_override(override, added, removed):
     base = {"token", "coordinator"} | names("server", 4) | names("trainer", 2)
     assert set(read_model(DEPLOY, override)["services"]) == base - removed | added
+
+
+@needs_compose
+def test_the_cuda_build_takes_its_toolkit_and_gpus_from_the_environment():
+    def arguments(**variables):
+        given = read_model(DEPLOY, "gpu", **variables)["services"]["cuda-image"]["build"]["args"]
+        return {name: value for name, value in given.items() if value is not None}
+
+    assert arguments() == {"VARIANT": "cuda"}
+    chosen = {"CUDA_IMAGE": "nvidia/cuda:12.4.1-devel-ubuntu22.04", "CUDAARCHS": "70;75"}
+    assert arguments(**chosen) == {"VARIANT": "cuda", **chosen}
 
 
 @needs_compose

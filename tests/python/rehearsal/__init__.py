@@ -1,1 +1,0 @@
-"""Does what Docker would with the files in deploy/, on a machine that has no Docker engine."""
