@@ -12,7 +12,8 @@ add_executable(rowfleet
   compose/compose_command.cc compose/fleet_files.cc compose/monitoring_files.cc
   status/activity.cc status/report.cc status/status_command.cc
   launch/agent.cc launch/job_plan.cc launch/launch_command.cc launch/agent_protocol.cc
-  launch/piped_process.cc
+  launch/launch.cc launch/node_resources.cc launch/piped_process.cc launch/slurm_job.cc
+  launch/slurm_launch.cc
   bench/backups.cc bench/bench_command.cc bench/floors.cc bench/bench_fleet.cc
   bench/crowd.cc bench/report.cc bench/saves.cc)
 target_link_libraries(rowfleet PRIVATE

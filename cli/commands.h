@@ -114,7 +114,9 @@ absl::Status RunUp(ServeFlags flags, const UpFlags& own);
 struct LaunchFlags {
   int trainers = 1;  // Trainers for each line of the ip_config.
   int samplers = 0;
-  int master_port = 29500;
+  std::optional<int> master_port;
+  // How long the trainers have to end once they are told to, and then the servers.
+  std::optional<double> stop_timeout_seconds;
   std::vector<std::string> variables;
   std::string ssh_config;
   std::vector<std::string> ssh_options;
@@ -125,7 +127,13 @@ struct LaunchFlags {
 
 // Returns the exit code of the job's first failure, or 0.
 absl::StatusOr<int> RunLaunch(const ServeFlags& serve, const LaunchFlags& flags);
-absl::Status RunLaunchAgent();
+
+struct AgentFlags {
+  bool under_slurm = false;
+  int copies = 1;  // Under Slurm, the agent reserves ports for so many servers.
+};
+
+absl::Status RunLaunchAgent(const AgentFlags& flags);
 
 struct ComposeFlags {
   compose::Size size;

@@ -85,13 +85,13 @@ absl::StatusOr<int> RunServer(const ServeFlags& flags, bool supervised) {
   });
   absl::Status status = server->Wait();
   const bool ends_by_signal = supervised && signalled;
-  kill(getpid(), SIGTERM);  // Wakes `signal_waiter`, in case no signal ended the server.
+  kill(getpid(), StopSignal());  // Wakes `signal_waiter`, in case no signal ended the server.
   signal_waiter.join();
   if (status.ok()) LogInfo("server ", *flags.server_id, " is stopping");
   server.reset();
   if (ends_by_signal) {
     StandardErrorQueue().Flush();
-    raise(SIGTERM);
+    raise(StopSignal());
     pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
   }
   if (supervised && status.GetPayload(kFleetEndedPayload)) {

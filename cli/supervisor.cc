@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "base/status.h"
+#include "cli/signals.h"
 
 namespace rowfleet {
 namespace {
@@ -73,7 +74,7 @@ void Supervisor::Stop(bool helpers) {
            !child.process->WaitUntil(After(kBetweenLooks));
   };
   for (const Child& child : children_) {
-    if (child.task.is_helper == helpers && child.process) child.process->Signal(SIGTERM);
+    if (child.task.is_helper == helpers && child.process) child.process->Signal(StopSignal());
   }
   const Time deadline = After(stop_grace_);
   while (Clock::now() < deadline && std::ranges::any_of(children_, is_running)) {

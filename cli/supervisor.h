@@ -26,7 +26,7 @@ class Supervisor {
   // With `has_backups`, the remaining servers may hold the last copies of a partition. So only a
   // task that fails during its first start-up, or with kFleetHasFailed, stops them; any other is
   // restarted. Also, once one server has exited cleanly, the rest are stopped. A task that has
-  // not ended `stop_grace` after SIGTERM is killed.
+  // not ended `stop_grace` after being asked to is killed.
   Supervisor(std::vector<Task> tasks, bool has_backups, Duration stop_grace);
 
   // Runs until all tasks have ended, or one of `signals` other than SIGCHLD arrives. `signals` must

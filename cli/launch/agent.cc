@@ -9,6 +9,7 @@
 #include "base/text_file.h"
 #include "cli/commands.h"
 #include "cli/launch/agent_protocol.h"
+#include "cli/launch/node_resources.h"
 #include "cli/launch/piped_process.h"
 #include "cli/signals.h"
 
@@ -18,7 +19,8 @@ namespace {
 // The agent's end of its connection to the launcher.
 class Launcher {
  public:
-  explicit Launcher(const sigset_t& signals) : signals_(signals) {}
+  Launcher(const sigset_t& signals, const AgentFlags& flags)
+      : signals_(signals), under_slurm_(flags.under_slurm) {}
 
   // Returns nullopt if the launcher goes away before it has sent the config.
   absl::StatusOr<std::optional<AgentConfig>> AwaitConfig() {
@@ -26,6 +28,7 @@ class Launcher {
     for (std::vector<pollfd> input = {{STDIN_FILENO, POLLIN}}; !is_gone_;) {
       PollBriefly(input);
       bytes += Read();
+      ReportSignal();
       RF_ASSIGN_OR_RETURN(std::optional<AgentConfig> agent_config, AgentConfig::Decode(bytes));
       if (agent_config) return agent_config;
     }
@@ -41,8 +44,20 @@ class Launcher {
     });
   }
 
+  // Passes on a signal first, so that the launcher knows why whatever follows has happened.
+  void Report(const HostReport& report) {
+    ReportSignal();
+    Write(STDOUT_FILENO, report.ToLine());
+  }
+
+  void ReportSignal() {
+    TakeSignals();
+    if (!slurm_signal_ || std::exchange(has_reported_signal_, true)) return;
+    Write(STDOUT_FILENO, HostReport{HostReport::kSignalled, *slurm_signal_}.ToLine());
+  }
+
   bool is_gone() const { return is_gone_; }
-  bool stops_trainers() const { return stops_trainers_ || is_gone_; }
+  bool stops_trainers() const { return stops_trainers_ || slurm_signal_ || is_gone_; }
 
  private:
   std::string Read() {
@@ -54,11 +69,23 @@ class Launcher {
       is_gone_ = bytes.empty();
       heard_ = Clock::now();
     }
-    is_gone_ |= TakeSignal(signals_) || Clock::now() - heard_ > kLongestSilence;
+    TakeSignals();
+    // Slurm may suspend a job for any time, and ends the job itself if the launcher is lost.
+    is_gone_ |= !under_slurm_ && Clock::now() - heard_ > kLongestSilence;
     return bytes;
   }
 
+  // A signal from Slurm reaches all hosts, whose trainers then need these servers in order to save.
+  void TakeSignals() {
+    const std::optional<int> signal = TakeSignal(signals_);
+    is_gone_ |= signal && !under_slurm_;
+    if (under_slurm_ && !slurm_signal_) slurm_signal_ = signal;
+  }
+
   const sigset_t& signals_;
+  const bool under_slurm_;
+  std::optional<int> slurm_signal_;
+  bool has_reported_signal_ = false;
   Time heard_ = Clock::now();
   bool stops_trainers_ = false;
   bool is_gone_ = false;
@@ -95,17 +122,19 @@ void KillDescendants() {
 
 class Agent {
  public:
-  explicit Agent(Launcher& launcher) : launcher_(launcher) {}
+  Agent(Launcher& launcher, int servers_stop_signal)
+      : launcher_(launcher), servers_stop_signal_(servers_stop_signal) {}
 
   void Run(AgentConfig agent_config) {
+    stop_timeout_ = agent_config.stop_timeout;
     if (const absl::Status status = StartAll(std::move(agent_config)); !status.ok())
       Fail(1, MessageOf(status));
     while (!launcher_.stops_trainers() && !HaveEnded(Role::kTrainer)) Turn();
-    Stop(Role::kWait);
-    Stop(Role::kTrainer);
-    if (!launcher_.is_gone()) launcher_.Write(STDOUT_FILENO, HostReport().ToLine());
+    Stop(Role::kWait, SIGKILL);
+    Stop(Role::kTrainer, SIGTERM);
+    if (!launcher_.is_gone()) launcher_.Report({HostReport::kNoTrainers});
     while (!launcher_.is_gone()) Turn();
-    Stop(Role::kServers);
+    Stop(Role::kServers, servers_stop_signal_);
     children_.clear();
     KillDescendants();
   }
@@ -128,6 +157,11 @@ class Agent {
   absl::Status StartAll(AgentConfig agent_config) {
     if (chdir(agent_config.folder.c_str()) != 0)
       return ErrnoError("cannot enter ", Quote(agent_config.folder));
+    if (const std::string& file = agent_config.shared_file;
+        !file.empty() && access(file.c_str(), R_OK) != 0) {
+      return ErrnoError("all nodes must share the folder of ", Quote(file),
+                        ", but this one cannot read that file");
+    }
     for (AgentConfig::Process& trainer : agent_config.trainers)
       RF_RETURN_IF_ERROR(FindCommand(trainer));
     RF_ASSIGN_OR_RETURN(const std::string program, OwnExecutable());
@@ -139,6 +173,7 @@ class Agent {
     if (launcher_.stops_trainers() || has_failed_) return absl::OkStatus();
     for (const AgentConfig::Process& trainer : agent_config.trainers)
       RF_RETURN_IF_ERROR(Start(Role::kTrainer, trainer));
+    launcher_.Report({HostReport::kTraining});
     return absl::OkStatus();
   }
 
@@ -155,7 +190,7 @@ class Agent {
   absl::Status Start(Role role, const AgentConfig::Process& spec) {
     constexpr size_t kLongestLine = 64 << 10;
     RF_ASSIGN_OR_RETURN(PipedProcess process,
-                        PipedProcess::Start({spec.command, spec.environment}, "", kLongestLine));
+                        PipedProcess::Start({spec.command, spec.environment}, kLongestLine));
     process.CloseInput();
     children_.push_back({role, spec.name, std::move(process)});
     return absl::OkStatus();
@@ -166,6 +201,7 @@ class Agent {
     for (const Child& child : children_) child.process.AddTo(watched);
     PollBriefly(watched);
     launcher_.Listen();
+    launcher_.ReportSignal();
     for (Child& child : children_) {
       const std::optional<int> code = child.process.Advance([&](int stream, std::string_view line) {
         if (child.role == Role::kWait && stream == STDOUT_FILENO) return;
@@ -190,34 +226,66 @@ class Agent {
 
   void Fail(int code, const std::string& message) {
     if (launcher_.stops_trainers() || std::exchange(has_failed_, true)) return;
-    launcher_.Write(STDOUT_FILENO, HostReport{code, message}.ToLine());
+    launcher_.Report({HostReport::kFailed, code, message});
   }
 
-  void Stop(Role role) {
-    for (const int signal : {SIGTERM, SIGKILL}) {
-      for (const Child& child : children_) {
-        if (child.role == role) child.process.SignalGroup(signal);
-      }
-      const Time deadline = After(std::chrono::seconds(signal == SIGTERM ? 15 : 1));
-      while (!HaveEnded(role) && Clock::now() < deadline) Turn();
+  void Stop(Role role, int signal) {
+    SignalAndWait(role, signal, stop_timeout_);
+    for (const Child& child : children_) {
+      if (child.role != role || child.process.has_ended()) continue;
+      launcher_.Write(STDERR_FILENO,
+                      Cat("[", child.name, "] rowfleet: killed, ", FormatDuration(stop_timeout_),
+                          " after the request to stop; a save may need a longer --stop-timeout\n"));
     }
+    SignalAndWait(role, SIGKILL, std::chrono::seconds(1));
+  }
+
+  void SignalAndWait(Role role, int signal, Duration patience) {
+    for (const Child& child : children_) {
+      if (child.role == role) child.process.SignalGroup(signal);
+    }
+    const Time deadline = After(patience);
+    while (!HaveEnded(role) && Clock::now() < deadline) Turn();
   }
 
   Launcher& launcher_;
+  const int servers_stop_signal_;
+  Duration stop_timeout_ = {};
   std::vector<Child> children_;
   bool has_failed_ = false;
 };
 
+absl::Status RunOnListedHost(Launcher& launcher) {
+  RF_ASSIGN_OR_RETURN(std::optional<AgentConfig> agent_config, launcher.AwaitConfig());
+  if (agent_config) Agent(launcher, SIGTERM).Run(*std::move(agent_config));
+  return absl::OkStatus();
+}
+
+absl::Status RunAsSlurmStep(Launcher& launcher, int copies) {
+  // Without "B:", sbatch's --signal reaches every process of the step. The children inherit this
+  // setting, and the agent still gets the signal because it has blocked it.
+  std::signal(SIGUSR1, SIG_IGN);
+  RF_ASSIGN_OR_RETURN(const ReservedPorts ports, ReservedPorts::Reserve(copies));
+  RF_ASSIGN_OR_RETURN(const TemporaryFolder state, TemporaryFolder::Make());
+  launcher.Report({HostReport::kMasterPort, ports.master});
+  launcher.Report({HostReport::kServerPort, ports.first_server});
+  RF_ASSIGN_OR_RETURN(std::optional<AgentConfig> agent_config, launcher.AwaitConfig());
+  if (!agent_config) return absl::OkStatus();
+  std::vector<std::string>& variables = agent_config->servers.environment;
+  variables.push_back(Cat(kIgnoreSigtermVariable, "=1"));
+  variables.push_back(Cat("XDG_STATE_HOME=", state.path()));  // For the coordinator.
+  Agent(launcher, SIGINT).Run(*std::move(agent_config));
+  return absl::OkStatus();
+}
+
 }  // namespace
 
-absl::Status RunLaunchAgent() {
-  const sigset_t signals = BlockStopSignals();
+absl::Status RunLaunchAgent(const AgentFlags& flags) {
+  const sigset_t signals = flags.under_slurm ? BlockStopSignals({SIGUSR1}) : BlockStopSignals();
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   prctl(PR_SET_PDEATHSIG, SIGTERM);  // Not SIGKILL, because the agent has to clean up.
-  Launcher launcher(signals);
-  RF_ASSIGN_OR_RETURN(std::optional<AgentConfig> agent_config, launcher.AwaitConfig());
-  if (agent_config) Agent(launcher).Run(*std::move(agent_config));
-  return absl::OkStatus();
+  Launcher launcher(signals, flags);
+  return flags.under_slurm ? RunAsSlurmStep(launcher, flags.copies) : RunOnListedHost(launcher);
 }
 
 }  // namespace rowfleet

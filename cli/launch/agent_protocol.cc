@@ -11,6 +11,8 @@ namespace {
 // An encoded AgentConfig is a list of entries. Each begins with one of these tags, and ends with a
 // NUL, which no argument can contain.
 constexpr char kFolder = 'f';
+constexpr char kStopTimeout = 't';
+constexpr char kSharedFile = 's';
 constexpr char kProcess = 'p';
 constexpr char kArgument = 'a';
 constexpr char kVariable = 'v';
@@ -31,6 +33,8 @@ std::string AgentConfig::Encode() const {
     for (const std::string& variable : process.environment) add(kVariable, variable);
   };
   add(kFolder, folder);
+  add(kStopTimeout, Cat(stop_timeout.count()));
+  add(kSharedFile, shared_file);
   add_process(servers);
   add_process(wait);
   std::ranges::for_each(trainers, add_process);
@@ -51,6 +55,10 @@ absl::StatusOr<std::optional<AgentConfig>> AgentConfig::Decode(std::string_view 
     const std::string text(entry.substr(std::min<size_t>(1, entry.size())));
     if (kind == kFolder) {
       agent_config.folder = text;
+    } else if (kind == kStopTimeout) {
+      agent_config.stop_timeout = Duration(ParseInteger(text).value_or(0));
+    } else if (kind == kSharedFile) {
+      agent_config.shared_file = text;
     } else if (kind == kProcess) {
       last = last == nullptr                 ? &agent_config.servers
              : last == &agent_config.servers ? &agent_config.wait
@@ -68,7 +76,8 @@ absl::StatusOr<std::optional<AgentConfig>> AgentConfig::Decode(std::string_view 
 }
 
 std::string HostReport::ToLine() const {
-  return Cat(kReportMark, exit_code, " ", IsPrintable(message) ? message : Quote(message), "\n");
+  return Cat(kReportMark, std::string(1, kind), number, " ",
+             IsPrintable(message) ? message : Quote(message), "\n");
 }
 
 std::optional<HostReport> HostReport::FromLine(std::string_view line) {
@@ -76,10 +85,13 @@ std::optional<HostReport> HostReport::FromLine(std::string_view line) {
   const size_t mark = line.find(kReportMark);
   if (mark == std::string_view::npos || line.starts_with('[')) return std::nullopt;
   line.remove_prefix(mark + kReportMark.size());
+  if (line.empty()) return std::nullopt;
+  const auto kind = static_cast<Kind>(line.front());
+  line.remove_prefix(1);
   const size_t space = line.find(' ');
-  const std::optional<int64_t> code = ParseInteger(line.substr(0, space));
-  if (!code || space == std::string_view::npos) return std::nullopt;
-  return HostReport{static_cast<int>(*code),
+  const std::optional<int64_t> number = ParseInteger(line.substr(0, space));
+  if (!number || space == std::string_view::npos) return std::nullopt;
+  return HostReport{kind, static_cast<int>(*number),
                     std::string(line.substr(space + 1, line.size() - space - 2))};
 }
 

@@ -3,6 +3,7 @@
 #include <sys/random.h>
 
 #include <algorithm>
+#include <cmath>
 #include <filesystem>
 #include <map>
 
@@ -66,7 +67,7 @@ absl::StatusOr<Variables> CommonVariables(const ServeFlags& serve, const LaunchF
 
 // Returns the variables of torchrun and of DGL's launcher that are the same for all trainers.
 absl::StatusOr<Variables> JobVariables(const ServeFlags& serve, const LaunchFlags& flags,
-                                       const FleetConfig& fleet, size_t hosts) {
+                                       const FleetConfig& fleet, size_t hosts, int restarts) {
   RF_ASSIGN_OR_RETURN(const std::string run, RandomHex(8));
   const int64_t world = int64_t{fleet.partitions()} * flags.trainers;
   const std::string ip_config = std::filesystem::absolute(serve.fleet.ip_config);
@@ -74,9 +75,9 @@ absl::StatusOr<Variables> JobVariables(const ServeFlags& serve, const LaunchFlag
                          {"WORLD_SIZE", Cat(world)},
                          {"GROUP_WORLD_SIZE", Cat(hosts)},
                          {"MASTER_ADDR", fleet.servers[0].host},
-                         {"MASTER_PORT", Cat(flags.master_port)},
+                         {"MASTER_PORT", Cat(flags.master_port.value_or(kDefaultMasterPort))},
                          {"TORCHELASTIC_RUN_ID", run},
-                         {"TORCHELASTIC_RESTART_COUNT", "0"},
+                         {"TORCHELASTIC_RESTART_COUNT", Cat(restarts)},
                          {"PYTHONUNBUFFERED", "1"},
                          {"DGL_ROLE", "client"},
                          {"DGL_DIST_MODE", "distributed"},
@@ -91,6 +92,24 @@ absl::StatusOr<Variables> JobVariables(const ServeFlags& serve, const LaunchFlag
   return variables;
 }
 
+// A trainer would inherit the agent's place in a step of one task. These variables give it the
+// place that it would have if one srun had started all trainers.
+Variables SlurmTaskVariables(const Variables& torchrun) {
+  Variables variables;
+  for (const auto& [name, source] : {std::pair("SLURM_PROCID", "RANK"),
+                                     {"SLURM_LOCALID", "LOCAL_RANK"},
+                                     {"SLURM_NODEID", "GROUP_RANK"},
+                                     {"SLURM_NTASKS", "WORLD_SIZE"},
+                                     {"SLURM_NPROCS", "WORLD_SIZE"},
+                                     {"SLURM_STEP_NUM_TASKS", "WORLD_SIZE"},
+                                     {"SLURM_NTASKS_PER_NODE", "LOCAL_WORLD_SIZE"},
+                                     {"SLURM_NNODES", "GROUP_WORLD_SIZE"},
+                                     {"SLURM_JOB_NUM_NODES", "GROUP_WORLD_SIZE"}}) {
+    variables[name] = torchrun.at(source);
+  }
+  return variables;
+}
+
 struct HostLines {
   std::string name;
   bool is_direct;
@@ -99,12 +118,12 @@ struct HostLines {
 
 // Groups the ip_config's lines by host, in order of first appearance. All names of this host count
 // as one host.
-std::vector<HostLines> LinesByHost(const FleetConfig& fleet, bool always_ssh) {
+std::vector<HostLines> LinesByHost(const FleetConfig& fleet, bool none_is_direct) {
   const ThisHost here;
   std::vector<HostLines> hosts;
   for (int line = 0; line < fleet.partitions(); ++line) {
     const std::string& name = fleet.servers[fleet.ServerOf(line, 0)].host;
-    const bool is_direct = !always_ssh && here.IsNamed(name);
+    const bool is_direct = !none_is_direct && here.IsNamed(name);
     auto host = std::ranges::find_if(hosts, [&](const HostLines& known) {
       return known.name == name || (known.is_direct && is_direct);
     });
@@ -116,20 +135,26 @@ std::vector<HostLines> LinesByHost(const FleetConfig& fleet, bool always_ssh) {
 
 }  // namespace
 
-absl::StatusOr<std::vector<HostPlan>> PlanJob(const ServeFlags& serve, const LaunchFlags& flags) {
+absl::StatusOr<std::vector<HostPlan>> PlanJob(const ServeFlags& serve, const LaunchFlags& flags,
+                                              const SlurmJob* slurm) {
   if (serve.fleet.ip_config.empty()) return InvalidArgument("launch needs an ip_config");
   RF_ASSIGN_OR_RETURN(const FleetConfig fleet, serve.fleet.Fleet());
-  const std::vector<HostLines> hosts = LinesByHost(fleet, flags.always_ssh);
+  const std::vector<HostLines> hosts = LinesByHost(fleet, flags.always_ssh || slurm != nullptr);
   RF_ASSIGN_OR_RETURN(const Variables common, CommonVariables(serve, flags));
-  RF_ASSIGN_OR_RETURN(const Variables job, JobVariables(serve, flags, fleet, hosts.size()));
+  RF_ASSIGN_OR_RETURN(const Variables job, JobVariables(serve, flags, fleet, hosts.size(),
+                                                        slurm != nullptr ? slurm->restarts() : 0));
+  const Duration stop_timeout(
+      std::llround(1000 * flags.stop_timeout_seconds.value_or(slurm != nullptr ? 120 : 15)));
   ServeFlags up = serve;
   up.fleet.token_file.clear();  // The other hosts need not have the token file.
 
   std::vector<HostPlan> plans;
   for (const HostLines& host : hosts) {
     AgentConfig agent_config{
-        std::filesystem::current_path(),
-        {Cat("servers ", host.name), ServeArguments("up", up), ToEnvironment(common)}};
+        .folder = std::filesystem::current_path(),
+        .stop_timeout = stop_timeout,
+        .shared_file = slurm != nullptr ? serve.fleet.ip_config : "",
+        .servers = {Cat("servers ", host.name), ServeArguments("up", up), ToEnvironment(common)}};
     // Wait for the fleet first: a restore may take longer than the trainers' connect timeout.
     agent_config.wait = {Cat("status ", host.name),
                          {"status", "--ip-config=" + serve.fleet.ip_config,
@@ -147,6 +172,7 @@ absl::StatusOr<std::vector<HostPlan>> PlanJob(const ServeFlags& serve, const Lau
                   {"LOCAL_WORLD_SIZE", Cat(trainers)},
                   {"GROUP_RANK", Cat(plans.size())}});
       if (trainers > 1) own.emplace("OMP_NUM_THREADS", "1");
+      if (slurm != nullptr) own.merge(SlurmTaskVariables(own));
       agent_config.trainers.push_back({Cat("trainer ", rank), flags.command, ToEnvironment(own)});
     }
     plans.push_back({host.name, host.is_direct, std::move(agent_config)});

@@ -21,8 +21,7 @@ absl::StatusOr<std::array<UniqueFd, 2>> MakePipe(int own) {
 
 }  // namespace
 
-absl::StatusOr<PipedProcess> PipedProcess::Start(Subprocess::Options options, std::string input,
-                                                 size_t longest_line) {
+absl::StatusOr<PipedProcess> PipedProcess::Start(Subprocess::Options options, size_t longest_line) {
   RF_ASSIGN_OR_RETURN(auto in, MakePipe(1));
   RF_ASSIGN_OR_RETURN(auto out, MakePipe(0));
   RF_ASSIGN_OR_RETURN(auto errors, MakePipe(0));
@@ -33,7 +32,6 @@ absl::StatusOr<PipedProcess> PipedProcess::Start(Subprocess::Options options, st
   RF_ASSIGN_OR_RETURN(Subprocess process, Subprocess::Start(options));
   PipedProcess piped(std::move(process), longest_line);
   piped.input_ = std::move(in[1]);
-  piped.unsent_ = std::move(input);
   piped.streams_ = {Stream{std::move(out[0])}, Stream{std::move(errors[0])}};
   return piped;
 }

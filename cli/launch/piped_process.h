@@ -21,16 +21,18 @@ class PipedProcess {
   // `stream` is STDOUT_FILENO or STDERR_FILENO. `line` includes its terminator, which may be "\r".
   using OnLine = std::function<void(int stream, std::string_view line)>;
 
-  // The child is sent `input`, and its standard input stays open until CloseInput(). Output lines
-  // longer than `longest_line` are split.
-  static absl::StatusOr<PipedProcess> Start(Subprocess::Options options, std::string input,
-                                            size_t longest_line);
+  // The child's standard input stays open until CloseInput(). Output lines longer than
+  // `longest_line` are split.
+  static absl::StatusOr<PipedProcess> Start(Subprocess::Options options, size_t longest_line);
 
   void AddTo(std::vector<pollfd>& watched) const;
 
   // Writes pending input and reads available output. Once the child has ended and its last line has
   // been delivered, returns its exit code, or 128 plus its signal.
   std::optional<int> Advance(const OnLine& on_line);
+
+  // Adds to the child's input.
+  void Send(std::string_view bytes) { unsent_ += bytes; }
 
   // Sends one byte to the child. The byte is dropped if earlier input is still unsent.
   void Nudge(char byte);
