@@ -94,8 +94,8 @@ absl::StatusOr<Variables> JobVariables(const ServeFlags& serve, const LaunchFlag
 
 // A trainer would inherit the agent's place in a step of one task. These variables give it the
 // place that it would have if one srun had started all trainers.
-Variables SlurmTaskVariables(const Variables& torchrun) {
-  Variables variables;
+Variables SlurmTaskVariables(const SlurmJob& slurm, const Variables& torchrun) {
+  Variables variables = slurm.task_variables();
   for (const auto& [name, source] : {std::pair("SLURM_PROCID", "RANK"),
                                      {"SLURM_LOCALID", "LOCAL_RANK"},
                                      {"SLURM_NODEID", "GROUP_RANK"},
@@ -172,7 +172,7 @@ absl::StatusOr<std::vector<HostPlan>> PlanJob(const ServeFlags& serve, const Lau
                   {"LOCAL_WORLD_SIZE", Cat(trainers)},
                   {"GROUP_RANK", Cat(plans.size())}});
       if (trainers > 1) own.emplace("OMP_NUM_THREADS", "1");
-      if (slurm != nullptr) own.merge(SlurmTaskVariables(own));
+      if (slurm != nullptr) own.merge(SlurmTaskVariables(*slurm, own));
       agent_config.trainers.push_back({Cat("trainer ", rank), flags.command, ToEnvironment(own)});
     }
     plans.push_back({host.name, host.is_direct, std::move(agent_config)});

@@ -1,9 +1,19 @@
 #include "cli/launch/launch.h"
 
 #include <algorithm>
-#include <cstring>
 
 namespace rowfleet {
+namespace {
+
+std::string SignalName(int signal) {
+  for (const auto& [number, name] :
+       {std::pair(SIGINT, "SIGINT"), {SIGTERM, "SIGTERM"}, {SIGUSR1, "SIGUSR1"}}) {
+    if (number == signal) return name;
+  }
+  return Cat("signal ", signal);
+}
+
+}  // namespace
 
 int JobOutcome::Print() const {
   // Nothing else is left to do, but a reader that has stalled must not keep the program alive.
@@ -77,10 +87,10 @@ void Launch::SettleBySignal(int signal) {
   if (outcome_) return;
   Settle({128 + signal, "interrupted", signal});
   // A save may take minutes, so say at once why the job stops. This must not wait for a reader.
-  WriteTo(STDERR_FILENO,
-          Cat("rowfleet: got SIG", sigabbrev_np(signal),
-              "; stopping the trainers, and then the servers\n"),
-          [] { return true; });
+  WriteTo(
+      STDERR_FILENO,
+      Cat("rowfleet: got ", SignalName(signal), "; stopping the trainers, and then the servers\n"),
+      [] { return true; });
 }
 
 void Launch::Beat() {

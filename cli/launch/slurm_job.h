@@ -2,6 +2,7 @@
 // library is not used, because it is tied to one release of Slurm.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -13,7 +14,7 @@ class SlurmJob {
  public:
   struct Node {
     std::string name;
-    int cpus = 0;  // How many the job has there.
+    int gpus = 0;  // How many the job has there.
   };
 
   struct State {
@@ -32,6 +33,8 @@ class SlurmJob {
   const std::string& id() const { return id_; }
   const std::vector<Node>& nodes() const { return nodes_; }
   int restarts() const { return restarts_; }
+  // The variables that Enter() has unset, which trainers may still want to read.
+  const std::map<std::string, std::string>& task_variables() const { return task_variables_; }
 
   // The command that runs `program` once on `node`, with all that the job has there.
   std::vector<std::string> StepCommand(const Node& node,
@@ -45,6 +48,8 @@ class SlurmJob {
  private:
   SlurmJob() = default;
 
+  absl::StatusOr<std::vector<std::string>> HostNames(const std::string& list) const;
+  absl::Status ReadGpus();
   absl::StatusOr<std::string> Scontrol(std::vector<std::string> arguments) const;
 
   std::string srun_;
@@ -52,6 +57,7 @@ class SlurmJob {
   std::string id_;
   std::vector<Node> nodes_;
   int restarts_ = 0;
+  std::map<std::string, std::string> task_variables_;
 };
 
 }  // namespace rowfleet
