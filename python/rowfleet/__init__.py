@@ -50,6 +50,7 @@ from rowfleet.local_fleet import LocalFleet
 from rowfleet.sampling import Graph
 from rowfleet.server import HandlerCall, Preload, Server
 from rowfleet.specs import Constant, Handler, KeyedOptions, Normal, TableSpec, Uniform
+from rowfleet.stopping import StopSignal
 from rowfleet.subgraph import Links, Subgraph
 from rowfleet.table import CacheInfo, Table
 from rowfleet.tls import Tls
@@ -89,6 +90,7 @@ __all__ = [
     "Preload",
     "ResourceExhausted",
     "Server",
+    "StopSignal",
     "Subgraph",
     "Table",
     "TableSpec",
