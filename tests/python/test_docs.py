@@ -296,6 +296,20 @@ def test_saving_and_resuming():
             assert trained == list(range(first, steps))
 
 
+def test_a_loop_that_gets_sigterm_saves_and_goes_on_from_there():
+    def train(step):
+        trained.append(step)
+        if step == 3:
+            signal.raise_signal(signal.SIGTERM)
+
+    with rowfleet.LocalFleet(checkpoint_dir=".") as fleet, rowfleet.connect(fleet) as client:
+        trained = []
+        for ending in pytest.raises(SystemExit, match="143"), contextlib.nullcontext():
+            with ending:
+                run("slurm-0", client=client, state={}, steps=6, train=train, sys=sys)
+        assert trained == list(range(6))
+
+
 def test_the_hook_for_ddp(client):
     torch.distributed.init_process_group(
         "gloo", store=torch.distributed.HashStore(), rank=0, world_size=1
