@@ -23,11 +23,13 @@ needs_cora = pytest.mark.skipif(not CORA.exists(), reason="no ../shared/data")
 needs_criteo = pytest.mark.skipif(not CRITEO.exists(), reason="no ../shared/data")
 
 
-def eventually(condition, period=0.01):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline
+def eventually(condition, period=0.01, describe=lambda: "", patience=PATIENCE):
+    """Returns the first true result of `condition`."""
+    deadline = time.monotonic() + patience
+    while not (result := condition()):
+        assert time.monotonic() < deadline, describe()
         time.sleep(period)
+    return result
 
 
 def is_alive(pid):

@@ -1,15 +1,16 @@
-"""A real Slurm cluster on this machine, made of ordinary processes in private namespaces.
+"""A real Slurm cluster on this machine, made of ordinary processes in a sandbox.
 
 The head has munged and slurmctld. Each node has a slurmd, and its own host name and network
-namespace, on a bridge that leads nowhere else. All share one PID namespace, whose first process
-ends when the test does, and takes every other with it.
+namespace, on a bridge that leads nowhere else.
 """
 
 import contextlib
 import re
 import shlex
-import subprocess
-import time
+
+from containers.sandbox import Sandbox
+
+import support
 
 NODES = ("node1", "node2")
 PATIENCE = 300  # Far longer than anything takes.
@@ -53,30 +54,14 @@ PartitionName=urgent PriorityTier=2 PreemptMode=OFF
 
 
 def eventually(condition, describe=lambda: ""):
-    """Returns the first true result of `condition`."""
-    deadline = time.monotonic() + PATIENCE
-    while not (result := condition()):
-        assert time.monotonic() < deadline, describe()
-        time.sleep(0.1)
-    return result
+    return support.eventually(condition, 0.1, describe, PATIENCE)
 
 
 class Cluster:
     def __init__(self, folder, environment):
         self.folder = folder
-        self._environment = {**environment, "SLURM_CONF": str(folder / "slurm.conf")}
-        self._daemons = []
-        namespaces = ["--net", "--uts", "--ipc", "--pid", "--mount-proc", "--kill-child"]
-        # As the first process, the shell also reaps the orphans.
-        self._init = subprocess.Popen(
-            ["unshare", *namespaces, "bash", "-c", "echo; cat; true"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-        )
-        assert self._init.stdout.readline(), "cannot make namespaces; these tests need root"
-        pid = self._init.pid
-        self._enter = ["nsenter", f"--pid=/proc/{pid}/ns/pid_for_children", f"--target={pid}"]
-        self._enter += ["--net", "--uts", "--ipc", "--mount"]
+        self._sandbox = Sandbox(folder)
+        self._sandbox.environment = {**environment, "SLURM_CONF": str(folder / "slurm.conf")}
 
     def start(self):
         self._write_config()
@@ -86,33 +71,25 @@ class Cluster:
         files = [f"--{kind}-file={self.folder}/munge.{kind}" for kind in ("key", "pid", "seed")]
         socket = self.folder / "munge.socket"
         # Without --force, munged wants its socket in a folder that all users can enter.
-        self._start("munged", "munged", "--foreground", "--force", f"--socket={socket}", *files)
+        self._sandbox.start(
+            "munged", "munged", "--foreground", "--force", f"--socket={socket}", *files
+        )
         eventually(socket.exists, self.logs)
-        self._start("slurmctld", "slurmctld", "-D")
+        self._sandbox.start("slurmctld", "slurmctld", "-D")
         for node in NODES:
             named = ["unshare", "--uts", "sh", "-c", 'hostname "$0" && exec slurmd -D', node]
-            self._start(node, "nsenter", f"--net=/run/netns/{node}", *named)
+            self._sandbox.start(node, "nsenter", f"--net=/run/netns/{node}", *named)
         idle = ["sinfo", "--noheader", "--partition=normal", "--states=idle", "--format=%D"]
         eventually(lambda: self.run(*idle, check=False).strip() == str(len(NODES)), self.logs)
 
     def close(self):
-        self._init.communicate(timeout=PATIENCE)
-        for daemon in self._daemons:
-            daemon.wait(PATIENCE)
+        self._sandbox.close()
 
     def run(self, *command, cwd=None, check=True):
-        """Runs a command on the head, and returns its output and errors."""
-        ended = subprocess.run(
-            [*self._enter, "env", f"--chdir={cwd or self.folder}", *map(str, command)],
-            env=self._environment,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            timeout=PATIENCE,
-        )
-        assert ended.returncode == 0 or not check, ended.stdout
-        return ended.stdout
+        """Runs a command on the head, and returns its output and then its errors."""
+        ended = self._sandbox.attempt("env", f"--chdir={cwd or self.folder}", *command)
+        assert ended.returncode == 0 or not check, ended.stdout + ended.stderr
+        return ended.stdout + ended.stderr
 
     def submit(self, folder, *arguments):
         """Runs sbatch in `folder`, which also gets the job's output."""
@@ -152,9 +129,8 @@ class Cluster:
 
     def _make_hosts(self):
         self.run("mount", "--bind", self.folder / "hosts", "/etc/hosts")
-        for hidden in "/run", "/sys/fs/cgroup":
-            self.run("mount", "--types=tmpfs", "none", hidden)
-        commands = ["hostname head", "ip link set lo up", "ip link add name switch up type bridge"]
+        self.run("mount", "--types=tmpfs", "none", "/sys/fs/cgroup")
+        commands = ["hostname head", "ip link add name switch up type bridge"]
         commands.append(f"ip address add {_ADDRESSES['head']}/24 dev switch")
         for node in NODES:
             commands += [
@@ -167,18 +143,6 @@ class Cluster:
         for command in commands:
             self.run(*command.split())
 
-    def _start(self, name, *command):
-        with open(self.folder / f"{name}.log", "w") as log:
-            self._daemons.append(
-                subprocess.Popen(
-                    [*self._enter, *command],
-                    env=self._environment,
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                )
-            )
-
 
 class Job:
     def __init__(self, cluster, folder, number):
@@ -186,9 +150,8 @@ class Job:
 
     def __getitem__(self, field):
         """A field of `scontrol show job`."""
-        return re.search(rf"\b{field}=(\S*)", self.cluster.run("scontrol", "show", "job", self.id))[
-            1
-        ]
+        fields = self.cluster.run("scontrol", "show", "job", self.id)
+        return re.search(rf"\b{field}=(\S*)", fields)[1]
 
     def task(self, index):
         return Job(self.cluster, self.folder, f"{self.id}_{index}")

@@ -34,7 +34,7 @@ class Sandbox:
         command = ["unshare", "--net"]
         if network_of is not None:
             command = ["nsenter", f"--net=/proc/{network_of._holder.pid}/ns/net", "unshare"]
-        command += ["--mount", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc"]
+        command += ["--mount", "--uts", "--ipc", "--pid", "--fork", "--kill-child", "--mount-proc"]
         with open("/proc/self/ns/net") as outer:
             command += [UNPACKED / "bin/tini", "--", "sh", "-ec", SET_UP, "sh", str(outer.fileno())]
             self._holder = subprocess.Popen(
@@ -48,14 +48,24 @@ class Sandbox:
             daemon.wait(PATIENCE)
 
     def _inside(self, command):
-        spaces = {"mount": "mnt", "uts": "uts", "net": "net", "pid": "pid_for_children"}
+        spaces = {
+            "mount": "mnt",
+            "uts": "uts",
+            "ipc": "ipc",
+            "net": "net",
+            "pid": "pid_for_children",
+        }
         flags = [f"--{flag}=/proc/{self._holder.pid}/ns/{name}" for flag, name in spaces.items()]
         return ["nsenter", *flags, "--", "env", f"--chdir={ROOT}", *map(str, command)]
 
     def start(self, name, *command):
         with open(self.folder / f"{name}.log", "a") as log:
             self._daemons[name] = subprocess.Popen(
-                self._inside(command), env=self.environment, stdout=log, stderr=log
+                self._inside(command),
+                env=self.environment,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
             )
         return self._daemons[name]
 
