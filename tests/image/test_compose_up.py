@@ -77,6 +77,14 @@ def test_training_outlives_a_server_with_views_in_etcd(docker):
         train_through_a_crash(project)
 
 
+def test_the_first_start_builds_the_image(docker):
+    # The steps that need the network are in the builder's cache.
+    docker("rmi", "--no-prune", "rowfleet")
+    with Project(docker, DEPLOY) as project:
+        project("up", "--detach")
+        finish_training(project)
+
+
 def test_a_fleet_with_one_copy_needs_no_coordinator(docker, tmp_path):
     write_files(tmp_path, "--copies=1")
     with Project(docker, tmp_path) as project:

@@ -1,5 +1,6 @@
 """The two Dockerfiles and the Debian packages."""
 
+import pytest
 from containers.docker import BASE_IMAGE
 
 from support import ROOT
@@ -12,12 +13,17 @@ def test_the_image_is_small_and_has_no_compiler(docker, image):
     assert docker("run", "--rm", image, "sh", "-c", "command -v cc; id -un") == "rowfleet\n"
 
 
-def test_the_cuda_variant_takes_the_toolkit_that_it_is_given(docker, tmp_path):
-    toolkit = f"FROM {BASE_IMAGE}\nRUN mkdir /usr/local/cuda && echo mine >/usr/local/cuda/name"
-    docker.build("toolkit", text=toolkit, context=tmp_path)
-    arguments = "--build-arg=VARIANT=cuda", "--build-arg=CUDA_IMAGE=toolkit"
-    docker.build("tools", "--file=deploy/Dockerfile", "--target=tools-cuda", *arguments)
-    assert docker("run", "--rm", "tools", "cat", "/usr/local/cuda/name") == "mine\n"
+@pytest.mark.parametrize(
+    "name, arguments",
+    [("nvidia/cuda:13.0.0-devel-ubuntu22.04", []), ("mine", ["--build-arg=CUDA_IMAGE=mine"])],
+)
+def test_the_cuda_variant_takes_its_toolkit_from_an_image(docker, tmp_path, name, arguments):
+    toolkit = f"FROM {BASE_IMAGE}\nRUN mkdir /usr/local/cuda && echo {name} >/usr/local/cuda/name"
+    docker.build(name, text=toolkit, context=tmp_path)
+    flags = "--file=deploy/Dockerfile", "--target=tools-cuda", "--build-arg=VARIANT=cuda"
+    docker.build("tools", *flags, *arguments)
+    assert docker("run", "--rm", "tools", "cat", "/usr/local/cuda/name") == f"{name}\n"
+    docker("rmi", "--no-prune", name)  # So that a CPU build which wanted it would fail.
 
 
 def test_the_trainers_image_runs_an_example_and_takes_more_packages(docker):
