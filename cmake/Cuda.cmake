@@ -13,8 +13,11 @@ if(NOT nvcc_version MATCHES "release ([0-9]+)\\." OR CMAKE_MATCH_1 LESS 12)
   return()
 endif()
 
-# Machine code for both, and PTX, which later GPUs compile for themselves.
-set(CMAKE_CUDA_ARCHITECTURES "80-real;90" CACHE STRING "The GPUs to compile for")
+# Machine code for all three, and PTX, which later GPUs compile for themselves. CMake reads CUDAARCHS
+# only if the variable is unset.
+if("$ENV{CUDAARCHS}" STREQUAL "")
+  set(CMAKE_CUDA_ARCHITECTURES "75-real;80-real;90" CACHE STRING "The GPUs to compile for")
+endif()
 enable_language(CUDA)
 find_package(CUDAToolkit REQUIRED)
 set(ROWFLEET_HAVE_CUDA ON)

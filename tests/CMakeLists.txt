@@ -63,7 +63,8 @@ target_compile_definitions(rowfleet_tests PRIVATE ROWFLEET_SOURCE_DIR="${PROJECT
 target_compile_options(rowfleet_tests PRIVATE -O1 -Wno-sign-compare)
 add_dependencies(rowfleet_tests
   rowfleet test_actor quick_start link_prediction example_plugin fast_math_plugin stale_plugin)
-if(ROWFLEET_HAVE_CUDA)
+# Architectures that are all "-real", or "native", leave no PTX to read.
+if(ROWFLEET_HAVE_CUDA AND NOT CMAKE_CUDA_ARCHITECTURES MATCHES "^(native|([^;]+-real;?)+)$")
   target_sources(rowfleet_tests PRIVATE kernels/ptx_test.cc)
   target_compile_definitions(rowfleet_tests PRIVATE
     ROWFLEET_GPU_LIBRARY="$<TARGET_FILE:rowfleet_gpu>")
@@ -77,6 +78,19 @@ endif()
 set(discovery DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
 gtest_discover_tests(rowfleet_tests TEST_FILTER "-DISABLED_*:Soak.*" ${discovery})
 gtest_discover_tests(rowfleet_tests TEST_FILTER "Soak.*" ${discovery} RUN_SERIAL ${soaks_run_alone})
+
+if(ROWFLEET_HAVE_CUDA AND NOT ROWFLEET_SANITIZE)
+  # It has the driver's name, so it is kept out of the folder where other programs look.
+  add_library(fake_cuda SHARED support/fake_cuda.cc)
+  set_target_properties(fake_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+                        LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/fake_cuda)
+  target_link_libraries(fake_cuda PUBLIC rowfleet::kernels CUDA::toolkit)
+  add_executable(cuda_runtime_tests
+    kernels/cuda_runtime_test.cc ../kernels/gpu/cuda_context.cc ../kernels/gpu/cuda_runtime.cc)
+  target_link_libraries(cuda_runtime_tests PRIVATE fake_cuda GTest::gmock_main ${CMAKE_DL_LIBS})
+  add_dependencies(rowfleet_tests cuda_runtime_tests)
+  gtest_discover_tests(cuda_runtime_tests ${discovery})
+endif()
 
 if(ROWFLEET_SANITIZE MATCHES fuzzer)
   add_executable(fuzzer fuzz/fuzzer.cc fuzz/targets.cc)

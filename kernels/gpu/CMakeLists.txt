@@ -4,7 +4,7 @@ rowfleet_library(gpu
   PUBLIC rowfleet::kernels)
 
 if(ROWFLEET_HAVE_CUDA)
-  target_sources(rowfleet_gpu PRIVATE cuda_launch.cu cuda_runtime.cc cuda_sort.cu)
+  target_sources(rowfleet_gpu PRIVATE cuda_context.cc cuda_launch.cu cuda_runtime.cc cuda_sort.cu)
   target_link_libraries(rowfleet_gpu PRIVATE CUDA::cudart_static)
   # Compiled here too, so that the linter knows how.
   add_library(rowfleet_no_cuda OBJECT no_cuda.cc)

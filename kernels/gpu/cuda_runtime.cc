@@ -3,40 +3,48 @@
 #include "base/mutex.h"
 #include "base/status.h"
 #include "kernels/device.h"
+#include "kernels/gpu/cuda_context.h"
 #include "kernels/gpu/cuda_launch.h"
 
 namespace rowfleet::gpu {
 namespace {
 
+// Makes calls to CUDA's runtime on the context's GPU, and leaves the thread's own GPU current.
+template <typename Call>
+cudaError_t CallOn(const CudaContext& context, Call call) {
+  const CudaContext::Scope scope(context);
+  return scope.entered() ? call() : cudaErrorDeviceUninitialized;
+}
+
 class CudaRuntime final : public Runtime {
  public:
-  explicit CudaRuntime(int index) : index_(index) {}
+  CudaRuntime(int index, CudaContext context) : index_(index), context_(context) {}
 
   std::string name() const override { return Cat("cuda:", index_); }
 
   absl::StatusOr<std::shared_ptr<std::byte>> Allocate(Memory memory, size_t bytes) override {
     void* taken = nullptr;
     bytes = std::max<size_t>(bytes, 1);
-    Select();
-    const cudaError_t error =
-        memory == Memory::kGpu ? cudaMalloc(&taken, bytes) : cudaMallocHost(&taken, bytes);
+    const cudaError_t error = CallOn(context_, [&] {
+      return memory == Memory::kGpu ? cudaMalloc(&taken, bytes) : cudaMallocHost(&taken, bytes);
+    });
     if (error == cudaErrorMemoryAllocation) return Refusal(memory, bytes);
     Check(error, "taking memory");
     if (error != cudaSuccess) return status();
-    return std::shared_ptr<std::byte>(static_cast<std::byte*>(taken),
-                                      [memory, index = index_](std::byte* old) {
-                                        cudaSetDevice(index);
-                                        cudaDeviceSynchronize();
-                                        (memory == Memory::kGpu ? cudaFree : cudaFreeHost)(old);
-                                      });
+    const auto release = [memory, context = context_](std::byte* old) {
+      CallOn(context, [&] {
+        cudaDeviceSynchronize();
+        return memory == Memory::kGpu ? cudaFree(old) : cudaFreeHost(old);
+      });
+    };
+    return std::shared_ptr<std::byte>(static_cast<std::byte*>(taken), release);
   }
 
   std::unique_ptr<Stream> NewStream() override;
 
   size_t SortScratchBytes(size_t count, int bits) override {
     Sort sort{count, bits};
-    Select();
-    Check(SortOnCuda(sort, nullptr), "sizing a sort");
+    Check(CallOn(context_, [&] { return SortOnCuda(sort, nullptr); }), "sizing a sort");
     return sort.scratch_bytes;
   }
 
@@ -45,8 +53,7 @@ class CudaRuntime final : public Runtime {
     return status_;
   }
 
-  // The current GPU is a property of each thread.
-  void Select() { Check(cudaSetDevice(index_), "selecting it"); }
+  const CudaContext& context() const { return context_; }
 
   void Check(cudaError_t error, const char* doing) {
     if (error == cudaSuccess) return;
@@ -63,12 +70,13 @@ class CudaRuntime final : public Runtime {
     }
     size_t free = 0;
     size_t total = 0;
-    cudaMemGetInfo(&free, &total);
+    CallOn(context_, [&] { return cudaMemGetInfo(&free, &total); });
     return ResourceExhausted("it needs ", FormatBytes(bytes), " on ", name(), ", which has ",
                              FormatBytes(free), " free of ", FormatBytes(total));
   }
 
   const int index_;
+  const CudaContext context_;
   mutable Mutex mutex_;
   absl::Status status_ ABSL_GUARDED_BY(mutex_);
 };
@@ -76,14 +84,21 @@ class CudaRuntime final : public Runtime {
 class CudaStream final : public Stream {
  public:
   explicit CudaStream(CudaRuntime& runtime) : runtime_(runtime) {
-    runtime_.Select();
-    runtime_.Check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "making a stream");
-    runtime_.Check(cudaEventCreateWithFlags(&event_, cudaEventDisableTiming), "making an event");
+    Do("making a stream",
+       [&] { return cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking); });
+    Do("making an event",
+       [&] { return cudaEventCreateWithFlags(&event_, cudaEventDisableTiming); });
+    Do("making an event", [&] {
+      return cudaEventCreateWithFlags(&finished_, cudaEventDisableTiming | cudaEventBlockingSync);
+    });
   }
 
   ~CudaStream() override {
-    if (event_ != nullptr) cudaEventDestroy(event_);
-    if (stream_ != nullptr) cudaStreamDestroy(stream_);
+    CallOn(runtime_.context(), [&] {
+      if (finished_ != nullptr) cudaEventDestroy(finished_);
+      if (event_ != nullptr) cudaEventDestroy(event_);
+      return stream_ == nullptr ? cudaSuccess : cudaStreamDestroy(stream_);
+    });
   }
 
   void Copy(const std::byte* from, size_t bytes, std::byte* to) override {
@@ -109,24 +124,39 @@ class CudaStream final : public Stream {
     Do("ordering streams", [&] { return cudaStreamWaitEvent(stream_, event_); });
   }
 
+  // A wait for this event sleeps. cudaStreamSynchronize() spins, unless a flag is set for the whole
+  // GPU, and such flags belong to the embedding program.
   void Finish() override {
-    Do("running", [&] { return cudaStreamSynchronize(stream_); });
+    Do("running", [&] { return cudaEventRecord(finished_, stream_); });
+    Do("running", [&] { return cudaEventSynchronize(finished_); });
   }
 
  private:
   // After a failure nothing more is queued, as its inputs may not have been made.
   template <typename Call>
   void Do(const char* doing, Call call) {
-    runtime_.Select();
-    if (runtime_.status().ok()) runtime_.Check(call(), doing);
+    if (runtime_.status().ok()) runtime_.Check(CallOn(runtime_.context(), call), doing);
   }
 
   CudaRuntime& runtime_;
   cudaStream_t stream_ = nullptr;
   cudaEvent_t event_ = nullptr;
+  cudaEvent_t finished_ = nullptr;
 };
 
 std::unique_ptr<Stream> CudaRuntime::NewStream() { return std::make_unique<CudaStream>(*this); }
+
+// A first launch shows whether the build has code for the GPU.
+cudaError_t TryALaunch() {
+  void* memory = nullptr;
+  cudaError_t error = cudaMalloc(&memory, sizeof(Position));
+  if (error == cudaSuccess) {
+    error = LaunchOnCuda(NumberLaunch{1, static_cast<Position*>(memory)}, nullptr);
+    cudaFree(memory);
+  }
+  if (error != cudaSuccess) cudaGetLastError();
+  return error;
+}
 
 }  // namespace
 
@@ -134,29 +164,14 @@ absl::StatusOr<std::unique_ptr<Runtime>> OpenCuda(int index) {
   const auto absent = [index](const auto&... why) {
     return FailedPrecondition("cannot use cuda:", index, ": ", why...);
   };
-  int driver = 0;
-  if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0) {
-    return absent("this host has no NVIDIA driver");
+  const absl::StatusOr<CudaContext> context = CudaContext::Open(index);
+  if (!context.ok()) return absent(context.status().message());
+  const cudaError_t error = CallOn(*context, TryALaunch);
+  if (error == cudaErrorNoKernelImageForDevice) {
+    return absent("this build has no code for it; build with its architecture in CUDAARCHS");
   }
-  int count = 0;
-  if (const cudaError_t error = cudaGetDeviceCount(&count); error != cudaSuccess) {
-    return absent(cudaGetErrorString(error), " (the driver is for CUDA ", driver / 1000,
-                  ", and this build for CUDA ", CUDART_VERSION / 1000, ")");
-  }
-  if (index >= count) return absent("this process sees ", count, count == 1 ? " GPU" : " GPUs");
-  // A first launch shows whether the build has code for the GPU.
-  void* memory = nullptr;
-  cudaError_t error = cudaSetDevice(index);
-  if (error == cudaSuccess) error = cudaMalloc(&memory, sizeof(Position));
-  if (error == cudaSuccess) {
-    error = LaunchOnCuda(NumberLaunch{1, static_cast<Position*>(memory)}, nullptr);
-    cudaFree(memory);
-  }
-  if (error != cudaSuccess) {
-    cudaGetLastError();
-    return absent(cudaGetErrorString(error));
-  }
-  return std::make_unique<CudaRuntime>(index);
+  if (error != cudaSuccess) return absent(cudaGetErrorString(error));
+  return std::make_unique<CudaRuntime>(index, *context);
 }
 
 }  // namespace rowfleet::gpu
