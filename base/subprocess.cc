@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -32,6 +32,17 @@ std::vector<std::string> WithOwnEnvironment(const std::vector<std::string>& over
     if (std::ranges::none_of(overrides, has_key)) all.emplace_back(text);
   }
   return all;
+}
+
+// Closes every descriptor from `first` up. It allocates nothing, so a forked child may call it.
+void CloseFrom(int first) {
+  constexpr int kCloseRange = 436;  // Linux 5.9. Older headers do not name it.
+  if (syscall(kCloseRange, first, ~0U, 0) == 0) return;
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  // A container's limit can be a billion, which would take minutes. Linux's usual cap is a million.
+  const auto end = static_cast<int>(std::min<rlim_t>(limit.rlim_max, 1 << 20));
+  for (int fd = first; fd < end; ++fd) close(fd);
 }
 
 // Forks, calls `prepare` in the child, and runs the program there if `prepare` returns true.
@@ -70,7 +81,7 @@ absl::Status Subprocess::StartDetached(const Options& options) {
                         const int nothing = open("/dev/null", O_RDWR);
                         dup2(nothing, STDIN_FILENO);
                         dup2(nothing, STDOUT_FILENO);
-                        syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, 0);
+                        CloseFrom(STDERR_FILENO + 1);
                         return true;
                       }));
   child.WaitUntil(After(std::chrono::minutes(1)));

@@ -53,7 +53,8 @@ if(NOT ROWFLEET_SANITIZE STREQUAL thread)
     server/dedup_table_test.cc server/matchmaker_test.cc server/membership_test.cc server/sync_step_buffer_test.cc
     server/replication/model.cc server/replication/random_faults_test.cc
     server/replication/scenarios_test.cc server/replication/simulator.cc
-    client/launcher_env_test.cc cli/launch_test.cc fuzz/corpus_test.cc fuzz/targets.cc)
+    client/launcher_env_test.cc cli/launch_test.cc fuzz/corpus_test.cc fuzz/targets.cc
+    operations/old_kernel_test.cc)
 endif()
 target_link_libraries(rowfleet_tests PRIVATE
   rowfleet::client rowfleet::planning rowfleet::server rowfleet::gpu rowfleet_stock_stubs

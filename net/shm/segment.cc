@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <new>
@@ -38,6 +39,9 @@ constexpr size_t kHeaderBytes = 5 * kPage;
 constexpr int kAdvisePopulateWrite = 23;
 constexpr int kAdviseCollapse = 25;
 
+constexpr int kSealSize = F_SEAL_SHRINK | F_SEAL_GROW;
+constexpr int kSealFutureWrites = 0x10;  // Linux 5.1. glibc 2.28 does not name it.
+
 size_t RoundUp(size_t value, size_t unit) { return (value + unit - 1) / unit * unit; }
 size_t FileBytes(size_t row_bytes) { return RoundUp(row_bytes, kPage) + kHeaderBytes; }
 
@@ -64,6 +68,15 @@ void Touch(std::byte* start, size_t bytes, size_t stride) {
   for (size_t offset = 0; offset < bytes; offset += stride) {
     *static_cast<volatile std::byte*>(start + offset) = std::byte{0};
   }
+}
+
+// For a kernel that cannot seal future writes. It puts a read-only descriptor in the place of `fd`,
+// and takes away the file's permissions, or a client could open it for writing through /proc.
+bool ReopenReadOnly(int fd) {
+  const Segment::ForkLock no_fork;
+  const UniqueFd reader(open(Cat("/proc/self/fd/", fd).c_str(), O_RDONLY | O_CLOEXEC));
+  return reader.valid() && fcntl(fd, F_ADD_SEALS, kSealSize) == 0 && fchmod(fd, 0) == 0 &&
+         dup3(reader.get(), fd, O_CLOEXEC) == fd;
 }
 
 }  // namespace
@@ -210,11 +223,12 @@ absl::Status Segment::Populate(size_t offset, size_t bytes) {
 }
 
 absl::StatusOr<int> Segment::Share() {
-  const int read_only = writer_ == Writer::kServer ? F_SEAL_FUTURE_WRITE : 0;
-  if (fcntl(fd_.get(), F_ADD_SEALS, read_only | F_SEAL_SHRINK | F_SEAL_GROW) != 0) {
-    return ErrnoError("cannot seal a segment");
-  }
-  return fd_.get();
+  const int fd = fd_.get();
+  if ((fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY) return fd;
+  const bool read_only = writer_ == Writer::kServer;
+  if (fcntl(fd, F_ADD_SEALS, kSealSize | (read_only ? kSealFutureWrites : 0)) == 0) return fd;
+  if (errno == EINVAL && read_only && ReopenReadOnly(fd)) return fd;
+  return ErrnoError("cannot seal a segment");
 }
 
 void Segment::OnShared() {

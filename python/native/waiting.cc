@@ -2,6 +2,7 @@
 
 #include <cxxabi.h>
 #include <pthread.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -57,7 +58,8 @@ void RunInterruptibly(const std::function<void()>& work) {
   if (forked) nb::module_::import_("rowfleet.errors").attr("raise_forked")();
   std::optional<nb::python_error> raised;
   const Interruptible scope([&] {
-    if (gettid() != getpid()) return false;  // Only the main thread handles signals.
+    // Only the main thread handles signals. glibc has gettid() only from 2.30.
+    if (syscall(SYS_gettid) != getpid()) return false;
     const nb::gil_scoped_acquire gil;
     if (PyErr_CheckSignals() != 0) raised.emplace();
     return raised.has_value();
