@@ -12,6 +12,7 @@ if(SKBUILD)
 endif()
 
 find_package(Threads REQUIRED)
+find_package(Iconv REQUIRED)  # Part of glibc, but a library of its own with conda's headers.
 find_package(absl CONFIG REQUIRED)
 # Newer Protocol Buffers come with a package file; Debian 12's needs CMake's module.
 find_package(Protobuf CONFIG QUIET)
@@ -35,7 +36,7 @@ find_library(ROWFLEET_METIS metis REQUIRED)
 # The shared libarchive would bring XML and ICU, which are 37 MB, into the wheel and the image.
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(ARCHIVE REQUIRED IMPORTED_TARGET libarchive)
-list(REMOVE_ITEM ARCHIVE_STATIC_LIBRARIES archive xml2)
+list(REMOVE_ITEM ARCHIVE_STATIC_LIBRARIES archive xml2 dl)
 foreach(name libarchive.a ${ARCHIVE_STATIC_LIBRARIES})
   find_library(ROWFLEET_ARCHIVE_${name} ${name} HINTS ${ARCHIVE_LIBDIR} NO_DEFAULT_PATH)
   list(APPEND static_archive ${ROWFLEET_ARCHIVE_${name}})

@@ -1,7 +1,9 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module
+             ${SKBUILD_SABI_COMPONENT})
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NB_DOMAIN rowfleet NB_SUPPRESS_WARNINGS NOMINSIZE
+# STABLE_ABI takes effect only with `-C wheel.py-api=cp312`, which finds the last component above.
+nanobind_add_module(_core STABLE_ABI NB_DOMAIN rowfleet NB_SUPPRESS_WARNINGS NOMINSIZE
   native/client.cc native/definitions.cc native/dense_array.cc native/groups.cc native/keys.cc
   native/module.cc native/row_calls.cc native/sampling.cc native/server.cc native/waiting.cc)
 get_directory_property(nanobinds_own BUILDSYSTEM_TARGETS)
