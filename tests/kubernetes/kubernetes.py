@@ -6,6 +6,7 @@ are on one bridge. No cgroup is made, so the pods' requests and limits are not e
 
 import json
 import secrets
+import shutil
 
 from containers.docker import CONTAINERD_SOCKET, ENGINE_PATH, start_containerd
 from containers.sandbox import UNPACKED, Sandbox
@@ -74,6 +75,10 @@ class Node(Sandbox):
         start_containerd(self, "/var/lib/containerd", CRI_SETTINGS)
         self._write("/run/kubelet.json", json.dumps(self._settings(number)))
         self._flags = [f"--kubeconfig={cluster.kubeconfig}", *flags]
+
+    def close(self):
+        super().close()
+        shutil.rmtree(self.folder / "lib")  # Its images take gigabytes.
 
     def load(self, archive):
         self.run("ctr", "--namespace=k8s.io", "images", "import", archive)
@@ -174,6 +179,11 @@ class Cluster(Sandbox):
         ready = "kubectl", "wait", f"node/{node.name}", "--for=condition=Ready"
         eventually(lambda: self.attempt(*ready).returncode == 0, 1)
         return node
+
+    def kill_node(self, name):
+        (node,) = (one for one in self.nodes if one.name == name)
+        self.nodes.remove(node)
+        node.close()
 
     def kubectl(self, *arguments, **options):
         return self.run("kubectl", *arguments, **options)

@@ -14,6 +14,15 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 app.kubernetes.io/component: server
 {{- end }}
 
+{{/* The terms of an anti-affinity that prefers the node with the fewest servers. */}}
+{{- define "rowfleet.awayFromServers" -}}
+- weight: 100
+  podAffinityTerm:
+    topologyKey: kubernetes.io/hostname
+    labelSelector:
+      matchLabels: {{- include "rowfleet.serverSelector" . | nindent 8 }}
+{{- end }}
+
 {{/* What follows a pod's name in its host name. */}}
 {{- define "rowfleet.domain" -}}
 {{ .Release.Name }}.{{ .Release.Namespace }}.svc

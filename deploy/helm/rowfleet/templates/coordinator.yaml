@@ -22,12 +22,7 @@ spec:
       affinity:
         # If it is lost together with a server, that server's partition waits for it.
         podAntiAffinity:
-          preferredDuringSchedulingIgnoredDuringExecution:
-            - weight: 100
-              podAffinityTerm:
-                topologyKey: kubernetes.io/hostname
-                labelSelector:
-                  matchLabels: {{- include "rowfleet.serverSelector" . | nindent 20 }}
+          preferredDuringSchedulingIgnoredDuringExecution: {{- include "rowfleet.awayFromServers" . | nindent 12 }}
       containers:
         - name: coordinator
           command:

@@ -43,20 +43,23 @@ spec:
       priorityClassName: {{ quote $server.priorityClassName }}
       nodeSelector: {{ toJson $server.nodeSelector }}
       tolerations: {{ toJson $server.tolerations }}
-      {{- if and $hasBackups $server.separateCopiesBy }}
       affinity:
         podAntiAffinity:
+          {{- if and $hasBackups $server.separateCopiesBy }}
           requiredDuringSchedulingIgnoredDuringExecution:
             - topologyKey: {{ quote $server.separateCopiesBy }}
               labelSelector:
                 matchLabels: {{- $selector | nindent 18 }}
-      {{- end }}
+          {{- end }}
+          preferredDuringSchedulingIgnoredDuringExecution: {{- include "rowfleet.awayFromServers" $ | nindent 12 }}
+      # The pods numbered 0 are the primaries, and do most of the work, so they spread by themselves.
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels: {{- include "rowfleet.serverSelector" $ | nindent 14 }}
+          matchLabelKeys: [apps.kubernetes.io/pod-index]
       containers:
         - name: server
           command:
