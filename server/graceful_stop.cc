@@ -20,11 +20,19 @@ bool AwaitSuccessor(const ReplicaManager& manager, ReplicatedLog& log) {
   LogWarning("server ", options.server_id, " cannot hand partition ", server.partition(),
              " over yet, and serves on for up to ", FormatDuration(options.handover_timeout));
   const Time deadline = After(options.handover_timeout);
+  // No copy can find a server whose name is gone, as it is once a whole fleet is being deleted.
+  constexpr Duration kTimeToBeSure = std::chrono::seconds(10);
+  const std::string& name = options.fleet.servers[options.server_id].host;
+  Time last_named = Clock::now();
   while (Clock::now() < deadline && !server.shutdown.requested().IsSet() &&
          manager.Info().state() != v1::ServerInfo::STATE_LOST) {
     if (log.AwaitLeft(std::min(deadline, After(std::chrono::seconds(1))))) return true;
-    // No copy can find a server whose name is gone, as it is once a whole fleet is being deleted.
-    if (absl::IsNotFound(Resolve(options.fleet.servers[options.server_id].host).status())) break;
+    if (!absl::IsNotFound(Resolve(name).status())) last_named = Clock::now();
+    if (Clock::now() - last_named > kTimeToBeSure) {
+      LogWarning("server ", options.server_id, " waits no longer, as its name ", Quote(name),
+                 " is gone");
+      break;
+    }
   }
   return false;
 }

@@ -26,7 +26,7 @@ absl::StatusOr<AddressList> Lookup(const Address& address, int flags) {
   const int error = getaddrinfo(address.host.c_str(), Cat(address.port).c_str(), &hints, &list);
   if (error != 0) {
     const std::string why = Cat("cannot resolve ", Quote(address.host), ": ", gai_strerror(error));
-    return error == EAI_AGAIN ? Unavailable(why) : NotFound(why);
+    return error == EAI_NONAME || error == EAI_NODATA ? NotFound(why) : Unavailable(why);
   }
   return AddressList(list, freeaddrinfo);
 }

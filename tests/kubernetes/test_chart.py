@@ -91,6 +91,10 @@ spec:
     [
         ("partition=3", "partition"),
         ("copies=0", "copies"),
+        ("handoverTimeout=null", "handoverTimeout"),
+        ("checkpoints.size=1.2.3Gi", "size"),
+        ("image.repository=host:5000/rowfleet:1", "give its tag in image.tag"),
+        ("etcd.tlsSecretName=mine", "needs etcd.endpoints"),
         ("minCopies=3", "minCopies is 3, but copies is only 2"),
         ("image.repository=", "set image.repository"),
         ("tls.mutual=true", "needs a tls.secretName"),
@@ -112,3 +116,18 @@ def test_an_upgrade_keeps_the_token_and_the_size(release):
     release.uninstall()
     release.apply(partitions=1)
     assert release.cluster.get("secret", "fleet-token")["data"] == token
+
+
+def test_checkpoints_are_not_lost_by_forgotten_values_or_a_failed_save(release):
+    release.apply(checkpoints={"enabled": True})
+    assert "--reuse-values" in release.try_to_apply().stderr
+    assert release.cluster.attempt("helm", "uninstall", "fleet", "--timeout=2s").returncode == 1
+    assert len(release.cluster.get("statefulsets")["items"]) == 3
+    release.cluster.run("helm", "rollback", "fleet", "1")
+    release.apply(checkpoints={"enabled": True, "every": 5})
+    assert "checkpoint_every: 5\n" in fleet_yaml(release)
+
+
+def test_a_release_may_have_a_name_that_yaml_takes_for_false(release):
+    release.cluster.run("helm", "install", "no", CHART, "--set=image.repository=rowfleet")
+    assert release.cluster.get("statefulset", "no-p0")["spec"]["serviceName"] == "no"

@@ -78,11 +78,32 @@ def test_the_last_copy_outlasts_an_eviction_and_an_upgrade(release):
     assert is_ready(last) and not release.evict("fleet-p0-1")
 
     # A rolling update heeds no budget, and deletes the last pod although the first is not ready.
-    release.apply(partitions=1, fleet={"max_clients": 100})
+    release.apply("--no-hooks", partitions=1, fleet={"max_clients": 100})
     eventually(lambda: "cannot hand partition 0" in release.kubectl("logs", "fleet-p0-1"), 1)
     counter.await_progress()
     release.kubectl("uncordon", *NODES)
+    release.kubectl("delete", "pod", "fleet-p0-0")  # As the manual says for a stuck upgrade.
     release.await_replacement(last)
+    release.await_whole()
+    counter.finish()
+    assert_copies_are_apart_and_equal(release, 1)
+
+
+def test_a_bad_upgrade_is_refused_and_a_forced_one_can_be_rolled_back(release):
+    release.apply("--wait", partitions=1)
+    counter = Counter(release)
+    before = release.pods()
+    assert release.try_to_apply(partitions=1, fleet={"lese": 3}).returncode == 1
+    assert "lese" in release.kubectl("logs", "job/fleet-check")
+    missing = {"partitions": 1, "image": {"tag": "missing", "pullPolicy": "Never"}}
+    assert release.try_to_apply("--timeout=10s", **missing).returncode == 1
+    assert release.pods() == before
+
+    release.apply("--no-hooks", **missing)
+    coordinator = "--selector=app.kubernetes.io/component=coordinator"
+    eventually(lambda: "ErrImageNeverPull" in json.dumps(release.pods(coordinator)), 1)
+    counter.await_progress()
+    release.cluster.run("helm", "rollback", "fleet", "1")
     release.await_whole()
     counter.finish()
     assert_copies_are_apart_and_equal(release, 1)
@@ -150,7 +171,7 @@ def test_mutual_tls_with_views_in_etcd(release, tmp_path):
 
 
 def test_the_example_job_trains(release):
-    release.apply(copies=1)
+    release.apply("--wait", copies=1)
     release.await_whole()
     release.kubectl(
         "create", "--filename=-", input="".join(map(json.dumps, example_job(release.cluster)))

@@ -12,12 +12,13 @@ copies: 2  # Each needs a node of its own.
 minCopies: 1
 
 # Seconds for which a server that is told to stop, but has its partition's last in-sync copy, goes
-# on serving while another catches up.
-handoverTimeout: 900
+# on serving while another catches up. It is a week, so that there is time to mend a stuck upgrade.
+handoverTimeout: 604800
 # Further seconds before it is killed, in which it saves a checkpoint if it can.
 saveTimeout: 300
 
-# Any other keys of a fleet.yaml, such as tables, max_memory or part_config.
+# Any other keys of a fleet.yaml, such as tables, max_memory or part_config. Helm reads them first,
+# so quote a name such as "no" or "1e3", and a number of over 15 digits.
 fleet: {}
 
 token:

@@ -95,13 +95,14 @@ env:
 {{- end }}
 {{- end }}
 
+{{/* .config is what follows the release's name in that of the ConfigMap with the fleet.yaml. */}}
 {{- define "rowfleet.volumes" -}}
 - name: config
   projected:
     sources:
-      - configMap: {name: {{ .Release.Name }}-config}
-      - configMap: {name: {{ .Release.Name }}-addresses}
-{{- with .Values.tls.secretName }}
+      - configMap: {name: {{ .root.Release.Name }}-{{ .config }}}
+      - configMap: {name: {{ .root.Release.Name }}-addresses}
+{{- with .root.Values.tls.secretName }}
 - name: tls
   secret: {secretName: {{ quote . }}}
 {{- end }}
@@ -117,9 +118,39 @@ startupProbe:
   periodSeconds: 2
   timeoutSeconds: 5
   failureThreshold: 900
+  terminationGracePeriodSeconds: 30
 livenessProbe:
   exec: {command: [rowfleet, health, localhost]}
   periodSeconds: 20
   timeoutSeconds: 10
   failureThreshold: 9
+  terminationGracePeriodSeconds: 30
+{{- end }}
+
+{{/* A hook's job, which runs `rowfleet` with .arguments. .config is as for the volumes. */}}
+{{- define "rowfleet.hookJob" -}}
+{{- $ := .root -}}
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: {{ $.Release.Name }}-{{ .name }}
+  labels: {{- include "rowfleet.labels" $ | nindent 4 }}
+  annotations:
+    helm.sh/hook: {{ .hook }}
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+spec:
+  backoffLimit: 1
+  template:
+    spec:
+      {{- include "rowfleet.pod" $ | nindent 6 }}
+      restartPolicy: Never
+      nodeSelector: {{ toJson $.Values.coordinator.nodeSelector }}
+      tolerations: {{ toJson $.Values.coordinator.tolerations }}
+      containers:
+        - name: {{ .name }}
+          command: [rowfleet, {{ join ", " .arguments }}, --config=/etc/rowfleet/fleet.yaml]
+          {{- include "rowfleet.container" $ | nindent 10 }}
+          resources: {{ toJson $.Values.coordinator.resources }}
+          volumeMounts: {{- include "rowfleet.volumeMounts" $ | nindent 12 }}
+      volumes: {{- include "rowfleet.volumes" . | nindent 8 }}
 {{- end }}

@@ -6,8 +6,7 @@ metadata:
 data:
   fleet.yaml: | {{- include "rowfleet.fleetYaml" . | nindent 4 }}
 ---
-# Trainers mount this. It is immutable, so a change is refused even where templates cannot look
-# objects up.
+# Trainers mount the ip_config. The other keys are what an upgrade may not change.
 apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -7,7 +7,7 @@ metadata:
   labels: {{- include "rowfleet.labels" . | nindent 4 }}
 spec:
   replicas: 1
-  serviceName: {{ .Release.Name }}
+  serviceName: {{ quote .Release.Name }}
   podManagementPolicy: Parallel  # So that an upgrade can replace a pod that never became ready.
   selector:
     matchLabels: {{- $selector | nindent 6 }}
@@ -39,7 +39,7 @@ spec:
           volumeMounts:
             {{- include "rowfleet.volumeMounts" . | nindent 12 }}
             - {name: views, mountPath: /var/lib/rowfleet/views}
-      volumes: {{- include "rowfleet.volumes" . | nindent 8 }}
+      volumes: {{- include "rowfleet.volumes" (dict "root" . "config" "config") | nindent 8 }}
   volumeClaimTemplates:
     - metadata: {name: views}
       spec:

@@ -15,6 +15,7 @@ metadata:
   labels: {{- include "rowfleet.labels" $ | nindent 4 }}
 spec:
   maxUnavailable: {{ ternary 1 0 $hasBackups }}
+  unhealthyPodEvictionPolicy: {{ ternary "AlwaysAllow" "IfHealthyBudget" $hasBackups }}
   selector:
     matchLabels: {{- $selector | nindent 6 }}
 ---
@@ -26,7 +27,7 @@ metadata:
     app.kubernetes.io/component: server
 spec:
   replicas: {{ int $.Values.copies }}
-  serviceName: {{ $.Release.Name }}
+  serviceName: {{ quote $.Release.Name }}
   podManagementPolicy: Parallel  # No server is ready until all have started.
   updateStrategy:
     type: {{ ternary "RollingUpdate" "OnDelete" $hasBackups }}
@@ -96,7 +97,7 @@ spec:
             - {{ toJson . }}
             {{- end }}
       volumes:
-        {{- include "rowfleet.volumes" $ | nindent 8 }}
+        {{- include "rowfleet.volumes" (dict "root" $ "config" "config") | nindent 8 }}
         {{- if $.Values.checkpoints.enabled }}
         - name: checkpoints
           persistentVolumeClaim: {claimName: {{ include "rowfleet.checkpointClaim" $ | quote }}}

@@ -2,7 +2,7 @@
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
-  name: {{ .Release.Name }}
+  name: {{ quote .Release.Name }}
   labels: {{- include "rowfleet.labels" . | fromYaml | merge (deepCopy .Values.metrics.podMonitor.labels) | toYaml | nindent 4 }}
 spec:
   selector:

@@ -2,7 +2,7 @@
 apiVersion: v1
 kind: Service
 metadata:
-  name: {{ .Release.Name }}
+  name: {{ quote .Release.Name }}
   labels: {{- include "rowfleet.labels" . | nindent 4 }}
 spec:
   clusterIP: None
