@@ -4,8 +4,9 @@ import json
 
 import pytest
 from containers.compose import DEPLOY, Project, needs_compose, read_model, write_files
+from containers.docker import LONGEST_BUILD
 
-from support import eventually
+from support import ROOT, eventually
 
 pytestmark = [needs_compose, pytest.mark.usefixtures("image")]
 
@@ -77,11 +78,14 @@ def test_training_outlives_a_server_with_views_in_etcd(docker):
         train_through_a_crash(project)
 
 
-def test_the_first_start_builds_the_image(docker):
-    # The steps that need the network are in the builder's cache.
-    docker("rmi", "--no-prune", "rowfleet")
-    with Project(docker, DEPLOY) as project:
-        project("up", "--detach")
+def test_the_first_start_builds_the_image(docker, tmp_path):
+    write_files(tmp_path)
+    (tmp_path / ".env").write_text(f"ROWFLEET_SOURCE={ROOT}\nROWFLEET_IMAGE=by-compose\n")
+    # Only on that network can a build reach Debian's packages.
+    (tmp_path / "compose.online.yaml").write_text("services: {token: {build: {network: host}}}\n")
+    docker.attempt("docker", "rmi", "--no-prune", "by-compose")
+    with Project(docker, tmp_path, "online") as project:
+        project("up", "--detach", timeout=LONGEST_BUILD)
         finish_training(project)
 
 

@@ -47,8 +47,8 @@ class Project:
         print(self("logs", "--tail=15"))
         self("down", "--volumes", "--timeout=0")
 
-    def __call__(self, *arguments):
-        return self._docker.run(*self._command, *arguments)
+    def __call__(self, *arguments, **options):
+        return self._docker.run(*self._command, *arguments, **options)
 
     def exec(self, service, *command):
         return self._docker.attempt("docker", "exec", f"rowfleet-{service}-1", *command)
