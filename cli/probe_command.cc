@@ -1,4 +1,3 @@
-#include <cmath>
 #include <iostream>
 
 #include "base/text_file.h"
@@ -6,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/fleet_snapshot.h"
 #include "cli/progress_line.h"
+#include "cli/seconds.h"
 #include "net/rpc/fleet_channels.h"
 #include "net/services/link_probe.h"
 #include "rowfleet/network.h"
@@ -59,7 +59,7 @@ absl::Status RunProbe(const ProbeFlags& flags) {
     network.regions.push_back(address.host);
   }
 
-  const Duration span(std::llround(flags.seconds * 1000));
+  const Duration span = FromSeconds(flags.seconds);
   const auto measure = [&](int from, int to) {
     v1::MeasureRequest request;
     request.set_server_id(servers[to]);

@@ -1,7 +1,6 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <cmath>
 #include <thread>
 
 #include "base/log.h"
@@ -10,17 +9,13 @@
 #include "base/subprocess.h"
 #include "base/system_memory.h"
 #include "cli/commands.h"
+#include "cli/seconds.h"
 #include "cli/signals.h"
 #include "cli/supervisor.h"
 #include "rowfleet/server.h"
 #include "server/runtime/shutdown_signal.h"
 
 namespace rowfleet {
-namespace {
-
-Duration FromSeconds(double seconds) { return Duration(std::llround(seconds * 1000)); }
-
-}  // namespace
 
 absl::StatusOr<int> RunServer(const ServeFlags& flags, bool supervised) {
   const sigset_t signals = BlockStopSignals();

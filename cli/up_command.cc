@@ -1,10 +1,10 @@
 #include <algorithm>
-#include <cmath>
 #include <vector>
 
 #include "base/status.h"
 #include "base/text_file.h"
 #include "cli/commands.h"
+#include "cli/seconds.h"
 #include "cli/serve_arguments.h"
 #include "cli/signals.h"
 #include "cli/supervisor.h"
@@ -92,7 +92,7 @@ absl::Status RunUp(ServeFlags flags, const UpFlags& own) {
   }
   for (const int id : server_ids) tasks.push_back(ServerTask(program, flags, id));
   // A last copy waits for a successor, and then saves a checkpoint, before it stops.
-  const Duration grace = Duration(std::llround(flags.handover_timeout_seconds * 1000)) +
+  const Duration grace = FromSeconds(flags.handover_timeout_seconds) +
                          (flags.checkpoint_dir.empty() ? std::chrono::seconds(10) : kLongestChange);
   absl::Status status =
       Supervisor(std::move(tasks), fleet.copies > 1, grace).Run(signals, own.parent);

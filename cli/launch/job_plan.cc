@@ -3,12 +3,12 @@
 #include <sys/random.h>
 
 #include <algorithm>
-#include <cmath>
 #include <filesystem>
 #include <map>
 
 #include "absl/strings/escaping.h"
 #include "base/time.h"
+#include "cli/seconds.h"
 #include "cli/serve_arguments.h"
 #include "net/host/host.h"
 
@@ -143,8 +143,8 @@ absl::StatusOr<std::vector<HostPlan>> PlanJob(const ServeFlags& serve, const Lau
   RF_ASSIGN_OR_RETURN(const Variables common, CommonVariables(serve, flags));
   RF_ASSIGN_OR_RETURN(const Variables job, JobVariables(serve, flags, fleet, hosts.size(),
                                                         slurm != nullptr ? slurm->restarts() : 0));
-  const Duration stop_timeout(
-      std::llround(1000 * flags.stop_timeout_seconds.value_or(slurm != nullptr ? 120 : 15)));
+  const Duration stop_timeout =
+      FromSeconds(flags.stop_timeout_seconds.value_or(slurm != nullptr ? 120 : 15));
   ServeFlags up = serve;
   up.fleet.token_file.clear();  // The other hosts need not have the token file.
 

@@ -1,10 +1,10 @@
-#include <cmath>
 
 #include "base/document.h"
 #include "base/text_file.h"
 #include "base/time.h"
 #include "cli/planning/commands.h"
 #include "cli/planning/placement_plan.h"
+#include "cli/seconds.h"
 
 namespace rowfleet {
 namespace {
@@ -56,8 +56,7 @@ absl::Status RunPlacement(const PlacementFlags& flags) {
 
   const bool searches = !plan.ordered && flags.method == "search";
   SearchOptions options{flags.seed};
-  if (flags.budget_seconds)
-    options.time_budget = Duration(std::llround(*flags.budget_seconds * 1000));
+  if (flags.budget_seconds) options.time_budget = FromSeconds(*flags.budget_seconds);
   const Duration for_baseline =
       options.time_budget ? *options.time_budget / (searches ? 2 : 1) : kLongestBaseline;
   RF_ASSIGN_OR_RETURN(plan.baseline,

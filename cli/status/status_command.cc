@@ -1,12 +1,12 @@
 #include <unistd.h>
 
-#include <cmath>
 #include <iostream>
 #include <thread>
 
 #include "base/status.h"
 #include "base/time.h"
 #include "cli/commands.h"
+#include "cli/seconds.h"
 #include "cli/status/activity.h"
 #include "cli/status/report.h"
 
@@ -14,7 +14,7 @@ namespace rowfleet {
 namespace {
 
 absl::Status ReportOnce(const StatusFlags& flags, const Credentials& credentials) {
-  const Duration wait(std::llround(flags.wait_seconds * 1000));
+  const Duration wait = FromSeconds(flags.wait_seconds);
   const Time deadline = After(wait);
   absl::StatusOr<FleetConfig> fleet;
   FleetSnapshot snapshot;

@@ -11,8 +11,7 @@ using Verdict = standard::HealthCheckResponse;
 
 absl::StatusOr<std::string> ReadCheck(ServerStream& stream) {
   standard::HealthCheckRequest request;
-  const std::optional<InFrame> frame = stream.Read();
-  if (frame) RF_RETURN_IF_ERROR(MergePieces(frame->pieces, request));
+  RF_RETURN_IF_ERROR(ReadNext(stream, request).status());
   return request.service();
 }
 
