@@ -28,7 +28,7 @@ def wire_dtype_name(dtype: Any) -> str | None:
     """Takes None, or a 16-bit float as a name or as a dtype of NumPy or PyTorch."""
     if dtype is None:
         return None
-    name = dtype if isinstance(dtype, str) else _arrays.dtype_name(dtype)
+    name = dtype.removeprefix("torch.") if isinstance(dtype, str) else _arrays.dtype_name(dtype)
     if name not in ("float16", "bfloat16"):
         raise InvalidArgument(f'the wire_dtype is {name}, and not "bfloat16" or "float16"')
     return name

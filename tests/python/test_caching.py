@@ -75,6 +75,8 @@ def test_every_kind_of_push_takes_a_wire_dtype_and_a_divisor(client):
     table.push_async([0], [514], **options).result()
     client.batch().push(table, ids, values, **options).run()
     assert table[0] == 3 * 256
+    table.push(ids, values, wire_dtype="torch.bfloat16", divisor=2)
+    assert table[0] == 4 * 256
     for wrong in "int8", "bf16":
         with pytest.raises(rowfleet.InvalidArgument, match=f'is {wrong}, and not "bfloat16"'):
             table.push(ids, values, wire_dtype=wrong)
